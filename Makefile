@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-real lint
+
+demo: .venv/.installed
+	$(BIN)/agenteval demo
+
+test: lint
+	$(BIN)/pytest -q -n auto --ignore tests/real
+
+test-real: .venv/.installed
+	$(BIN)/pytest -q tests/real
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@

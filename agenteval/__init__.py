@@ -1,0 +1,1 @@
+"""Git-native regression tests for LLM agents."""

@@ -1,0 +1,1 @@
+"""The verdict: whether head is worse than base, or only unlucky."""
