@@ -1,0 +1,159 @@
+"""How often bisect and blame are right on simulated agents, and at what cost: python -m benchmarks.search"""
+
+import argparse
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal
+
+from tabulate import tabulate
+
+from agenteval.search.bisect import bisect
+from agenteval.search.blame import blame
+from agenteval.search.history import Commit
+from agenteval.search.mixtures import Mixture
+from agenteval.search.trials import DoesNotStart, Outcome, Scored, Trial
+
+MOST_WRONG_LINES = 0.01
+
+Grade = Literal["right", "wrong", "other"]  # other: no answer, or guilty lines but not all of them
+
+
+@dataclass(frozen=True)
+class Case:
+    search: Literal["bisect", "blame"]
+    before: float
+    after: float
+    shape: Literal["one", "two together", "either of two", "one line of 8", "4 imports", "scores"] = "one"
+    target: tuple[float, int] | None = None  # the least share right, and the most median trials
+
+    @property
+    def size(self) -> int:
+        return 64 if self.search == "bisect" else 32
+
+    def outcome(self, affected: bool, rng: random.Random) -> Scored:
+        level = self.after if affected else self.before
+        if self.shape == "scores":
+            return Scored(min(1.0, max(0.0, rng.gauss(level, 0.2))), passed=False)
+        passed = rng.random() < level
+        return Scored(float(passed), passed)
+
+
+CASES = [
+    Case("bisect", 1.0, 0.0, target=(1.0, 16)),
+    Case("bisect", 0.9, 0.1, target=(0.97, 26)),
+    Case("bisect", 0.9, 0.5, target=(0.92, 105)),
+    Case("bisect", 0.65, 0.2),
+    Case("bisect", 0.9, 0.6, "scores"),
+    Case("bisect", 0.9, 0.9),
+    Case("bisect", 0.5, 0.5),
+    Case("bisect", 0.7, 0.7, "scores"),
+    Case("blame", 1.0, 0.0, target=(1.0, 22)),
+    Case("blame", 0.9, 0.1, target=(0.97, 38)),
+    Case("blame", 0.9, 0.1, "two together", target=(0.88, 60)),
+    Case("blame", 0.9, 0.5, target=(0.70, 125)),
+    Case("blame", 0.65, 0.2),
+    Case("blame", 0.9, 0.1, "either of two"),
+    Case("blame", 0.9, 0.1, "one line of 8"),
+    Case("blame", 0.9, 0.1, "4 imports"),
+    Case("blame", 0.9, 0.6, "scores"),
+    Case("blame", 0.9, 0.9),
+    Case("blame", 0.5, 0.5),
+    Case("blame", 0.7, 0.7, "scores"),
+]
+
+
+def run_bisect(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
+    culprit = rng.randint(1, case.size)
+    base, *commits = (Commit(str(n), (str(n - 1),), str(n)) for n in range(case.size + 1))
+    asked: list[Trial[str]] = []
+
+    def run(trials: Sequence[Trial[str]]) -> list[Outcome]:
+        asked.extend(trials)
+        return [case.outcome(int(trial.version) >= culprit, rng) for trial in trials]
+
+    result = bisect(base, commits, run, width=width)
+    if result.status == "unchanged" if case.before == case.after else result.commit == str(culprit):
+        return "right", len(asked)
+    return "wrong" if result.commit else "other", len(asked)
+
+
+def run_blame(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
+    lines = 8 if case.shape == "one line of 8" else 1
+    changes = [(hunk, line) for hunk in range(case.size) for line in range(lines)]
+    guilty = frozenset(rng.sample(changes, 2 if case.shape in ("two together", "either of two") else 1))
+    linked = rng.sample(changes, 8 if case.shape == "4 imports" else 0)
+    asked: list[Trial[Mixture]] = []
+
+    def outcome(version: Mixture) -> Outcome:
+        if any(user in version and used not in version for user, used in zip(linked[::2], linked[1::2], strict=True)):
+            return DoesNotStart()
+        return case.outcome(bool(guilty & version) if case.shape == "either of two" else guilty <= version, rng)
+
+    def run(trials: Sequence[Trial[Mixture]]) -> list[Outcome]:
+        asked.extend(trials)
+        return [outcome(trial.version) for trial in trials]
+
+    result = blame([lines] * case.size, run, width=width)
+    named = result.answer.lines if result.answer else frozenset()
+    if result.status == "unchanged" if case.before == case.after else named == guilty:
+        return "right", len(asked)
+    innocent = named if case.before == case.after else named - guilty
+    return "wrong" if innocent else "other", len(asked)
+
+
+def run_plain(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
+    """As `git bisect run` does it: trust the ends, halve on one trial, and always name something."""
+    culprit = rng.randint(1, case.size)
+    good, bad, trials = 0, case.size, 0
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if case.outcome(middle >= culprit, rng).passed else (good, middle)
+        trials += 1
+    return "right" if bad == culprit and case.before != case.after else "wrong", trials
+
+
+def measure(
+    search: Callable[[Case, random.Random, int], tuple[Grade, int]], case: Case, options: argparse.Namespace
+) -> tuple[float, float, float]:
+    """The shares right and wrong, and the median trials."""
+    seeds = (f"{options.seed} {case.search} {case.before} {case.after} {case.shape} {n}" for n in range(options.runs))
+    grades, trials = zip(*(search(case, random.Random(seed), options.width) for seed in seeds), strict=True)
+    return grades.count("right") / options.runs, grades.count("wrong") / options.runs, median(trials)
+
+
+def report(case: Case, options: argparse.Namespace) -> tuple[list[str], bool]:
+    """A row of the table, and whether it missed a target. The trial targets are for one trial at a time."""
+    right, wrong, trials = measure(run_bisect if case.search == "bisect" else run_blame, case, options)
+    missed = case.search == "blame" and wrong > MOST_WRONG_LINES
+    target = plain = ""
+    if case.target:
+        missed |= right < case.target[0] or (options.width == 1 and trials > case.target[1])
+        target = f"{case.target[0]:.0%}, {case.target[1]}"
+    if case.shape == "one":
+        plain_right, _, plain_trials = measure(run_plain, case, options)
+        plain = f"{plain_right:.1%}, {plain_trials:g}"
+    shape = case.shape if case.before != case.after else "nothing" + " (scores)" * (case.shape == "scores")
+    figures = [f"{right:.1%}", f"{wrong:.1%}", f"{trials:g}", target + " MISSED" * missed, plain]
+    return [case.search, f"{case.before:.0%} / {case.after:.0%}", shape, *figures], missed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="searches per row")
+    parser.add_argument("--width", type=int, default=1, help="trials per batch")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
+    options = parser.parse_args()
+    started = time.process_time()
+    rows, misses = zip(*(report(case, options) for case in CASES if case.target or not options.targets), strict=True)
+    headers = ["Search", "Before / after", "Cause", "Right", "Wrong", "Median trials", "Target", "Plain bisection"]
+    print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
+    print(f"\n{options.runs} runs a row, width {options.width}, {time.process_time() - started:.0f} s of CPU")
+    return int(any(misses))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
