@@ -26,7 +26,7 @@ class Case:
     search: Literal["bisect", "blame"]
     before: float
     after: float
-    shape: Literal["one", "two together", "either of two", "one line of 8", "4 imports", "scores"] = "one"
+    shape: Literal["one", "two together", "either of two", "one line of 8", "4 imports", "a rename", "scores"] = "one"
     target: tuple[float, int] | None = None  # the least share right, and the most median trials
 
     @property
@@ -58,6 +58,7 @@ CASES = [
     Case("blame", 0.9, 0.1, "either of two"),
     Case("blame", 0.9, 0.1, "one line of 8"),
     Case("blame", 0.9, 0.1, "4 imports"),
+    Case("blame", 0.9, 0.1, "a rename"),
     Case("blame", 0.9, 0.6, "scores"),
     Case("blame", 0.9, 0.9),
     Case("blame", 0.5, 0.5),
@@ -85,11 +86,14 @@ def run_blame(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
     changes = [(hunk, line) for hunk in range(case.size) for line in range(lines)]
     guilty = frozenset(rng.sample(changes, 2 if case.shape in ("two together", "either of two") else 1))
     linked = rng.sample(changes, 8 if case.shape == "4 imports" else 0)
+    renamed = rng.sample(sorted(set(changes) - guilty), 2) if case.shape == "a rename" else []
     asked: list[Trial[Mixture]] = []
 
     def outcome(version: Mixture) -> Outcome:
         if any(user in version and used not in version for user, used in zip(linked[::2], linked[1::2], strict=True)):
             return DoesNotStart()
+        if len(version.intersection(renamed)) == 1:
+            return Scored(0.0, passed=False)
         return case.outcome(bool(guilty & version) if case.shape == "either of two" else guilty <= version, rng)
 
     def run(trials: Sequence[Trial[Mixture]]) -> list[Outcome]:
@@ -145,10 +149,11 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=1000, help="searches per row")
     parser.add_argument("--width", type=int, default=1, help="trials per batch")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--targets", action="store_true", help="only the rows that have a target")
+    parser.add_argument("--rows", choices=["all", "targets", "others"], default="all")
     options = parser.parse_args()
     started = time.process_time()
-    rows, misses = zip(*(report(case, options) for case in CASES if case.target or not options.targets), strict=True)
+    cases = [case for case in CASES if options.rows in ("all", "targets" if case.target else "others")]
+    rows, misses = zip(*(report(case, options) for case in cases), strict=True)
     headers = ["Search", "Before / after", "Cause", "Right", "Wrong", "Median trials", "Target", "Plain bisection"]
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
     print(f"\n{options.runs} runs a row, width {options.width}, {time.process_time() - started:.0f} s of CPU")

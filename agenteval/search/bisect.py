@@ -13,7 +13,9 @@ from agenteval.search.trials import Count, OnProgress, Progress, RunTrials
 from agenteval.search.yardstick import Yardstick
 
 CONFIDENCE = 0.95
-PRIOR_UNCHANGED = 0.3
+# As likely as all commits together, so that an unchanged agent gets a commit named in under one search in twenty.
+PRIOR_UNCHANGED = 0.5
+UNCHANGED_AT = 0.99  # stricter, or a run of luck at head would hide a mild regression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +70,7 @@ def _search(history: History, ledger: Ledger[str], on_progress: OnProgress) -> B
         belief = Belief(hypotheses, ledger.count(ledger.every_reading))
         leaders, probability = _leaders(history, ledger, belief)
         on_progress(Progress(stage="commits", trials=ledger.spent, probability=max(probability, belief.unchanged)))
-        if belief.unchanged >= CONFIDENCE:
+        if belief.unchanged >= UNCHANGED_AT:
             reason = "the task does no worse at head than at base"
             return BisectResult(status="unchanged", reason=reason, probability=belief.unchanged)
         if probability >= CONFIDENCE:

@@ -20,6 +20,7 @@ class Cause:
     alone: Count  # base with only this cause
     # The same, less each of its parts in turn. Empty where that would leave just base.
     without: dict[Mixture, Count]
+    left_in_head: Count | None  # head with only the other causes reverted, if there are others
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +108,7 @@ def _answer(proof: Proof, mixtures: Mixtures) -> Answer:
             lines=lines(cause),
             alone=proof.count(alone),
             without={lines(part): proof.count(lesser) for part, lesser in without.items()},
+            left_in_head=proof.left_in_head.get(cause),
         )
         for cause, alone, without in zip(proof.causes, proof.alone, proof.without, strict=True)
     )

@@ -1,7 +1,8 @@
 """Blame's loop at one grain, hunks or lines: weigh explanations, try what tells them apart, prove the leader."""
 
 from collections.abc import Callable
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, combinations, pairwise
 
 from agenteval.search.belief import Belief, Hypothesis, Option
 from agenteval.search.causes import Explanation, Explanations
@@ -33,7 +34,8 @@ def isolate(mixtures: Mixtures, report: Report, *, calibrate: bool) -> Proof | N
             return _search(mixtures, needs, report, calibrate)
         except _BrokenMixture as broken:
             # A new need changes the chains, so explanations are grown afresh. The trials so far still count.
-            needs.learn(broken.mask, mixtures.starts)
+            if not mixtures.starts(broken.mask):
+                needs.learn(broken.mask, mixtures.starts)
 
 
 def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -> Proof | None:
@@ -65,10 +67,27 @@ def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -
                 _prove(proof, mixtures, belief.fits[index])
                 continue
             if chance >= ANSWER_AT:
-                return proof
+                return _fewest_causes(proof, mixtures, needs, partial(report, chance, True), belief.fits[index])
         chains = (explanations.chains[chain] for chain in leader.chains)
         options = [option for chain in chains for option in _options(chain, explanations.all, belief)]
         _draw(mixtures, belief.batch(options, (0, needs.everything), mixtures.ledger.width))
+
+
+def _fewest_causes(proof: Proof, mixtures: Mixtures, needs: Needs, report: Callable[[], None], rates: Fit) -> Proof:
+    """Drop causes that need not be reverted: half a rename breaks base too, but is harmless at head."""
+    count = len(proof.causes)
+    for size in sorted(size for size in {1, 2, count - 1} if 0 < size < count):
+        for causes in combinations(proof.causes, size):
+            rival = Proof(causes, needs)
+            while rival.next_round() and not rival.refuted:
+                report()
+                _prove(rival, mixtures, rates)
+            if not rival.refuted:
+                return _fewest_causes(rival, mixtures, needs, report, rates)
+            if size == count - 1:
+                (spared,) = set(proof.causes) - set(causes)
+                proof.left_in_head[spared] = rival.count(rival.reverted)
+    return proof
 
 
 def _prove(proof: Proof, mixtures: Mixtures, rates: Fit) -> None:

@@ -1,12 +1,13 @@
 """The trials of one search: their positions, batches, limit and outcomes."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Generic
 
 from agenteval.search.trials import Count, DoesNotStart, NotEvaluated, RunTrials, Scored, Trial, V
 from agenteval.search.yardstick import Yardstick, fit_yardstick
 
-TRIALS_TO_PLACE_A_CUT = 8  # on each of base and head, where scores are noisy
+TRIALS_TO_PLACE_A_CUT = 10  # on each of base and head, where scores are noisy
 
 
 class Stopped(Exception):
@@ -44,7 +45,7 @@ class Ledger(Generic[V]):
         while self.yardstick.kind != "starts" and self._fitted_on < len(base) + len(head):
             self._fitted_on = len(base) + len(head)
             self._measure_by(fit_yardstick(base, head, self._min_delta))
-            if self.yardstick.kind == "score" and self._scores_are_noisy():
+            if self._scores_are_noisy() and not self._passing_tells_ends_apart():
                 self.draw([end for end, seen in self._ends.items() for _ in range(len(seen), TRIALS_TO_PLACE_A_CUT)])
 
     def draw(self, versions: Sequence[V]) -> list[bool | None]:
@@ -84,6 +85,10 @@ class Ledger(Generic[V]):
         if yardstick != self.yardstick:
             self.yardstick = yardstick
             self.high = sum(yardstick.is_high(outcome) << i for i, (_, outcome) in enumerate(self.readings))
+
+    def _passing_tells_ends_apart(self) -> bool:
+        base, head = (fmean(trial.passed for trial in trials) for trials in self._ends.values())
+        return self.yardstick.kind == "passed" and base > head
 
     def _scores_are_noisy(self) -> bool:
         return len({outcome.score for _, outcome in self.readings if isinstance(outcome, Scored)}) > 2

@@ -37,6 +37,11 @@ class Proof:
                 self._claims.append(_Claim(self.reverted, alone, EVIDENCE_NEEDED))
             self._claims += [_Claim(lesser, alone, EVIDENCE_NEEDED) for lesser in without.values()]
         self._results: dict[int, list[bool]] = {}
+        self.left_in_head: dict[int, Count] = {}  # for each of several causes, head with only the others reverted
+
+    @property
+    def refuted(self) -> bool:
+        return self._claims[0].evidence < 1 / EVIDENCE_REVERT
 
     def next_round(self) -> list[int]:
         """The versions that the open claims compare. Empty once all are proved."""

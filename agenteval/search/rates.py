@@ -4,9 +4,9 @@ from functools import lru_cache
 from math import exp, log, log2
 from typing import NamedTuple
 
-# Prior weights. Tasks that are worth searching mostly passed reliably before, and often break outright.
-_BEFORE = {0.99: 3.0, 0.9: 4.0, 0.75: 2.0, 0.55: 1.0, 0.35: 0.5}
-_AFTER = {0.01: 3.0, 0.1: 3.0, 0.3: 2.0, 0.5: 2.0, 0.7: 1.0}
+# Prior weights. They lean towards noisy tasks: expecting clean ones makes a short lucky run look conclusive.
+_BEFORE = {0.99: 1.0, 0.9: 3.0, 0.75: 3.0, 0.55: 1.5, 0.35: 0.5}
+_AFTER = {0.01: 1.0, 0.1: 2.0, 0.3: 3.0, 0.5: 3.0, 0.7: 3.0}
 _LEAST_DROP = 0.19
 _STEADY = {0.99: 3.0, 0.9: 2.0, 0.8: 1.0, 0.7: 1.0, 0.6: 1.0, 0.5: 1.0, 0.4: 1.0, 0.25: 1.0, 0.1: 1.0, 0.01: 2.0}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 V = TypeVar("V", bound=Hashable)
 
@@ -43,8 +43,7 @@ Outcome = Scored | DoesNotStart | NotEvaluated
 RunTrials = Callable[[Sequence[Trial[V]]], Sequence[Outcome]]
 
 
-@dataclass(frozen=True, slots=True)
-class Count:
+class Count(NamedTuple):
     high: int  # trials that met the search's yardstick: normally, those that passed
     trials: int
 
