@@ -9,6 +9,7 @@ from agenteval.search.trials import Count
 # A false claim ever reaches an e-value of E with probability at most 1/E, however often it is looked at.
 EVIDENCE_REVERT = 50.0
 EVIDENCE_NEEDED = 20.0
+ROUNDS_TO_REFUTE = 5  # a confident bet loses nearly everything on one unlucky round
 
 
 @dataclass(slots=True)
@@ -41,7 +42,8 @@ class Proof:
 
     @property
     def refuted(self) -> bool:
-        return self._claims[0].evidence < 1 / EVIDENCE_REVERT
+        rounds = len(self._results.get(self.reverted, ()))
+        return rounds >= ROUNDS_TO_REFUTE and self._claims[0].evidence < 1 / EVIDENCE_REVERT
 
     def next_round(self) -> list[int]:
         """The versions that the open claims compare. Empty once all are proved."""

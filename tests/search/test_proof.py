@@ -27,3 +27,12 @@ def test_a_true_cause_is_proved_but_rarely_with_a_bystander():
 
     assert share_proved(0b001, rate_of) >= 0.95
     assert share_proved(0b011, rate_of) <= 0.06
+
+
+def test_one_unlucky_round_does_not_refute_a_cause():
+    proof = Proof((0b001,), Needs(3))
+    proof.record({proof.reverted: False, proof.applied: True}, 0.99, 0.01)
+    assert not proof.refuted
+    for _ in range(4):
+        proof.record({proof.reverted: False, proof.applied: False}, 0.99, 0.01)
+    assert proof.refuted
