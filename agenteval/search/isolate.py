@@ -16,6 +16,7 @@ SPLIT_AT = 0.5
 PROVE_AT = 0.7
 ANSWER_AT = 0.99
 UNCHANGED_AT = 0.97
+CAUTIOUS_RATE = 0.15
 
 # Told the leading probability, and whether a proof is under way.
 Report = Callable[[float, bool], None]
@@ -75,6 +76,8 @@ def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -
 
 def _fewest_causes(proof: Proof, mixtures: Mixtures, needs: Needs, report: Callable[[], None], rates: Fit) -> Proof:
     """Drop causes that need not be reverted: half a rename breaks base too, but is harmless at head."""
+    # Such crashes make the task look more reliably broken than it is, and bold bets would refute the true cause.
+    rates = rates._replace(before=min(rates.before, 1 - CAUTIOUS_RATE), after=max(rates.after, CAUTIOUS_RATE))
     count = len(proof.causes)
     for size in sorted(size for size in {1, 2, count - 1} if 0 < size < count):
         for causes in combinations(proof.causes, size):
