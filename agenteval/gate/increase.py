@@ -1,0 +1,37 @@
+"""Whether head uses more of something (tokens, steps, time, money) than `gate.max_increase` allows."""
+
+import math
+from collections.abc import Sequence
+
+from agenteval.gate.record import ROUNDING
+
+
+def exceeds(pairs: Sequence[tuple[float, float]], limit: float, alpha: float | None) -> bool:
+    """Whether head's total is over (1 + limit) times base's, given (base, head) means per task.
+
+    With `alpha`, the increase must also stand out from the scatter between tasks. A single task has no scatter
+    to judge by, so the limit alone decides.
+    """
+    allowed = (1 + limit) * sum(base for base, _ in pairs)
+    if sum(head for _, head in pairs) <= allowed * (1 + ROUNDING):
+        return False
+    if alpha is None or len(pairs) == 1:
+        return True
+    # Relative changes, so that a doubling looks the same on a small task and a large one. A sign test would
+    # need five tasks before it could fire at all.
+    changes = [(head - base) / (head + base) if head + base else 0.0 for base, head in pairs]
+    mean = sum(changes) / len(changes)
+    error = math.sqrt(sum((change - mean) ** 2 for change in changes) / (len(changes) - 1) / len(changes))
+    return mean > 0 and (error == 0 or student_tail(mean / error, len(changes) - 1) <= alpha)
+
+
+def student_tail(t: float, freedom: int) -> float:
+    """The chance that Student's t with whole degrees of freedom is above `t`."""
+    angle = math.atan(t / math.sqrt(freedom))
+    odd = freedom % 2
+    series, term = 0.0, math.cos(angle) if odd else 1.0
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    within = (angle + math.sin(angle) * series) * 2 / math.pi if odd else math.sin(angle) * series
+    return (1 - within) / 2
