@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist, fmean
 
 from agenteval.gate import Decision, Draw, Question, Sample, decide
 
@@ -34,6 +35,10 @@ class SimulatedAgents:
     def trials(self) -> int:
         """Every trial that was asked for, cached or not."""
         return len(self._samples)
+
+    @property
+    def true_delta(self) -> float:
+        return fmean(map(self._mean_score, self.head)) - fmean(map(self._mean_score, self.base))
 
     def decide(self, trials: int = 1) -> Decision:
         return decide(Question(least_trials={str(task): trials for task in range(len(self.base))}), self)
@@ -72,6 +77,16 @@ class SimulatedAgents:
         if self.replay:
             self._luck.setdefault((task_id, index, series), luck)
         return luck
+
+    def _mean_score(self, rate: float) -> float:
+        if not self.spread:
+            return rate
+
+        def mean_above(level: float) -> float:
+            z = (rate - level) / self.spread
+            return self.spread * (z * NormalDist().cdf(z) + NormalDist().pdf(z))
+
+        return mean_above(0) - mean_above(1)  # scores are clipped to this range
 
     def _sample(self, rate: float, luck: float, command: str) -> Sample:
         if self.spread:

@@ -37,7 +37,7 @@ def odds_of_fall(before: Sequence[Trial], after: Sequence[Trial], history: Seque
 
 def is_graded(trials: Sequence[Trial]) -> bool:
     """Whether the scores say more than passed or failed."""
-    return any([trial.score != trial.passed for trial in trials])
+    return any(trial.score != trial.passed for trial in trials)
 
 
 @lru_cache(maxsize=4096)

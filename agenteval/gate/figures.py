@@ -60,7 +60,7 @@ def detectable_drop(samples: Sequence[Sides], most_rounds: int | None) -> float 
     total = sum(mean_score(base) for base, _ in samples)
     noise = sum(sum((b.score - h.score) ** 2 for b, h in zip(*sides, strict=True)) / len(sides[0]) for sides in samples)
     needed = SIGNAL_NEEDED * (max(1.0, ROUNDS_RELIED_ON / most_rounds) if most_rounds else 1.0)
-    # A drop adds flips of its own: solve drop² = needed × (noise + drop).
+    # A drop adds flips of its own: solve drop² = needed * (noise + drop).
     drop = (needed + math.sqrt(needed**2 + 4 * needed * noise)) / 2
     if drop > total and (most_rounds or not total):
         return None

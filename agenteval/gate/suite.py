@@ -1,6 +1,7 @@
 """The suite test: a bet, pair after pair, that head does worse. An unchanged agent makes it a fair game."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ MOST_ROUNDS = 10
 GIVE_UP = 0.3
 GIVE_UP_RECHECK = 0.1
 WORTH_RECHECKING = 10.0
-QUIET_ROUNDS = 2
+QUIET_ROUNDS = 2  # in a row, in which no further task differed
+MOST_DROPS_PER_TASK = 3  # past this it is a case for the task's own test, and says nothing more about the suite
 
 
 class Wager:
@@ -60,6 +62,7 @@ class SuiteTest:
         self._all = Wager(question.min_delta)
         self._fresh = Wager(question.min_delta)
         self._any_stale = False
+        self._drops: Counter[Record] = Counter()
 
     def run(self) -> SuiteResult:
         """Go on from the least rounds, which the records hold already."""
@@ -83,6 +86,7 @@ class SuiteTest:
         """Run both sides anew, and say whether base has drifted."""
         seen = {r: len(r.pairs) for r in self._records if r.usable and r.stored is None and not r.replayed}
         chosen = list(seen)
+        self._drops.clear()
         quiet = 0
         for _ in range(MOST_ROUNDS):
             quiet = 0 if self._round(chosen, RECHECK) else quiet + 1
@@ -102,7 +106,8 @@ class SuiteTest:
             record
             for record in self._records
             if (record.stored is None or (series == SHARED and record.asked("base") < record.stored))
-            and any([trial.score or trial.passed for trial in record.base + record.head + record.history])
+            and any(trial.score or trial.passed for trial in record.base + record.head + record.history)
+            and self._drops[record] < MOST_DROPS_PER_TASK
             and record.usable
             and not record.replayed
         ]
@@ -114,16 +119,20 @@ class SuiteTest:
         return any(moved)
 
     def _bet(self, record: Record, pairs: Sequence[Pair]) -> bool:
-        """Say whether the sides differed in any pair."""
-        differing = [pair for pair in pairs if pair.drop(self._min_delta)]
-        for pair in differing:
+        """Say whether this task's sides differed for the first time."""
+        differed_before = record in self._drops
+        for pair in pairs:
+            drop = pair.drop(self._min_delta)
+            if not drop or self._drops[record] >= MOST_DROPS_PER_TASK:
+                continue
+            self._drops[record] += drop
             self._all.bet(pair)
             # Where base cannot be run, its stored trials are all that there will ever be.
             if pair.fresh or record.stored is not None:
                 self._fresh.bet(pair)
             else:
                 self._any_stale = True
-        return bool(differing)
+        return record in self._drops and not differed_before
 
     def _lower_on_balance(self) -> bool:
         """The stakes favour steady tasks, but a suite that gained more than it lost has not regressed."""

@@ -1,0 +1,65 @@
+"""Suites with known pass rates, and the changes that the verdict benchmark makes to them."""
+
+import csv
+import json
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+Rates = list[float]
+Suite = Callable[[random.Random], Rates]
+Change = Callable[[Rates, random.Random], tuple[Rates, Rates]]  # base's and head's rates
+
+
+def mcpmark(data: Path) -> Suite:
+    """One of the agents in pass_counts.csv, its observed rates taken as true."""
+    systems: dict[str, Rates] = defaultdict(list)
+    with (data / "pass_counts.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            systems[row["system"]] += [int(row["passes"]) / int(row["trials"])] * int(row["tasks"])
+    agents = list(systems.values())
+    return lambda rng: list(rng.choice(agents))
+
+
+def airline(data: Path) -> Suite:
+    rewards = defaultdict(list)
+    for run in json.loads((data / "tau_airline_gpt-4o.json").read_text(encoding="utf-8")):
+        rewards[run["task_id"]].append(run["reward"])
+    return lambda rng: [sum(task) / len(task) for task in rewards.values()]
+
+
+def beta(a: float, b: float, tasks: int) -> Suite:
+    return lambda rng: [rng.betavariate(a, b) for _ in range(tasks)]
+
+
+def flat(rate: float, tasks: int) -> Suite:
+    return lambda rng: [rate] * tasks
+
+
+def subset(suite: Suite, tasks: int) -> Suite:
+    return lambda rng: rng.sample(suite(rng), tasks)
+
+
+def unchanged(rates: Rates, rng: random.Random) -> tuple[Rates, Rates]:
+    return rates, rates
+
+
+def tasks_fall(count: int, was: float, now: float) -> Change:
+    """The suite's best tasks are set to `was` on base, and fall to `now`."""
+
+    def change(rates: Rates, rng: random.Random) -> tuple[Rates, Rates]:
+        rest = sorted(rates, reverse=True)[count:]
+        return [was] * count + rest, [now] * count + rest
+
+    return change
+
+
+def suite_falls(points: float) -> Change:
+    """Every rate shrinks by the same share, so that no single task stands out."""
+
+    def change(rates: Rates, rng: random.Random) -> tuple[Rates, Rates]:
+        kept = max(0.0, 1 - points / 100 * len(rates) / sum(rates)) if any(rates) else 0.0
+        return rates, [rate * kept for rate in rates]
+
+    return change
