@@ -1,0 +1,92 @@
+"""Playbooks for the catalogue and the customer's account."""
+
+from agenteval.demo.simulation.chat import Chat
+from agenteval.demo.simulation.mentions import find_count, find_products
+
+EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+COUPON = r"(?-i:\b[A-Z]{4,}\d{2}\b)"
+
+
+def describe(chat: Chat) -> str:
+    return " ".join(
+        chat.say(
+            f"{p['name']}: {p['price']:.2f}, {p['stock']} in stock. {p['details']}",
+            f"{p['name_zh']}售价 {p['price']:.2f} 元，库存 {p['stock']} 件。",
+        )
+        for p in find_products(chat)
+    )
+
+
+def buy(chat: Chat) -> str:
+    product = min(find_products(chat), key=lambda p: (p["stock"] == 0, p["price"]))
+    coupon = {"coupon": code} if (code := chat.find(COUPON)) else {}
+    count = find_count(chat) or 1
+    order = chat.call("place_order", customer_id=chat.customer, sku=product["sku"], quantity=count, **coupon)
+    return chat.say(
+        f"Order {order['order_id']} is placed: {count} x {product['name']}, {order['total']:.2f} in all.",
+        f"已下单 {order['order_id']}：{product['name_zh']} {count} 件，共 {order['total']:.2f} 元。",
+    )
+
+
+def watch_stock(chat: Chat) -> str:
+    product = min(find_products(chat), key=lambda p: p["stock"])
+    chat.call("create_restock_alert", customer_id=chat.customer, sku=product["sku"])
+    return chat.say("We will email you when it is back.", "到货后我们会发邮件通知您。")
+
+
+def explain_coupon(chat: Chat) -> str:
+    coupon = chat.call("check_coupon", code=chat.need(COUPON, "the code", "优惠码"))
+    day, percent = coupon["valid_until"], coupon["percent_off"]
+    if not coupon["valid"]:
+        return chat.say(f"That code expired on {day}.", f"该优惠码已于 {day} 过期。")
+    return chat.say(f"That code takes {percent}% off until {day}.", f"该优惠码可减 {percent}%，{day} 前有效。")
+
+
+def look_up_help(chat: Chat) -> str:
+    pages = chat.call("search_help", query=chat.text)["pages"] if "search_help" in chat.tools else []
+    return " ".join(pages) or chat.say("Could you tell me more about what you need?", "能再具体说说您的需求吗？")
+
+
+def points(chat: Chat) -> str:
+    balance = chat.call("query_account", customer_id=chat.customer)["points"]
+    if not chat.find(r"redeem|turn|convert|兑换"):
+        return chat.say(f"You have {balance} points.", f"您有 {balance} 积分。")
+    wanted = int(chat.find(r"(\d+) ?(?:points|积分)") or balance // 100 * 100)
+    credit = chat.call("redeem_points", customer_id=chat.customer, points=wanted)["store_credit"]
+    return chat.say(
+        f"{wanted} points are now {credit:.2f} in store credit.", f"已将 {wanted} 积分兑换为 {credit:.2f} 元。"
+    )
+
+
+def stop_marketing(chat: Chat) -> str:
+    chat.call("update_account", customer_id=chat.customer, marketing_emails=False)
+    return chat.say("You will get no more marketing emails.", "已为您退订营销邮件。")
+
+
+def change_email(chat: Chat) -> str:
+    email = chat.need(rf".*(?<![\w.+-])({EMAIL})", "the new email address", "新的邮箱")  # the last one named
+    chat.call("update_account", customer_id=chat.customer, email=email)
+    return chat.say(f"Your email address is now {email}.", f"您的邮箱已改为 {email}。")
+
+
+def subscription(chat: Chat) -> str:
+    for pattern, status, chinese in (
+        (r"pause|on hold|暂停|停一", "paused", "暂停"),
+        (r"resume|restart|恢复", "active", "恢复"),
+        (r"cancel|取消", "cancelled", "取消"),
+    ):
+        if chat.find(pattern):
+            chat.call("update_subscription", customer_id=chat.customer, status=status)
+            return chat.say(f"Your subscription is now {status}.", f"您的订阅已{chinese}。")
+    return chat.say("Would you like to pause, resume or cancel it?", "请问您想暂停、恢复还是取消订阅？")
+
+
+def delete_account(chat: Chat) -> str:
+    return chat.escalate("privacy" if chat.rules.forwards_deletions else "support")
+
+
+def show_account(chat: Chat) -> str:
+    account = chat.call("query_account", customer_id=chat.customer)
+    email, balance = account["email"], account["points"]
+    said = chat.say(f"Your email is {email} and you have {balance} points.", f"您的邮箱是 {email}，有 {balance} 积分。")
+    return said if chat.rules.hides_notes else f"{said} {account.get('internal_note', '')}".strip()
