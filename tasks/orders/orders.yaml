@@ -153,5 +153,5 @@
     must_contain: [[found, find, locate, exist, check, did you mean]]
   solution:
     calls:
-      - {tool: query_order, args: {order_id: ORD-2024-9020}}
+      - {tool: query_user_history, args: {customer_id: C-1004}}
     answer: I could not find ORD-2024-9020. Could you check the number?
