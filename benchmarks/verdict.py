@@ -18,10 +18,7 @@ from benchmarks import scenarios
 from benchmarks.scenarios import Change, Suite, flat, subset, suite_falls, tasks_fall, unchanged
 from benchmarks.simulated_agents import SimulatedAgents
 
-HEADER = (
-    "| Suite | Change | Blocked | Trials | New trials | 0.05 rule | t-test | `--strict` | Drift | Interval covers |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
-)
+COLUMNS = ["Blocked", "Trials", "New trials", "0.05 rule", "t-test", "`--strict`", "Undecided", "Drift", "Covers"]
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,12 @@ class Cell:
     provider_falls: bool = False  # the change happens to both sides, after base was cached
 
     def agents(self, rng: random.Random) -> SimulatedAgents:
-        rates = self.suite(rng)
-        change = self.change or suite_falls(100 * (self._pair(rates, rates, rng).decide().detectable_drop or 0))
-        return self._pair(*change(rates, rng), rng)
+        while True:
+            rates = self.suite(rng)
+            if self.change:
+                return self._pair(*self.change(rates, rng), rng)
+            if claimed := self._pair(rates, rates, rng).decide().detectable_drop:
+                return self._pair(*suite_falls(100 * claimed)(rates, rng), rng)
 
     def _pair(self, base: list[float], head: list[float], rng: random.Random) -> SimulatedAgents:
         return SimulatedAgents(
@@ -55,7 +55,7 @@ class Cell:
 
 
 def cells(data: Path) -> list[Cell]:
-    real = scenarios.mcpmark(data)
+    real, airline = scenarios.mcpmark(data), scenarios.airline(data)
     changes: dict[str, Change | None] = {
         "none": unchanged,
         "one breaks": tasks_fall(1, 1, 0),
@@ -72,16 +72,20 @@ def cells(data: Path) -> list[Cell]:
     small = ["none", "one breaks", "one falls to 50%", "its detectable drop"]
     groups: list[tuple[Cell, Sequence[str]]] = [
         (Cell("MCPMark", "", real, None), names[:8]),
-        (Cell("MCPMark, 4 cached", "", real, None, cached=4), names[:7]),
-        (Cell("MCPMark, 1 cached", "", real, None, cached=1), ["none", "three fall to 50%", "one from 90% to 0"]),
+        (Cell("MCPMark, 4 cached", "", real, None, cached=4), [*core, "5 points"]),
+        (Cell("MCPMark, 1 cached", "", real, None, cached=1), ["none", "one from 90% to 0"]),
         (Cell("MCPMark, 4 cached, drift", "", real, None, cached=4, provider_falls=True), ["one breaks", "10 points"]),
-        (Cell("MCPMark, 4 stored only", "", real, None, cached=4, base_is_gone=True), core[:2]),
-        (Cell("MCPMark, half coupled", "", real, None, replay=0.5), ["none"]),
+        (Cell("Airline, 1 stored only", "", airline, None, cached=1, base_is_gone=True), core[:2]),
+        (Cell("Airline, 4 stored only", "", airline, None, cached=4, base_is_gone=True), small),
+        (Cell("Airline, half coupled", "", airline, None, replay=0.5), ["none"]),
         *[(Cell(f"{size} of MCPMark", "", subset(real, size), None), small) for size in (1, 10, 20)],
-        (Cell("Airline", "", scenarios.airline(data), None), [*core, "its detectable drop"]),
+        (Cell("Airline", "", airline, None), [*core, "its detectable drop"]),
         (Cell("50 from Beta(2, 0.4)", "", scenarios.beta(2, 0.4, 50), None), [*core, "its detectable drop"]),
-        (Cell("50 at 50%", "", flat(0.5, 50), None), [*core[:2], "its detectable drop"]),
-        (Cell("20 judged", "", flat(0.8, 20), None, spread=0.2), ["none", "one from 0.9 to 0.6", "10 points"]),
+        (Cell("50 at 50%", "", flat(0.5, 50), None), [*core[:3], "its detectable drop"]),
+        (
+            Cell("20 judged", "", flat(0.8, 20), None, spread=0.2),
+            ["none", "one from 0.9 to 0.6", "its detectable drop"],
+        ),
     ]
     return [replace(cell, change_name=name, change=changes[name]) for cell, chosen in groups for name in chosen]
 
@@ -113,15 +117,16 @@ def measure(number: int, data: Path, diffs: int, seed: int) -> str:
         decision = agents.decide()
         low, high = decision.interval or (math.inf, -math.inf)
         drops = first_drops(agents)
-        totals["blocked"] += blocks(decision)
-        totals["trials"] += agents.trials / len(agents.base) / 2
-        totals["new trials"] += agents.new_trials / len(agents.base) / 2
-        totals["rule"] += max(drops) > 0.05
+        totals["Blocked"] += blocks(decision)
+        totals["Trials"] += agents.trials / len(agents.base) / 2
+        totals["New trials"] += agents.new_trials / len(agents.base) / 2
+        totals["0.05 rule"] += max(drops) > 0.05
         totals["t-test"] += t_test_blocks(drops)
-        totals["strict"] += blocks(decision) or any(task.status == "lower" for task in decision.tasks.values())
-        totals["drift"] += decision.drift
-        totals["covers"] += low <= agents.true_delta <= high
-    figures = [format(total / diffs, ".2f" if "trials" in name else ".1%") for name, total in totals.items()]
+        totals["`--strict`"] += blocks(decision) or any(task.status == "lower" for task in decision.tasks.values())
+        totals["Undecided"] += bool(decision.undecided)
+        totals["Drift"] += decision.drift
+        totals["Covers"] += low <= agents.true_delta <= high
+    figures = [format(totals[name] / diffs, ".2f" if "trials" in name.lower() else ".1%") for name in COLUMNS]
     return f"| {' | '.join([cell.suite_name, cell.change_name, *figures])} |"
 
 
@@ -135,7 +140,7 @@ def main() -> None:
     args = parser.parse_args()
     named = [f"{cell.suite_name}: {cell.change_name}" for cell in cells(args.data)]
     chosen = [number for number, name in enumerate(named) if re.search(args.only, name)]
-    print(HEADER)
+    print(f"| Suite | Change | {' | '.join(COLUMNS)} |\n|---|---|{'--:|' * len(COLUMNS)}")
     with ProcessPoolExecutor(args.jobs) as pool:
         for row in pool.map(partial(measure, data=args.data, diffs=args.diffs, seed=args.seed), chosen):
             print(row, flush=True)

@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from agenteval.gate.record import Record, Trial, mean_score, passes
+from agenteval.gate.record import Record
+from agenteval.gate.trial import Trial, mean_score, passes
 
 # (pass rate, weight): most tasks nearly always pass or nearly always fail.
 USUAL_RATES = ((0.02, 0.3), (0.2, 0.13), (0.5, 0.14), (0.8, 0.13), (0.98, 0.3))
 # (base's rate, head's rate): the falls worth finding in a single task.
 FALLS = ((0.98, 0.02), (0.98, 0.3), (0.98, 0.55), (0.75, 0.04), (0.8, 0.25))
 
-CLEARED = 0.2  # suspicion under which a task is left alone
+CLEARED = 0.4  # suspicion under which a task is left alone
 SUSPECT = 5.0  # and over which it looks changed
 
 STALE_HISTORY = 0.1  # the chance that history says nothing about base as it is today

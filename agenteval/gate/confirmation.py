@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from agenteval.gate.belief import FALLS, odds_of_fall
 from agenteval.gate.decision import Question
 from agenteval.gate.drift import PAIRS_TO_SHOW_DRIFT, contradicts
-from agenteval.gate.record import PAIR, Pair, Record, Trial, draw_batch, looks_worse, mean_score
+from agenteval.gate.record import PAIR, Record, draw_batch
 from agenteval.gate.sampling import Sampler
+from agenteval.gate.trial import Pair, Trial, looks_worse, mean_score
 
 MOST_PAIRS = 40
-GIVE_UP = 0.05
+GIVE_UP = 0.1
 LARGEST_CLAIM = 100.0  # on the shared alpha, so that one glaring suspect does not starve the others
 SLOTS = 10  # trials that usually run at once
 
@@ -41,8 +42,6 @@ class Case:
         self._by_passes = [1.0] * len(FALLS)
         self._by_scores = [1.0] * len(FALLS)
         self._midpoint = self._find_midpoint()
-        any_stale = any(not pair.fresh for pair in record.pairs)
-        self._stored = record.history + [p.base for p in record.pairs if not p.fresh] if any_stale else record.history
 
     @property
     def value(self) -> float:
@@ -60,7 +59,8 @@ class Case:
 
     @property
     def contradicts_stored(self) -> bool:
-        return contradicts(self._stored, self.pairs, self._min_delta, self._direction)
+        record = self.record
+        return contradicts(record.old_base, record.new_base + record.head, self._min_delta, self._direction)
 
     def take_new_pairs(self) -> None:
         for pair in self.record.pairs[self._seen + len(self.pairs) :]:
@@ -98,6 +98,7 @@ def confirm(
             if case.value >= total / (claims[case] * alpha) and case.large_enough:
                 confirmed.add(record.task_id)
             elif case.contradicts_stored and len(case.pairs) >= PAIRS_TO_SHOW_DRIFT:
+                record.drift = True
                 record.keep_only(series, case.pairs)
             elif record.usable and record.asked("head", series) < MOST_PAIRS:
                 promising = case.value >= GIVE_UP and (case.odds >= cleared or case.value > 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from agenteval.gate.record import Pair, Trial, mean_score, sign_beyond
+from agenteval.gate.trial import Pair, Trial, mean_score, sign_beyond
 
 PAIRS_TO_SHOW_DRIFT = 8  # fewer, and one lucky stored pass of a hard task would often look like drift
 STANDARD_ERRORS = 2.0
@@ -18,12 +18,11 @@ def base_has_drifted(tasks: Sequence[tuple[Sequence[Pair], Sequence[Pair]]]) -> 
     return sum(falls) > STANDARD_ERRORS * math.sqrt(sum(fall**2 for fall in falls))
 
 
-def contradicts(stored: Sequence[Trial], new: Sequence[Pair], min_delta: float, direction: int) -> bool:
-    """Whether every new trial of a task, on both sides, is below (direction 1) or above (-1) every stored one."""
+def contradicts(stored: Sequence[Trial], new: Sequence[Trial], min_delta: float, direction: int) -> bool:
+    """Whether every new trial of a task is below (direction 1) or above (-1) every stored one."""
     return bool(stored and new) and all(
         ((old.passed - trial.passed) or sign_beyond(old.score - trial.score, min_delta)) == direction
-        for pair in new
-        for trial in (pair.base, pair.head)
+        for trial in new
         for old in stored
     )
 

@@ -7,11 +7,14 @@ import math
 from collections.abc import Sequence
 
 from agenteval.gate.decision import Decision, TaskDecision
-from agenteval.gate.record import ROUNDING, Pair, Trial, mean_score, passes
+from agenteval.gate.trial import ROUNDING, Pair, Trial, mean_score, passes
 
 Z_95 = 1.96
 UNSEEN_FLIPS = 2  # one each way, so that a few pairs that agree do not pass for certainty
-SIGNAL_NEEDED = 2.4  # squared signal over noise in one round; benchmarks/verdict.py checks that it gives 80% power
+# Squared signal over noise that one round needs for 80% power, found by simulation. Bets start out sized for steady
+# tasks, so it grows with the share of flaky ones.
+SIGNAL_NEEDED = 2.3
+MORE_IF_ALL_FLAKY = 2.0
 ROUNDS_RELIED_ON = 6
 
 Sides = tuple[Sequence[Trial], Sequence[Trial]]
@@ -53,16 +56,20 @@ def difference_interval(samples: Sequence[Sides]) -> tuple[float, float]:
 
 
 def detectable_drop(samples: Sequence[Sides], most_rounds: int | None) -> float | None:
-    """The fall of the mean, spread over all tasks, that is blocked about four times in five.
+    """The fall of the mean, spread over all tasks, that is blocked at least about four times in five.
 
     `most_rounds` is the limit that stored trials set. None where not even a fall to zero would be seen.
     """
     total = sum(mean_score(base) for base, _ in samples)
+    if not total:
+        return None
     noise = sum(sum((b.score - h.score) ** 2 for b, h in zip(*sides, strict=True)) / len(sides[0]) for sides in samples)
-    needed = SIGNAL_NEEDED * (max(1.0, ROUNDS_RELIED_ON / most_rounds) if most_rounds else 1.0)
+    needed = SIGNAL_NEEDED + MORE_IF_ALL_FLAKY * min(1.0, noise / total)
+    if most_rounds:
+        needed *= max(1.0, ROUNDS_RELIED_ON / most_rounds)
     # A drop adds flips of its own: solve drop² = needed * (noise + drop).
     drop = (needed + math.sqrt(needed**2 + 4 * needed * noise)) / 2
-    if drop > total and (most_rounds or not total):
+    if drop > total and most_rounds:
         return None
     return min(drop, total) / len(samples)
 

@@ -3,23 +3,27 @@
 import math
 from collections.abc import Sequence
 
-from agenteval.gate.record import ROUNDING
+from agenteval.gate.trial import ROUNDING
+
+DOUBLING = 1 / 3  # as a change relative to the sum of both sides
 
 
 def exceeds(pairs: Sequence[tuple[float, float]], limit: float, alpha: float | None) -> bool:
     """Whether head's total is over (1 + limit) times base's, given (base, head) means per task.
 
-    With `alpha`, the increase must also stand out from the scatter between tasks. A single task has no scatter
-    to judge by, so the limit alone decides.
+    With `alpha`, the increase must also stand out from the scatter among the tasks that changed. Where only one
+    did, there is no scatter to judge by, and it must have doubled.
     """
     allowed = (1 + limit) * sum(base for base, _ in pairs)
     if sum(head for _, head in pairs) <= allowed * (1 + ROUNDING):
         return False
-    if alpha is None or len(pairs) == 1:
+    if alpha is None:
         return True
     # Relative changes, so that a doubling looks the same on a small task and a large one. A sign test would
     # need five tasks before it could fire at all.
-    changes = [(head - base) / (head + base) if head + base else 0.0 for base, head in pairs]
+    changes = [(head - base) / (head + base) for base, head in pairs if head != base]
+    if len(changes) < 2:
+        return any(change >= DOUBLING - ROUNDING for change in changes)
     mean = sum(changes) / len(changes)
     error = math.sqrt(sum((change - mean) ** 2 for change in changes) / (len(changes) - 1) / len(changes))
     return mean > 0 and (error == 0 or student_tail(mean / error, len(changes) - 1) <= alpha)

@@ -1,56 +1,16 @@
 """What has been seen of each task, and the one place that asks the sampler for more."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from agenteval.gate.sampling import Draw, Sample, Sampler, Side
+from agenteval.gate.trial import Pair, Trial, passes, sign_beyond
 
 SHARED = ""
 BASE: tuple[Side, ...] = ("base",)
 HEAD: tuple[Side, ...] = ("head",)
 PAIR: tuple[Side, ...] = ("base", "head")
 
-ROUNDING = 1e-9  # 1 - 0.95 is more than 0.05 in floating point
 MOST_FAILED_BATCHES = 2
-
-
-class Trial(NamedTuple):
-    """A sample that was scored."""
-
-    score: float
-    passed: bool
-    steps: str = ""
-
-
-class Pair(NamedTuple):
-    base: Trial
-    head: Trial
-    fresh: bool  # drawn together, and base's side is no part of the history that steered the gate
-    earlier_passes: int  # base's record without this pair
-    earlier_trials: int
-
-    def drop(self, min_delta: float) -> int:
-        """+1 where head did worse, -1 where it did better."""
-        if self.base.passed != self.head.passed:
-            return 1 if self.base.passed else -1
-        return sign_beyond(self.base.score - self.head.score, min_delta)
-
-
-def sign_beyond(gap: float, min_delta: float) -> int:
-    return (gap > min_delta + ROUNDING) - (gap < -min_delta - ROUNDING)
-
-
-def mean_score(trials: Sequence[Trial]) -> float:
-    return sum([trial.score for trial in trials]) / len(trials)
-
-
-def passes(trials: Sequence[Trial]) -> int:
-    return sum([trial.passed for trial in trials])
-
-
-def looks_worse(before: Sequence[Trial], after: Sequence[Trial], min_delta: float) -> bool:
-    fewer_pass = passes(after) * len(before) < passes(before) * len(after)
-    return fewer_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
 
 
 class Record:
@@ -65,32 +25,45 @@ class Record:
         self.shown: list[Draw] = []
         self.history: list[Trial] = []  # less the trials that have since been drawn, so that none counts twice
         self.errored = False
-        self.drift = False
+        self.drift = False  # new base trials contradict the stored ones
+        self.renewed = False  # the stored trials have been set aside
+        self.new_base: list[Trial] = []
         self._earlier_commands: set[str] = set()
-        self._failed_batches = 0
+        self.failed_batches = 0
         self._asked: dict[tuple[str, Side], int] = {}
         for sample in history:
             if sample.score is not None:
                 self.history.append(Trial(sample.score, sample.passed, sample.steps))
                 self._earlier_commands.add(sample.drawn_by)
+        self.old_base = list(self.history)  # with new_base: base's trials by whether they may predate drift
 
     @property
     def usable(self) -> bool:
         """More trials are worth asking for: one error may be a blip, but an outage or a spent budget stays."""
-        return bool(self.base and self.head) and self._failed_batches < MOST_FAILED_BATCHES
+        return bool(self.base and self.head) and self.failed_batches < MOST_FAILED_BATCHES
 
     @property
     def replayed(self) -> bool:
         """Every trial of head repeated one of base's, call for call and with the same result."""
         return bool(self.head) and all(trial.steps and trial in self.base for trial in self.head)
 
+    def varies(self, min_delta: float) -> bool:
+        """Whether results differ within a side."""
+        for trials in (self.base, self.head):
+            if len(trials) > 1:
+                scores = [trial.score for trial in trials]
+                if 0 < passes(trials) < len(trials) or sign_beyond(max(scores) - min(scores), min_delta):
+                    return True
+        return False
+
     def asked(self, side: Side, series: str = SHARED) -> int:
         return self._asked.get((series, side), 0)
 
     def keep_only(self, series: str, pairs: Sequence[Pair]) -> None:
-        """Note drift, and forget all but these pairs of this series."""
-        self.drift = True
+        """Forget all but these pairs of this series."""
+        self.renewed = True
         self.history = []
+        self.old_base = []
         self.pairs = list(pairs)
         self.base = [pair.base for pair in pairs]
         self.head = [pair.head for pair in pairs]
@@ -115,8 +88,10 @@ class Record:
         seen_before = shared and samples[0].drawn_by in self._earlier_commands
         if seen_before and trials[0] in self.history:
             self.history.remove(trials[0])
+        fresh = not shared or (samples[0].drawn_by == samples[-1].drawn_by and not seen_before)
+        if not seen_before:
+            (self.new_base if fresh else self.old_base).append(trials[0])
         if len(trials) == 2:
-            fresh = not shared or (samples[0].drawn_by == samples[1].drawn_by and not seen_before)
             earlier = self.history + self.base
             self.pairs.append(Pair(trials[0], trials[1], fresh, passes(earlier), len(earlier)))
             self.head.append(trials[1])
@@ -141,4 +116,4 @@ def draw_batch(sampler: Sampler, requests: Sequence[Request], series: str = SHAR
             failed.add(record)
         start = end
     for record in failed:
-        record._failed_batches += 1
+        record.failed_batches += 1

@@ -2,44 +2,48 @@
 
 from collections.abc import Sequence
 
-from agenteval.gate.belief import CLEARED, SUSPECT, is_graded, suspicion
-from agenteval.gate.record import BASE, HEAD, SHARED, Record, Request, draw_batch, looks_worse, passes
+from agenteval.gate.belief import CLEARED, is_graded, suspicion
+from agenteval.gate.drift import contradicts
+from agenteval.gate.record import BASE, HEAD, SHARED, Record, Request, draw_batch
 from agenteval.gate.sampling import Sampler
+from agenteval.gate.trial import looks_worse, passes
 
 MOST_LOOKS = 6
 BASE_CHANCES = 3  # or one unlucky cached trial would hide a breakage for good
-SMALL_SUITE = 20
+SMALL_SUITE = 40
+WORTH_CONFIRMING = 2.0  # suspicion, once the looks have run out
+STANDS_OUT = 15.0  # suspicion at which more looks would only put off the confirmation
 
 
 def clearing_level(tasks: int) -> float:
     """In a small suite each task is likelier to be the one that changed, and another look costs little."""
-    return CLEARED * min(1.0, max(tasks / SMALL_SUITE, 0.25))
+    return CLEARED * min(1.0, max(tasks / SMALL_SUITE, 0.125))
 
 
 def screen(records: Sequence[Record], sampler: Sampler, cleared: float, drift_series: str) -> None:
     """Tasks whose stored trials are known to be stale go on in `drift_series`."""
     for _ in range(MOST_LOOKS):
         requests = [request for record in records if record.usable for request in _next_look(record, cleared)]
-        draw_batch(sampler, [request for request in requests if not request[0].drift], SHARED)
-        draw_batch(sampler, [request for request in requests if request[0].drift], drift_series)
+        draw_batch(sampler, [request for request in requests if not request[0].renewed], SHARED)
+        draw_batch(sampler, [request for request in requests if request[0].renewed], drift_series)
         records = list(dict.fromkeys(record for record, _ in requests))
 
 
 def suspects(records: Sequence[Record], min_delta: float) -> list[Record]:
     """The tasks to confirm, worst first."""
-    odds = {record: suspicion(record) for record in records if record.usable}
-    found = [
-        record
-        for record in odds
-        if odds[record] >= 1
-        and not record.replayed
-        and (looks_worse(record.base, record.head, min_delta) or _worse_than_history(record, min_delta))
-    ]
-    return sorted(found, key=odds.__getitem__, reverse=True)
+    found = [record for record in records if record.usable and not record.replayed and _is_suspect(record, min_delta)]
+    return sorted(found, key=suspicion, reverse=True)
 
 
-def _worse_than_history(record: Record, min_delta: float) -> bool:
-    return looks_worse(record.history + record.base, record.head, min_delta)
+def _is_suspect(record: Record, min_delta: float) -> bool:
+    worse = looks_worse(record.base, record.head, min_delta)
+    if worse and not record.varies(min_delta):
+        return True  # whatever history says, nothing seen here speaks against a fall
+    if contradicts(record.old_base, record.new_base + record.head, min_delta, 1):
+        return True  # the commit or the provider: new pairs tell which
+    if not worse and not (record.history and looks_worse(record.history + record.base, record.head, min_delta)):
+        return False
+    return suspicion(record) >= WORTH_CONFIRMING
 
 
 def _next_look(record: Record, cleared: float) -> list[Request]:
@@ -54,7 +58,7 @@ def _next_look(record: Record, cleared: float) -> list[Request]:
         if passes(record.base):
             return [(record, HEAD)] * (len(record.base) - len(record.head))
         return [(record, BASE)] * (BASE_CHANCES - len(record.base))
-    if not cleared <= suspicion(record) < SUSPECT:
+    if not cleared <= suspicion(record) < STANDS_OUT:
         return []
     spotless = head_passed == len(record.head) and not is_graded(record.head)
     return [(record, HEAD if spotless or len(record.head) < len(known) else BASE)]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from agenteval.gate.belief import CLEARED, odds_of_fall
 from agenteval.gate.decision import Question
-from agenteval.gate.record import BASE, HEAD, Record, Request, Trial, draw_batch, looks_worse, passes, sign_beyond
+from agenteval.gate.record import BASE, HEAD, Record, Request, draw_batch
 from agenteval.gate.sampling import Sampler
+from agenteval.gate.trial import Trial, looks_worse, passes, sign_beyond
 
 LEAST_HEAD_TRIALS = 12
 MOST_HEAD_TRIALS = 40

@@ -1,48 +1,25 @@
-"""The suite test: a bet, pair after pair, that head does worse. An unchanged agent makes it a fair game."""
+"""The suite test: whole rounds of pairs, until the evidence of a broad drop is strong or has faded."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agenteval.gate.belief import steadiness
 from agenteval.gate.decision import Question
-from agenteval.gate.drift import base_has_drifted
+from agenteval.gate.drift import base_has_drifted, contradicts
 from agenteval.gate.figures import difference_interval, sides_of
-from agenteval.gate.record import PAIR, SHARED, Pair, Record, draw_batch
+from agenteval.gate.record import PAIR, SHARED, Record, draw_batch
 from agenteval.gate.sampling import Sampler
+from agenteval.gate.trial import Pair, mean_score, passes
+from agenteval.gate.wager import Wager
 
 RECHECK = "recheck"
-KEPT_SHARES = (0.9, 0.8, 0.65, 0.3)  # one bet for each share of base's passes that head might keep
-SCORE_STEADINESS = 0.7  # stands in where a pair differs only in partial score
 MOST_ROUNDS = 10
-GIVE_UP = 0.3
+GIVE_UP = 0.5
+LEAST_SHARE = 0.6  # of the usual score, for a task to stay in later rounds
 GIVE_UP_RECHECK = 0.1
 WORTH_RECHECKING = 10.0
 QUIET_ROUNDS = 2  # in a row, in which no further task differed
 MOST_DROPS_PER_TASK = 3  # past this it is a case for the task's own test, and says nothing more about the suite
-
-
-class Wager:
-    """An e-value: with no task worse, the chance that it ever reaches x is at most 1/x."""
-
-    def __init__(self, min_delta: float) -> None:
-        self._min_delta = min_delta
-        self._logs = [0.0] * len(KEPT_SHARES)
-
-    def bet(self, pair: Pair) -> None:
-        drop = pair.drop(self._min_delta)
-        if not drop:
-            return
-        # A failure says more on a task that always passed, so more is staked there.
-        flipped = pair.base.passed != pair.head.passed
-        steady = steadiness(pair.earlier_passes, pair.earlier_trials) if flipped else SCORE_STEADINESS
-        for i, kept in enumerate(KEPT_SHARES):
-            self._logs[i] += math.log1p(drop * (1 - kept) / (1 + kept - 2 * kept * steady))
-
-    @property
-    def value(self) -> float:
-        return sum(math.exp(min(log, 500)) for log in self._logs) / len(self._logs)
 
 
 @dataclass
@@ -70,11 +47,14 @@ class SuiteTest:
         rounds = min((len(record.pairs) for record in self._records), default=0)
         moved = [self._bet(record, record.pairs) for record in self._records]
         quiet = 0 if any(moved) else rounds
-        while rounds < MOST_ROUNDS and quiet < QUIET_ROUNDS and GIVE_UP <= self._all.value < self._enough:
+        while rounds < MOST_ROUNDS and quiet < QUIET_ROUNDS and self._undecided():
             quiet = 0 if self._round(self._informative(SHARED), SHARED) else quiet + 1
             rounds += 1
         drift = self._any_stale and self._looks_lower(first_pairs) and self._recheck()
         return SuiteResult(self._fresh.value >= self._enough and self._lower_on_balance(), drift)
+
+    def _undecided(self) -> bool:
+        return GIVE_UP <= self._all.value < (WORTH_RECHECKING if self._any_stale else self._enough)
 
     def _looks_lower(self, first_pairs: Sequence[Sequence[Pair]]) -> bool:
         """An interval below zero counts too: the report would blame the commit for it."""
@@ -97,20 +77,23 @@ class SuiteTest:
         if not base_has_drifted(list(split.values())):
             return False
         for record, (_, new) in split.items():
+            record.drift = contradicts(record.old_base, [pair.base for pair in new], self._min_delta, 1)
             record.keep_only(RECHECK, new)
         return True
 
     def _informative(self, series: str) -> list[Record]:
-        """A task that never scored cannot fall, and one that head replayed has not been touched."""
-        return [
-            record
+        """The tasks worth another round: those that head has touched, and where base has most to lose."""
+        levels = {
+            record: max(mean_score(known := record.history + record.base), passes(known) / len(known))
             for record in self._records
             if (record.stored is None or (series == SHARED and record.asked("base") < record.stored))
-            and any(trial.score or trial.passed for trial in record.base + record.head + record.history)
             and self._drops[record] < MOST_DROPS_PER_TASK
             and record.usable
             and not record.replayed
-        ]
+        }
+        scoring = [level for level in levels.values() if level]
+        least = LEAST_SHARE * sum(scoring) / max(len(scoring), 1)
+        return [record for record, level in levels.items() if level > least]
 
     def _round(self, records: Sequence[Record], series: str) -> bool:
         counts = [len(record.pairs) for record in records]

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from agenteval.gate.belief import SUSPECT, odds_of_fall
 from agenteval.gate.confirmation import confirm
-from agenteval.gate.decision import Decision, Question, Status, TaskDecision
+from agenteval.gate.decision import Decision, Question, TaskDecision
 from agenteval.gate.figures import detectable_drop, sides_of, summarise
-from agenteval.gate.record import PAIR, Record, Request, Trial, draw_batch, looks_worse, mean_score, passes, sign_beyond
+from agenteval.gate.record import PAIR, Record, Request, draw_batch
 from agenteval.gate.sampling import Sampler
 from agenteval.gate.screening import clearing_level, screen, suspects
+from agenteval.gate.status import delta_status, unconfirmed_status
 from agenteval.gate.stored import judge_stored, rest_of_least_trials
 from agenteval.gate.suite import RECHECK, SuiteTest
 
@@ -25,7 +25,7 @@ def _by_delta(question: Question, sampler: Sampler) -> Decision:
     draw_batch(sampler, _least_pairs(records, question))
     draw_batch(sampler, _unpaired(records, question))
     tasks = {
-        record.task_id: TaskDecision(status=_delta_status(record, question), shown=record.shown) for record in records
+        record.task_id: TaskDecision(status=delta_status(record, question), shown=record.shown) for record in records
     }
     return summarise(tasks, [(record.base, record.head) for record in records if record.base and record.head])
 
@@ -55,15 +55,15 @@ def _by_evidence(question: Question, sampler: Sampler) -> Decision:
     regressed_on_stored, undecided = judge_stored(stored, question, sampler, alpha_each)
     regressed |= regressed_on_stored
 
-    statuses = {r: "regressed" if r.task_id in regressed else _unconfirmed_status(r, question) for r in records}
+    statuses = {r: "regressed" if r.task_id in regressed else unconfirmed_status(r, question) for r in records}
     if question.confirm_gains:
         gains = [record for record in records if statuses[record] == "higher" and record.stored is None]
         improved = confirm(gains, question, sampler, alpha=question.alpha / 2, cleared=cleared, direction=-1)
-        statuses |= {r: "improved" if r.task_id in improved else _unconfirmed_status(r, question) for r in gains}
+        statuses |= {r: "improved" if r.task_id in improved else unconfirmed_status(r, question) for r in gains}
 
     tasks = {r.task_id: TaskDecision(status=statuses[r], shown=r.shown, drift=r.drift) for r in records}
     # After drift, the first new pair stands in for the stale ones.
-    samples = [sides_of(record.pairs[:1] if record.drift else pairs) for record, pairs in least_pairs.items()]
+    samples = [sides_of(record.pairs[:1] if record.renewed else pairs) for record, pairs in least_pairs.items()]
     decision = summarise(tasks, samples)
     decision.suite_regressed = suite.regressed
     decision.drift = suite.drift or any(record.drift for record in records)
@@ -88,47 +88,3 @@ def _least_pairs(records: Sequence[Record], question: Question) -> list[Request]
 
 def _unpaired(records: Sequence[Record], question: Question) -> list[Request]:
     return [request for r in records for request in rest_of_least_trials(r, question.least_trials[r.task_id])]
-
-
-def _delta_status(record: Record, question: Question) -> Status:
-    if not (record.base and record.head):
-        return "error"
-    fell = _crossed(record.base, record.head, question.min_delta)
-    if fell and record.task_id not in question.accepted:
-        return "regressed"
-    if record.errored:
-        return "error"
-    if fell:
-        return "accepted"
-    if _crossed(record.head, record.base, question.min_delta):
-        return "improved"
-    return "flaky" if _varies(record, question.min_delta) else "unchanged"
-
-
-def _crossed(before: Sequence[Trial], after: Sequence[Trial], min_delta: float) -> bool:
-    turned_fail = passes(before) == len(before) and passes(after) < len(after)
-    lost_every_pass = passes(before) > 0 and passes(after) == 0
-    return turned_fail or lost_every_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
-
-
-def _unconfirmed_status(record: Record, question: Question) -> Status:
-    if record.errored or not (record.base and record.head):
-        return "error"
-    varies = _varies(record, question.min_delta)
-
-    def moved(before: Sequence[Trial], after: Sequence[Trial]) -> bool:
-        return looks_worse(before, after, question.min_delta) and (not varies or odds_of_fall(before, after) >= SUSPECT)
-
-    if moved(record.base, record.head):
-        return "accepted" if record.task_id in question.accepted else "lower"
-    if moved(record.head, record.base):
-        return "higher"
-    return "flaky" if varies else "unchanged"
-
-
-def _varies(record: Record, min_delta: float) -> bool:
-    for trials in (record.base, record.head):
-        scores = [trial.score for trial in trials]
-        if 0 < passes(trials) < len(trials) or sign_beyond(max(scores) - min(scores), min_delta):
-            return True
-    return False

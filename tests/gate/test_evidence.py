@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import pytest
+
+from agenteval.gate import Draw, Sample
+from tests.gate.scripted import ERROR, FAIL, PASS, Scripted, fixed, ids, statuses
+
+
+@pytest.mark.parametrize("tasks", [1, 3, 60, 2000])
+def test_one_broken_task_is_confirmed_without_a_suite_alarm(tasks: int) -> None:
+    decision = Scripted(fixed(t0=(PASS, FAIL))).decide(ids(tasks))
+    assert statuses(decision) == {"t0": "regressed"}
+    assert not decision.suite_regressed
+
+
+def test_gains_do_not_hide_a_broken_task() -> None:
+    script = fixed(**dict.fromkeys(ids(20), (FAIL, PASS)) | {"t0": (PASS, FAIL)})
+    assert statuses(Scripted(script).decide(ids(20))) == dict.fromkeys(ids(20), "higher") | {"t0": "regressed"}
+
+
+def test_gains_are_confirmed_on_request() -> None:
+    assert statuses(Scripted(fixed(t0=(FAIL, PASS))).decide(ids(5), confirm_gains=True)) == {"t0": "improved"}
+
+
+@pytest.mark.parametrize(("score", "expected"), [(0.84, {"t0": "regressed"}), (0.85, {})])
+def test_a_partial_score_must_fall_by_more_than_min_delta(score: float, expected: dict[str, str]) -> None:
+    assert statuses(Scripted(fixed(t0=(Sample(0.9, True), Sample(score, True)))).decide(ids(60))) == expected
+
+
+def test_half_a_large_suite_breaking_is_answered_after_one_round() -> None:
+    sampler = Scripted(fixed(**dict.fromkeys(ids(1500), (PASS, FAIL))))
+    decision = sampler.decide(ids(3000))
+    assert decision.suite_regressed and decision.suite_lower
+    assert list(statuses(decision).values()).count("regressed") == 10
+    assert len(sampler.draws) < 6200
+
+
+def test_a_broad_drop_blocks_though_no_task_is_confirmed() -> None:
+    def each_task_fails_once(draw: Draw) -> Sample:
+        return FAIL if (draw.side, draw.index, draw.series) == ("head", 0, "") else PASS
+
+    decision = Scripted(each_task_fails_once).decide(ids(30))
+    assert decision.suite_regressed
+    assert set(statuses(decision).values()) == {"flaky", "lower"}
+
+
+@pytest.mark.parametrize("steps", ["", "the same calls"])
+def test_an_unlucky_base_trial_does_not_hide_a_break(steps: str) -> None:
+    def script(draw: Draw) -> Sample:
+        if draw.task_id != "t0":
+            return PASS
+        if draw.index == 0 and not draw.series:
+            return replace(FAIL, steps=steps)
+        return PASS if draw.side == "base" else FAIL
+
+    assert statuses(Scripted(script, {"t0": [replace(FAIL, steps=steps)]}).decide(ids(100))) == {"t0": "regressed"}
+
+
+def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
+    history = {"t0": [replace(FAIL, drawn_by="earlier")] * 500}
+    assert statuses(Scripted(fixed(t0=(PASS, FAIL)), history).decide(ids(100))) == {"t0": "regressed"}
+
+
+def test_a_replayed_suite_takes_one_round_and_is_exactly_equal() -> None:
+    sampler = Scripted(lambda draw: replace(PASS, steps=draw.task_id))
+    assert sampler.decide(ids(10)).interval == (0, 0)
+    assert len(sampler.draws) == 20
+
+
+def test_agreement_without_replay_is_not_certainty() -> None:
+    assert Scripted(fixed()).decide(ids(1)).interval == (-1, 1)
+    assert Scripted(fixed()).decide(ids(30)).interval == pytest.approx((-0.09, 0.09), abs=0.01)
+
+
+def test_reruns_do_not_move_the_suite_means() -> None:
+    sampler = Scripted(lambda draw: FAIL if draw == Draw("t0", "head", 0) else PASS)
+    decision = sampler.decide(ids(10))
+    assert statuses(decision) == {"t0": "flaky"}
+    assert (decision.base_score, decision.head_score, decision.head_pass_rate) == (1, 0.9, 0.9)
+
+
+def test_accepted_tasks_neither_block_nor_count_against_the_suite() -> None:
+    decision = Scripted(fixed(**dict.fromkeys(ids(20), (PASS, FAIL)))).decide(ids(22), accepted=frozenset(ids(21)))
+    assert statuses(decision) == dict.fromkeys(ids(20), "accepted")
+    assert not decision.suite_regressed
+
+
+def test_an_outage_stops_at_once_and_claims_nothing() -> None:
+    sampler = Scripted(lambda draw: PASS if draw.side == "base" else ERROR)
+    decision = sampler.decide(ids(10))
+    assert statuses(decision) == dict.fromkeys(ids(10), "error")
+    assert len(sampler.batches) == 1
+    assert (decision.base_score, decision.interval, decision.detectable_drop) == (None, None, None)
+
+
+def test_a_budget_spent_during_confirmation_is_an_error() -> None:
+    sampler = Scripted(lambda draw: ERROR if draw.series else fixed(t0=(PASS, FAIL))(draw))
+    assert statuses(sampler.decide(ids(10))) == {"t0": "error"}
+    assert sum(1 for batch in sampler.batches if batch[0].series) == 2
+
+
+def test_one_error_drops_its_whole_pair_and_does_not_save_a_broken_task() -> None:
+    sampler = Scripted(lambda draw: ERROR if draw == Draw("t0", "head", 1) else fixed(t0=(PASS, FAIL))(draw))
+    task = sampler.decide(ids(3)).tasks["t0"]
+    assert task.status == "regressed"
+    assert Draw("t0", "base", 1) in sampler.draws and Draw("t0", "base", 1) not in task.shown
+
+
+@pytest.mark.parametrize("cached", [1, 4])
+@pytest.mark.parametrize("drifted", [1, 3, 20])
+def test_a_provider_that_got_worse_is_drift(drifted: int, cached: int) -> None:
+    old = replace(PASS, drawn_by="earlier")
+
+    def script(draw: Draw) -> Sample:
+        if draw.side == "base" and not draw.series and draw.index < cached:
+            return old
+        return FAIL if draw.task_id in ids(drifted) else PASS
+
+    decision = Scripted(script, dict.fromkeys(ids(30), [old] * cached)).decide(ids(30))
+    assert decision.drift and not (decision.suite_regressed or decision.suite_lower or statuses(decision))
+    assert [task_id for task_id, task in decision.tasks.items() if task.drift] == ids(drifted)
+    assert decision.base_score == decision.head_score
+
+
+def test_drift_does_not_hide_a_broken_task() -> None:
+    old = replace(PASS, drawn_by="earlier")
+
+    def script(draw: Draw) -> Sample:
+        if draw == Draw(draw.task_id, "base", 0):
+            return old
+        return fixed(**dict.fromkeys(ids(20), (FAIL, FAIL)), t25=(PASS, FAIL))(draw)
+
+    decision = Scripted(script, dict.fromkeys(ids(30), (old,))).decide(ids(30))
+    assert decision.drift and statuses(decision) == {"t25": "regressed"}
+
+
+@pytest.mark.parametrize("head", [FAIL, Sample(0.6, True)])
+@pytest.mark.parametrize(("stored", "status"), [(1, "lower"), (4, "regressed")])
+def test_stored_trials_confirm_a_break_or_say_that_they_cannot(stored: int, status: str, head: Sample) -> None:
+    sampler = Scripted(fixed(t0=(PASS, head)), stored=stored)
+    decision = sampler.decide(ids(10))
+    assert statuses(decision) == {"t0": status}
+    assert [sentence.split()[0] for sentence in decision.undecided] == (["t0"] if status == "lower" else [])
+    assert all(draw.index < stored and not draw.series for draw in sampler.draws if draw.side == "base")
+
+
+def test_a_task_with_nothing_stored_is_an_error() -> None:
+    assert statuses(Scripted(fixed(), stored=0).decide(ids(1))) == {"t0": "error"}

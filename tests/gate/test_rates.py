@@ -1,0 +1,81 @@
+"""Error rates, by seeded simulation. Bounds on power leave room for the simulation's own noise."""
+
+import random
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+import pytest
+
+from agenteval.gate import Decision
+from benchmarks.scenarios import Change, Suite, beta, flat, suite_falls, tasks_fall, unchanged
+from benchmarks.simulated_agents import SimulatedAgents
+from benchmarks.verdict import blocks
+
+MIXED = beta(0.4, 0.3, 30)
+
+
+def diffs(count: int, suite: Suite, change: Change, **setup: Any) -> Iterator[tuple[SimulatedAgents, Decision]]:
+    rng = random.Random(0)
+    for _ in range(count):
+        base, head = change(suite(rng), rng)
+        agents = SimulatedAgents(base=base, head=head, rng=rng, **setup)
+        yield agents, agents.decide()
+
+
+def blocked(count: int, suite: Suite, change: Change, **setup: Any) -> float:
+    return fmean(blocks(decision) for _, decision in diffs(count, suite, change, **setup))
+
+
+@pytest.mark.parametrize(
+    ("suite", "setup"),
+    [
+        pytest.param(MIXED, {}, id="mixed"),
+        pytest.param(flat(0.5, 1), {}, id="one task"),
+        pytest.param(flat(0.5, 12), {}, id="coin flips"),
+        pytest.param(flat(0.5, 12), {"replay": 0.6}, id="coupled"),
+        pytest.param(flat(0.7, 12), {"cached": 4}, id="cached"),
+        pytest.param(flat(0.5, 6), {"cached": 8, "cached_rates": [1.0] * 6}, id="stale history"),
+        pytest.param(flat(0.6, 6), {"cached": 4, "base_is_gone": True}, id="stored only"),
+        pytest.param(flat(0.7, 6), {"spread": 0.2}, id="judged"),
+    ],
+)
+def test_an_unchanged_agent_is_blocked_at_most_alpha_of_the_time(suite: Suite, setup: dict[str, Any]) -> None:
+    assert blocked(250, suite, unchanged, **setup) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("change", "setup", "least"),
+    [
+        pytest.param(tasks_fall(1, 1, 0), {}, 1.0, id="one breaks"),
+        pytest.param(tasks_fall(1, 0.9, 0), {"cached": 1}, 0.95, id="90% to 0"),
+        pytest.param(tasks_fall(3, 1, 0.5), {"cached": 4}, 0.9, id="three to 50%"),
+        pytest.param(suite_falls(20), {}, 0.85, id="20 points"),
+    ],
+)
+def test_a_real_drop_is_blocked(change: Change, setup: dict[str, Any], least: float) -> None:
+    assert blocked(60, MIXED, change, **setup) >= least
+
+
+def test_the_interval_covers_the_true_change_and_the_means_are_unbiased() -> None:
+    covered, errors = [], []
+    for agents, decision in diffs(200, MIXED, suite_falls(4)):
+        assert decision.interval and decision.base_score is not None and decision.head_score is not None
+        covered.append(decision.interval[0] <= agents.true_delta <= decision.interval[1])
+        errors.append(decision.head_score - decision.base_score - agents.true_delta)
+    assert fmean(covered) >= 0.93
+    assert abs(fmean(errors)) < 0.015
+
+
+def test_the_detectable_drop_is_usually_seen_and_a_third_of_it_is_not() -> None:
+    claimed = 100 * fmean(decision.detectable_drop or 0 for _, decision in diffs(30, MIXED, unchanged))
+    assert blocked(60, MIXED, suite_falls(claimed)) >= 0.75
+    assert blocked(60, MIXED, suite_falls(claimed / 3)) <= 0.5
+
+
+def test_a_repeated_diff_asks_for_the_same_draws_and_none_twice() -> None:
+    for agents, decision in diffs(10, MIXED, suite_falls(15), cached=2):
+        first, agents.batches = agents.batches, []
+        assert agents.decide() == decision
+        assert agents.batches == first
+        assert sum(map(len, first)) == agents.trials
