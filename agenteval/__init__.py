@@ -1,1 +1,31 @@
-"""Git-native regression tests for LLM agents."""
+"""Git-native regression tests for LLM agents. What this module exports is the whole public Python API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agenteval.agent import AgentResult, BaseAgent, ToolCall, Trajectory
+    from agenteval.errors import AgentevalError
+    from agenteval.results import DiffResult, RunResult
+    from agenteval.workflows.api import diff, run
+
+__all__ = [
+    "AgentResult",
+    "AgentevalError",
+    "BaseAgent",
+    "DiffResult",
+    "RunResult",
+    "ToolCall",
+    "Trajectory",
+    "diff",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, lightest module first: `--help` and agents that only want BaseAgent should not wait for aiohttp.
+    if name in __all__:
+        for home in ("agent", "errors", "results", "workflows.api"):
+            if hasattr(module := import_module(f"agenteval.{home}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'agenteval' has no attribute {name!r}")

@@ -1,0 +1,38 @@
+"""The shape of what a Python agent returns. Results are read by field name, so using these is optional."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    output: Any = None
+    latency_ms: float = 0
+    status: str = "success"  # or "error", "timeout"
+
+
+@dataclass
+class Trajectory:
+    steps: list[ToolCall] = field(default_factory=list)
+    total_tokens: int = 0
+    total_latency_ms: float = 0
+
+
+@dataclass
+class AgentResult:
+    task_id: str = ""
+    output: str = ""
+    trajectory: Trajectory = field(default_factory=Trajectory)
+    success: bool = True  # False means a crash, described in `error`
+    error: str | None = None
+
+
+class BaseAgent(ABC):
+    """Each trial gets a new instance. `run` may be sync or async."""
+
+    @abstractmethod
+    def run(self, message: str, context: dict[str, Any]) -> AgentResult | str | Awaitable[AgentResult | str]: ...

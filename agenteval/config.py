@@ -1,0 +1,236 @@
+"""The schema of .agenteval/config.yaml."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from agenteval.documents.parse import Document, parse
+from agenteval.documents.schema import (
+    Amount,
+    Count,
+    Format,
+    Pattern,
+    Patterns,
+    Positive,
+    Schema,
+    Seconds,
+    Share,
+    Text,
+    Texts,
+    as_list,
+    validate,
+)
+from agenteval.errors import InputError, Problem
+
+CONFIG_PATH = ".agenteval/config.yaml"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _shaped(pattern: str, fix: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(fix)
+        return value
+
+    return AfterValidator(check)
+
+
+def _inside_project(path: str) -> str:
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+        raise ValueError("give a path inside the project, relative to the folder that holds .agenteval/.")
+    return str(PurePosixPath(path))
+
+
+def _duration(value: Any) -> float:
+    if str(value) == "0":
+        return 0
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(s|m|h|d)(?:ays?|ours?|in(?:utes?)?|ec(?:onds?)?)?", str(value))):
+        raise ValueError("give a number and a unit, such as 90s, 30m, 12h or 7d.")
+    return float(match[1]) * _SECONDS_IN[match[2]]
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Url = Annotated[str, _shaped(r"https?://[^\s/@]+(/\S*)?", "give an http:// or https:// address, with no password.")]
+Variable = Annotated[str, _shaped(r"[A-Za-z_]\w{0,63}", "give the name of an environment variable, not its value.")]
+ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
+Command = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=list[str] | str), Field(min_length=1)]
+EntryPoint = Annotated[str, _shaped(r"[\w./-]+:[\w.]+", "write it as module:name, such as myapp.agent:answer.")]
+
+
+class Builtin(Schema):
+    prompt: ProjectPath
+    max_steps: Positive = 20
+
+
+class Agent(Schema):
+    python: EntryPoint | None = None
+    command: Command | None = None
+    builtin: Builtin | None = None
+    interpreter: Text | None = None
+    preload: bool = True
+    ignore: Texts = []
+    setup: Text | None = None
+    env_file: Text | None = None
+    include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
+    env: Texts = []
+    errors: Texts = []
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        self.require_one_of("python", "command", "builtin")
+        return self
+
+
+class Retry(Schema):
+    max_attempts: Positive = 3
+    backoff_base: Amount = 2
+
+
+class Price(Schema):
+    """Dollars per million tokens."""
+
+    input: Amount
+    output: Amount
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class Endpoint(Schema):
+    base_url: Url | None = None
+    model: Text | None = None
+    api_key_env: Variable | None = None
+    price: Price | None = None
+    concurrency: Positive | None = None
+    retry: Retry = Retry()
+
+
+class Model(Endpoint):
+    name: Text = "default"
+    temperature: Amount | None = None
+    top_p: Share | None = None
+    max_tokens: Positive | None = None
+    system_prompt: Text | None = None
+
+
+class Judge(Endpoint):
+    model: Text
+    prompt: Annotated[int, Field(ge=1, le=1)] = 1
+
+
+class Scoring(Schema):
+    combine: Literal["penalty", "weighted"] = "penalty"
+    penalty: Share = 0.1
+    result_weight: Share = 0.7
+    judge_weight: Share = 0.7
+    judge_pass: Share | None = None
+    judge: Judge | None = None
+
+
+class Run(Schema):
+    trials: Positive = 1
+    concurrency: Positive = 10
+    timeout: Seconds = 120
+    tool_timeout: Seconds = 30
+    retries: Count = 1
+    sets: Texts = []
+    max_calls: Count | None = None
+    max_cost: Amount | None = None
+
+
+class MaxIncrease(Schema):
+    tokens: Amount | None = None
+    steps: Amount | None = None
+    latency: Amount | None = None
+    cost: Amount | None = None
+
+
+class Gate(Schema):
+    method: Literal["evidence", "delta"] = "evidence"
+    alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+    min_delta: Share = 0.05
+    threshold: Share | None = None
+    min_pass_rate: Share | None = None
+    max_increase: MaxIncrease = MaxIncrease()
+
+
+class Cache(Schema):
+    ignore: Patterns = []
+    max_age: Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)] = 7 * 86400
+
+
+class Redaction(Schema):
+    field: Text | None = None
+    pattern: Pattern | None = None
+    action: Literal["mask", "hash"] = "mask"
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        self.require_one_of("field", "pattern")
+        return self
+
+
+CheckKind = Literal[
+    "must_contain", "must_not_contain", "must_match", "expected", "scorer", "human", "judge",
+    "max_steps", "max_tokens", "required_tools", "forbidden_tools", "order", "max_calls", "max_retries", "calls",
+    "step_limit", "timeout", "crash",
+]  # fmt: skip
+Feature = Literal[
+    "no_tool_calls", "tool_called", "tool_changed_state", "value_changed", "value_overwritten", "duplicate_call",
+    "invalid_arguments", "unknown_tool", "parse_error", "unrecovered_failure", "refused_call",
+]  # fmt: skip
+
+
+class LabelRule(Schema):
+    name: Text
+    check: Annotated[list[CheckKind], BeforeValidator(as_list)] = []
+    tool: Texts = []
+    has: Annotated[list[Feature], BeforeValidator(as_list)] = []
+    lacks: Annotated[list[Feature], BeforeValidator(as_list)] = []
+    labels: Texts = []
+    suggestion: str = ""
+
+
+def _distinct_names(models: list[Model]) -> list[Model]:
+    if len({model.name for model in models}) < len(models):
+        raise ValueError("two entries have the same `name`. Give each its own.")
+    return models
+
+
+class Config(Schema):
+    format: Format = 1
+    agent: Agent
+    models: Annotated[list[Model], AfterValidator(_distinct_names)] = []
+    run: Run = Run()
+    scoring: Scoring = Scoring()
+    gate: Gate = Gate()
+    cache: Cache = Cache()
+    redact: list[Redaction] = []
+    labels: list[LabelRule] = []
+
+    def choose_model(self, name: str | None) -> Model:
+        """The entry of that name; any other name is the provider's own, asked of the default entry."""
+        default = self.models[0] if self.models else Model()
+        if name is None:
+            return default
+        listed = [model for model in self.models if model.name == name] or [m for m in self.models if m.model == name]
+        return listed[0] if listed else default.model_copy(update={"name": name, "model": name, "price": None})
+
+
+def parse_config(data: bytes) -> Config:
+    problems: list[Problem] = []
+    documents = parse(CONFIG_PATH, data, problems)
+    if len(documents) > 1:
+        problems.append(documents[1].problem((), "a second YAML document. Remove the `---` above it."))
+    if not documents and not problems:
+        documents = [Document(CONFIG_PATH, {})]
+    config = validate(Config, documents[0].value, documents[0], (), problems) if documents else None
+    if config is None or problems:
+        raise InputError(problems)
+    return config

@@ -1,0 +1,1 @@
+"""Files that people write: parsing them as typed, and explaining their mistakes."""

@@ -1,0 +1,39 @@
+"""Errors that the user can fix. Each says what happened, where, and what to do next."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class AgentevalError(Exception):
+    """Bad usage, config, task file or ref. The command line prints it and exits 2."""
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    path: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.text}"
+
+
+class InputError(AgentevalError):
+    """Every mistake found in the user's files, at once."""
+
+    def __init__(self, problems: Iterable[Problem], version: str = "") -> None:
+        self.problems = sorted(set(problems))
+        count = f"{len(self.problems)} problem{'s' * (len(self.problems) != 1)}"
+        heading = f"{count} in {version}:" if version else f"{count}:"
+        super().__init__("\n  ".join([heading, *map(str, self.problems)]))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, or lists them."""
+    names = sorted(set(known))
+    if nearest := difflib.get_close_matches(word.lower(), {name.lower() for name in names}, n=1):
+        return f"Did you mean `{next(name for name in names if name.lower() == nearest[0])}`?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:25])}{', …' * (len(names) > 25)}."

@@ -1,0 +1,54 @@
+"""JSON as it is stored, hashed and compared."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+
+def encode(value: Any, *, sort_keys: bool = False, indent: int | None = None) -> bytes:
+    # backslashreplace writes a lone surrogate as its own JSON escape
+    return json.dumps(value, ensure_ascii=False, sort_keys=sort_keys, indent=indent).encode(errors="backslashreplace")
+
+
+def digest(value: Any, *, sort_keys: bool = True) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=sort_keys, separators=(",", ":")).encode()).hexdigest()
+
+
+def decode_or_keep(value: Any) -> Any:
+    """Tool results travel as text that often holds an object or a list."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def same(actual: Any, expected: Any, *, extra_keys: bool = False) -> bool:
+    """JSON equality, where true is not 1 and float error does not count."""
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        keys_fit = expected.keys() <= actual.keys() if extra_keys else expected.keys() == actual.keys()
+        return keys_fit and all(same(actual[key], value, extra_keys=extra_keys) for key, value in expected.items())
+    if isinstance(actual, list) and isinstance(expected, list):
+        return len(actual) == len(expected) and all(
+            same(ours, theirs, extra_keys=extra_keys) for ours, theirs in zip(actual, expected, strict=True)
+        )
+    if isinstance(actual, bool) != isinstance(expected, bool):
+        return False
+    if isinstance(actual, int | float) and isinstance(expected, int | float):
+        return actual == expected or abs(actual - expected) < 1e-9
+    return bool(actual == expected)
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar or empty container, under its dotted path."""
+    if value and isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(child, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, value
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,1 @@
+"""The task library: the task model, loading, selection and hashes."""

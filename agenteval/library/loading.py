@@ -1,0 +1,151 @@
+"""A version's task files into a library."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agenteval.config import CONFIG_PATH, Scoring
+from agenteval.documents.parse import Document, Location, parse
+from agenteval.documents.schema import validate
+from agenteval.errors import InputError, Problem, suggest
+from agenteval.library.hashing import library_hash, task_hash
+from agenteval.library.sources import SUPPORT_DIR, Files, Sources, is_task_file
+from agenteval.library.support import HOOK_NAMES, Function, NotInSupport, Support, Tool
+from agenteval.library.task import Task, ToolSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A task, with everything else that decides its score."""
+
+    id: str
+    task: Task
+    hash: str
+    set: str
+    path: str
+    line: int
+    scoring: Scoring
+    tools: dict[str, Tool]
+    scorers: dict[str, Function]
+    hooks: dict[str, Function]
+    code: dict[str, str]  # digests of the files behind its tools and hooks
+    obstacles: list[Problem]  # why it cannot run yet
+    files: Files = field(repr=False)
+
+    @property
+    def tags(self) -> list[str]:
+        return self.task.tags
+
+    @property
+    def difficulty(self) -> str:
+        return self.task.difficulty
+
+
+@dataclass(frozen=True)
+class Library:
+    entries: dict[str, Entry]
+
+    @cached_property
+    def hash(self) -> str:
+        return library_hash((entry.id, entry.hash) for entry in self.entries.values())
+
+
+def load_library(files: Files, scoring: Scoring) -> Library:
+    problems: list[Problem] = []
+    sources = Sources(files)
+    resolver = _Resolver(sources, Support(sources, problems), scoring)
+    entries: dict[str, Entry] = {}
+    first_seen: dict[str, str] = {}
+    for path, data in files.read(sorted(filter(is_task_file, files.paths))).items():
+        for document in parse(path, data, problems):
+            listed = isinstance(document.value, list)
+            for index, raw in enumerate(document.value if listed else [document.value]):
+                at: Location = (index,) if listed else ()
+                _check_unique(raw, document, at, first_seen, problems)
+                if task := validate(Task, raw, document, at, problems):
+                    entries[task.id] = resolver.entry(task, document, at)
+    if problems:
+        raise InputError(problems)
+    return Library(dict(sorted(entries.items())))
+
+
+def _check_unique(raw: Any, document: Document, at: Location, seen: dict[str, str], problems: list[Problem]) -> None:
+    key = "task_id" if isinstance(raw, dict) and "task_id" in raw else "id"
+    if isinstance(raw, dict) and isinstance(task_id := raw.get(key), str):
+        if task_id in seen:
+            text = f"duplicate id `{task_id}`, first used at {seen[task_id]}. Rename one."
+            problems.append(document.problem((*at, key), text))
+        seen.setdefault(task_id, f"{document.path}:{document.line((*at, key))}")
+
+
+@dataclass
+class _Resolver:
+    sources: Sources
+    support: Support
+    scoring: Scoring
+
+    def entry(self, task: Task, document: Document, at: Location) -> Entry:
+        obstacles: list[Problem] = []
+
+        def blocked(text: object, *location: str | int) -> None:
+            obstacles.append(document.problem((*at, *location), str(text)))
+
+        tools: dict[str, Tool] = {}
+        specs: dict[str, ToolSpec] = {}
+        for index, spec in enumerate(task.tools):
+            try:
+                for tool in self.support.tools(spec):
+                    tools[tool.name] = tool
+                    specs[tool.name] = tool if isinstance(tool, ToolSpec) else ToolSpec(name=tool.name)
+            except NotInSupport as error:
+                specs[spec.name] = spec
+                blocked(error, "tools", index)
+
+        def functions(names: list[str], role: str) -> dict[str, Function]:
+            found = {}
+            for name in names:
+                try:
+                    found[name] = self.support.function(name, role)
+                except NotInSupport as error:
+                    blocked(error, "evaluation", "scorers")
+            return found
+
+        scorers = functions([name for _, evaluation in task.evaluations() for name in evaluation.scorers], "scorer")
+        hooks = functions([name for name in HOOK_NAMES if self.support.has(name) and name not in tools], "hook")
+        try:
+            state = self.support.fixture(task.state) if isinstance(task.state, str) else task.state
+        except NotInSupport as error:
+            state = task.state
+            blocked(error, "state")
+
+        for name in task.faults.keys() - specs.keys():
+            blocked(f"`faults` names `{name}`, which is not among `tools`. {suggest(name, specs)}", "faults", name)
+        if task.expected and not specs and "read_state" not in hooks:
+            fix = f"List `tools`, or define `read_state` in {SUPPORT_DIR}."
+            blocked(f"`expected` checks a state that nothing can change. {fix}", "expected")
+        if task.rubric and self.scoring.judge is None:
+            fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
+            blocked(f"`llm_rubric` needs a judge. {fix}", "evaluation", "llm_rubric")
+
+        task = task.model_copy(update={"tools": list(specs.values()), "state": state})
+        code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])
+        folders = document.path.split("/")[1:-1]
+        return Entry(
+            id=task.id,
+            task=task,
+            hash=task_hash(task, self.scoring, code | self._digests(list(scorers.values()))),
+            set=folders[0] if folders else "default",
+            path=document.path,
+            line=document.line(at),
+            scoring=self.scoring,
+            tools=tools,
+            scorers=scorers,
+            hooks=hooks,
+            code=code,
+            obstacles=obstacles,
+            files=self.sources.files,
+        )
+
+    def _digests(self, functions: list[Function]) -> dict[str, str]:
+        paths = self.sources.closure({function.path for function in functions})
+        return {path: self.sources.digest(path) for path in sorted(paths)}

@@ -1,0 +1,108 @@
+"""The files of one version, and what its Python files depend on, found without running them."""
+
+import ast
+import hashlib
+import posixpath
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Protocol
+
+TASKS_DIR = "tasks/"
+SUPPORT_DIR = "tasks/_support/"
+TASK_EXTENSIONS = (".yaml", ".yml", ".json", ".jsonl")
+_IMPORT_ROOTS = (SUPPORT_DIR, "", "src/")
+
+
+class Files(Protocol):
+    """Paths are relative to the project's folder."""
+
+    @property
+    def paths(self) -> Collection[str]: ...
+
+    def read(self, paths: Sequence[str]) -> dict[str, bytes]: ...
+
+
+def is_task_file(path: str) -> bool:
+    return (
+        path.startswith(TASKS_DIR)
+        and path.lower().endswith(TASK_EXTENSIONS)
+        and not any(part.startswith(("_", ".")) for part in path.split("/"))
+    )
+
+
+class Sources:
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self._content: dict[str, bytes] = {}
+        self._needs: dict[str, set[str]] = {}
+        self._imports: dict[str, set[str]] = {}
+        self._digests: dict[str, str] = {}
+        self.support = sorted(path for path in files.paths if path.startswith(SUPPORT_DIR))
+
+    def load(self, paths: Iterable[str]) -> None:
+        if missing := [path for path in paths if path not in self._content]:
+            self._content |= self.files.read(missing)
+
+    def read(self, path: str) -> bytes:
+        self.load([path])
+        return self._content[path]
+
+    def syntax(self, path: str) -> ast.Module:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(self.read(path), path)
+
+    def digest(self, path: str) -> str:
+        if path not in self._digests:
+            content = self.read(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+            self._digests[path] = hashlib.sha256(content).hexdigest()
+        return self._digests[path]
+
+    def closure(self, paths: Iterable[str]) -> set[str]:
+        """These files, the repository's modules that they import, and the support files that they name."""
+        found: set[str] = set()
+        level = set(paths)
+        while level:
+            found |= level
+            self.load(level)
+            level = {needed for path in level if path.endswith(".py") for needed in self._needed_by(path)} - found
+        return found
+
+    def packages_imported(self, module: str) -> set[str]:
+        """The top-level names that this module, or anything it imports from the repository, imports."""
+        start = [module] if module in self.files.paths else self._module_files(module, _IMPORT_ROOTS)
+        return {name for path in self.closure(start) for name in self._imports.get(path, ())}
+
+    def _needed_by(self, path: str) -> set[str]:
+        if path not in self._needs:
+            try:
+                nodes = list(ast.walk(self.syntax(path)))
+            except (SyntaxError, ValueError, RecursionError):
+                nodes = []
+            self._imports[path] = set()
+            self._needs[path] = {needed for node in nodes for needed in self._named_by(path, node)}
+        return self._needs[path]
+
+    def _named_by(self, path: str, node: ast.AST) -> Iterator[str]:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                self._imports[path].add(alias.name.partition(".")[0])
+                yield from self._module_files(alias.name, _IMPORT_ROOTS)
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module or ""
+            roots: Sequence[str] = _IMPORT_ROOTS
+            if node.level:
+                roots = ["".join(f"{part}/" for part in path.split("/")[: -node.level])]
+            else:
+                self._imports[path].add(module.partition(".")[0])
+            for alias in node.names:
+                yield from self._module_files(f"{module}.{alias.name}".lstrip("."), roots)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and path.startswith(SUPPORT_DIR):
+            name = posixpath.normpath(node.value).removeprefix(SUPPORT_DIR)
+            for data in self.support:
+                if not data.endswith(".py") and f"/{name}/" in f"/{data.removeprefix(SUPPORT_DIR)}/":
+                    yield data
+
+    def _module_files(self, module: str, roots: Sequence[str]) -> list[str]:
+        parts = module.split(".")
+        stems = [root + "/".join(parts[:end]) for root in roots for end in range(1, len(parts) + 1)]
+        return [path for stem in stems for path in (f"{stem}.py", f"{stem}/__init__.py") if path in self.files.paths]

@@ -1,0 +1,105 @@
+"""What tasks/_support/ offers: Python functions, canned tools and state fixtures."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from agenteval.documents.parse import parse
+from agenteval.documents.schema import Format, Schema, as_data, validate
+from agenteval.errors import AgentevalError, Problem, suggest
+from agenteval.library.sources import SUPPORT_DIR, Sources
+from agenteval.library.task import ToolSpec
+
+HOOK_NAMES = ("before", "after", "read_state")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    path: str
+
+
+Tool = Function | ToolSpec
+
+
+class NotInSupport(AgentevalError):
+    """The task is well formed, but cannot run until tasks/_support/ has what it names."""
+
+
+class _ToolsFile(Schema):
+    format: Format = 1
+    tools: list[ToolSpec]
+
+
+class Support:
+    def __init__(self, sources: Sources, problems: list[Problem]) -> None:
+        self._sources = sources
+        self._problems = problems
+        self._named: dict[str, list[tuple[Tool, str]]] = defaultdict(list)
+        self._fixtures: dict[str, dict[str, Any]] = {}
+        modules = [path for path in sources.support if path.endswith(".py")]
+        canned = [path for path in sources.support if path.lower().endswith(("tools.yaml", "tools.yml"))]
+        sources.load(modules + canned)
+        for path in modules:
+            self._index_module(path)
+        for path in canned:
+            self._index_canned(path)
+
+    def _index_module(self, path: str) -> None:
+        try:
+            body = self._sources.syntax(path).body
+        except SyntaxError as error:
+            self._problems.append(Problem(path, error.lineno or 1, f"not valid Python: {error.msg}. Fix the syntax."))
+            return
+        functions = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
+        for name in functions:
+            if not name.startswith("_"):
+                self._named[name].append((Function(name, path), path))
+
+    def _index_canned(self, path: str) -> None:
+        for document in parse(path, self._sources.read(path), self._problems):
+            listing = validate(_ToolsFile, document.value, document, (), self._problems)
+            for index, tool in enumerate(listing.tools if listing else []):
+                if tool.is_reference:
+                    self._problems.append(document.problem(("tools", index), "give this tool `replies` or a `url`."))
+                self._named[tool.name].append((tool, path))
+
+    def _find(self, name: str, role: str) -> Tool:
+        found = self._named.get(name)
+        if not found:
+            hint = f" {suggest(name, self._named)}" if self._named else ""
+            raise NotInSupport(f"no {role} `{name}`. Define a function of that name in {SUPPORT_DIR}.{hint}")
+        if len(found) > 1:
+            raise NotInSupport(f"{role} `{name}` is defined in both {found[0][1]} and {found[1][1]}. Rename one.")
+        return found[0][0]
+
+    def tools(self, spec: ToolSpec) -> list[Tool]:
+        if not spec.is_reference:
+            return [spec]
+        names = sorted(name for name in self._named if fnmatchcase(name, spec.name)) if "*" in spec.name else []
+        return [self._find(name, "tool") for name in names or [spec.name]]
+
+    def function(self, name: str, role: str) -> Function:
+        found = self._find(name, role)
+        if not isinstance(found, Function):
+            raise NotInSupport(f"{role} `{name}` is a canned tool. Name a Python function.")
+        return found
+
+    def has(self, name: str) -> bool:
+        return name in self._named
+
+    def fixture(self, name: str) -> dict[str, Any]:
+        path = SUPPORT_DIR + name.removeprefix(SUPPORT_DIR).removeprefix("_support/")
+        if path not in self._sources.support:
+            known = [known.removeprefix(SUPPORT_DIR) for known in self._sources.support if not known.endswith(".py")]
+            raise NotInSupport(f"no state file {path}. {suggest(name, known)}")
+        if path not in self._fixtures:
+            before = len(self._problems)
+            values = [document.value for document in parse(path, self._sources.read(path), self._problems)]
+            usable = len(values) == 1 and isinstance(values[0], dict)
+            if not usable and len(self._problems) == before:
+                self._problems.append(Problem(path, 1, "a state file must hold one mapping of `key: value` lines."))
+            self._fixtures[path] = as_data(values[0]) if usable else {}
+        return self._fixtures[path]

@@ -1,0 +1,211 @@
+"""The schema of a task. Both spellings load into it."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from agenteval.config import Redaction, Url
+from agenteval.documents.schema import (
+    Amount,
+    Count,
+    Data,
+    DataMap,
+    Format,
+    Patterns,
+    Positive,
+    Schema,
+    Share,
+    Text,
+    Texts,
+    as_data,
+    as_list,
+)
+
+
+def _valid_id(value: str) -> str:
+    if not re.fullmatch(r"[^@,]{1,200}", value) or not value.isprintable() or value != value.strip():
+        raise ValueError("use up to 200 printable characters, without `@`, `,` or outer spaces.")
+    if value == "suite":
+        raise ValueError("`suite` means the whole diff in an Agenteval-Accept trailer. Choose another id.")
+    return value
+
+
+def _state(value: Any) -> Any:
+    if not isinstance(value, dict | str):
+        raise ValueError("give a mapping, or the name of a file in tasks/_support/.")
+    return str(value) if isinstance(value, str) else as_data(value)
+
+
+class Call(Schema):
+    tool: Text
+    args: DataMap = {}
+
+
+class TrajectoryChecks(Schema):
+    max_steps: Count | None = None
+    max_tokens: Count | None = None
+    required_tools: Texts = []
+    forbidden_tools: Texts = []
+    order: Texts = []
+    max_calls: dict[str, Count] = {}
+    max_retries: Count | None = None
+    calls: list[Call] = []
+
+
+class Criterion(Schema):
+    dimension: Text
+    description: str = ""
+    weight: Annotated[float, Field(gt=0)] = 1
+
+
+def _distinct_dimensions(rubric: list[Criterion]) -> list[Criterion]:
+    if len({criterion.dimension for criterion in rubric}) < len(rubric):
+        raise ValueError("a `dimension` is listed twice. Merge or rename them.")
+    return rubric
+
+
+Alternatives = Annotated[
+    list[Annotated[Texts, Field(min_length=1)]],
+    BeforeValidator(as_list, json_schema_input_type=list[list[str] | str] | str),
+]
+
+
+class Evaluation(Schema):
+    must_contain: Alternatives = []
+    must_not_contain: Alternatives = []
+    must_match: Patterns = []
+    llm_rubric: Annotated[list[Criterion], AfterValidator(_distinct_dimensions)] = []
+    trajectory: TrajectoryChecks = TrajectoryChecks()
+    scorers: Texts = []
+    human: Text | None = None
+
+
+class Input(Schema):
+    message: Text | None = None
+    context: DataMap = {}
+
+
+class Turn(Schema):
+    message: Text
+    evaluation: Evaluation = Evaluation()
+
+
+class CannedReply(Schema):
+    args: DataMap = {}
+    result: Data = None
+
+
+class ToolSpec(Schema):
+    """With only a name, it refers to a tool in tasks/_support/."""
+
+    name: Text
+    description: str = ""
+    parameters: DataMap = {}
+    replies: list[CannedReply] = []
+    url: Url | None = None
+
+    @property
+    def is_reference(self) -> bool:
+        return not self.replies and self.url is None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.description or self.parameters or not self.is_reference:
+            self.require_one_of("replies", "url")
+        return self
+
+
+def _named(value: Any) -> Any:
+    return {"name": str(value)} if isinstance(value, str) else value
+
+
+ToolEntry = Annotated[ToolSpec, BeforeValidator(_named, json_schema_input_type=ToolSpec | str)]
+
+
+class Fault(Schema):
+    error_rate: Share = 0
+    fail_first: Count = 0
+    noise: Share = 0
+    delay: Amount = 0
+
+
+class Solution(Schema):
+    calls: list[Call] = []
+    answer: str = ""
+
+
+class Strata(Schema):
+    steps: Literal["single", "multi", "long"] | None = None
+    interference: Literal["clean", "some", "high"] | None = None
+    environment: Literal["deterministic", "noisy", "failing"] | None = None
+
+
+class Task(Schema):
+    other_spellings: ClassVar = ("task_id", "description")
+
+    format: Format = 1
+    id: Annotated[str, AfterValidator(_valid_id)]
+    title: str = ""
+    tags: Texts = []
+    difficulty: Text = "L2"
+    capability: Texts = []
+    strata: Strata = Strata()
+    input: Input = Input()
+    turns: list[Turn] = []
+    tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []
+    state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
+    faults: dict[str, Fault] = {}
+    expected: DataMap = {}
+    evaluation: Evaluation = Evaluation()
+    solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []
+    redact: list[Redaction] = []
+    trials: Positive = 1
+    lock: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_spelling(cls, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return raw
+        raw = dict(raw)
+        if "task_id" in raw:
+            if "id" in raw:
+                raise ValueError("`id` and `task_id` are the same key. Keep one.")
+            raw["id"] = raw.pop("task_id")
+        if "description" in raw and isinstance(given := raw.get("input") or {}, dict):
+            if "message" in given or "turns" in raw:
+                raise ValueError("`description` is the agent's message, and there is another. Use `title` for a label.")
+            raw["input"] = {**given, "message": raw.pop("description")}
+        return raw
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        faults = []
+        if bool(self.input.message) == bool(self.turns):
+            faults.append("give the agent either `input.message` (or `description`) or `turns`.")
+        if not self.expected and all(evaluation == Evaluation() for _, evaluation in self.evaluations()):
+            faults.append("this task has no check, so it cannot fail. Add `expected` or `evaluation.must_contain`.")
+        if self.solution and len(self.solution) != len(self.messages):
+            faults.append("`solution` needs one entry for each turn.")
+        if faults:
+            raise ValueError(" Also, ".join(faults))
+        return self
+
+    @property
+    def messages(self) -> list[str]:
+        return [turn.message for turn in self.turns] or [self.input.message or ""]
+
+    def evaluations(self) -> Iterator[tuple[int | None, Evaluation]]:
+        """Each turn's checks under its number, from 1, and then the whole task's under None."""
+        yield from enumerate((turn.evaluation for turn in self.turns), 1)
+        yield None, self.evaluation
+
+    @property
+    def rubric(self) -> list[Criterion]:
+        return [
+            criterion.model_copy(update={"dimension": f"turn {turn}: {criterion.dimension}"}) if turn else criterion
+            for turn, evaluation in self.evaluations()
+            for criterion in evaluation.llm_rubric
+        ]

@@ -1,0 +1,101 @@
+"""Refs and ranges, with the meaning that they have for `git diff`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenteval.errors import AgentevalError, suggest
+from agenteval.repo.git import Repo
+from agenteval.repo.snapshot import snapshot
+from agenteval.repo.tree import Tree
+
+WORKING_TREE = "working tree"
+
+
+@dataclass(frozen=True)
+class Revision:
+    ref: str
+    commit: str
+    tree: Tree
+    dirty: bool = False
+
+
+@dataclass(frozen=True)
+class Range:
+    base: Revision
+    head: Revision
+    base_moved_on: bool = False  # base has commits that head lacks
+
+
+class Revisions:
+    def __init__(self, repo: Repo, private_files: Collection[Path] = ()) -> None:
+        self.repo = repo
+        self._private_files = private_files
+        self._trees: dict[str, Tree] = {}
+
+    def tree(self, tree_id: str) -> Tree:
+        return self._trees.setdefault(tree_id, Tree(self.repo, tree_id))
+
+    def working_files(self) -> Tree:
+        return self.tree(snapshot(self.repo, self._private_files))
+
+    def find(self, ref: str) -> Revision | None:
+        for name in (ref, f"origin/{ref}"):
+            if commit := self.repo.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
+                return Revision(ref, commit, self.tree(self.repo.text("rev-parse", f"{commit.lstrip('^')}^{{tree}}")))
+        return None
+
+    def resolve(self, ref: str | None) -> Revision:
+        """None is the working tree."""
+        if ref is None:
+            head, files = self.resolve("HEAD"), self.working_files()
+            return Revision(WORKING_TREE, head.commit, files, dirty=files is not head.tree)
+        if revision := self.find(ref):
+            return revision
+        if self.find("HEAD") is None:
+            raise AgentevalError("This repository has no commit yet. Commit first: git add -A && git commit -m start")
+        names = self.repo.text("for-each-ref", "--format=%(refname:short)").splitlines()
+        raise AgentevalError(f"Unknown ref `{ref}`. {suggest(ref, ['HEAD', *names])}{self._shallow_hint()}")
+
+    def resolve_range(self, spec: str | None) -> Range:
+        if spec is None:
+            head = self.resolve(None)
+            return Range(self.fork_from_default(head), head)
+        left, dots, right = spec.partition("..." if "..." in spec else "..")
+        base = self.resolve(left or "HEAD")
+        head = self.resolve((right or "HEAD") if dots else None)
+        if dots == "...":
+            return Range(self._fork(base.ref, head, [base]), head)
+        fork = self.repo.ask("merge-base", base.commit, head.commit)
+        return Range(base, head, base_moved_on=fork not in (None, base.commit))
+
+    def default_branch(self) -> str:
+        remote_default = self.repo.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+        names = (remote_default.removeprefix("origin/"), "main", "master", "trunk")
+        if name := next((name for name in names if name and self.find(name)), None):
+            return name
+        raise AgentevalError("Cannot tell which branch is the default. Name a range: agenteval diff BRANCH...HEAD")
+
+    def fork_from_default(self, head: Revision) -> Revision:
+        name = self.default_branch()
+        # Either copy of the branch may be the one that is behind.
+        return self._fork(name, head, [tip for ref in (name, f"origin/{name}") if (tip := self.find(ref))])
+
+    def _fork(self, ref: str, head: Revision, tips: list[Revision]) -> Revision:
+        if not (commit := self.repo.ask("merge-base", head.commit, *(tip.commit for tip in tips))):
+            hint = self._shallow_hint() or " Compare the two tips instead, with two dots."
+            raise AgentevalError(f"{ref} and {head.ref} have no commit in common.{hint}")
+        return Revision(ref, commit, self.resolve(commit).tree)
+
+    def _shallow_hint(self) -> str:
+        shallow = self.repo.text("rev-parse", "--is-shallow-repository") == "true"
+        return " This clone is shallow; try `git fetch --unshallow`." if shallow else ""
+
+    def trailers(self, key: str, base: Revision, head: Revision) -> list[str]:
+        """The values of a trailer, in the commits that only head has."""
+        template = f"--format=%(trailers:key={key},valueonly,unfold)"
+        output = self.repo.text("log", "--no-show-signature", template, f"{base.commit}..{head.commit}", "--")
+        return [value.strip() for line in output.splitlines() for value in line.split(",") if value.strip()]
+
+    def last_change(self, path: str, revision: Revision) -> str | None:
+        return self.repo.text("rev-list", "-1", revision.commit, "--", f":(literal){self.repo.prefix}{path}") or None

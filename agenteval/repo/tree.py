@@ -1,0 +1,93 @@
+"""The files of one version, read from git's objects."""
+
+import fnmatch
+import io
+import os
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import digest
+from agenteval.library.sources import SUPPORT_DIR, is_task_file
+from agenteval.repo.git import Repo, split_paths
+
+_LINK, _SUBMODULE = "120000", "160000"
+_OUR_FILES = ("baselines/*.json", ".agenteval/reviews.jsonl", ".agenteval/runs", SUPPORT_DIR)
+_DEPENDENCY_FILE = re.compile(
+    r"(^|/)(.*\.lock|.*-lock\.(json|yaml)|pyproject\.toml|setup\.(py|cfg)|package\.json|go\.(mod|sum)"
+    r"|(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.txt)$"
+)
+
+
+class Tree:
+    def __init__(self, repo: Repo, tree_id: str) -> None:
+        self.repo = repo
+        self.id = tree_id
+
+    @cached_property
+    def _entries(self) -> dict[str, str]:
+        """`mode type id` by path from the project's folder; in a monorepo, other folders start with `../`."""
+        lines = split_paths(self.repo.run("ls-tree", "-r", "-z", self.id))
+        entries = {path: entry for entry, _, path in (line.partition("\t") for line in lines)}
+        if not (prefix := self.repo.prefix):
+            return entries
+        return {posixpath.relpath(f"/{path}", f"/{prefix}"): entry for path, entry in entries.items()}
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._entries.keys()
+
+    @property
+    def submodules(self) -> list[str]:
+        return [path for path, entry in self._entries.items() if entry.startswith(_SUBMODULE)]
+
+    @property
+    def links(self) -> list[str]:
+        return [path for path, entry in self._entries.items() if entry.startswith(_LINK)]
+
+    def read(self, paths: Sequence[str]) -> dict[str, bytes]:
+        if not paths:
+            return {}
+        names = [
+            f"{self.id}:{self.repo.prefix}{path}" if entry.startswith(_LINK) else entry.rpartition(" ")[2]
+            for path, entry in ((path, self._entries[path]) for path in paths)
+        ]
+        request = os.fsencode("".join(f"{name}\n" for name in names))
+        output = io.BytesIO(self.repo.run("cat-file", "--batch", "--buffer", "--follow-symlinks", stdin=request))
+        contents = {}
+        for path in paths:
+            header = output.readline().split()
+            if header[1] != b"blob":
+                raise AgentevalError(f"{path} does not lead to a file in this repository. Commit the file itself.")
+            contents[path] = output.read(int(header[2]))
+            output.read(1)
+        return contents
+
+    def read_if_present(self, path: str) -> bytes | None:
+        return self.read([path])[path] if path in self._entries else None
+
+    def fingerprint(self, ignore: Sequence[str]) -> str:
+        """What can affect the agent. It is the same after an amend or a squash."""
+        left_out = LeftOut(ignore)
+        return digest([f"{entry} {path}" for path, entry in self._entries.items() if path not in left_out])
+
+    @cached_property
+    def support_digest(self) -> str:
+        return digest({path: entry for path, entry in self._entries.items() if path.startswith(SUPPORT_DIR)})
+
+    @cached_property
+    def dependency_files(self) -> dict[str, str]:
+        return {path: entry for path, entry in self._entries.items() if _DEPENDENCY_FILE.search(path)}
+
+
+class LeftOut:
+    """The paths that a fingerprint does not cover: tasks, our own files, and `agent.ignore`."""
+
+    def __init__(self, ignore: Sequence[str]) -> None:
+        patterns = [posixpath.normpath(pattern.lstrip("/")) for pattern in (*_OUR_FILES, *ignore)]
+        self._pattern = re.compile("|".join(fnmatch.translate(p + tail) for p in patterns for tail in ("", "/*")))
+
+    def __contains__(self, path: str) -> bool:
+        return is_task_file(path) or self._pattern.match(path) is not None

@@ -1,0 +1,87 @@
+"""baselines/NAME.json: sorted, one task a line, and holding nothing that changes from run to run."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import encode
+from agenteval.results import RunResult, Stamp
+from agenteval.store.files import read_versioned, write_whole
+
+
+class StoredTask(BaseModel):
+    id: str
+    hash: str
+    set: str = "default"
+    tags: list[str] = []
+    difficulty: str = "L2"
+    scores: list[Annotated[float, Field(ge=0, le=1)]]
+    passed: list[bool]
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if not self.scores or len(self.scores) != len(self.passed):
+            raise ValueError("`scores` and `passed` need one entry for each trial")
+        return self
+
+
+class Baseline(Stamp):
+    format: int = 1
+    tasks: list[StoredTask]
+
+    @classmethod
+    def of(cls, result: RunResult) -> "Baseline":
+        tasks = [
+            StoredTask(
+                **task.model_dump(include={"id", "hash", "set", "tags", "difficulty"}),
+                scores=[trial.score for trial in task.runs if trial.score is not None],
+                passed=[trial.passed for trial in task.runs],
+            )
+            for task in sorted(result.tasks, key=lambda task: task.id)
+        ]
+        return cls(**result.model_dump(include=set(Stamp.model_fields) - {"ref"}), tasks=tasks)
+
+    def same_content(self, other: "Baseline") -> bool:
+        volatile = {"commit", "dirty", "ref"}
+        return self.model_dump(exclude=volatile) == other.model_dump(exclude=volatile)
+
+    def to_bytes(self) -> bytes:
+        header = sorted(self.model_dump(exclude={"tasks", "ref"}).items())
+        lines = b"".join(b"  %s: %s,\n" % (encode(key), encode(value)) for key, value in header)
+        tasks = b",\n".join(b"    " + encode(task.model_dump()) for task in self.tasks)
+        return b'{\n%s  "tasks": [\n%s\n  ]\n}\n' % (lines, tasks)
+
+
+def baseline_path(name: str) -> str:
+    name = name.removeprefix("baselines/").removesuffix(".json")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise AgentevalError(f"`{name}` cannot name a baseline. Use letters, digits, `.`, `_` and `-`.")
+    return f"baselines/{name}.json"
+
+
+def baseline_names(project: Path) -> list[str]:
+    return sorted(path.stem for path in (project / "baselines").glob("*.json"))
+
+
+def parse_baseline(data: bytes, name: str) -> Baseline:
+    fix = "Save it again with `agenteval baseline save`."
+    try:
+        return Baseline.model_validate(read_versioned(data, name, fix))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise AgentevalError(f"{name} is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']}). {fix}") from None
+
+
+def save_baseline(project: Path, name: str, baseline: Baseline) -> bool:
+    """False where the file already says the same."""
+    path = project / baseline_path(name)
+    try:
+        if parse_baseline(path.read_bytes(), name).same_content(baseline):
+            return False
+    except (OSError, AgentevalError):
+        pass  # saving is how a missing or conflicted baseline is mended
+    write_whole(path, baseline.to_bytes())
+    return True

@@ -1,0 +1,120 @@
+"""The private cache: JSON values with an age, in diskcache, never pickled and never outside its database."""
+
+import json
+import secrets
+import shutil
+import sqlite3
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import diskcache
+
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import encode
+
+SIZE_LIMIT = 2**30
+T = TypeVar("T")
+
+
+class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
+    """A cache may come from elsewhere. Whatever its rows ask for, nothing is unpickled and no file is opened."""
+
+    def store(self, value: bytes, read: bool, key: object = None) -> tuple[int, int, None, bytes]:
+        return 0, diskcache.core.MODE_RAW, None, value
+
+    def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> bytes:
+        return value if mode == diskcache.core.MODE_RAW and isinstance(value, bytes) else b""
+
+    def get(self, key: object, raw: bool) -> str:
+        return key if isinstance(key, str) else ""
+
+    def remove(self, file_path: str) -> None:
+        """No row owns a file."""
+
+
+class _Database(diskcache.Cache):  # type: ignore[misc]
+    def reset(self, key: str, *args: Any, **kwargs: Any) -> Any:
+        # diskcache turns each row of its Settings table into an attribute or a pragma.
+        known = key in diskcache.DEFAULT_SETTINGS or key in diskcache.core.METADATA
+        return super().reset(key, *args, **kwargs) if known else None
+
+
+class Cache:
+    def __init__(self, private_dir: Path, warn: Callable[[str], None]) -> None:
+        self.folder = private_dir / "cache"
+        self._warn = warn
+        self._database: Any = None
+        private_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (private_dir / ".gitignore").exists():
+            (private_dir / ".gitignore").write_text("/cache*\n/checkouts\n/live\n/salt\n/*.log\n/.gitignore\n")
+
+    def _open(self) -> Any:
+        if self._database is None:
+            settings = diskcache.DEFAULT_SETTINGS | {"size_limit": SIZE_LIMIT}
+            self._database = _Database(str(self.folder), disk=_InlineBytes, **settings)
+        return self._database
+
+    def _use(self, action: Callable[[Any], T]) -> T:
+        try:
+            return action(self._open())
+        except (sqlite3.DatabaseError, TypeError) as error:
+            if (
+                "full" in str(error)
+                or "I/O" in str(error)
+                or "readonly" in str(error)
+                or "unable to open" in str(error)
+            ):
+                raise AgentevalError(
+                    f"Cannot use the cache in {self.folder}: {error}. Free some space, or set AGENTEVAL_CACHE_DIR."
+                ) from None
+            self.close()
+            aside = self.folder.with_name("cache-damaged")
+            shutil.rmtree(aside, ignore_errors=True)
+            self.folder.rename(aside)
+            self._warn(f"The cache was damaged ({error}). It is now in {aside}, and a new one was started.")
+            return action(self._open())
+
+    def get(self, kind: str, key: str, not_before: float = 0) -> dict[str, Any] | None:
+        """The value, with `at`: when the oldest thing in it was drawn."""
+        stored = self._use(lambda database: database.get(f"{kind}:{key}", b"", retry=True))
+        try:
+            value = json.loads(zlib.decompress(stored))
+            return dict(value) if value["at"] >= not_before else None
+        except (zlib.error, ValueError, LookupError, TypeError):
+            return None
+
+    def put(self, kind: str, key: str, value: dict[str, Any]) -> None:
+        stored = zlib.compress(encode({"at": time.time()} | value), 1)
+        self._use(lambda database: database.set(f"{kind}:{key}", stored, retry=True))
+
+    def counts(self) -> Counter[str]:
+        return self._use(lambda database: Counter(key.partition(":")[0] for key in database))
+
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.glob("cache.db*"))
+
+    def prune(self, not_before: float) -> int:
+        stale = [key for key in self._use(list) if not self.get(*key.partition(":")[::2], not_before)]
+        for key in stale:
+            self._open().delete(key, retry=True)
+        return len(stale)
+
+    def clear(self) -> int:
+        shutil.rmtree(self.folder.with_name("cache-damaged"), ignore_errors=True)
+        return self._use(lambda database: int(database.clear(retry=True)))
+
+    def salt(self) -> bytes:
+        """Random, and kept with the cache, so that digests of private values cannot be guessed from a report."""
+        path = self.folder.with_name("salt")
+        if not path.exists():
+            path.write_text(secrets.token_hex(16))
+        return path.read_bytes()
+
+    def close(self) -> None:
+        if self._database is not None:
+            self._database.close()
+            self._database = None

@@ -1,0 +1,39 @@
+"""Writing stored files whole, and checking their format version."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from agenteval.errors import AgentevalError
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """The file is replaced in one step, or left as it was."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise AgentevalError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from None
+
+
+def read_versioned(data: bytes | str, name: str, fix: str) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        conflicted = "<<<<<<<" in str(data)
+        raise AgentevalError(
+            f"{name} {'has a merge conflict' if conflicted else f'is not JSON ({error})'}. {fix}"
+        ) from None
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise AgentevalError(f"{name} has no `format` number, so agenteval did not write it. {fix}")
+    if content["format"] > 1:
+        raise AgentevalError(
+            f"{name} has format {content['format']}, newer than this agenteval reads. Upgrade agenteval."
+        )
+    return content

@@ -1,0 +1,86 @@
+"""The results and redacted traces of recent commands, in .agenteval/runs/."""
+
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import digest, encode
+from agenteval.results import DiffResult, RunResult
+from agenteval.store.files import read_versioned, write_whole
+
+RUNS_DIR = ".agenteval/runs"
+KEPT_RUNS = 20
+_ABANDONED_AFTER = 86400
+
+
+def parse_result(data: bytes, name: str) -> RunResult | DiffResult:
+    fix = "Make one with `agenteval run -o FILE.json`."
+    content = read_versioned(data, name, fix)
+    try:
+        return DiffResult.model_validate(content) if "base" in content else RunResult.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise AgentevalError(
+            f"{name} is not a report ({'.'.join(map(str, first['loc']))}: {first['msg']}). {fix}"
+        ) from None
+
+
+def _folders(project: Path) -> list[Path]:
+    return sorted((project / RUNS_DIR).glob("[0-9]*"), reverse=True)
+
+
+def recent_results(project: Path) -> Iterator[RunResult | DiffResult]:
+    """Newest first."""
+    for folder in _folders(project):
+        if (path := folder / "result.json").exists():
+            yield parse_result(path.read_bytes(), str(path))
+
+
+def prune_runs(project: Path, keep: int) -> int:
+    old = [
+        folder
+        for folder in _folders(project)[keep:]
+        if (folder / "result.json").exists() or folder.stat().st_mtime < time.time() - _ABANDONED_AFTER
+    ]
+    for folder in old:
+        shutil.rmtree(folder, ignore_errors=True)
+    return len(old)
+
+
+def _file_name(text: str) -> str:
+    if re.fullmatch(r"[a-z0-9_@-]{1,60}", text):
+        return text
+    return f"{re.sub(r'[^A-Za-z0-9_@-]+', '_', text)[:60]}-{digest(text)[:8]}"
+
+
+class RunFolder:
+    def __init__(self, project: Path) -> None:
+        self.id = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
+        self._project = project
+        self._ready: set[Path] = set()
+
+    def _prepare(self, folder: Path) -> None:
+        if not self._ready and not (ignore := self._project / RUNS_DIR / ".gitignore").exists():
+            write_whole(ignore, b"*\n")
+        if folder not in self._ready:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._ready.add(folder)
+
+    def trace_path(self, side: str, task_id: str, trial_key: str) -> str:
+        """Relative to the project. Its folder exists."""
+        path = f"{RUNS_DIR}/{self.id}/{_file_name(side)}/{_file_name(task_id)}.{_file_name(trial_key)}.jsonl"
+        self._prepare((self._project / path).parent)
+        return path
+
+    def save(self, result: RunResult | DiffResult) -> None:
+        folder = self._project / RUNS_DIR / self.id
+        self._prepare(folder)
+        write_whole(folder / "result.json", encode(result.model_dump()))
+        prune_runs(self._project, KEPT_RUNS)

@@ -1,0 +1,132 @@
+"""Builds a trial's trace as it runs, from the three witnesses of a tool call.
+
+The tool service knows best, then the agent's own report, then the model traffic.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agenteval.jsondata import decode_or_keep
+from agenteval.results import Outcome
+from agenteval.trace.records import FORMAT, Step, Trace, reports_failure
+from agenteval.trace.secrets import Secrets
+
+
+@dataclass(frozen=True)
+class ToolRequest:
+    """A model's request for a tool call."""
+
+    id: str
+    name: str
+    arguments: Any  # as sent: usually JSON in a string
+
+    @property
+    def args(self) -> Any:
+        return decode_or_keep(self.arguments) if self.arguments else {}
+
+
+class Recorder:
+    def __init__(
+        self,
+        trace_id: str,
+        task_id: str,
+        secrets: Secrets,
+        served: Collection[str] = (),
+        on_step: Callable[[Step], None] | None = None,
+    ) -> None:
+        self._header = {"format": FORMAT, "trace_id": trace_id, "task_id": task_id}
+        self._secrets = secrets
+        self._served = served
+        self._on_step = on_step
+        self._turn = 0
+        self._awaited: list[ToolRequest] = []
+        self._served_since_asked: Counter[str] = Counter()
+        self.steps: list[Step] = []
+
+    def _step(self, kind: str, latency_ms: float, fields: dict[str, Any]) -> Step:
+        place = {"step_index": len(self.steps), "type": kind, "turn": self._turn, "latency_ms": round(latency_ms, 1)}
+        return self._header | place | self._secrets.hide(fields)
+
+    def add(self, kind: str, latency_ms: float = 0, **fields: Any) -> None:
+        self.steps.append(self._step(kind, latency_ms, fields))
+        if self._on_step:
+            self._on_step(self.steps[-1])
+
+    def begin_turn(self, message: str) -> None:
+        self._turn += 1
+        self.add("message", text=message)
+
+    def served_call(self, tool: str, args: Any, result: Any, status: str, latency_ms: float, state_diff: Any) -> None:
+        self._served_since_asked[tool] += 1
+        self.add("tool_call", latency_ms, **_call(tool, args, result, status, "service"), state_diff=state_diff)
+
+    def model_asked(self, requests: Sequence[ToolRequest]) -> None:
+        if not self._awaited:
+            self._served_since_asked.clear()
+        self._awaited += requests
+
+    def results_sent(self, results: Callable[[], Sequence[tuple[ToolRequest, Any]]]) -> None:
+        """`results` lists the answered calls in a request's history, oldest first."""
+        if not self._awaited:
+            return
+        history = list(results())
+        found: dict[int, Any] = {}
+        # Newest first, and each once, because providers reuse call ids within a conversation.
+        for position, request in reversed(list(enumerate(self._awaited))):
+            matches = [index for index, (sent, _) in enumerate(history) if _same_call(sent, request)]
+            if matches:
+                found[position] = history.pop(matches[-1])[1]
+        for position in sorted(found):
+            status = "error" if reports_failure(found[position]) else "success"
+            self._traffic_call(self._awaited[position], found[position], status)
+        self._awaited = [request for position, request in enumerate(self._awaited) if position not in found]
+
+    def _traffic_call(self, request: ToolRequest, result: Any, status: str) -> None:
+        if self._served_since_asked[request.name]:
+            self._served_since_asked[request.name] -= 1
+        else:
+            self.add("tool_call", **_call(request.name, request.args, result, status, "traffic"))
+
+    def _flush_unanswered(self) -> None:
+        for request in self._awaited:
+            if request.name not in self._served:
+                self._traffic_call(request, None, "unanswered")
+        self._awaited = []
+
+    def end_turn(self, answer: str, reported: Sequence[dict[str, Any]], reported_tokens: int | None) -> None:
+        self._flush_unanswered()
+        if reported:
+            self._prefer_reported(reported)
+        self.add("answer", text=answer, reported_tokens=reported_tokens)
+
+    def _prefer_reported(self, reported: Sequence[dict[str, Any]]) -> None:
+        seen = Trace(self.steps).turn(self._turn).calls
+        for call in reported:
+            fields = _call(call["name"], call["arguments"], call["output"], call["status"], "agent")
+            step = self._step("tool_call", call["latency_ms"], fields)
+            twin = next((earlier for earlier in seen if earlier["tool"] == call["name"]), None)
+            if twin is None:
+                self.steps.append(step)
+            else:
+                seen.remove(twin)
+                if twin["source"] == "traffic":
+                    twin.update(step)
+        self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
+        for index, step in enumerate(self.steps):
+            step["step_index"] = index
+
+    def finish(self, status: Outcome, latency_ms: float, **fields: Any) -> Trace:
+        self._flush_unanswered()
+        self.add("end", latency_ms, status=status, **fields)
+        return Trace(self.steps)
+
+
+def _same_call(sent: ToolRequest, asked: ToolRequest) -> bool:
+    return sent.name == asked.name and (sent.id == asked.id if asked.id else sent.args == asked.args)
+
+
+def _call(tool: str, args: Any, result: Any, status: str, source: str) -> dict[str, Any]:
+    success = status in ("success", "unanswered")
+    return {"tool": tool, "args": args, "result": result, "success": success, "status": status, "source": source}

@@ -1,0 +1,97 @@
+"""A trace is a list of JSON records. docs/formats.md lists the fields of each type."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+from agenteval.jsondata import decode_or_keep, digest, encode
+from agenteval.results import Outcome
+
+FORMAT = 1
+Step = dict[str, Any]
+
+
+def reports_failure(result: Any) -> bool:
+    """Whether a tool's result says that the call failed."""
+    result = decode_or_keep(result)
+    if isinstance(result, str):
+        return result.lstrip().lower().startswith(("error:", "error "))
+    return isinstance(result, dict) and bool(result.get("error"))
+
+
+@dataclass(frozen=True)
+class Trace:
+    steps: list[Step]
+
+    def of_type(self, kind: str) -> list[Step]:
+        return [step for step in self.steps if step["type"] == kind]
+
+    def turn(self, number: int | None) -> "Trace":
+        """One turn's records; None is all of them."""
+        return self if number is None else Trace([step for step in self.steps if step.get("turn") == number])
+
+    @cached_property
+    def calls(self) -> list[Step]:
+        return self.of_type("tool_call")
+
+    @cached_property
+    def model_calls(self) -> list[Step]:
+        return self.of_type("model_call")
+
+    @property
+    def end(self) -> Step:
+        return self.steps[-1]
+
+    @property
+    def outcome(self) -> Outcome:
+        return cast(Outcome, self.end["status"])
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome in ("completed", "max_steps_reached")
+
+    @property
+    def last_answer(self) -> Step:
+        return next(reversed(self.of_type("answer")), {"text": "", "step_index": None})
+
+    @property
+    def tokens(self) -> int | None:
+        """None where a model was called and nobody said how many tokens that took."""
+        answered = [call for call in self.model_calls if call["status"] != "rejected"]
+        if answered and all(call["input_tokens"] is not None for call in answered):
+            return sum(call["input_tokens"] + (call["output_tokens"] or 0) for call in answered)
+        reported = sum(answer.get("reported_tokens") or 0 for answer in self.of_type("answer"))
+        return reported or (None if answered else 0)
+
+    @cached_property
+    def duplicate_calls(self) -> list[Step]:
+        """Calls that repeat one which had already succeeded."""
+        done: set[str] = set()
+        repeats = []
+        for call in self.calls:
+            if (signature := digest([call["tool"], call["args"]])) in done:
+                repeats.append(call)
+            elif call["success"]:
+                done.add(signature)
+        return repeats
+
+
+def to_jsonl(steps: Iterable[Step]) -> bytes:
+    return b"".join(encode(step) + b"\n" for step in steps)
+
+
+def from_jsonl(data: bytes) -> tuple[Trace, int]:
+    """The trace, and how many lines could not be read."""
+    steps, skipped = [], 0
+    for line in filter(bytes.strip, data.split(b"\n")):
+        try:
+            step = json.loads(line)
+        except (ValueError, RecursionError):
+            step = None
+        if isinstance(step, dict) and isinstance(step.get("type"), str):
+            steps.append(step)
+        else:
+            skipped += 1
+    return Trace(steps), skipped

@@ -1,0 +1,101 @@
+"""The user's rules for what must not leave the private store."""
+
+import hmac
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import regex
+
+from agenteval.config import Redaction
+from agenteval.jsondata import decode_or_keep, leaves
+from agenteval.trace.records import Step
+
+_SHORT = 4  # a shorter value would match inside unrelated words and numbers
+# These say what a record is and where it stands. They hold nothing of the user's.
+_STRUCTURE = frozenset(
+    {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
+    | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached"}
+)
+
+
+def _spellings(value: Any) -> list[str]:
+    if type(value) in (int, float):
+        return [str(value), str(value).removesuffix(".0"), f"{value:.2f}"]
+    if isinstance(value, str) and value.strip():
+        return [value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
+    return []
+
+
+class Redactor:
+    """Hides patterns, named fields, and those fields' values wherever else they turn up in `context`."""
+
+    def __init__(self, rules: Sequence[Redaction], salt: bytes, context: Any = None) -> None:
+        self._salt = salt
+        self._fields = {rule.field.lower(): rule.action for rule in rules if rule.field}
+        self._patterns = [(regex.compile(rule.pattern), rule.action) for rule in rules if rule.pattern]
+        self._echoes: dict[str, tuple[str, str]] = {}
+        if self._fields:
+            self._collect(context)
+        alternatives = [
+            rf"(?<![0-9a-z]){regex.escape(text)}(?![0-9a-z])" if len(text) < _SHORT else regex.escape(text)
+            for text in sorted(self._echoes, key=len, reverse=True)
+        ]
+        self._echo = regex.compile("|".join(alternatives), regex.I) if alternatives else None
+
+    def __bool__(self) -> bool:
+        return bool(self._fields or self._patterns)
+
+    def _action(self, key: str) -> str | None:
+        # `expected` and state diffs name fields by dotted path.
+        return next(
+            (self._fields[part] for part in (key.lower(), *key.lower().split(".")) if part in self._fields), None
+        )
+
+    def _collect(self, value: Any) -> None:
+        value = decode_or_keep(value)
+        if isinstance(value, list):
+            for child in value:
+                self._collect(child)
+        elif isinstance(value, dict):
+            for key, child in value.items():
+                if action := self._action(key):
+                    for _, leaf in leaves(child):
+                        self._echoes |= {spelling.lower(): (str(leaf), action) for spelling in _spellings(leaf)}
+                else:
+                    self._collect(child)
+
+    def _replacement(self, value: Any, action: str) -> str:
+        if action == "mask":
+            return "[redacted]"
+        return f"[hash:{hmac.digest(self._salt, str(value).encode(errors='replace'), 'sha256').hex()[:12]}]"
+
+    def text(self, text: str) -> str:
+        if self._echo:
+            text = self._echo.sub(lambda m: self._replacement(*self._echoes.get(m[0].lower(), ("", "mask"))), text)
+        for pattern, action in self._patterns:
+            text = pattern.sub(lambda m, action=action: m[0] and self._replacement(m[0], action), text)  # type: ignore[misc]
+        return text
+
+    def data(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.text(key): self._field(key, child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [self.data(child) for child in value]
+        if isinstance(value, str):
+            decoded = decode_or_keep(value)
+            if decoded is not value and (hidden := self.data(decoded)) != decoded:
+                value = json.dumps(hidden, ensure_ascii=False)
+            return self.text(value)
+        if type(value) in (int, float) and (hidden := self.text(str(value))) != str(value):
+            return hidden
+        return value
+
+    def _field(self, key: str, value: Any) -> Any:
+        action = self._action(key)
+        return self._replacement(value, action) if action and value is not None else self.data(value)
+
+    def steps(self, steps: list[Step]) -> list[Step]:
+        if not self:
+            return steps
+        return [{key: v if key in _STRUCTURE else self.data(v) for key, v in step.items()} for step in steps]

@@ -1,0 +1,1 @@
+"""Each model API's requests, replies and streams."""

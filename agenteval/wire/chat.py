@@ -1,0 +1,106 @@
+"""OpenAI Chat Completions."""
+
+from typing import Any
+
+from agenteval.config import Model
+from agenteval.trace.recorder import ToolRequest
+from agenteval.wire.base import BadReply, Body, Reply, count, objects_in, read_object, stream_objects, text_of
+
+_INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+
+
+class ChatCompletions:
+    def override(self, body: Body, model: Model) -> Body:
+        limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+        fields = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
+        body = body | {name: value for name, value in fields.items() if value is not None}
+        if model.system_prompt is not None:
+            messages = objects_in(body.get("messages"))
+            replaces = bool(messages) and messages[0].get("role") in ("system", "developer")
+            first = {"role": messages[0]["role"] if replaces else "system", "content": model.system_prompt}
+            body["messages"] = [first, *messages[replaces:]]
+        return body
+
+    def with_usage(self, body: Body) -> Body:
+        if body.get("stream") and not body.get("stream_options"):
+            return body | {"stream_options": {"include_usage": True}}
+        return body
+
+    def is_only_usage(self, event: bytes) -> bool:
+        try:
+            return b'"usage"' in event and any(not chunk.get("choices") for chunk in stream_objects(event))
+        except BadReply:
+            return False
+
+    def prompt(self, body: Body) -> Any:
+        return body.get("messages")
+
+    def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
+        results = []
+        waiting: list[ToolRequest] = []
+        for message in objects_in(body.get("messages")):
+            if message.get("role") == "assistant":
+                waiting = _requests(message)
+            elif message.get("role") in ("tool", "function") and waiting:
+                request = next((asked for asked in waiting if asked.id == message.get("tool_call_id")), waiting[0])
+                waiting.remove(request)
+                results.append((request, text_of(message.get("content"))))
+        return results
+
+    def read(self, content: bytes, streamed: bool) -> Reply:
+        try:
+            raw = _assemble(content) if streamed else read_object(content)
+            choice = raw["choices"][0]
+            message, usage = choice["message"], raw.get("usage") or {}
+            reply = Reply(
+                raw=raw,
+                text=text_of(message.get("content")) or text_of(message.get("refusal")),
+                tool_requests=_requests(message),
+                finish_reason=choice.get("finish_reason"),
+                input_tokens=count(usage.get("prompt_tokens")),
+                output_tokens=count(usage.get("completion_tokens")),
+            )
+        except (LookupError, TypeError, AttributeError):
+            raise BadReply(f"the reply is not a chat completion: {content[:200].decode(errors='replace')}") from None
+        if reply.finish_reason in _INTERRUPTED:
+            raise BadReply(f"the provider interrupted the reply ({reply.finish_reason})")
+        return reply
+
+
+def _requests(message: Body) -> list[ToolRequest]:
+    calls = objects_in(message.get("tool_calls")) or [{"function": message.get("function_call")}]
+    return [
+        ToolRequest(str(call.get("id") or ""), str(function.get("name")), function.get("arguments"))
+        for call in calls
+        if isinstance(function := call.get("function"), dict)
+    ]
+
+
+def _assemble(content: bytes) -> Body:
+    """A stream's first choice, in the shape of a reply that was not streamed."""
+    text, finish_reason, usage, model = [], None, None, None
+    calls: dict[Any, Body] = {}
+    for chunk in stream_objects(content):
+        usage, model = chunk.get("usage") or usage, chunk.get("model") or model
+        for choice in objects_in(chunk.get("choices")):
+            if choice.get("index"):
+                continue
+            finish_reason = choice.get("finish_reason") or finish_reason
+            delta = choice.get("delta") or {}
+            text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
+            for part in objects_in(delta.get("tool_calls")):
+                slot = part.get("index", part.get("id") or next(reversed(calls), 0))
+                call = calls.setdefault(slot, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}})
+                function = part.get("function") or {}
+                call["id"] = part.get("id") or call["id"]
+                call["function"]["name"] = function.get("name") or call["function"]["name"]
+                piece = function.get("arguments") or ""
+                call["function"]["arguments"] = (
+                    call["function"]["arguments"] + piece if isinstance(piece, str) else piece
+                )
+    if finish_reason is None and not content.rstrip().endswith(b"[DONE]"):
+        raise BadReply("the stream ended before the reply did")
+    if not text:
+        raise BadReply("the stream held no reply")
+    message = {"role": "assistant", "content": "".join(text), "tool_calls": list(calls.values())}
+    return {"model": model, "choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
