@@ -73,9 +73,12 @@ class Tree:
         left_out = LeftOut(ignore)
         return digest([f"{entry} {path}" for path, entry in self._entries.items() if path not in left_out])
 
+    def stamp(self, path: str) -> str | None:
+        return self._entries.get(path)
+
     @cached_property
-    def support_digest(self) -> str:
-        return digest({path: entry for path, entry in self._entries.items() if path.startswith(SUPPORT_DIR)})
+    def support_files(self) -> dict[str, str]:
+        return {path: entry for path, entry in self._entries.items() if path.startswith(SUPPORT_DIR)}
 
     @cached_property
     def dependency_files(self) -> dict[str, str]:

@@ -61,7 +61,7 @@ def read_reply(reply: str, rubric: list[Criterion]) -> list[JudgeScore]:
     for criterion in rubric:
         if not isinstance(given := scores.get(criterion.dimension), dict):
             raise ValueError(f'the dimension "{criterion.dimension}" is missing')
-        if type(score := given.get("score")) not in (int, float) or not 1 <= given["score"] <= 5:
+        if type(score := given.get("score", 0)) not in (int, float) or not 1 <= score <= 5:
             raise ValueError(f'the score for "{criterion.dimension}" is not a number from 1 to 5')
         read.append(JudgeScore(dimension=criterion.dimension, score=score, reason=str(given.get("reason", ""))))
     return read

@@ -98,7 +98,8 @@ class Cache:
         return sum(file.stat().st_size for file in self.folder.glob("cache.db*"))
 
     def prune(self, not_before: float) -> int:
-        stale = [key for key in self._use(list) if not self.get(*key.partition(":")[::2], not_before)]
+        names = (name.partition(":") for name in self._use(list))
+        stale = [f"{kind}:{key}" for kind, _, key in names if not self.get(kind, key, not_before)]
         for key in stale:
             self._open().delete(key, retry=True)
         return len(stale)

@@ -34,7 +34,7 @@ class Recorder:
         task_id: str,
         secrets: Secrets,
         served: Collection[str] = (),
-        on_step: Callable[[Step], None] | None = None,
+        on_step: Callable[[Step], object] | None = None,
     ) -> None:
         self._header = {"format": FORMAT, "trace_id": trace_id, "task_id": task_id}
         self._secrets = secrets

@@ -11,7 +11,6 @@ from agenteval.config import Redaction
 from agenteval.jsondata import decode_or_keep, leaves
 from agenteval.trace.records import Step
 
-_SHORT = 4  # a shorter value would match inside unrelated words and numbers
 # These say what a record is and where it stands. They hold nothing of the user's.
 _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
@@ -27,6 +26,12 @@ def _spellings(value: Any) -> list[str]:
     return []
 
 
+def _echo_pattern(text: str) -> str:
+    # A name or a short value would otherwise match inside unrelated words and numbers.
+    whole_word = text.isascii() and (text.isalpha() or len(text) < 4)
+    return rf"(?<![0-9a-z]){regex.escape(text)}(?![0-9a-z])" if whole_word else regex.escape(text)
+
+
 class Redactor:
     """Hides patterns, named fields, and those fields' values wherever else they turn up in `context`."""
 
@@ -37,10 +42,7 @@ class Redactor:
         self._echoes: dict[str, tuple[str, str]] = {}
         if self._fields:
             self._collect(context)
-        alternatives = [
-            rf"(?<![0-9a-z]){regex.escape(text)}(?![0-9a-z])" if len(text) < _SHORT else regex.escape(text)
-            for text in sorted(self._echoes, key=len, reverse=True)
-        ]
+        alternatives = list(map(_echo_pattern, sorted(self._echoes, key=len, reverse=True)))
         self._echo = regex.compile("|".join(alternatives), regex.I) if alternatives else None
 
     def __bool__(self) -> bool:

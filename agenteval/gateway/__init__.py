@@ -1,0 +1,1 @@
+"""The loopback server between agents and their models: it traces, caches, retries and counts."""

@@ -1,0 +1,46 @@
+"""What the gateway knows and learns about one attempt at a trial."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenteval.config import Model
+from agenteval.gateway.budget import Outage
+from agenteval.gateway.clock import Clock
+from agenteval.gateway.upstream import Upstream
+from agenteval.trace.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a side's model calls go."""
+
+    model: Model
+    upstreams: dict[str, Upstream]  # by the API family in the worker's URL
+    key: str | None  # replaces the agent's own
+
+
+@dataclass(kw_only=True)
+class Attempt:
+    route: Route
+    clock: Clock
+    recorder: Recorder
+    sample: tuple[str, str] | None  # task id and trial key; None turns the step cache off
+    tool_schemas: list[dict[str, Any]] = field(default_factory=list)
+    call_tool: Callable[[str, bytes], Awaitable[Any]] | None = None
+
+    outage: Outage | None = None
+    repeatable: bool = True  # false once something happened that may not happen again, such as a rejected call
+    occurrences: Counter[str] = field(default_factory=Counter)
+    step_keys: list[str] = field(default_factory=list)
+    drawn_by: set[str] = field(default_factory=set)
+    oldest_step: float = field(default_factory=time.time)
+    in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    async def settle(self) -> None:
+        """Wait for calls that the agent did not wait for, such as the last bytes of a stream."""
+        while self.in_flight:
+            await asyncio.wait(self.in_flight)

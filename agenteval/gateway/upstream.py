@@ -1,0 +1,198 @@
+"""Calls to a provider: limits, retries, and telling an outage from a request that the agent got wrong."""
+
+import asyncio
+import random
+import time
+import urllib.request
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from agenteval.config import Endpoint
+from agenteval.gateway.budget import Budget, Outage
+from agenteval.gateway.clock import Clock
+from agenteval.jsondata import shorten
+from agenteval.trace.secrets import Secrets
+from agenteval.wire.base import BadReply, Reply, Wire, split_events
+
+LONGEST_WAIT = 120
+_FAILURES_BEFORE_GIVING_UP = 20
+_SPENT_QUOTA = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    method: str
+    path: str  # with its query
+    headers: Mapping[str, str]
+    body: bytes
+    wire: Wire | None = None
+    output_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    content_type: str
+    content: bytes
+    seconds: float
+    reply: Reply | None = None  # None where the request was rejected, or its format is unknown
+
+    @property
+    def streamed(self) -> bool:
+        return self.content_type.startswith("text/event-stream")
+
+
+@dataclass
+class Listener:
+    """The agent's end of a call."""
+
+    on_event: Callable[[bytes], Awaitable[None]]
+    received_any: bool = False
+    kept_waiting: bool = False  # by our queue or backoff
+
+
+class _TryAgain(Exception):
+    def __init__(self, cause: str, wait: float | None = None) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+@dataclass
+class Upstream:
+    base_url: str
+    endpoint: Endpoint
+    key_variable: str
+    http: Callable[[], aiohttp.ClientSession]
+    budget: Budget
+    secrets: Secrets
+    _stopped: str | None = None
+    _failures_in_a_row: int = 0
+    _quiet_until: float = 0
+    _slots: asyncio.Semaphore = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._slots = asyncio.Semaphore(self.endpoint.concurrency or 10_000)
+        address = urlsplit(self.base_url)
+        self._host = address.netloc.rpartition("@")[2]
+        direct = address.hostname in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(self._host)
+        self._proxy = None if direct else urllib.request.getproxies().get(address.scheme)
+
+    async def send(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
+        """Raises Outage."""
+        retry = self.endpoint.retry
+        for attempt in range(1, retry.max_attempts + 1):
+            try:
+                answer = await self._attempt(request, clock, listener)
+            except _TryAgain as error:
+                cause = f"{self._host}: {self._quote(str(error))}"
+                if listener.received_any:  # the agent has half a reply, so only the whole trial can be tried again
+                    raise Outage(cause, worth_rerun=True) from None
+                listener.kept_waiting = True
+                if (error.wait or 0) > LONGEST_WAIT:
+                    raise self.stop(f"{cause}. It asks for a wait of {error.wait:.0f} s; run again then.") from None
+                self._quiet_until = max(self._quiet_until, time.monotonic() + (error.wait or 0))
+                if attempt < retry.max_attempts and error.wait is None:
+                    with clock.paused():
+                        await asyncio.sleep(min(60, retry.backoff_base * 2 ** (attempt - 1)) * random.uniform(0.5, 1))
+            else:
+                self._failures_in_a_row = 0
+                return answer
+        self._failures_in_a_row += 1
+        cause += f" (tried {retry.max_attempts}×)"
+        raise self.stop(cause) if self._failures_in_a_row >= _FAILURES_BEFORE_GIVING_UP else Outage(cause)
+
+    def stop(self, cause: str) -> Outage:
+        self._stopped = self._stopped or cause
+        return Outage(self._stopped)
+
+    def _quote(self, text: str) -> str:
+        return shorten(" ".join(self.secrets.hide(text).split()), 400)
+
+    async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
+        price = self.endpoint.price
+        async with AsyncExitStack() as stack:
+            queued = time.monotonic()
+            with clock.paused():
+                await stack.enter_async_context(self._slots)
+                while not self._stopped and (wait := self._quiet_until - time.monotonic()) > 0:
+                    await asyncio.sleep(wait)
+                if self._stopped:
+                    raise Outage(self._stopped)
+                bound = await stack.enter_async_context(
+                    self.budget.call(price, len(request.body), request.output_limit)
+                )
+            began = time.monotonic()
+            listener.kept_waiting |= began - queued > 0.05
+            try:
+                with clock.upstream_call():
+                    answer = await self._exchange(request, listener, began)
+            except (aiohttp.ClientError, TimeoutError, BadReply, _TryAgain) as error:
+                clock.add(began - time.monotonic())
+                raise error if isinstance(error, _TryAgain) else _TryAgain(str(error) or type(error).__name__) from None
+            if answer.status < 300 and request.method == "POST":
+                reply = answer.reply or Reply(None)
+                self.budget.pay(price, bound, reply.input_tokens, reply.output_tokens)
+            return answer
+
+    async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> Answer:
+        base, _, query = self.base_url.partition("?")
+        url = f"{base.rstrip('/')}/{request.path}" + (f"{'&' if '?' in request.path else '?'}{query}" if query else "")
+        async with self.http().request(
+            request.method,
+            url,
+            headers=request.headers,
+            data=request.body or None,
+            proxy=self._proxy,
+            allow_redirects=False,
+        ) as response:
+            content_type = response.headers.get("Content-Type", "application/json")
+            streamed = response.status == 200 and content_type.startswith("text/event-stream")
+            if streamed:
+                content = await self._relay(response, listener)
+            else:
+                content = self.secrets.hide_in_bytes(await response.read())
+            self._judge_status(response, content.decode(errors="replace") if response.status >= 300 else "")
+            reply = request.wire.read(content, streamed) if request.wire and response.status < 300 else None
+            return Answer(response.status, content_type, content, time.monotonic() - began, reply)
+
+    async def _relay(self, response: aiohttp.ClientResponse, listener: Listener) -> bytes:
+        whole, rest = [], b""
+
+        async def pass_on(event: bytes) -> None:
+            whole.append(self.secrets.hide_in_bytes(event))
+            listener.received_any = True
+            await listener.on_event(whole[-1])
+
+        async for chunk in response.content.iter_any():
+            events, rest = split_events(rest + chunk)
+            for event in events:
+                await pass_on(event)
+        if rest:
+            await pass_on(rest)
+        return b"".join(whole)
+
+    def _judge_status(self, response: aiohttp.ClientResponse, text: str) -> None:
+        status = response.status
+        if status in (401, 403):  # the body is left out: providers quote part of the key in it
+            raise self.stop(f"{self._host} refused the key (HTTP {status}). Check {self.key_variable}.")
+        if status == 402 or (status >= 400 and any(code in text for code in _SPENT_QUOTA)):
+            raise self.stop(f"{self._host}: the account's quota is spent (HTTP {status}). Add credit and run again.")
+        if 300 <= status < 400 or status == 407:
+            raise self.stop(f"{self._host} answered HTTP {status}. Check the base URL and any proxy.")
+        if status in (408, 409, 429) or status >= 500:
+            raise _TryAgain(f"HTTP {status} {text}", _retry_after(response.headers))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,1 @@
+"""Processes in a version's checkout, seen from our side."""

@@ -1,0 +1,121 @@
+"""Starting, asking and ending worker processes."""
+
+import asyncio
+import itertools
+import json
+import os
+import socket
+import struct
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+Message = dict[str, Any]
+_ORDER = struct.Struct("i")  # as in worker/launcher.py
+_LARGEST_MESSAGE = 2**27
+_LOG_TAIL = 1000
+
+
+class WorkerDied(Exception):
+    pass
+
+
+class Worker:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, log: int, kill: Callable[[], None]
+    ) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._log = log
+        self._kill = kill
+        self._tail = b""
+        self._loop = asyncio.get_running_loop()
+        self.alive = True
+        os.set_blocking(log, False)
+        self._loop.add_reader(log, self._read_log)
+
+    def _read_log(self) -> None:
+        with suppress(BlockingIOError):
+            if chunk := os.read(self._log, 2**16):
+                self._tail = (self._tail + chunk)[-_LOG_TAIL:]
+            else:
+                self._loop.remove_reader(self._log)
+
+    async def ask(self, request: Message) -> Message:
+        """A worker that is interrupted in the middle of a request is ended, with its process group."""
+        self._tail = b""
+        try:
+            self._writer.write(json.dumps(request).encode() + b"\n")
+            return dict(json.loads(await self._reader.readline()))
+        except (ValueError, ConnectionError):
+            self._read_log()
+            self.close()
+            output = self._tail.decode(errors="replace").strip()
+            raise WorkerDied("the process exited" + (f". Its last output: {output}" if output else "")) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._kill()
+            self._writer.close()
+            self._loop.remove_reader(self._log)
+            os.close(self._log)
+
+
+class Launcher:
+    """The process that forks workers. Closing it ends them all."""
+
+    def __init__(self, interpreter: str, folder: Path, env: Mapping[str, str], preload: Sequence[str]) -> None:
+        self._control, theirs = socket.socketpair()
+        self._numbers = itertools.count(1)
+        self._workers: dict[int, Worker] = {}
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            start = "from _agenteval_worker.launcher import main; main()"
+            self._process = subprocess.Popen(
+                [interpreter, "-u", "-c", start, str(theirs.fileno()), *preload],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    async def fork(self) -> Worker:
+        number = next(self._numbers)
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_LARGEST_MESSAGE)
+        log_out, log_in = os.pipe()
+        with theirs, suppress(OSError):  # a dead launcher shows as a dead worker
+            socket.send_fds(self._control, [_ORDER.pack(number)], [theirs.fileno(), log_in])
+        os.close(log_in)
+        self._workers[number] = Worker(reader, writer, log_out, lambda: self._end(number))
+        return self._workers[number]
+
+    def _end(self, number: int) -> None:
+        del self._workers[number]
+        with suppress(OSError):
+            self._control.sendall(_ORDER.pack(-number))
+
+    def output(self) -> str:
+        self._log.seek(0)
+        return self._log.read()[-_LOG_TAIL:].decode(errors="replace").strip()
+
+    def close(self) -> None:
+        for worker in list(self._workers.values()):
+            worker.close()
+        self._control.close()
+        try:
+            self._process.wait(timeout=0.7)
+        except subprocess.TimeoutExpired:  # still importing, so it has no workers yet
+            self._process.kill()
+            self._process.wait()
+        self._log.close()

@@ -1,0 +1,1 @@
+"""Runs one version's agent on a task, and returns the raw trace."""

@@ -1,0 +1,144 @@
+"""One trial, with its retries. It ends scored, failed (the agent's doing) or as an error (anyone else's)."""
+
+import secrets as randomness
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.budget import Outage
+from agenteval.gateway.clock import Clock
+from agenteval.gateway.server import Gateway
+from agenteval.jsondata import digest, encode
+from agenteval.library.loading import Entry
+from agenteval.processes.host import CannotStart
+from agenteval.processes.workers import WorkerDied
+from agenteval.results import Outcome
+from agenteval.runner.agents import Agent, Seat
+from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
+from agenteval.tools.world import World
+from agenteval.trace.recorder import Recorder
+from agenteval.trace.records import Step, Trace
+from agenteval.trace.secrets import Secrets
+
+RUNNER_VERSION = 1  # raise it when the same agent would leave another trace, so that cached trials are not reused
+
+
+@dataclass(frozen=True)
+class RawTrial:
+    trace: Trace
+    drawn_by: str  # the commands that made its model calls
+    steps: str  # a digest of those calls; empty with none
+    at: float  # when the oldest was made
+    repeatable: bool = True
+    tool_crashed: bool = False
+
+
+class _Crash(Exception):
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRunner:
+    agent: Agent
+    route: Route
+    gateway: Gateway
+    secrets: Secrets
+    command_id: str
+    timeout: float
+    retries: int
+    outage_names: list[str]
+    with_faults: bool = True
+
+    async def run(
+        self,
+        entry: Entry,
+        key: str,
+        pool: SupportPool,
+        live_trace: Callable[[], AbstractContextManager[Callable[[Step], object] | None]],
+    ) -> RawTrial:
+        retries, reruns = self.retries, self.route.model.retry.max_attempts - 1
+        while True:
+            trial_id = randomness.token_hex(8)
+            with live_trace() as on_step:
+                recorder = Recorder(trial_id, entry.id, self.secrets, entry.tools, on_step)
+                attempt = Attempt(
+                    route=self.route, clock=Clock(self.timeout), recorder=recorder, sample=(entry.id, key)
+                )
+                world = World(entry, pool, attempt, trial_id, self.gateway.http, self.with_faults)
+                outcome, fields = await self._attempt(entry, trial_id, attempt, world)
+                trace = recorder.finish(outcome, attempt.clock.elapsed * 1000, state=world.state, **fields)
+            # A retry has the same key, so it replays the same steps: a second chance for the machine, not the model.
+            if attempt.outage and attempt.outage.worth_rerun and reruns:
+                reruns -= 1
+            elif outcome in ("crashed", "timeout") and retries:
+                retries -= 1
+            else:
+                return RawTrial(
+                    trace,
+                    drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
+                    steps=digest(sorted(attempt.step_keys)) if attempt.step_keys else "",
+                    at=attempt.oldest_step,
+                    repeatable=attempt.repeatable and trace.finished,
+                    tool_crashed=isinstance(attempt.outage, SupportCrash),
+                )
+
+    async def _attempt(
+        self, entry: Entry, trial_id: str, attempt: Attempt, world: World
+    ) -> tuple[Outcome, dict[str, Any]]:
+        outcome: Outcome = "crashed"
+        fields: dict[str, Any] = {}
+        try:
+            async with self.agent.seat() as seat:
+                try:
+                    await world.open()
+                    outcome = await self._converse(entry, trial_id, seat, attempt)
+                    await world.run_hook("read_state")
+                finally:
+                    await world.run_hook("after")
+        except CannotStart as error:
+            fields = {"error": f"the agent does not start: {error}"}
+        except _Crash as error:
+            fields = {"error": str(error), "traceback": error.details}
+        except TimeoutError:
+            outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
+            if attempt.clock.longest_wait_at_end > self.timeout / 2:
+                cause = (
+                    f"one model call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
+                )
+                attempt.outage = attempt.outage or Outage(cause, worth_rerun=True)
+        except Outage as outage:
+            attempt.outage = attempt.outage or outage
+        # Even where the agent swallowed it and answered anyway.
+        return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
+
+    async def _converse(self, entry: Entry, trial_id: str, seat: Seat, attempt: Attempt) -> Outcome:
+        history: list[dict[str, str]] = []
+        given = {
+            "context": entry.task.input.context,
+            "tools": attempt.tool_schemas,
+            "tools_url": seat.line.tools_url,
+            "trial_id": trial_id,
+        }
+        with self.gateway.connected(seat.line, attempt):
+            async with attempt.clock.running():
+                for message in entry.task.messages:
+                    attempt.recorder.begin_turn(message)
+                    try:
+                        reply = await seat.take_turn({"message": message, "history": history, **given}, attempt)
+                    except WorkerDied as error:
+                        raise _Crash(str(error)) from None
+                    await attempt.settle()
+                    if "crash" in reply and names_outage(reply, self.outage_names):
+                        raise Outage(f"{reply['crash']} (listed in agent.errors)")
+                    if "crash" in reply:
+                        raise _Crash(reply["crash"], reply["details"])
+                    answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
+                    attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]))
+                    history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
+                    if reply["stopped"]:
+                        return "max_steps_reached"
+        return "completed"

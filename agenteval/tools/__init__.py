@@ -1,0 +1,1 @@
+"""The tool world: each trial's tools, state and faults."""

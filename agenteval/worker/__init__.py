@@ -1,0 +1,4 @@
+"""Code that runs in the project's interpreter, which may not have agenteval.
+
+It is loaded by path, as `_agenteval_worker`: standard library and relative imports only, back to Python 3.9.
+"""

@@ -1,0 +1,113 @@
+"""Imports the slow libraries once, then forks a worker on request. When agenteval goes, however it goes, so do they."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from typing import Any
+
+from . import agents, support
+from .imports import Layout, Watch
+
+ORDER = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
+
+
+def main() -> None:
+    control = socket.socket(fileno=int(sys.argv[1]))
+    _preload(sys.argv[2:])
+    del sys.argv[1:]
+    workers: dict[int, int] = {}
+    try:
+        while True:
+            data, descriptors, _, _ = socket.recv_fds(control, ORDER.size, 2)
+            if not data:
+                return
+            (number,) = ORDER.unpack(data)
+            if number < 0:
+                _end(workers.pop(-number))
+                continue
+            pid = os.fork()
+            if pid == 0:
+                control.close()
+                _become_worker(*descriptors)
+            with contextlib.suppress(OSError):
+                os.setpgid(pid, pid)
+            workers[number] = pid
+            for descriptor in descriptors:
+                os.close(descriptor)
+    finally:
+        for pid in workers.values():
+            _end(pid)
+        os._exit(0)
+
+
+def _preload(names: list[str]) -> None:
+    for name in names:
+        with contextlib.suppress(Exception):  # the agent's own import will report it
+            module = importlib.import_module(name)
+            if name == "openai":
+                importlib.import_module("openai.resources.chat")
+                module.OpenAI(api_key="unused").close()
+    gc.freeze()
+
+
+def _end(pid: int) -> None:
+    # A worker is reaped only here, so its id cannot have passed to another process.
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+
+
+def _become_worker(channel: int, log: int) -> None:
+    try:
+        os.setpgid(0, 0)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        os.set_inheritable(channel, False)
+        _serve(socket.socket(fileno=channel))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+
+
+def _serve(channel: socket.socket) -> None:
+    layout = Layout.from_environment()
+    sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
+    requests = map(json.loads, channel.makefile("rb"))
+    spec = next(requests)
+    os.environ.update(spec["env"])
+    watch = Watch(layout, spec["installed_copies"])
+
+    def reply(action: Any) -> bool:
+        try:
+            encoded = json.dumps({**action(), "files": watch.news()}, default=_plain)
+            succeeded = True
+        except BaseException as error:
+            files = watch.news()  # before the traceback reads source files
+            encoded = json.dumps({**agents.describe_crash(error, layout), "files": files})
+            succeeded = False
+        channel.sendall(encoded.encode() + b"\n")
+        return succeeded
+
+    role = support.Support(layout) if spec["role"] == "support" else agents.ROLES[spec["role"]](spec, layout)
+    if reply(role.start):
+        for request in requests:
+            reply(lambda request=request: role.handle(request))

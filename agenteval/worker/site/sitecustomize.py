@@ -1,0 +1,22 @@
+"""On PYTHONPATH in a checkout, so that every Python process there imports that checkout's code."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+def _start() -> None:
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    package = importlib.util.spec_from_file_location("_agenteval_worker", os.path.join(here, "..", "__init__.py"))
+    if package and "AGENTEVAL_LAYOUT" in os.environ:
+        sys.modules[package.name] = importlib.util.module_from_spec(package)
+        importlib.import_module("_agenteval_worker.imports").redirect_imports()
+    hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if hidden and hidden.loader:
+        hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+
+
+_start()

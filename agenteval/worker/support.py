@@ -1,0 +1,78 @@
+"""Runs the tools, scorers and hooks in tasks/_support/. State travels with each request, so any worker can serve it."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import os
+import sys
+import types
+import typing
+from typing import Any
+
+from .calling import declared, finish
+from .imports import Layout
+
+_PACKAGE = "_support"
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+
+class Support:
+    def __init__(self, layout: Layout) -> None:
+        self._folder = os.path.join(layout.project, "tasks", _PACKAGE)
+
+    def start(self) -> dict[str, Any]:
+        sys.path.insert(0, self._folder)
+        sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
+        sys.modules[_PACKAGE].__path__ = [self._folder]
+        return {}
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        module = importlib.import_module(".".join(request["path"][: -len(".py")].split("/")[1:]))
+        function = getattr(module, request["name"])
+        offered = request.get("offered", {})
+        if request["action"] == "describe":
+            return {"description": inspect.getdoc(function) or "", "parameters": _parameters(function, offered)}
+        try:
+            result = finish(function(**request.get("args", {}), **declared(function, offered)))
+        except AssertionError as error:
+            if request["action"] != "score":
+                raise
+            result = [False, str(error)]
+        return {"result": result, "state": offered.get("state")}
+
+
+def _parameters(function: Any, supplied: dict[str, Any]) -> dict[str, Any]:
+    hints = typing.get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    named = [p for p in parameters if p.name not in supplied and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    return {
+        "type": "object",
+        "properties": {parameter.name: _schema(hints.get(parameter.name, Any)) for parameter in named},
+        "required": [parameter.name for parameter in named if parameter.default is parameter.empty],
+        "additionalProperties": any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters),
+    }
+
+
+def _schema(hint: Any) -> dict[str, Any]:
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin is Any:
+        return {}
+    if origin is typing.Annotated:
+        notes = [note for note in arguments[1:] if isinstance(note, str)]
+        return {**_schema(arguments[0]), **({"description": " ".join(notes)} if notes else {})}
+    if origin is typing.Literal:
+        kinds = {_JSON_TYPES[type(value)] for value in arguments}
+        return {**({"type": kinds.pop()} if len(kinds) == 1 else {}), "enum": list(arguments)}
+    if origin in (typing.Union, getattr(types, "UnionType", typing.Union)):
+        return {"anyOf": [_schema(argument) for argument in arguments]}
+    if origin in _JSON_TYPES:
+        return {"type": _JSON_TYPES[origin]}
+    if origin is list:
+        return {"type": "array", "items": _schema(arguments[0]) if arguments else {}}
+    if origin is dict:
+        return {"type": "object"}
+    if hasattr(hint, "__required_keys__"):  # a TypedDict
+        fields = {name: _schema(field) for name, field in typing.get_type_hints(hint).items()}
+        return {"type": "object", "properties": fields, "required": sorted(hint.__required_keys__)}
+    raise TypeError(f"a tool cannot take {hint!r}. Use str, int, float, bool, list, dict, Literal or a TypedDict.")
