@@ -1,0 +1,54 @@
+"""The command line: a module for each command, which parses, calls one function and prints.
+
+Every module here is loaded even for --help, so each imports what it needs only when it runs.
+"""
+
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from agenteval.cli.output import report_bug, warn
+from agenteval.errors import AgentevalError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="agenteval")
+def cli() -> None:
+    """Did this change make the agent worse, on which tasks, and why?
+
+    \b
+    Exit codes: 0 ok, 1 regressed, 2 bad usage or input, 3 refused (the sides have different tasks),
+    4 incomplete (something could not be evaluated), 130 interrupted.
+    """
+
+
+for _module in pkgutil.iter_modules(__path__):
+    if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
+        cli.add_command(_command)
+
+
+def exit_code_of(args: Sequence[str] | None) -> int:
+    try:
+        return cli.main(args, prog_name="agenteval", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+    except (click.Abort, KeyboardInterrupt):
+        warn("Interrupted. Finished work is kept: run the same command to go on.")
+        return 130
+    except SystemExit:  # click's answer to a closed pipe is 1, which here would mean a regression
+        return 141
+    except AgentevalError as error:
+        warn(str(error), "error")
+    except OSError as error:
+        warn(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", "error")
+    except Exception as error:
+        report_bug(error)
+    return 2
+
+
+def main() -> NoReturn:
+    sys.exit(exit_code_of(None))

@@ -1,0 +1,87 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import Output, say, warn
+
+if TYPE_CHECKING:
+    from agenteval.trials.options import Options
+
+
+@click.group("baseline")
+def command() -> None:
+    """Snapshots of scores, in baselines/NAME.json."""
+
+
+@command.command()
+@click.argument("name", default="default")
+@click.option("--ref", metavar="REF", help="Score this version, not the working tree.")
+@shared.running
+@shared.dry_run
+@shared.reporting
+def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: Output) -> int:
+    """Score every task and save the result, unless something could not be evaluated."""
+    from agenteval.workflows import baseline
+    from agenteval.workflows.project import Project
+    from agenteval.workflows.run import plan_run
+
+    if dry_run:
+        return output.emit(plan_run(Project(), ref, options))
+    with shared.with_progress(options) as options:
+        saved = baseline.save(Project(), name, ref, options)
+    code = output.emit(saved.result)
+    outcomes = {True: "is saved. Commit it.", False: "is unchanged.", None: "was not written: the run was not whole."}
+    warn(f"{saved.path} {outcomes[saved.written]}")
+    return code
+
+
+@command.command("list")
+@shared.as_table_or_json
+def list_baselines(format: str) -> None:
+    """List the saved baselines."""
+    from agenteval.report import text
+    from agenteval.report.formats import as_json
+    from agenteval.store.baselines import baseline_names
+    from agenteval.workflows import baseline
+    from agenteval.workflows.project import Project
+
+    project = Project()
+    saved = {name: baseline.load(project, name) for name in baseline_names(project.root)}
+    rows = [
+        {
+            "name": name,
+            "commit": one.commit,
+            "library_hash": one.library_hash,
+            "tasks": len(one.tasks),
+            "score": one.summary.avg_score,
+        }
+        for name, one in saved.items()
+    ]
+    if format == "json":
+        say(as_json({"format": 1, "baselines": rows}))
+    elif saved:
+        cells = [
+            [name, one.commit[:7], one.library_hash[:8], len(one.tasks), text.score(one.summary.avg_score)]
+            for name, one in saved.items()
+        ]
+        say(
+            "\n".join(
+                text.table(
+                    [list(map(text.safe, row)) for row in cells], ["name", "commit", "library", "tasks", "score"]
+                )
+            )
+        )
+    else:
+        say("No baseline yet. Save one with `agenteval baseline save`.")
+
+
+@command.command()
+@click.argument("name", default="default")
+@shared.reporting
+def show(name: str, output: Output) -> int:
+    """Print a baseline's scores."""
+    from agenteval.workflows import baseline
+    from agenteval.workflows.project import Project
+
+    return output.emit(baseline.load(Project(), name))

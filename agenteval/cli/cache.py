@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from agenteval.store.cache import Cache
+    from agenteval.workflows.project import Project
+
+
+@contextmanager
+def _opened() -> Iterator[tuple["Project", "Cache"]]:
+    from agenteval.store.cache import Cache
+    from agenteval.workflows.project import Project
+
+    project = Project()
+    with closing(Cache(project.repo.private_dir, warn)) as cache:
+        yield project, cache
+
+
+@click.group("cache")
+def command() -> None:
+    """Look at, prune or clear the private cache."""
+
+
+@command.command()
+@shared.as_table_or_json
+def info(format: str) -> None:
+    """Say where the cache is and what it holds."""
+    from agenteval.report.formats import as_json
+    from agenteval.store.cache import SIZE_LIMIT
+
+    with _opened() as (project, cache):
+        counts, size, folder = cache.counts(), cache.size(), project.repo.private_dir
+    held = {"steps": counts["step"], "trials": counts["trial"], "verdicts": counts["verdict"]}
+    if format == "json":
+        say(as_json({"format": 1, "path": str(folder), "bytes": size, **held}))
+    else:
+        say(
+            f"{folder}\n"
+            + ", ".join(f"{count:,} {kind}" for kind, count in held.items())
+            + f" · {size / 2**20:.1f} of {SIZE_LIMIT // 2**20} MiB"
+        )
+
+
+@command.command()
+def prune() -> None:
+    """Remove entries older than cache.max_age, and idle checkouts."""
+    import time
+
+    from agenteval.config import Cache as Settings
+    from agenteval.repo.checkout import remove_idle_checkouts
+
+    with _opened() as (project, cache):
+        config = project.config_on_disk()
+        entries = cache.prune(time.time() - (config.cache if config else Settings()).max_age)
+    say(f"Removed {entries:,} entries and {remove_idle_checkouts(project.repo)} checkouts.")
+
+
+@command.command()
+def clear() -> None:
+    """Remove every entry, and idle checkouts."""
+    import shutil
+
+    from agenteval.repo.checkout import remove_idle_checkouts
+
+    with _opened() as (project, cache):
+        entries = cache.clear()
+    shutil.rmtree(project.repo.private_dir / "live", ignore_errors=True)
+    say(f"Removed {entries:,} entries and {remove_idle_checkouts(project.repo)} checkouts.")

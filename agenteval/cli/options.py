@@ -1,0 +1,96 @@
+"""Flags that several commands share. Each group reaches the command as one argument."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agenteval.cli.output import Output, progress_bar
+
+if TYPE_CHECKING:
+    from agenteval.library.selection import Selection
+    from agenteval.trials.options import Options
+
+Command = Callable[..., Any]
+
+
+def _group(argument: str, build: Callable[..., Any], *flags: click.Option) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> Any:
+            values = {str(flag.name): given.pop(str(flag.name)) for flag in flags}
+            return command(**given, **{argument: build(**values)})
+
+        gathered.__click_params__ = [*getattr(command, "__click_params__", []), *reversed(flags)]  # type: ignore[attr-defined]
+        return gathered
+
+    return decorate
+
+
+def _selection(**given: tuple[str, ...]) -> "Selection":
+    from agenteval.library.selection import Selection
+
+    return Selection(
+        **{kind: [name.strip() for value in values for name in value.split(",")] for kind, values in given.items()}
+    )
+
+
+def _options(**given: Any) -> "Options":
+    from agenteval.trials.options import Options
+
+    selection = _selection(**{flag.name: given.pop(flag.name) for flag in _FILTERS if flag.name})
+    return Options(selection=selection, **given)
+
+
+_FILTERS = (
+    click.Option(["--sets"], multiple=True, metavar="NAMES", help="Only these folders of tasks/."),
+    click.Option(["--tags"], multiple=True, metavar="NAMES", help="Only tasks with all of these tags."),
+    click.Option(["--difficulty"], multiple=True, metavar="LEVELS", help="Only these difficulties."),
+    click.Option(
+        ["--task", "ids"], multiple=True, metavar="IDS", help="Only these tasks. Filters repeat, or take commas."
+    ),
+)
+
+selecting = _group("selection", _selection, *_FILTERS)
+running = _group(
+    "options",
+    _options,
+    *_FILTERS,
+    click.Option(["--trials"], type=int, help="The least number of trials per task."),
+    click.Option(["--concurrency"], type=int, help="How many trials run at once."),
+    click.Option(["--model"], metavar="NAME", help="A `models` entry, or a provider's own name for a model."),
+    click.Option(["--no-cache"], is_flag=True, help="Reuse nothing from earlier commands."),
+    click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
+    click.Option(["--max-calls"], type=int, help="Stop, as incomplete, at this many model calls."),
+    click.Option(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
+)
+reporting = _group(
+    "output",
+    Output,
+    click.Option(["--format"], type=click.Choice(["table", "json"]), default="table"),
+    click.Option(
+        ["-o", "--output", "files"],
+        multiple=True,
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Also write this file, in the format of its extension. Repeatable.",
+    ),
+    click.Option(["--all", "every_task"], is_flag=True, help="List every task in the table."),
+)
+as_table_or_json = click.option("--format", type=click.Choice(["table", "json"]), default="table")
+dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached and what would run.")
+common = click.option("--common", is_flag=True, help="Compare only the tasks that are the same on both sides.")
+
+
+def thresholds(command: Command) -> Command:
+    command = click.option("--min-pass-rate", type=float, help="Exit 1 if the pass rate is under this.")(command)
+    return click.option("--threshold", type=float, help="Exit 1 if the mean score is under this.")(command)
+
+
+@contextmanager
+def with_progress(options: "Options") -> Iterator["Options"]:
+    with progress_bar() as progress:
+        yield replace(options, progress=progress)

@@ -1,0 +1,1 @@
+"""The demo: a real repository, and a simulated model for its agent."""

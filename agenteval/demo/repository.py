@@ -1,0 +1,56 @@
+"""Builds the demo's repository: the example agent on main, and a branch with a well-meant mistake."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from agenteval.config import CONFIG_PATH
+from agenteval.demo.model import REGRESSING_EDIT
+from agenteval.errors import AgentevalError
+from agenteval.repo.git import run_git
+
+BRANCH = "goodwill"
+_PROMPT = "examples/refund_agent/prompt.md"
+_CONFIG = """\
+format: 1
+
+agent:
+  python: examples.refund_agent.agent:answer
+  interpreter: {python}  # the Python that has agenteval, and so the openai package
+
+models:
+  - name: simulated  # a small program, not a language model; `agenteval demo --serve` starts it
+    model: simulated
+    base_url: {url}
+  - name: real       # with --model real: OPENAI_BASE_URL and OPENAI_API_KEY, and the model that the agent asks for
+"""
+
+
+def _example_project() -> Path:
+    """A wheel carries a copy of the files that a source checkout has at its top."""
+    packaged = Path(__file__).with_name("project")
+    return packaged if packaged.is_dir() else Path(__file__).parents[2]
+
+
+def build(folder: Path, model_url: str) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise AgentevalError(f"{folder} is not an empty folder. Name a new one.")
+    for name in ("examples/refund_agent", "tasks"):
+        shutil.copytree(_example_project() / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / CONFIG_PATH).parent.mkdir()
+    (folder / CONFIG_PATH).write_text(_CONFIG.format(python=json.dumps(sys.executable), url=model_url))
+    (folder / ".gitignore").write_text("__pycache__/\n.env\n")
+
+    def commit(message: str) -> None:
+        who = {"NAME": "agenteval demo", "EMAIL": "demo@example.invalid"}
+        identity = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in who.items()}
+        run_git(folder, "add", "--all", "--force")
+        run_git(folder, "commit", "--no-gpg-sign", "--message", message, env=identity)
+
+    run_git(folder, "init", "--initial-branch", "main")
+    commit("Add the refund agent and its tasks")
+    run_git(folder, "switch", "--create", BRANCH)
+    prompt = folder / _PROMPT
+    prompt.write_text(prompt.read_text("utf-8").replace(*REGRESSING_EDIT), "utf-8")
+    commit("Be more generous when an item leaks")

@@ -1,0 +1,1 @@
+"""Results as text. Whatever came from a task or a model stays text."""

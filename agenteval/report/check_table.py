@@ -1,0 +1,27 @@
+"""The smoke test, for a terminal."""
+
+from collections import defaultdict
+
+from agenteval.report import text
+from agenteval.report.text import paint, plural, safe
+from agenteval.workflows.check import CheckResult
+
+
+def render(result: CheckResult) -> str:
+    rows = []
+    alike = defaultdict(list)
+    for item in result.items:
+        if item.task and item.status != "failed":
+            alike[item.status, item.name, item.detail].append(item.task)
+        else:
+            rows.append(
+                [paint(item.status), f"{safe(item.task)}: {item.name}" if item.task else item.name, safe(item.detail)]
+            )
+    for (status, name, detail), tasks in sorted(alike.items()):
+        which = f"{detail}: {text.some(tasks, 4)}" if detail else ""
+        rows.append([paint(status), f"{plural(len(tasks), 'task')}: {name}", which])
+    failed = sum(item.status == "failed" for item in result.items)
+    ending = (
+        paint("failed", f"{plural(failed, 'check')} failed.", bold=True) if failed else paint("ok", "Ready.", bold=True)
+    )
+    return text.paragraphs(text.table(rows), [ending])

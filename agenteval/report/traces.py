@@ -1,0 +1,141 @@
+"""A trial's trace, or two side by side with the first differing tool call marked."""
+
+import json
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+import wcwidth
+
+from agenteval.jsondata import decode_or_keep, shorten
+from agenteval.report import text
+from agenteval.report.diff_table import counts
+from agenteval.report.text import paint, safe, score
+from agenteval.trace.records import Step, Trace
+from agenteval.workflows.last import Shown
+
+Row = tuple[Step | None, Step | None]
+_BRIEF = 240
+
+
+def _json(value: Any) -> str:
+    value = decode_or_keep(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _signature(step: Step) -> str:
+    if step["type"] == "tool_call":
+        return json.dumps([step.get("tool"), step.get("args")], sort_keys=True)
+    return f"{step['type']} {step.get('turn')}"
+
+
+def worth_showing(trace: Trace, full: bool = False) -> list[Step]:
+    """A model call that went well is told by the tool calls or the answer after it."""
+    return [step for step in trace.steps if full or step["type"] != "model_call" or step.get("status") != "success"]
+
+
+def align(base: list[Step], head: list[Step]) -> tuple[list[Row], int | None]:
+    """The rows, and the index of the first in which a tool call differs."""
+    matcher = SequenceMatcher(None, list(map(_signature, base)), list(map(_signature, head)), autojunk=False)
+    rows: list[Row] = []
+    first = None
+    for change, base_from, base_to, head_from, head_to in matcher.get_opcodes():
+        for row in zip_longest(base[base_from:base_to], head[head_from:head_to]):
+            if first is None and change != "equal" and any(step and step["type"] == "tool_call" for step in row):
+                first = len(rows)
+            rows.append(row)
+    return rows, first
+
+
+def describe(step: Step) -> Iterator[str]:
+    kind = step["type"]
+    if kind == "tool_call":
+        yield f"{step.get('tool')} {_json(step.get('args'))}"
+        yield f"{'→' if step.get('success') else '✗ ' + str(step.get('status'))} {_json(step.get('result'))}"
+        for path, change in (step.get("state_diff") or {}).items():
+            shown = (
+                " → ".join(json.dumps(value, ensure_ascii=False) for value in change.values())
+                if isinstance(change, dict)
+                else change
+            )
+            yield f"state {path}: {shown}"
+    elif kind == "model_call":
+        tokens = f"{step.get('input_tokens')} + {step.get('output_tokens')} tokens"
+        yield f"model {step.get('model')}: {step.get('status')}, {tokens}"
+        yield _json(step.get("raw_output" if step.get("status") == "rejected" else "output"))
+    elif kind == "end":
+        yield str(step.get("status")) + (f": {step['error']}" if step.get("error") else "")
+    else:
+        yield f"{'user' if kind == 'message' else kind}: {step.get('text', step.get('path'))}"
+
+
+def _wrap(line: str, width: int) -> Iterator[str]:
+    while line:
+        used, end = 0, 0
+        while end < len(line) and (used := used + max(0, wcwidth.wcwidth(line[end]))) <= width:
+            end += 1
+        if end < len(line) and (space := line.rfind(" ", end // 2, end + 1)) > 0:
+            end = space
+        yield line[:end]
+        line = line[end:].lstrip()
+
+
+def _cell(step: Step | None, width: int, full: bool) -> list[str]:
+    if step is None:
+        return []
+    limit = 10**9 if full else 2000 if step["type"] in ("answer", "end") else _BRIEF
+    lines = [part for line in describe(step) for part in _wrap(safe(shorten(line, limit)), width - 5)]
+    return [
+        f"{safe(step.get('step_index', '')) if number == 0 else '':>3}  {safe(line)}"
+        for number, line in enumerate(lines)
+    ]
+
+
+def _beside(left: str, right: str, width: int) -> str:
+    return f"{left}{' ' * (width - wcwidth.wcswidth(left))} │ {right}".rstrip()
+
+
+def _title(side: Shown) -> str:
+    number = side.scores.runs.index(side.trial) + 1
+    return f"{safe(side.ref)} · trial {number} · score {score(side.trial.score)} · {counts(side.scores)} passed"
+
+
+def _findings(side: Shown) -> Iterator[str]:
+    trial = side.trial
+    for failure in trial.failures:
+        where = "" if failure.step is None else f"step {failure.step}: "
+        yield f"{paint('failed', '✗')} {where}{safe(failure.message)}"
+        yield text.dim(f"  {safe(', '.join(failure.labels))} · {safe(failure.suggestion)}")
+    if trial.score is None:
+        yield f"{paint('error')}: {safe(trial.error)}"
+    yield from (f"judge, {safe(given.dimension)}: {given.score:g} of 5. {safe(given.reason)}" for given in trial.judge)
+    yield from (f"{paint('pending')}: {safe(review.question)}" for review in trial.reviews if review.score is None)
+    if side.trace.steps and (traceback := side.trace.end.get("traceback")):
+        yield from (text.dim(f"│ {safe(line)}") for line in str(traceback).splitlines()[-15:])
+
+
+def render(task_id: str, sides: Sequence[Shown], width: int, full: bool) -> str:
+    head = sides[-1]
+    steps = [worth_showing(side.trace, full) for side in sides]
+    if len(sides) == 1 or not steps[0]:
+        lines = [_title(head), *(line for step in steps[-1] for line in _cell(step, width, full))]
+    else:
+        half = max(20, (width - 3) // 2)
+        rows, first = align(*steps)
+        lines = [_beside(_title(sides[0]), _title(head), half), f"{'─' * half}─┼─{'─' * half}"]
+        for index, (left, right) in enumerate(rows):
+            if index == first:
+                lines.append(paint("failed", f"{'▼ the first tool call that differs ':─<{half}}─┼─{'─' * half}"))
+            lines += (
+                _beside(*pair, half)
+                for pair in zip_longest(_cell(left, half, full), _cell(right, half, full), fillvalue="")
+            )
+    files = [
+        text.dim(
+            safe(side.trial.trace) + f" ({side.skipped_lines} unreadable lines skipped)" * bool(side.skipped_lines)
+        )
+        for side in sides
+        if side.trial.trace
+    ]
+    return text.paragraphs([safe(task_id)], lines, list(_findings(head)), files)

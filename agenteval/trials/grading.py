@@ -1,0 +1,96 @@
+"""Scores a raw trace, with the help of the user's scorers, people and the judge, and redacts the result."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agenteval.config import LabelRule, Price
+from agenteval.gateway.budget import Outage
+from agenteval.jsondata import shorten
+from agenteval.library.loading import Entry
+from agenteval.results import JudgeScore, TrialResult
+from agenteval.scoring.check import CannotScore, Check
+from agenteval.scoring.human import human_checks
+from agenteval.scoring.score import measure, score_failed, score_finished
+from agenteval.store.reviews import StoredReview
+from agenteval.tools.support_pool import SupportPool
+from agenteval.trace.records import Trace
+
+_TEXT_LIMITS = {"answer": 300, "error": 1500, "message": 500, "reason": 500}
+
+
+@dataclass(frozen=True)
+class Grader:
+    label_rules: Sequence[LabelRule]
+    reviews: Mapping[tuple[str, str], StoredReview]
+
+    async def grade(
+        self,
+        entry: Entry,
+        key: str,
+        trace: Trace,
+        price: Price | None,
+        pool: SupportPool,
+        judge: Callable[[], Awaitable[list[JudgeScore]]] | None,
+    ) -> tuple[TrialResult, TrialResult | None]:
+        """The result and, where a person's score is part of it, the result without."""
+        measured = measure(key, trace, price)
+        if trace.outcome == "error":
+            return measured, None
+        if not trace.finished:
+            return score_failed(measured, trace, self.label_rules), None
+
+        def stored_score(answer: str) -> int | None:
+            review = self.reviews.get((entry.hash, answer))
+            return review.score if review else None
+
+        asked = list(human_checks(entry.task, trace, stored_score))
+        by_people = [check for _, check in asked if check]
+        measured.reviews = [review for review, _ in asked]
+        try:
+            own = await _own_checks(entry, trace, pool)
+            judged = await judge() if judge else None
+            unreviewed = score_finished(measured, entry, trace, self.label_rules, own, judged)
+            if not by_people:
+                return unreviewed, None
+            return score_finished(measured, entry, trace, self.label_rules, own + by_people, judged), unreviewed
+        except (CannotScore, Outage) as error:
+            return measured.model_copy(update={"outcome": "error", "error": str(error), "reviews": []}), None
+
+
+async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool) -> list[Check]:
+    checks = []
+    for turn, evaluation in entry.task.evaluations():
+        for name in evaluation.scorers:
+            seen = trace.turn(turn)
+            offered = {
+                "answer": seen.last_answer["text"],
+                "state": trace.end["state"],
+                "calls": seen.calls,
+                "trace": seen.steps,
+                "task": entry.task.model_dump(),
+            }
+            result = (await pool.run("score", entry.scorers[name], offered))["result"]
+            passed, reason = result if isinstance(result, list) and len(result) == 2 else (result, "")
+            if not isinstance(passed, bool):
+                raise CannotScore(f"the scorer {name} must return True, False or (bool, reason).")
+            message = f"{name}: {reason or 'returned False'}"
+            checks.append(Check("scorer", passed, message, seen.last_answer["step_index"], turn=turn))
+    return checks
+
+
+def publishable(result: TrialResult, hide: Callable[[str], str], trace_path: str | None) -> TrialResult:
+    """Redacted, and only then shortened, since half a value would no longer match its rule."""
+
+    def clean(record: dict[str, Any], whole: bool = False) -> None:
+        for name, limit in _TEXT_LIMITS.items():
+            if record.get(name):
+                record[name] = shorten(hide(record[name]), 20_000 if whole else limit)
+
+    content = result.model_dump()
+    content["trace"] = trace_path
+    for record in (content, *content["failures"], *content["judge"]):
+        clean(record)
+    for review in content["reviews"]:
+        clean(review, whole=True)
+    return TrialResult.model_validate(content)

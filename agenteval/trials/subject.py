@@ -1,0 +1,86 @@
+"""A version of the agent on one model: the thing whose trials are cached and compared."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agenteval.gateway.attempt import Route
+from agenteval.jsondata import digest
+from agenteval.library.loading import Entry
+from agenteval.processes.host import CannotStart, Host
+from agenteval.processes.version import Version
+from agenteval.runner.agents import WorkerAgent
+from agenteval.runner.trial import RUNNER_VERSION, TrialRunner
+from agenteval.trace.records import Trace
+
+_CANNOT_CHANGE_AN_ANSWER = {"name", "price", "concurrency", "retry", "api_key_env"}
+
+
+@dataclass
+class Observed:
+    """What a subject's trials showed, cached ones included."""
+
+    finished: int = 0
+    failed: int = 0
+    answered_calls: int = 0
+    rejected_calls: int = 0
+    untraced_paths: set[str] = field(default_factory=set)
+    requested_models: set[str] = field(default_factory=set)
+    used_models: set[str] = field(default_factory=set)
+    first_failure: str = ""
+    first_rejection: str = ""
+
+    def note(self, trace: Trace, hide: Any) -> None:
+        self.finished += trace.finished
+        if trace.outcome in ("crashed", "timeout"):
+            self.failed += 1
+            self.first_failure = self.first_failure or hide(trace.end["error"])
+        self.untraced_paths |= {call["path"] for call in trace.of_type("http_call")}
+        for call in trace.model_calls:
+            self.requested_models.add(str(call["requested_model"]))
+            self.used_models.add(str(call["model"]))
+            if call["status"] == "rejected":
+                self.rejected_calls += 1
+                self.first_rejection = self.first_rejection or hide(call["raw_output"])
+            else:
+                self.answered_calls += 1
+
+
+@dataclass(eq=False, kw_only=True)
+class Subject:
+    name: str  # its folder of traces
+    host: Host
+    route: Route
+    agent: WorkerAgent
+    runner: TrialRunner
+    settings: Any  # the session's share of a trial's key
+    observed: Observed = field(default_factory=Observed)
+
+    @property
+    def version(self) -> Version:
+        return self.host.version
+
+    @cached_property
+    def behaviour(self) -> str:
+        """What the user changed. Unlike `identity`, it is the same on another machine."""
+        model = self.route.model.model_dump(exclude=_CANNOT_CHANGE_AN_ANSWER, exclude_defaults=True)
+        return digest([self.version.fingerprint, self.version.config.agent.model_dump(exclude_defaults=True), model])
+
+    @cached_property
+    def identity(self) -> str:
+        try:
+            machine = self.host.machine
+        except CannotStart as error:
+            self.agent.start_failure = machine = str(error)
+        # We see which files a Python agent reads, but not a command.
+        support = self.version.revision.tree.support_files if self.host.agent.command else None
+        urls = [upstream.base_url for upstream in self.route.upstreams.values()]
+        return digest([RUNNER_VERSION, self.behaviour, machine, urls, support, self.settings])
+
+    def task_identity(self, entry: Entry, support_data: str) -> str:
+        """All that can change a trial of this task, but the trial key. Checks and labels cannot."""
+        task = entry.task
+        given = task.model_dump(include={"input", "tools", "state", "faults"})
+        seen_by_hooks = entry.hash if entry.hooks else None
+        inputs = [entry.id, task.messages, given, entry.code, support_data, seen_by_hooks]
+        return digest([self.identity, inputs], sort_keys=False)  # the order of a context's keys reaches the prompt

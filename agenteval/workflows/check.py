@@ -1,0 +1,109 @@
+"""The smoke test before a paid run."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import BaseModel
+
+from agenteval.library.loading import Entry
+from agenteval.library.task import Solution
+from agenteval.results import TrialResult
+from agenteval.runner.agents import ScriptedAgent
+from agenteval.trace.records import from_jsonl
+from agenteval.trials.options import Options
+from agenteval.trials.session import Job, Session
+from agenteval.trials.subject import Subject
+from agenteval.workflows.findings import Findings
+from agenteval.workflows.project import Project
+from agenteval.workflows.run import open_session, selected
+
+
+class Item(BaseModel):
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    detail: str = ""
+    task: str | None = None
+
+
+class CheckResult(BaseModel):
+    format: int = 1
+    kind: Literal["check"] = "check"
+    items: list[Item]
+    notices: list[str]
+
+    @property
+    def exit_code(self) -> int:
+        failed = [item for item in self.items if item.status == "failed"]
+        return 1 if any(item.task for item in failed) else 4 if failed else 0
+
+
+def check(project: Project, ref: str | None, options: Options) -> CheckResult:
+    version = project.version(project.revisions.resolve(ref))
+    entries = selected(project, version, options)
+    # A replayed answer would say nothing about today's key and model.
+    with open_session(version, replace(options, no_cache=not options.offline)) as session:
+        session.require_runnable(entries)
+        subject = session.subject("check", version, options.model)
+        on_tasks = session.each(entries, lambda entry: _check_task(session, subject, entry))
+        findings = Findings(notices=list(project.notices))
+        live = _check_live(
+            session, subject, next((entry for entry in entries if entry.task.rubric), entries[0]), findings
+        )
+    return CheckResult(items=[*live, *(item for items in on_tasks for item in items)], notices=findings.notices)
+
+
+def _check_live(session: Session, subject: Subject, entry: Entry, findings: Findings) -> list[Item]:
+    result = session.run([Job(subject, entry, "check")])[0].result
+    findings.note_subjects(session, [subject])
+    if subject.agent.start_failure:
+        return [Item(name="the agent starts", status="failed", detail=findings.untested[0])]
+    items = [Item(name="the agent starts", status="ok")]
+    if subject.observed.answered_calls:
+        items.append(
+            Item(name="the model answers", status="ok", detail=", ".join(sorted(subject.observed.used_models)))
+        )
+    elif cause := subject.observed.first_rejection or (result.outcome == "error" and result.error):
+        return [*items, Item(name="the model answers", status="failed", detail=cause)]
+    else:
+        items.append(Item(name="the model answers", status="skipped", detail="no call was seen"))
+    finished = result.outcome in ("completed", "max_steps_reached")
+    items.append(Item(name="a trial is scored", status="ok" if finished else "failed", detail=result.error or entry.id))
+    trace, skipped = from_jsonl((session.repo.project / (result.trace or "")).read_bytes())
+    whole = bool(trace.of_type("end")) and not skipped
+    return [*items, Item(name="a trace is written", status="ok" if whole else "failed", detail=result.trace or "")]
+
+
+async def _check_task(session: Session, subject: Subject, entry: Entry) -> list[Item]:
+    async def play(script: list[Solution]) -> TrialResult:
+        agent = ScriptedAgent(script, await session.gateway.open_line())
+        runner = replace(subject.runner, agent=agent, with_faults=False, retries=0)
+        async with session.task_lock(entry):
+            trace = (await runner.run(entry, "check", session.pool(entry), nullcontext)).trace
+        result, _ = await session.grader.grade(entry, "check", trace, None, session.pool(entry), None)
+        redactor = session.redactor(entry, trace)
+        problems = [failure.message for failure in result.failures] or [result.error or ""]
+        refused = (call for call in trace.calls if call["status"] in ("unknown_tool", "invalid_arguments"))
+        problems += (f"{call['tool']}: {call['result']['error']}" for call in refused)
+        return result.model_copy(update={"error": session.hide("; ".join(filter(None, problems)), redactor)})
+
+    task = entry.task
+    solves = Item(name="its solution passes", status="skipped", detail="no `solution`", task=entry.id)
+    if task.expected and not entry.tools:
+        solves.detail = "only the agent's own tools can reach this state"
+    elif task.solution:
+        solved = await play(task.solution)
+        solves.status, solves.detail = "ok" if solved.passed and not solved.error else "failed", solved.error or ""
+
+    idle = await play([])
+    fails = Item(name="doing nothing fails", status="ok", task=entry.id)
+    if idle.score is None:
+        fails.status, fails.detail = "failed", idle.error or ""
+    elif idle.passed and (task.rubric or idle.reviews):
+        fails.status, fails.detail = "skipped", "only the judge or a person can tell"
+    elif idle.passed:
+        fails.status, fails.detail = (
+            "failed",
+            "an agent that does nothing passes. Add a check that needs an answer or an action.",
+        )
+    return [solves, fails]

@@ -1,0 +1,183 @@
+"""Comparing two versions."""
+
+from dataclasses import replace
+
+from agenteval.config import Gate
+from agenteval.gate import Decision, Draw, Question, Side, decide
+from agenteval.results import DiffResult, Plan, Scores
+from agenteval.trials.options import Options
+from agenteval.trials.pairs import DoesNotStart, PairSampler
+from agenteval.trials.session import Session
+from agenteval.trials.subject import Subject
+from agenteval.workflows import weighing
+from agenteval.workflows.findings import Findings
+from agenteval.workflows.pairing import BASE_SUFFIX, DiffRequest, Pairing, pair_up
+from agenteval.workflows.project import Project
+from agenteval.workflows.run import least_trials, planned_side, with_thresholds
+from agenteval.workflows.summary import labels_of, scores_of, summarize, task_result
+
+ACCEPT_TRAILER = "Agenteval-Accept"
+_SIDES: tuple[Side, Side] = ("base", "head")
+
+
+def diff_versions(project: Project, request: DiffRequest, options: Options) -> DiffResult:
+    pairing = pair_up(project, request, options)
+    gate = with_thresholds(pairing.rules.config.gate, request.threshold, request.min_pass_rate)
+    if pairing.result.verdict != "refused":
+        with open_session(pairing, options) as session:
+            _Diff(project, pairing, request, gate, session, make_sampler(session, pairing, options)).decide()
+            pairing.result.usage = session.usage
+            session.folder.save(pairing.result)
+    return pairing.result
+
+
+def plan_diff(project: Project, request: DiffRequest, options: Options) -> Plan | DiffResult:
+    pairing = pair_up(project, request, options)
+    if pairing.result.verdict == "refused":
+        return pairing.result
+    with open_session(pairing, options) as session:
+        sampler, sides = make_sampler(session, pairing, options), []
+        for side, subject in sampler.subjects.items():
+            entries = pairing.entries.values()
+            draws = [Draw(entry.id, side, index) for entry in entries for index in range(least_trials(session, entry))]
+            jobs = list(filter(None, map(sampler.job, draws)))
+            sides.append(planned_side(session, subject, jobs, stored=len(draws) - len(jobs)))
+    if pairing.result.method == "evidence":
+        project.notices.append("Further rounds and confirming trials depend on the results. --max-calls caps them.")
+    return Plan(tasks=len(pairing.entries), sides=sides, notices=project.notices)
+
+
+def open_session(pairing: Pairing, options: Options) -> Session:
+    base, head = pairing.rules.config, pairing.head.config
+    caching = base.cache.model_copy(update={"max_age": min(base.cache.max_age, head.cache.max_age)})
+    return Session(pairing.versions, head.run, caching, options)
+
+
+def make_sampler(session: Session, pairing: Pairing, options: Options) -> PairSampler:
+    session.require_runnable(list(pairing.entries.values()))
+    subjects: dict[Side, Subject] = {}
+    if pairing.base:
+        subjects["base"] = session.subject("base", pairing.base, pairing.result.base.model)
+    subjects["head"] = session.subject("head", pairing.head, options.model)
+    by_hash = {task.hash: task.runs for task in pairing.stored.tasks} if pairing.stored else {}
+    stored = {name: by_hash[entry.hash] for name, entry in pairing.entries.items() if entry.hash in by_hash}
+    extend = pairing.rules.config.gate.method == "evidence"
+    return PairSampler(session, pairing.entries, subjects, {"base": stored}, extend_stored=extend)
+
+
+class _Diff:
+    def __init__(
+        self,
+        project: Project,
+        pairing: Pairing,
+        request: DiffRequest,
+        gate: Gate,
+        session: Session,
+        sampler: PairSampler,
+    ) -> None:
+        self.pairing, self.request, self.gate, self.session, self.sampler = pairing, request, gate, session, sampler
+        self.result = pairing.result
+        self.findings = Findings(notices=list(project.notices))
+        self.labels = {name: labels_of(entry) for name, entry in pairing.entries.items()}
+        self.rounds = {name: least_trials(session, entry) for name, entry in pairing.entries.items()}
+        self.accepted = set(project.revisions.trailers(ACCEPT_TRAILER, pairing.rules.revision, pairing.head.revision))
+
+    def decide(self) -> None:
+        sampler, findings, subjects = self.sampler, self.findings, dict(self.sampler.subjects)
+        if self.pairing.base is None:
+            findings.notices.append(
+                f"No commit here has the code behind {self.result.base.ref}, so only its stored trials count."
+            )
+        compared = {name: rounds for name, rounds in self.rounds.items() if sampler.stored_only(name) != 0}
+        decision = self._weigh(compared) if compared else None
+        if (
+            "base" in subjects
+            and not self.pairing.rules.has_own_config
+            and not subjects["base"].observed.finished
+            and subjects["base"].observed.failed
+        ):
+            findings.notices.append(f"The agent does not run at {self.result.base.ref}, which has no config yet.")
+            del subjects["base"]
+            decision, compared = None, {}
+        if decision:
+            findings.untested += decision.undecided
+            self._measure_usage(compared)
+            weighing.fill_in(self.result, decision, sampler, self.labels)
+        self._score_alone([name for name in self.rounds if name not in compared])
+
+        findings.note_subjects(self.session, list(subjects.values()))
+        findings.note_errors(trial.result for draw, trial in sampler.trials.items() if draw.side == "head" or compared)
+        self._note_hidden_model_change()
+        if "suite" in self.accepted:
+            findings.notices.append(f"A commit accepts this whole diff ({ACCEPT_TRAILER}: suite).")
+        else:
+            self._note_limits(decision)
+        weighing.conclude(self.result, findings, self.request.strict)
+
+    def _weigh(self, rounds: dict[str, int]) -> Decision | None:
+        accepted = [name for name in rounds if self.accepted & {"suite", name, name.removesuffix(BASE_SUFFIX)}]
+        question = Question(
+            least_trials=rounds,
+            method=self.gate.method,
+            alpha=self.gate.alpha,
+            min_delta=self.gate.min_delta,
+            confirm_gains=self.request.confirm_gains,
+            accepted=frozenset(accepted),
+        )
+        try:
+            return decide(question, self.sampler)
+        except DoesNotStart:
+            self.sampler.stop_if_unstartable = False
+        # Base's trials may be cached, so ask whether it starts now: the fault may be this machine's.
+        base, head = self.sampler.subjects.get("base"), self.sampler.subjects["head"]
+        base_starts = base is None or self.session.starts(base)
+        decision = decide(replace(question, method="delta"), self.sampler)
+        if not base_starts:
+            for task in decision.tasks.values():
+                task.status = "error"
+        elif "suite" not in self.accepted and head.agent.start_failure:
+            self.findings.blocking.append(
+                f"The agent starts at {self.result.base.ref}, and not at {self.result.head.ref}."
+            )
+        return decision
+
+    def _measure_usage(self, compared: dict[str, int]) -> None:
+        """A baseline holds no tokens or times, so limits on them need a pair of their own."""
+        if self.pairing.stored and self.pairing.base and self.gate.max_increase.model_dump(exclude_none=True):
+            self.sampler.stop_if_unstartable = False
+            self.sampler.draw([Draw(name, side, 0, weighing.USAGE_SERIES) for name in compared for side in _SIDES])
+
+    def _score_alone(self, names: list[str]) -> None:
+        draws = {name: [Draw(name, "head", index) for index in range(self.rounds[name])] for name in names}
+        self.sampler.stop_if_unstartable = False
+        self.sampler.draw([draw for own in draws.values() for draw in own])
+        runs = {name: [self.sampler.trials[draw].result for draw in own] for name, own in draws.items()}
+        self.result.tasks += [
+            weighing.task_diff(self.labels[name], "new", Scores(), scores_of(runs[name])) for name in names
+        ]
+        if len(names) == len(self.rounds):
+            self.result.head.summary = summarize([task_result(self.labels[name], runs[name]) for name in names])
+            self.result.head.score = self.result.head.summary.avg_score
+
+    def _note_limits(self, decision: Decision | None) -> None:
+        tasks, head = self.result.tasks, self.result.head
+        share_scored = sum(task.delta is not None if decision else task.head.score is not None for task in tasks) / len(
+            tasks
+        )
+        pass_rate = decision.head_pass_rate if decision else head.summary.pass_rate
+        self.findings.note_thresholds(self.gate, head.score, pass_rate, share_scored)
+        if decision:
+            weighing.note_increases(self.findings, self.gate, self.sampler, self.labels)
+
+    def _note_hidden_model_change(self) -> None:
+        if "base" not in self.sampler.subjects:
+            return
+        base, head = (self.sampler.subjects[side].observed for side in _SIDES)
+        if base.used_models == head.used_models and base.requested_models != head.requested_models:
+            before, after, used = (
+                ", ".join(sorted(names)) for names in (base.requested_models, head.requested_models, head.used_models)
+            )
+            self.findings.notices.append(
+                f"Base asks for {before} and head for {after}, but both got {used}, so that change is untested. "
+                "Leave out --model, or the `model` field of the `models` entry."
+            )
