@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.harness.project import AGENT, LLM, Project
+from tests.harness.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
+settings.load_profile("seeded")
+_INHERITED = ("GIT_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AGENTEVAL_", "GITHUB_", "GITLAB_", "CI_", "CONDA_")
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(_INHERITED) or name in ("VIRTUAL_ENV", "PYTHONPATH", "NO_COLOR"):
+            monkeypatch.delenv(name)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_TEMPLATE_DIR", "")
+
+
+@pytest.fixture
+def upstream(monkeypatch, own_environment):
+    """By default it echoes the prompt and the message."""
+    server = Upstream()
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def empty(tmp_path, upstream):
+    return Project(tmp_path / "repo")
+
+
+@pytest.fixture
+def project(empty):
+    """One commit, with an agent whose prompt says "good", and no task yet."""
+    empty.write("llm.py", LLM)
+    empty.write("agent.py", AGENT)
+    empty.write("prompt.txt", "good")
+    empty.configure()
+    empty.commit("Start")
+    return empty

@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import pytest
+
+from tests.harness.upstream import Raw, echo
+
+
+@pytest.fixture
+def saved(project):
+    project.task("kind", "good")
+    project.task("plain", "plain")
+    project.commit()
+    assert project.cli("baseline", "save").code == 0
+    project.file = project.path / "baselines/default.json"
+    return project
+
+
+def test_one_task_a_line_and_stamped(saved):
+    content = json.loads(saved.file.read_text())
+    assert content["commit"] == saved.git("rev-parse", "HEAD")
+    assert content["library_hash"] == saved.json("tasks").json["library_hash"]
+    lines = [json.loads(line.rstrip(",")) for line in saved.file.read_text().splitlines() if '"id"' in line]
+    assert [(line["id"], line["scores"]) for line in lines] == [("kind", [1]), ("plain", [1])]
+    assert saved.json("baseline", "list").json["baselines"][0]["score"] == 1
+    assert saved.json("baseline", "show").tasks["kind"]["passed"] == 1
+
+
+def test_saving_the_same_leaves_the_file_alone(saved):
+    before = saved.file.read_bytes()
+    saved.commit()
+    assert "is unchanged" in saved.cli("baseline", "save", "--no-cache").err
+    assert saved.file.read_bytes() == before
+
+
+def test_never_written_from_a_partial_or_errored_run(saved, upstream):
+    before = saved.file.read_bytes()
+    saved.write("prompt.txt", "bad")
+    assert saved.cli("baseline", "save", "--task", "kind").code == 2
+    assert saved.cli("baseline", "save", "--max-calls", 1).code == 4
+    saved.write("prompt.txt", "worse")
+    upstream.reply = lambda body: Raw(status=401) if "plain" in echo(body) else "good"
+    assert saved.cli("baseline", "save").code == 4
+    saved.write("agent.py", "import missing")
+    assert saved.cli("baseline", "save").code == 4
+    assert saved.file.read_bytes() == before
+
+
+def test_a_branch_cannot_lower_its_own_bar(saved):
+    saved.branch()
+    saved.write("prompt.txt", "bad")
+    saved.cli("baseline", "save")
+    saved.commit()
+    done = saved.json("diff", "--baseline", "default")
+    assert (done.code, done.statuses["kind"]) == (1, "regressed")
+    assert "The copy on main is the bar" in done.err
+
+
+def test_the_code_behind_it_is_found_after_a_squash(project):
+    project.task("kind", "good")
+    project.write("prompt.txt", "good, and not committed")
+    project.cli("baseline", "save")
+    project.branch()
+    project.write("prompt.txt", "bad")
+    done = project.json("diff", "--baseline", "default")
+    assert done.code == 1 and done.tasks["kind"]["base"]["trials"] > 1
+
+
+@pytest.mark.parametrize(("trials", "code"), [(1, 4), (4, 1)])
+def test_with_its_code_gone_the_stored_trials_decide(saved, trials, code):
+    saved.cli("baseline", "save", "--trials", trials)
+    shutil.rmtree(saved.path / ".git")
+    saved.git("init", "-q", "-b", "main")
+    saved.write("prompt.txt", "bad")
+    saved.commit()
+    done = saved.json("diff", "--baseline", "default")
+    assert done.code == code and "only its stored trials" in done.err
+    assert done.tasks["kind"]["base"]["trials"] == trials
+
+
+def test_refuses_where_the_tasks_have_changed_since(saved):
+    saved.task("kind", "kind")
+    assert saved.cli("diff", "--baseline", "default").code == 3
+    assert saved.json("diff", "--baseline", "default", "--common").statuses == {"plain": "unchanged"}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("<<<<<<< HEAD\n{}", "merge conflict"), ('{"format": 2}', "Upgrade agenteval"), ('{"format": 1}', "is damaged")],
+)
+def test_a_baseline_that_cannot_be_read(saved, content, message):
+    saved.file.write_text(content)
+    done = saved.cli("diff", "--baseline", "default")
+    assert done.code == 2 and message in done.err
+
+
+def test_compare_runs_nothing_and_keeps_the_guard(saved, upstream):
+    saved.write("prompt.txt", "bad")
+    saved.cli("run", "-o", "../worse.json")
+    saved.task("plain", "pla")
+    saved.cli("run", "-o", "../edited.json")
+    upstream.requests.clear()
+    done = saved.json("compare", saved.file, "worse.json", cwd="..")
+    assert (done.code, done.statuses) == (1, {"kind": "regressed", "plain": "unchanged"})
+    assert saved.json("compare", "../worse.json", saved.file).statuses["kind"] == "improved"
+    assert saved.cli("compare", saved.file, "../edited.json").code == 3
+    assert saved.cli("compare", saved.file, "../edited.json", "--common").code == 1
+    assert not upstream.requests
+
+
+def test_compare_with_an_errored_run_is_incomplete(saved):
+    saved.write("prompt.txt", "good again")
+    saved.cli("run", "--max-calls", 1, "-o", "../capped.json")
+    assert saved.cli("compare", saved.file, "../capped.json").code == 4
