@@ -85,6 +85,8 @@ def parse(path: str, data: bytes, problems: list[Problem]) -> list[Document]:
 
 def _explain(error: yaml.MarkedYAMLError) -> str:
     cause = error.problem or ""
+    if "nesting depth" in cause:
+        return _TOO_DEEP
     if "escape" in cause:
         return f"{cause}. Use single quotes around text with backslashes."
     if "any token" in cause or "tab" in cause:

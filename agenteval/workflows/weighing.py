@@ -77,7 +77,7 @@ def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> No
     statuses = [task.status for task in result.tasks]
     if result.suite.regressed:
         findings.blocking.append("The suite as a whole is worse, beyond what noise explains.")
-    if strict and ("lower" in statuses or result.suite.lower):
+    if strict and ("lower" in statuses or (result.suite.lower and "accepted" not in statuses)):
         findings.blocking.append("--strict blocks on drops that were seen but not confirmed.")
     if "error" in statuses and not findings.untested:
         findings.untested.append("Some tasks could not be evaluated.")

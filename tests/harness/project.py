@@ -14,13 +14,15 @@ from agenteval.cli import exit_code_of
 
 # The standard library only, so that a worker starts in milliseconds.
 LLM = """\
-import json, os, urllib.request
+import http.client, json, os
 
 def chat(messages, **more):
     body = json.dumps({"model": "small", "messages": messages, **more}).encode()
     headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
-    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
-    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]
+    _, _, host, path = os.environ["OPENAI_BASE_URL"].split("/", 3)
+    connection = http.client.HTTPConnection(host)
+    connection.request("POST", f"/{path}/chat/completions", body, headers)
+    return json.load(connection.getresponse())["choices"][0]["message"]
 
 def ask(text):
     return chat([{"role": "user", "content": text}])["content"]

@@ -41,7 +41,7 @@ def event(value):
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 
 
-def _completion(body, message):
+def completion(body, message):
     finish_reason = "tool_calls" if message.get("tool_calls") else "stop"
     common = {"id": "reply", "created": 0, "model": body.get("model")}
     if not body.get("stream"):
@@ -83,7 +83,7 @@ class Upstream:
                 upstream.paths.append(self.path)
                 reply = upstream.reply(body)
                 if not isinstance(reply, Raw):
-                    reply = _completion(
+                    reply = completion(
                         body, {"role": "assistant", "content": reply} if isinstance(reply, str) else reply
                     )
                 with suppress(ConnectionError):

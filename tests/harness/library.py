@@ -1,0 +1,18 @@
+"""A library loaded from text."""
+
+from agenteval.config import Scoring
+from agenteval.library.loading import load_library
+
+
+class Memory:
+    def __init__(self, files):
+        self.paths = {path: text.encode() if isinstance(text, str) else text for path, text in files.items()}
+
+    def read(self, paths):
+        return {path: self.paths[path] for path in paths}
+
+
+def load(files, **scoring):
+    return load_library(
+        Memory({"tasks/core/a.yaml": files} if not isinstance(files, dict) else files), Scoring(**scoring)
+    )

@@ -1,0 +1,150 @@
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from wcwidth import wcswidth
+
+from tests.harness.project import Project
+
+
+def test_from_init_to_a_first_regression(empty):
+    empty.write("app/bot.py", "def reply(message): return 'Paris'")
+    empty.commit()
+    assert empty.cli("init", "--python", "app.bot:reply").code == 0
+    assert empty.cli("check").code == empty.cli("diff").code == 0
+    empty.commit()
+    empty.write("app/bot.py", "def reply(message): return 'Lyon'")
+    assert empty.json("diff", cwd="app").statuses == {"first": "regressed"}
+    assert empty.git("status", "--porcelain") == "M app/bot.py"
+
+
+def test_init_overwrites_nothing(project):
+    project.task("mine", "good")
+    project.commit()
+    project.cli("init", "--command", "node agent.js")
+    assert project.git("status", "--porcelain") == "?? .agenteval/.gitignore"
+
+
+def test_filters(project):
+    project.task("a", "x", tags=["p", "q"], difficulty="L1")
+    project.task("b", "x", tags=["p"])
+    project.task("c", "x", folder="extra")
+    chosen = {"--sets extra": "c", "--tags p,q": "a", "--difficulty L2": "bc", "--task a --task c": "ac"}
+    assert {flags: "".join(project.json("tasks", *flags.split()).tasks) for flags in chosen} == chosen
+    project.configure(run={"sets": "extra"})
+    assert [list(project.json("run", *flags).tasks) for flags in ([], ["--task", "a"])] == [["c"], ["a"]]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("run --sets cor", "Unknown set `cor`. Did you mean `core`?"),
+        ("diff mian..HEAD", "Unknown ref `mian`. Did you mean `main`?"),
+        ("diff -- --output=x", "Unknown ref"),
+        ("run --task kind --tags x", "Unknown tag"),
+        ("run --trials 0", "at least 1"),
+        ("run -o out.pdf", "Cannot tell a format"),
+        ("show kind", "Nothing has been run"),
+        ("baseline save ../up", "cannot name a baseline"),
+        ("diff --baseline none", "There is no baselines/none.json"),
+    ],
+)
+def test_bad_usage(project, upstream, args, message):
+    project.task("kind", "good")
+    done = project.cli(*args.split())
+    assert (done.code, done.out, upstream.requests) == (2, "", [])
+    assert message in done.err
+
+
+def test_where_there_is_nothing_to_work_on(empty):
+    assert "not a git repository" in empty.cli("diff", cwd="..").err
+    assert "no commit yet" in empty.cli("run").err
+    empty.commit()
+    assert "agenteval init" in empty.cli("run").err
+    empty.configure()
+    assert "No tasks found" in empty.cli("run").err
+
+
+def test_mistakes_in_config_and_tasks_come_together_and_quote_no_key(project):
+    project.configure(models=[{"api_key": "sk-secret-one"}, {"name": "b", "api_key_env": "sk-secret-two"}])
+    project.write("tasks/a.yaml", "id: a\ndescription: hi")
+    done = project.cli("diff")
+    assert done.code == 2 and "3 problems" in done.err and "api_key_env" in done.err and "sk-secret" not in done.err
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"evaluation": {"llm_rubric": [{"dimension": "tone"}]}}, "needs a judge"),
+        ({"expected": {"done": True}}, "nothing can change"),
+        ({"evaluation": {"scorers": ["missing"]}}, "no scorer `missing`"),
+        ({"tools": ["missing"], "expected": {"done": True}}, "no tool `missing`"),
+    ],
+)
+def test_a_check_that_cannot_be_scored_is_never_a_pass(project, keys, message):
+    project.task("kind", **keys)
+    done = project.cli("run")
+    assert done.code == 2 and message in done.err
+    assert project.cli("tasks").code == 0
+
+
+def test_an_ignored_task_file_is_pointed_out(project):
+    project.task("kind", "good")
+    project.write("tasks/more.json", "[]")
+    project.write(".gitignore", "*.json")
+    assert "git ignores 1 task file(s), such as tasks/more.json" in project.cli("tasks").err
+
+
+def test_summary_and_slices(project):
+    project.task("a", "good", tags=["x"], difficulty="L1")
+    project.task("b", "good", "never", tags=["x", "y"])
+    summary = project.json("run", "--trials", 2).json["summary"]
+    assert [summary[key] for key in ("avg_score", "pass_rate", "avg_tokens", "avg_steps")] == [0.75, 0.5, 15, 0]
+    assert summary["by_tag"]["y"] == summary["by_difficulty"]["L2"] == {"tasks": 1, "avg_score": 0.5, "pass_rate": 0}
+    assert summary["pass_hat_k"] == {"1": 0.5, "2": 0.5}
+
+
+def test_tables_line_up_with_chinese_and_keep_ids_as_typed(project):
+    for name in ("周末爬山", "007", "1e3"):
+        project.task(name, "good")
+    rows = project.cli("run").out.splitlines()[3:6]
+    assert [row.split()[0] for row in rows] == ["007", "1e3", "周末爬山"]
+    assert {wcswidth(row[: row.index("1.00")]) for row in rows} == {10}
+
+
+def test_model_text_cannot_drive_the_terminal_or_a_runner(project, upstream):
+    upstream.reply = lambda body: "\x1b]0;title\x07\x9b2J\n::error::x \ud83d"
+    project.task("kind", "never")
+    shown = project.cli("run").out + project.cli("show", "kind").out + project.json("show", "kind").out
+    assert not {"\x1b", "\x07", "\x9b", "\ud83d"} & set(shown) and "\\x1b]0;title" in shown
+    assert not any(line.lstrip().startswith("::") for line in shown.splitlines())
+
+
+def on_a_terminal(project: Project, **env):
+    ours, theirs = pty.openpty()
+    process = project.spawn("run", stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm", **env})
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(ours, 4096):
+            shown += chunk
+    os.close(ours)
+    assert process.wait() == 0
+    return shown.decode()
+
+
+def test_a_terminal_gets_progress_and_colour_unless_no_color(project):
+    project.task("kind", "good")
+    coloured, plain = on_a_terminal(project), on_a_terminal(project, NO_COLOR="1")
+    assert "\x1b[32mpassed" in coloured and "trials" in coloured
+    assert "\x1b[3" not in plain and "passed" in plain
+    assert project.cli("run").err == ""
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, agenteval.cli; agenteval.BaseAgent; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pydantic", "aiohttp", "openai", "yaml", "rich", "asyncio"} & set(loaded)
