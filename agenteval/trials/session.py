@@ -65,7 +65,7 @@ class Trial:
 
 class Session:
     def __init__(self, versions: Sequence[Version], settings: Run, caching: CacheSettings, options: Options) -> None:
-        """`versions` are all whose agents or tasks will run, head last."""
+        """`versions` are those whose tasks may run, and whose redaction rules and reviews apply, head last."""
         self.repo = versions[-1].revision.tree.repo
         self.settings = options.applied_to(settings)
         self.usage = Usage()
@@ -83,13 +83,11 @@ class Session:
         self.gateway = Gateway(StepCache(self._cache, policy, self.folder.id, self.usage), budget, self.secrets)
         self._shared_key = [self.settings.timeout, self.settings.tool_timeout, caching.ignore]
 
-        start_timeout = max(self.settings.timeout, _LEAST_START_TIMEOUT)
-        self._hosts = {version: Host(version, self._salt, start_timeout) for version in versions}
+        self._hosts: dict[Version, Host] = {}
         self._pools: dict[object, SupportPool] = {}
         reviews: dict[tuple[str, str], StoredReview] = {}
-        for version, host in self._hosts.items():
-            self.secrets.add_environment(host.env)
-            self._pools[version.revision.tree] = SupportPool(host, self.settings.tool_timeout)
+        for version in versions:
+            self._pools[version.revision.tree] = SupportPool(self._host(version), self.settings.tool_timeout)
             reviews |= parse_reviews(version.revision.tree.read_if_present(REVIEWS_PATH) or b"")
         self.grader = Grader(versions[-1].config.labels, reviews | read_reviews(self.repo.project))
         self._env = self._hosts[versions[-1]].env
@@ -117,8 +115,22 @@ class Session:
             await judge.close()
         await self.gateway.close()
 
+    def _host(self, version: Version) -> Host:
+        if version not in self._hosts:
+            self._hosts[version] = Host(version, self._salt, max(self.settings.timeout, _LEAST_START_TIMEOUT))
+            self.secrets.add_environment(self._hosts[version].env)
+        return self._hosts[version]
+
+    def release(self, version: Version) -> None:
+        """End a version's workers and free its checkout. Not for one that the session was opened with."""
+
+        async def close() -> None:
+            self._hosts.pop(version).close()
+
+        self._loop.run(close())
+
     def subject(self, name: str, version: Version, model_name: str | None) -> Subject:
-        host, model = self._hosts[version], version.config.choose_model(model_name)
+        host, model = self._host(version), version.config.choose_model(model_name)
         if self.settings.max_cost is not None and model.price is None:
             raise AgentevalError(f"max_cost needs a `price` on the model `{model.name}`. Add one, or use max_calls.")
         route = self.gateway.route(model, host.env)
