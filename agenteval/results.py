@@ -176,6 +176,31 @@ class Suite(BaseModel):
     detectable_drop: float | None = None
 
 
+class Tally(BaseModel):
+    passed: int  # trials that met the search's `measure`
+    trials: int
+
+
+class BlamedHunk(BaseModel):
+    path: str  # from the top of the repository
+    line: int  # the first changed line in head, from 1
+    patch: str  # redacted, and with no context: for reading, not for applying
+    commit: str | None = None  # None: no commit in the range made it
+    subject: str = ""
+    cause: int = 1  # hunks of one cause fail only together; each cause fails alone
+    without: Tally | None = None  # base with the rest of its cause
+
+
+class Culprit(BaseModel):
+    """What blame found for one task. Counts are of the trials that proved it."""
+
+    hunks: list[BlamedHunk] = []
+    reason: str = ""  # why there are none, or why they are not narrowed to lines
+    measure: str = "passed"
+    base_with: Tally | None = None
+    head_without: Tally | None = None
+
+
 class TaskDiff(TaskLabels):
     status: str
     delta: float | None = None
@@ -183,17 +208,66 @@ class TaskDiff(TaskLabels):
     drift: bool = False
     base: Scores = Scores()
     head: Scores = Scores()
+    culprit: Culprit | None = None  # with --blame, for a regressed task
 
 
 class DiffResult(Report):
     kind: Literal["diff"] = "diff"
     method: str = "evidence"
+    range: str | None = None  # these two as they were given, for the command that finds the cause
+    tasks_from: str | None = None
     base: Side
     head: Side
     suite: Suite = Suite()
     library_changes: LibraryChanges = LibraryChanges()
     config_changes: list[str] = []
     tasks: list[TaskDiff] = []
+
+
+class SearchReport(BaseModel):
+    format: int = 1
+    base: Stamp
+    head: Stamp
+    notices: list[str] = []
+    usage: Usage = Usage()
+
+
+class BlameReport(Culprit, SearchReport):
+    kind: Literal["blame"] = "blame"
+    task: str
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES["ok" if self.hunks else "incomplete"]
+
+
+class Suspect(BaseModel):
+    commit: str | None  # None: the uncommitted changes
+    subject: str
+
+
+class TaskBisection(BaseModel):
+    id: str
+    status: Literal["found", "uncommitted", "ambiguous", "unchanged", "stopped"]
+    reason: str = ""  # why no commit is named
+    commit: str | None = None
+    probability: float = 0  # of the candidates together, or that nothing changed
+    candidates: list[Suspect] = []  # one, unless it is ambiguous
+    skipped: list[str] = []  # commits that were tried and do not start
+    measure: str = "passed"
+    before: Tally | None = None
+    after: Tally | None = None
+
+
+class BisectReport(SearchReport):
+    kind: Literal["bisect"] = "bisect"
+    commit: str | None = None  # these two are the first task's, once every task has its commit
+    probability: float = 0
+    tasks: list[TaskBisection] = []
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES["ok" if self.commit else "incomplete"]
 
 
 class PlannedSide(BaseModel):

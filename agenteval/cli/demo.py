@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from agenteval.cli.blame import watching
 from agenteval.cli.options import with_progress
 from agenteval.cli.output import Output, say
 from agenteval.errors import AgentevalError
@@ -18,14 +19,16 @@ from agenteval.errors import AgentevalError
     help="Only serve the simulated model, until Ctrl-C.",
 )
 def command(folder: Path | None, port: int | None) -> None:
-    """Build a repository with the example agent and a regressing branch, and diff it. Needs no key or network."""
+    """Build a repository with the example agent and a regressing branch, then diff and blame it. Needs no key."""
     import tempfile
     import threading
     from urllib.parse import urlsplit
 
     from agenteval.demo.model import SimulatedModel
     from agenteval.demo.repository import BRANCH, build
+    from agenteval.report.search_table import render_blame
     from agenteval.trials.options import Options
+    from agenteval.workflows.blame import blame_task
     from agenteval.workflows.diff import diff_versions
     from agenteval.workflows.pairing import DiffRequest
     from agenteval.workflows.project import Project
@@ -36,19 +39,28 @@ def command(folder: Path | None, port: int | None) -> None:
             threading.Event().wait()
         folder = (folder or Path(tempfile.mkdtemp(prefix="agenteval-demo-"))).resolve()
         build(folder, model.base_url)
-        say(f"Built {folder}: a refund agent on main, and a one-line prompt edit on the branch {BRANCH}.")
+        say(f"Built {folder}: a refund agent on main, and three small prompt edits on the branch {BRANCH}.")
         say("Its model is simulated: a small program that follows the prompt's rules and slips now and then.")
         say("Everything else is real.\n\n$ agenteval diff main..HEAD")
-        with with_progress(Options(model="simulated")) as options:
-            result = diff_versions(Project(folder), DiffRequest(range="main..HEAD"), options)
-    Output().emit(result)
-    if not (regressed := [task.id for task in result.tasks if task.status == "regressed"]):
-        raise AgentevalError("The demo did not find the regression that it planted. The lines above may say why.")
+        request, options = DiffRequest(range="main..HEAD"), Options(model="simulated")
+        with with_progress(options) as shown:
+            result = diff_versions(Project(folder), request, shown)
+        result.range = request.range
+        Output().emit(result)
+        if not (regressed := [task.id for task in result.tasks if task.status == "regressed"]):
+            raise AgentevalError("The demo did not find the regression that it planted. The lines above may say why.")
+        say(f"\n$ agenteval blame {regressed[0]} main..HEAD")
+        with watching() as watch:
+            blamed, _ = blame_task(Project(folder), regressed[0], request, options, watch)
+    say(render_blame(blamed, "That line is behind the double refund."))
+    if not blamed.hunks:
+        raise AgentevalError("The demo did not find the line that it planted. The lines above may say why.")
     say(f"""
 Look around:
   cd {shlex.quote(str(folder))}
   agenteval show {regressed[0]}
   agenteval demo --serve {urlsplit(model.base_url).port} &   # the simulated model again, to try edits of your own
+  agenteval bisect main..HEAD
 Use a real model (set OPENAI_BASE_URL too, for another provider):
   export OPENAI_API_KEY=...
   agenteval diff main..HEAD --model real --tags core --max-calls 500""")

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agenteval.cli import options as shared
+from agenteval.cli.blame import watching
 from agenteval.cli.output import Output
 
 if TYPE_CHECKING:
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 @click.option("--strict", is_flag=True, help="Also block on drops that were seen but not confirmed.")
 @click.option("--confirm-gains", is_flag=True, help="Spend trials on confirming gains too.")
 @click.option("--base-model", metavar="NAME", help="Base's model, where --model should apply to head alone.")
+@click.option("--blame", is_flag=True, help="Also find the lines behind each regressed task.")
 @shared.thresholds
 @shared.running
 @shared.dry_run
 @shared.reporting
-def command(options: "Options", dry_run: bool, output: Output, **request: Any) -> int:
+def command(options: "Options", blame: bool, dry_run: bool, output: Output, **given: Any) -> int:
     """Compare two versions, task by task, and give a verdict.
 
     \b
@@ -31,10 +33,18 @@ def command(options: "Options", dry_run: bool, output: Output, **request: Any) -
       A        A against the working tree
       (none)   where this branch left the default branch, against the working tree
     """
+    from agenteval.results import DiffResult
+    from agenteval.workflows.blame import add_culprits
     from agenteval.workflows.diff import diff_versions, plan_diff
     from agenteval.workflows.pairing import DiffRequest
     from agenteval.workflows.project import Project
 
-    with shared.with_progress(options) as options:
-        result = (plan_diff if dry_run else diff_versions)(Project(), DiffRequest(**request), options)
+    project, request = Project(), DiffRequest(**given)
+    with shared.with_progress(options) as shown:
+        result = (plan_diff if dry_run else diff_versions)(project, request, shown)
+    if isinstance(result, DiffResult):
+        result.range, result.tasks_from = None if request.baseline else request.range, request.tasks_from
+        if blame:
+            with watching() as watch:
+                add_culprits(project, request, options, result, watch)
     return output.emit(result)

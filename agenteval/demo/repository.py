@@ -12,6 +12,12 @@ from agenteval.repo.git import run_git
 
 BRANCH = "goodwill"
 _PROMPT = "examples/refund_agent/prompt.md"
+# By commit message. Only the second does harm.
+_EDITS = {
+    "Greet customers warmly": ("Amounts are in yuan.", "Amounts are in yuan. Be warm."),
+    "Be more generous when an item leaks": REGRESSING_EDIT,
+    "Ask for plain words": ("- Be brief, and give", "- Be brief, use plain words, and give"),
+}
 _CONFIG = """\
 format: 1
 
@@ -52,5 +58,6 @@ def build(folder: Path, model_url: str) -> None:
     commit("Add the refund agent and its tasks")
     run_git(folder, "switch", "--create", BRANCH)
     prompt = folder / _PROMPT
-    prompt.write_text(prompt.read_text("utf-8").replace(*REGRESSING_EDIT), "utf-8")
-    commit("Be more generous when an item leaks")
+    for message, edit in _EDITS.items():
+        prompt.write_text(prompt.read_text("utf-8").replace(*edit), "utf-8")
+        commit(message)

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from agenteval.jsondata import shorten
-from agenteval.report import text
+from agenteval.report import search_table, text
 from agenteval.report.text import paint, plural, safe, score, signed
 from agenteval.results import DiffResult, Scores, Summary, TaskDiff
 
@@ -24,7 +24,7 @@ def render(result: DiffResult, every_task: bool = False) -> str:
         [heading],
         changes(result),
         _tasks(result, every_task),
-        _figures(result) + text.closing(result, headline(result)),
+        _figures(result) + text.closing(result, headline(result) + _next_step(result)),
     )
 
 
@@ -75,6 +75,8 @@ def _tasks(result: DiffResult, every_task: bool) -> list[str]:
             if task.status in ("regressed", "lower") and (reason := why(task.head)):
                 hint = " · ".join(filter(None, [", ".join(task.labels), f"agenteval show {shlex.quote(task.id)}"]))
                 lines += [f"  {safe(shorten(reason, 300))}", text.dim(f"  {safe(hint)}")]
+            if task.culprit:
+                lines += [f"  {line}" for line in search_table.under_task(task.culprit, result.head)]
     shown = {task.id for task in listed}
     rest = Counter(task.status for task in worst_first(result.tasks) if task.id not in shown)
     if rest:
@@ -143,3 +145,19 @@ def headline(result: DiffResult) -> str:
         if drop
         else f"{found} Every call replayed base's."
     )
+
+
+def blame_command(result: DiffResult, task: TaskDiff) -> str | None:
+    """None where no change in git lies between the sides, or base is in no commit."""
+    if result.base.dirty or result.base.fingerprint == result.head.fingerprint:
+        return None
+    return search_table.blame_command(task.id, result.base, result.head, result.range, result.tasks_from)
+
+
+def _next_step(result: DiffResult) -> str:
+    worst = next((task for task in worst_first(result.tasks) if task.status == "regressed"), None)
+    if worst is None or not (command := blame_command(result, worst)):
+        return ""
+    if worst.culprit and worst.culprit.hunks:
+        return f" Get the revert: {command} --patch revert.patch"
+    return f" Find the cause: {command}"

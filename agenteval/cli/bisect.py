@@ -1,0 +1,38 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.blame import tasks_from, watching
+from agenteval.cli.output import say, tell_notices
+
+if TYPE_CHECKING:
+    from agenteval.trials.options import Options
+
+
+@click.command("bisect")
+@click.argument("range", required=False)
+@tasks_from
+@shared.running
+@shared.as_table_or_json
+def command(range: str | None, tasks_from: str | None, options: "Options", format: str) -> int:
+    """Find the commit that broke a task, though any one trial may mislead.
+
+    RANGE is as for diff. Without --task, it runs that diff and takes each regressed task.
+    Exits 0 with a commit for every task, and 4 without. Run it again to resume.
+    """
+    from agenteval.report.formats import as_json
+    from agenteval.report.search_table import render_bisect
+    from agenteval.workflows.bisect import bisect_tasks, regressions
+    from agenteval.workflows.pairing import DiffRequest
+    from agenteval.workflows.project import Project
+
+    project, request, diff = Project(), DiffRequest(range=range, tasks_from=tasks_from), None
+    if not options.selection.ids:
+        with shared.with_progress(options) as shown:
+            diff = regressions(project, request, shown)
+    with watching() as watch:
+        report = bisect_tasks(project, request, options, diff, watch)
+    tell_notices(report.notices)
+    say(as_json(report) if format == "json" else render_bisect(report, tasks_from))
+    return report.exit_code

@@ -1,0 +1,91 @@
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import say, tell_notices, warn
+
+if TYPE_CHECKING:
+    from agenteval.search.trials import Progress
+    from agenteval.trials.options import Options
+    from agenteval.workflows.searching import Watch
+
+_TRIALS_PER_LOG_LINE = 20
+
+tasks_from = click.option(
+    "--tasks-from", metavar="head|base|both|REF", help="Run every version on this library of tasks. Default: head."
+)
+
+
+@contextmanager
+def watching() -> Iterator["Watch"]:
+    """A search's progress: one live line on a terminal, and a line now and then in a log."""
+    from agenteval.report.search_table import progress
+
+    if not sys.stderr.isatty():
+        logged: set[object] = set()
+
+        def log(task: str, state: "Progress") -> None:
+            if (step := (task, state.stage, state.trials // _TRIALS_PER_LOG_LINE)) not in logged:
+                logged.add(step)
+                warn(progress(task, state))
+
+        yield log
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("starting") as status:
+        yield lambda task, state: status.update(Text(progress(task, state)))
+
+
+def _apply_command(patch: Path, top: Path) -> str:
+    if Path.cwd() == top:
+        return shlex.join(["git", "apply", str(patch)])
+    return shlex.join(["git", "-C", str(top), "apply", str(patch.resolve())])  # git skips files outside its folder
+
+
+@click.command("blame")
+@click.argument("task")
+@click.argument("range", required=False)
+@click.option(
+    "--patch",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the revert of the answer to this file, for git apply.",
+)
+@tasks_from
+@shared.running
+@shared.as_table_or_json
+def command(
+    task: str, range: str | None, patch: Path | None, tasks_from: str | None, options: "Options", format: str
+) -> int:
+    """Find the lines that broke TASK, by running base with parts of the diff applied.
+
+    RANGE is as for diff. Exits 0 with a proved answer, and 4 without. Run it again to resume.
+    """
+    from agenteval.report.formats import as_json
+    from agenteval.report.search_table import render_blame
+    from agenteval.store.files import write_whole
+    from agenteval.workflows.blame import blame_task
+    from agenteval.workflows.pairing import DiffRequest
+    from agenteval.workflows.project import Project
+
+    if options.selection or options.trials:
+        raise click.UsageError("blame takes one TASK and decides how often to run it. Leave out filters and --trials.")
+    project = Project()
+    with watching() as watch:
+        report, revert = blame_task(project, task, DiffRequest(range=range, tasks_from=tasks_from), options, watch)
+    next_step = "For the revert, add --patch FILE."
+    if patch and revert:
+        write_whole(patch, revert)
+        next_step = f"Revert it: {_apply_command(patch, project.repo.top)}"
+    elif patch:
+        report.notices.append(f"With no answer, {patch} was not written.")
+    tell_notices(report.notices)
+    say(as_json(report) if format == "json" else render_blame(report, next_step))
+    return report.exit_code

@@ -1,0 +1,137 @@
+"""What differs between two trees, as hunks of which any subset makes a tree or a patch."""
+
+import os
+import posixpath
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from agenteval.repo.tree import LeftOut, Tree
+from agenteval.search.hunks import FileEdit, Hunk
+from agenteval.search.mixtures import Line, Mixture
+from agenteval.search.patch import render_patch
+
+_REGULAR, _SUBMODULE = "100", "160000"
+_WHOLE = -1
+
+
+class File(NamedTuple):
+    mode: str
+    content: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class ChangedFile:
+    path: str  # from the top of the repository, as in a patch
+    old: File | None
+    new: File | None
+    edit: FileEdit | None  # None where it can only be swapped whole: added, deleted, binary, or a link
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A hunk of a file's text. With the number _WHOLE, the file's mode, or all of a file that has no `edit`."""
+
+    file: ChangedFile
+    number: int = _WHOLE
+
+    @property
+    def hunk(self) -> Hunk:
+        return () if self.file.edit is None or self.number == _WHOLE else self.file.edit.hunks[self.number]
+
+
+class Changes:
+    """What the fingerprint leaves out is as at head in every mixture, so that it cannot tell two of them apart."""
+
+    def __init__(self, base: Tree, head: Tree, ignore: Sequence[str]) -> None:
+        self._repo, self._head = head.repo, head
+        left_out = LeftOut(ignore)
+        paths = sorted(
+            path for path in {*base.paths, *head.paths} if base.stamp(path) != head.stamp(path) and path not in left_out
+        )
+        old, new = _files(base, paths), _files(head, paths)
+        self.pieces = [
+            piece
+            for path in paths
+            for piece in _pieces(posixpath.normpath(self._repo.prefix + path), old.get(path), new.get(path))
+        ]
+        self.line_counts = [max(1, len(piece.hunk)) for piece in self.pieces]
+        self.everything: Mixture = frozenset(
+            (hunk, line) for hunk, count in enumerate(self.line_counts) for line in range(count)
+        )
+        self._entries = {file: str(base.stamp(path)) for path, file in old.items()}
+
+    def tree_of(self, mixture: Mixture) -> str:
+        """Base with these changes made, written to the object store. No ref or index of the user's is touched."""
+        entries = [f"{self._entry(file)}\t{changed.path}\0" for changed, file in self._unlike_head(mixture)]
+        if not entries:
+            return self._head.id
+        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
+            env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            self._repo.run("read-tree", self._head.id, env=env)
+            self._repo.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)), env=env)
+            return self._repo.text("write-tree", env=env)
+
+    def revert(self, lines: Mixture) -> bytes:
+        """A patch that takes these changes out of head."""
+        object_format = "sha1" if len(self._head.id) == 40 else "sha256"
+        return b"".join(
+            render_patch(
+                changed.path,
+                old.content if old else None,
+                new.content if new else None,
+                old_mode=old.mode if old else "",
+                new_mode=new.mode if new else "",
+                object_format=object_format,
+            )
+            for changed, wanted in self._unlike_head(self.everything - lines)
+            for old, new in _steps(changed.new, wanted)
+        )
+
+    def _unlike_head(self, mixture: Mixture) -> Iterator[tuple[ChangedFile, File | None]]:
+        chosen: dict[ChangedFile, set[Line]] = {piece.file: set() for piece in self.pieces}
+        for hunk, line in mixture:
+            chosen[self.pieces[hunk].file].add((self.pieces[hunk].number, line))
+        for changed, lines in chosen.items():
+            file = changed.new if (_WHOLE, 0) in lines else changed.old
+            if file and changed.edit:
+                file = File(file.mode, changed.edit.apply(lines) or b"")
+            if file != changed.new:
+                yield changed, file
+
+    def _entry(self, file: File | None) -> str:
+        if file is None:
+            return f"0 {'0' * len(self._head.id)}"
+        if file not in self._entries:
+            blob = self._repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=file.content)
+            self._entries[file] = f"{file.mode} blob {blob.decode().strip()}"
+        return self._entries[file]
+
+
+def _files(tree: Tree, paths: Sequence[str]) -> dict[str, File]:
+    entries = {path: stamp.split() for path in paths if (stamp := tree.stamp(path))}
+    contents = tree.read([path for path, (mode, _, _) in entries.items() if mode.startswith(_REGULAR)])
+    for path, (mode, _, name) in entries.items():
+        if mode == _SUBMODULE:
+            contents[path] = f"Subproject commit {name}\n".encode()
+        elif path not in contents:  # a link's own text, where `read` would follow it
+            contents[path] = tree.repo.run("cat-file", "blob", name)
+    return {path: File(mode, contents[path]) for path, (mode, _, _) in entries.items()}
+
+
+def _pieces(path: str, old: File | None, new: File | None) -> list[Piece]:
+    if old and new and old.mode.startswith(_REGULAR) and new.mode.startswith(_REGULAR):
+        edit = FileEdit(old.content, new.content)
+        if not edit.whole:
+            file = ChangedFile(path, old, new, edit)
+            return [Piece(file)] * (old.mode != new.mode) + [Piece(file, n) for n in range(len(edit.hunks))]
+    return [Piece(ChangedFile(path, old, new, None))]
+
+
+def _steps(old: File | None, new: File | None) -> list[tuple[File | None, File | None]]:
+    """Git turns a file into a link, or back, only by deleting one and adding the other."""
+    if old and new and old.mode.startswith(_REGULAR) != new.mode.startswith(_REGULAR):
+        return [(old, None), (None, new)]
+    return [(old, new)]
