@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from agenteval.documents.parse import Document, parse
+from agenteval.documents.document import Document
+from agenteval.documents.parse import parse
 from agenteval.documents.schema import (
     Amount,
     Count,

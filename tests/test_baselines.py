@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -66,13 +67,27 @@ def test_the_code_behind_it_is_found_after_a_squash(project):
     assert done.code == 1 and done.tasks["kind"]["base"]["trials"] > 1
 
 
+def lose_history(project):
+    shutil.rmtree(project.path / ".git")
+    project.git("init", "-q", "-b", "main")
+    project.write("prompt.txt", "bad")
+    project.commit()
+
+
+def test_strict_blocks_on_a_drop_that_is_not_confirmed(saved, upstream):
+    saved.cli("baseline", "save", "--trials", 4)
+    lose_history(saved)
+    replies = itertools.cycle(["no", "no", "good"])
+    upstream.reply = lambda body: next(replies)
+    diff = ("diff", "--baseline", "default", "--task", "kind", "--concurrency", 1)
+    lenient = saved.json(*diff)
+    assert (lenient.code, lenient.statuses, saved.cli(*diff, "--strict").code) == (0, {"kind": "lower"}, 1)
+
+
 @pytest.mark.parametrize(("trials", "code"), [(1, 4), (4, 1)])
 def test_with_its_code_gone_the_stored_trials_decide(saved, trials, code):
     saved.cli("baseline", "save", "--trials", trials)
-    shutil.rmtree(saved.path / ".git")
-    saved.git("init", "-q", "-b", "main")
-    saved.write("prompt.txt", "bad")
-    saved.commit()
+    lose_history(saved)
     done = saved.json("diff", "--baseline", "default")
     assert done.code == code and "only its stored trials" in done.err
     assert done.tasks["kind"]["base"]["trials"] == trials

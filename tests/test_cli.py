@@ -91,11 +91,14 @@ def test_a_check_that_cannot_be_scored_is_never_a_pass(project, keys, message):
     assert project.cli("tasks").code == 0
 
 
-def test_an_ignored_task_file_is_pointed_out(project):
+def test_an_ignored_or_empty_task_file_is_pointed_out(project):
     project.task("kind", "good")
     project.write("tasks/more.json", "[]")
+    project.write("tasks/failed_export.yaml", "")
     project.write(".gitignore", "*.json")
-    assert "git ignores 1 task file(s), such as tasks/more.json" in project.cli("tasks").err
+    notes = project.cli("tasks").err
+    assert "git ignores 1 task file(s), such as tasks/more.json" in notes
+    assert "tasks/failed_export.yaml holds no task" in notes
 
 
 def test_summary_and_slices(project):

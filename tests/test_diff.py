@@ -108,18 +108,6 @@ def test_gains_are_confirmed_only_on_request(broken):
     assert broken.json("diff", "HEAD..main", "--confirm-gains").statuses["kind"] == "improved"
 
 
-def test_strict_blocks_on_a_drop_that_is_not_confirmed(project, upstream):
-    on_head = itertools.cycle(["no"] + ["good"] * 4)
-    on_base = itertools.cycle(["good"] * 11 + ["no"])
-    upstream.reply = lambda body: next(on_head if "reworded" in echo(body) else on_base)
-    project.task("kind", "good")
-    project.branch()
-    project.write("prompt.txt", "reworded")
-    lenient = project.json("diff", "--concurrency", 1)
-    assert (lenient.code, lenient.statuses) == (0, {"kind": "lower"})
-    assert project.cli("diff", "--strict").code == 1
-
-
 def test_a_provider_that_got_worse_is_drift_and_not_the_commit(project, upstream):
     for number in range(12):
         project.task(f"t{number}", "good")

@@ -64,6 +64,7 @@ def test_data_is_typed_only_where_json_would_type_it():
 SAME = {
     "bom": TASK.encode("utf-8-sig"),
     "utf-16": TASK.encode("utf-16"),
+    "comments": TASK.replace("id: a", "id: a # 1st") + "title: 'order #1' #2\n",
     "crlf": TASK.replace("\n", "\r\n"),
     "other spelling": "# note\nevaluation: {must_contain: 'x'}\ndescription: \"你好\"\ntask_id: a\n",
     "labels": TASK + "title: T\ntags: [t]\ndifficulty: L4\ncapability: c\nstrata: {steps: long}\n",
@@ -140,7 +141,7 @@ def test_every_mistake_at_once_with_its_line_and_fix():
 
 
 BOMB = "a: &a [x, x]\n" + "".join(f"{chr(98 + n)}: &{chr(98 + n)} [{f'*{chr(97 + n)},' * 9}]\n" for n in range(20))
-LIMITS = {
+REFUSED = {
     "aliases expand": BOMB,
     "no finished anchor": "a: &a [*a]",
     "levels deep": "[" * 100_000,
@@ -148,13 +149,17 @@ LIMITS = {
     "larger than 10 MB": "#" * 10_000_001,
     "Upgrade agenteval": TASK + "format: 2",
     "tags are not read": TASK + "state: {a: !!binary aGk=}",
+    "would cut this text": TASK + "title: 你好 order #8871\r\n",
+    "code fence": f"```yaml\n{TASK}```",
+    "no-break space": TASK.replace("id: a", "id:\xa0a"),
+    "one whole value a line": {"tasks/a.jsonl": json.dumps([yaml.safe_load(TASK)], indent=1)},
     "is empty": TASK.replace("[x]", "['']"),
 }
 
 
-@pytest.mark.parametrize("message", LIMITS)
-def test_limits(message):
-    assert message in problems(LIMITS[message])[0]
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_refusal_names_its_cause(message):
+    assert message in problems(REFUSED[message])[0]
 
 
 DATA = st.recursive(

@@ -1,47 +1,18 @@
-"""YAML, JSON and JSONL into plain data that remembers its lines.
-
-YAML's own typing turns `no` into false and `1:30` into 90. Here an unquoted scalar stays text, marked `Plain`,
-until the schema says what its field holds.
-"""
+"""YAML, JSON and JSONL files into documents."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
+from agenteval.documents.document import MAX_DEPTH, TOO_DEEP, Document, Location, Plain, depth_of, repeated_key
+from agenteval.documents.yaml_builder import YamlBuilder
 from agenteval.errors import InputError, Problem
 
 MAX_BYTES = 10_000_000
-MAX_DEPTH = 64
-MAX_ALIAS_SIZE = 2_000_000  # characters and nodes that aliases may add to one file
-
-Location = tuple[str | int, ...]
-_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten the data."
-
-
-class Plain(str):
-    """A scalar written without quotes."""
-
-    __slots__ = ()
-
-
-@dataclass
-class Document:
-    path: str
-    value: Any = None
-    lines: dict[Location, int] = field(default_factory=dict)
-
-    def line(self, location: Location = ()) -> int:
-        while location and location not in self.lines:
-            location = location[:-1]
-        return self.lines.get(location, 1)
-
-    def problem(self, location: Location, text: str) -> Problem:
-        return Problem(self.path, self.line(location), text)
 
 
 def check_size(path: str, size: int) -> None:
@@ -65,28 +36,37 @@ def parse(path: str, data: bytes, problems: list[Problem]) -> list[Document]:
     except InputError as error:
         problems += error.problems
         return []
+    if text.lstrip().startswith("```"):
+        problems.append(Problem(path, 1, "starts with a Markdown code fence. Remove the ``` lines."))
+        return []
     if path.lower().endswith(".jsonl"):
-        lines = enumerate(text.split("\n"), 1)
+        if re.match(r"\s*[\[{]\s*[\r\n]", text):
+            problems.append(Problem(path, 1, "JSONL has one whole value a line. Rename the file to end in .json."))
+            return []
+        lines = enumerate(re.split(r"\r\n?|\n", text), 1)
         return [document for number, line in lines for document in _parse_json(path, line, number, problems)]
     if path.lower().endswith(".json"):
         return list(_parse_json(path, text, 1, problems))
     try:
-        return list(_YamlBuilder(path, text, problems).documents())
+        return list(YamlBuilder(path, text, problems).documents())
     except InputError as error:
         problems += error.problems
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
-        problems.append(Problem(path, mark.line + 1 if mark else 1, f"not valid YAML: {_explain(error)}"))
+        problems.append(Problem(path, mark.line + 1 if mark else 1, f"not valid YAML: {_explain(error, text)}"))
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         problems.append(Problem(path, line, "holds a control character. Remove it, or escape it in double quotes."))
     return []
 
 
-def _explain(error: yaml.MarkedYAMLError) -> str:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
     cause = error.problem or ""
+    if found := re.search(r"^[ -]*(\w+:)?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"line {line} has a no-break space, as text pasted from a web page does. Retype its spaces."
     if "nesting depth" in cause:
-        return _TOO_DEEP
+        return TOO_DEEP
     if "escape" in cause:
         return f"{cause}. Use single quotes around text with backslashes."
     if "any token" in cause or "tab" in cause:
@@ -114,109 +94,16 @@ def _parse_json(path: str, text: str, first_line: int, problems: list[Problem]) 
         problems.append(Problem(path, first_line + error.lineno - 1, f"not valid JSON: {error.msg}. {fix}"))
         return
     except RecursionError:
-        problems.append(Problem(path, first_line, _TOO_DEEP))
+        problems.append(Problem(path, first_line, TOO_DEEP))
         return
-    if _depth(value) > MAX_DEPTH:
-        problems.append(Problem(path, first_line, _TOO_DEEP))
+    if depth_of(value) > MAX_DEPTH:
+        problems.append(Problem(path, first_line, TOO_DEEP))
         return
     lines: dict[Location, int] = {(): first_line}
     located: list[Problem] = []
     if "\n" in text:
         # The json module reports no positions. Without its tabs and \u escapes, JSON is YAML, which does.
         with suppress(yaml.YAMLError, InputError):
-            lines = next(_YamlBuilder(path, text.replace("\t", " ").replace("\\u", "\\\\u"), located).documents()).lines
-    problems += located or [Problem(path, first_line, _repeated(key)) for key in repeated]
+            lines = next(YamlBuilder(path, text.replace("\t", " ").replace("\\u", "\\\\u"), located).documents()).lines
+    problems += located or [Problem(path, first_line, repeated_key(key)) for key in repeated]
     yield Document(path, value, lines)
-
-
-def _repeated(key: str) -> str:
-    return f"duplicate key `{key}`. Keep one, or merge them."
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return depth
-
-
-class _YamlBuilder:
-    """Builds values from parser events, so that limits apply before the work is done."""
-
-    def __init__(self, path: str, text: str, problems: list[Problem]) -> None:
-        self._path = path
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_Loader)
-        self._problems = problems
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._size = 0
-        self._aliased = 0
-        self._lines: dict[Location, int] = {}
-
-    def documents(self) -> Iterator[Document]:
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                self._lines = {}
-                value = self._build(next(self._events), ())
-                if value is not None:
-                    yield Document(self._path, value, self._lines)
-
-    def _problem(self, event: Any, text: str) -> Problem:
-        return Problem(self._path, event.start_mark.line + 1, text)
-
-    def _build(self, event: Any, location: Location) -> Any:
-        self._lines.setdefault(location, event.start_mark.line + 1)
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, location)
-        if len(location) > MAX_DEPTH:
-            raise InputError([self._problem(event, _TOO_DEEP)])
-        if event.tag and not event.tag.endswith(":str"):
-            self._problems.append(self._problem(event, "YAML tags are not read. Quote text that starts with `!`."))
-        size_before = self._size
-        self._size += 1
-        value: Any
-        if isinstance(event, yaml.ScalarEvent):
-            self._size += len(event.value)
-            value = event.value if event.style or event.tag else Plain(event.value) or None
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
-                value.append(self._build(item, (*location, len(value))))
-        else:
-            value = self._mapping(location)
-        if event.anchor:
-            self._anchors[event.anchor] = (value, self._size - size_before)
-        return value
-
-    def _alias(self, event: Any, location: Location) -> Any:
-        if event.anchor not in self._anchors:
-            text = f"`*{event.anchor}` names no finished anchor. Quote text that starts with `*`."
-            raise InputError([self._problem(event, text)])
-        value, size = self._anchors[event.anchor]
-        self._size += size
-        self._aliased += size
-        if self._aliased > MAX_ALIAS_SIZE:
-            text = f"aliases expand to more than {MAX_ALIAS_SIZE:,} characters. Move shared data to tasks/_support/."
-            raise InputError([self._problem(event, text)])
-        if len(location) + _depth(value) > MAX_DEPTH:
-            raise InputError([self._problem(event, _TOO_DEEP)])
-        return value
-
-    def _mapping(self, location: Location) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise InputError([self._problem(event, "a key must be text. Quote text that starts with `{` or `[`.")])
-            key = event.value
-            self._lines[(*location, key)] = self._problem(event, "").line
-            value = self._build(next(self._events), (*location, key))
-            parents = value if isinstance(value, list) else [value]
-            if key == "<<" and not event.style and all(isinstance(parent, dict) for parent in parents):
-                for parent in parents:
-                    merged = parent | merged
-                continue
-            if key in own:
-                self._problems.append(self._problem(event, _repeated(key)))
-            own[key] = value
-        return merged | own

@@ -9,7 +9,7 @@ import regex
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from agenteval.documents.parse import Document, Location, Plain
+from agenteval.documents.document import Document, Location, Plain
 from agenteval.errors import Problem, suggest
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")

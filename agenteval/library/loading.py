@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from agenteval.config import CONFIG_PATH, Scoring
-from agenteval.documents.parse import Document, Location, parse
+from agenteval.documents.document import Document, Location
+from agenteval.documents.parse import parse
 from agenteval.documents.schema import validate
 from agenteval.errors import InputError, Problem, suggest
 from agenteval.library.hashing import library_hash, task_hash
@@ -44,6 +45,7 @@ class Entry:
 @dataclass(frozen=True)
 class Library:
     entries: dict[str, Entry]
+    empty_files: tuple[str, ...] = ()
 
     @cached_property
     def hash(self) -> str:
@@ -56,7 +58,8 @@ def load_library(files: Files, scoring: Scoring) -> Library:
     resolver = _Resolver(sources, Support(sources, problems), scoring)
     entries: dict[str, Entry] = {}
     first_seen: dict[str, str] = {}
-    for path, data in files.read(sorted(filter(is_task_file, files.paths))).items():
+    contents = files.read(sorted(filter(is_task_file, files.paths)))
+    for path, data in contents.items():
         for document in parse(path, data, problems):
             listed = isinstance(document.value, list)
             for index, raw in enumerate(document.value if listed else [document.value]):
@@ -66,7 +69,8 @@ def load_library(files: Files, scoring: Scoring) -> Library:
                     entries[task.id] = resolver.entry(task, document, at)
     if problems:
         raise InputError(problems)
-    return Library(dict(sorted(entries.items())))
+    empty_files = contents.keys() - {entry.path for entry in entries.values()}
+    return Library(dict(sorted(entries.items())), tuple(sorted(empty_files)))
 
 
 def _check_unique(raw: Any, document: Document, at: Location, seen: dict[str, str], problems: list[Problem]) -> None:

@@ -53,6 +53,7 @@ class Project:
             if problems:
                 self._read.pop(tree, None)
                 raise InputError(problems, "" if ref == WORKING_TREE else ref)
+            self.notices += [f"{path} holds no task." for path in self._read[tree][1].empty_files]
         return self._read[tree]
 
     def _config(self, tree: Tree) -> Config | None:
