@@ -42,6 +42,19 @@ def test_scoring_sees_raw_values_and_nothing_outside_the_private_store_does(proj
     assert result["email"] in trace[-2]["text"]
 
 
+def test_a_field_called_name_hides_customers_and_not_tools(project, upstream):
+    project.configure(redact=[{"field": "name"}])
+    upstream.reply = script(calls(("look", {"name": "Al"})), "Also, Al is here")
+    project.task(
+        "kind", tools=[{"name": "look", "replies": [{}]}], evaluation={"trajectory": {"forbidden_tools": "look"}}
+    )
+    trial = project.only_trial()
+    assert (trial["answer"], trial["failures"][0]["message"]) == (
+        "Also, [redacted] is here",
+        "look was called (forbidden)",
+    )
+
+
 CONVERSATION = [
     {"role": "system", "content": "policy"},
     {"role": "user", "content": [{"type": "text", "text": "I am pat@example.com"}]},

@@ -18,6 +18,12 @@ _STRUCTURE = frozenset(
 )
 
 
+def user_data(steps: list[Step]) -> list[Any]:
+    """Where to look for fields. The model API's own keys are left out: its `name` is a tool's, not a customer's."""
+    found = [step.get(key) for step in steps for key in ("args", "result", "state", "state_diff", "text")]
+    return found + [leaf for step in steps for _, leaf in leaves([step.get("prompt"), step.get("raw_output")])]
+
+
 def _spellings(value: Any) -> list[str]:
     if type(value) in (int, float):
         return [str(value), str(value).removesuffix(".0"), f"{value:.2f}"]

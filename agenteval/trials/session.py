@@ -30,7 +30,7 @@ from agenteval.store.reviews import REVIEWS_PATH, StoredReview, parse_reviews, r
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import Step, Trace, to_jsonl
-from agenteval.trace.redaction import Redactor
+from agenteval.trace.redaction import Redactor, user_data
 from agenteval.trace.secrets import Secrets
 from agenteval.trials.grading import Grader, publishable
 from agenteval.trials.judging import JudgeClient
@@ -238,9 +238,11 @@ class Session:
 
     def redactor(self, entry: Entry | None = None, trace: Trace | None = None) -> Redactor:
         rules = [*self.redaction, *(entry.task.redact if entry else ())]
-        context = (
-            [entry.task.model_dump(exclude={"redact", "tools"}), trace and trace.steps] if entry and rules else None
-        )
+        context = None
+        if entry and rules:
+            task = entry.task
+            context = [task.input.context, task.state, task.expected, trace and user_data(trace.steps)]
+            context += [call.args for _, checks in task.evaluations() for call in checks.trajectory.calls]
         return Redactor(rules, self._salt, context)
 
     def hide(self, text: str, redactor: Redactor | None = None) -> str:
