@@ -14,7 +14,7 @@ def command(logs: tuple[Path, ...], task_set: str) -> None:
     from agenteval.report.text import plural
     from agenteval.store.cache import Cache
     from agenteval.trace.secrets import Secrets
-    from agenteval.workflows.conversations import import_logs
+    from agenteval.workflows.importing.writing import import_logs
     from agenteval.workflows.project import Project
 
     project, secrets = Project(), Secrets()

@@ -1,0 +1,1 @@
+"""Logged conversations, in OpenAI's chat format, into draft tasks."""
