@@ -14,7 +14,7 @@ from agenteval.trials.subject import Subject
 
 # Trials at a time. Wider batches cost more trials. It is not --concurrency, since a search resumes only at one width.
 WIDTH = 2
-_KEPT_RUNNING = WIDTH + 1  # besides base and head
+_KEPT_RUNNING = 4  # besides base and head: as many as the proof of a pair of hunks goes round, and at least WIDTH
 
 
 class SearchSampler(Generic[V]):

@@ -73,7 +73,10 @@ def add_culprits(
         for task in regressed:
             first = regressed[0].culprit
             same_for_all = first and first.measure == "started"  # a head that does not start
-            task.culprit = first if same_for_all else search.find(task.id)[0]
+            try:
+                task.culprit = first if same_for_all else search.find(task.id)[0]
+            except AgentevalError as error:  # it must not cost the diff its report
+                task.culprit = Culprit(reason=session.hide(str(error)))
         result.usage = session.usage
         session.folder.save(result)
 

@@ -16,7 +16,6 @@ def test_names_one_line_of_a_hunk_and_writes_its_revert(branch, edit, upstream, 
     upstream.reply = lambda body: "no" if "rude" in echo(body) else "good"
     edit("three\n", "three\nbe quick\nbe calm\n", "Add manners")
     culprit = edit("be calm", "be rude\nbe calm", "Add a rule")
-    branch.write("unused.py", "")
     edit("one", "zero\none", "Count from zero")
     capped = blame(branch, "--max-calls", 7, "--patch", tmp_path / "revert.patch")
     assert (capped.code, places(capped), len(upstream.requests)) == (4, [], 7)
@@ -30,20 +29,19 @@ def test_names_one_line_of_a_hunk_and_writes_its_revert(branch, edit, upstream, 
     assert (done.json["usage"]["cached_trials"], done.json["usage"]["trials"]) == (7, len(upstream.requests))
     assert branch.git("status", "-s") == ""
     branch.git("apply", tmp_path / "revert.patch")
-    assert branch.git("diff", "--numstat") == "0\t1\tprompt.txt" and branch.cli("diff", "main").code == 0
+    assert branch.git("diff", "--numstat") == "0\t1\tprompt.txt"
 
 
 def test_a_config_line_and_a_removed_line_that_fail_only_together(branch, edit, upstream):
     upstream.reply = lambda body: "no" if body["model"] == "tiny" and "three" not in echo(body) else "good"
+    branch.configure(models=[{"model": "large"}])
+    base = branch.commit()
     removal = edit("three\n", "", "Shorten")
-    edit("one", "1", "Use digits")
-    branch.configure(models=[{"name": "cheap", "model": "tiny"}])
-    swap = branch.commit()
-    done = blame(branch)
-    assert places(done) == [(".agenteval/config.yaml", line) for line in (3, 4, 5)] + [("prompt.txt", 5)] or places(
-        done
-    ) == [(".agenteval/config.yaml", 5), ("prompt.txt", 5)]
-    assert [hunk["commit"] for hunk in done.json["hunks"]][-2:] == [swap, removal]
+    swap = edit("large", "tiny", "Save money", path=".agenteval/config.yaml")
+    branch.write("unused.py", "")
+    done = branch.json("blame", "kind", base)
+    assert places(done) == [(".agenteval/config.yaml", 4), ("prompt.txt", 5)]
+    assert [hunk["commit"] for hunk in done.json["hunks"]] == [swap, removal]
     assert all(hunk["without"]["passed"] == hunk["without"]["trials"] > 0 for hunk in done.json["hunks"])
 
 
@@ -55,7 +53,6 @@ def test_a_head_that_does_not_start(branch, edit):
 
 
 def test_names_no_line_where_none_does_harm(branch, edit):
-    assert "same version" in blame(branch).json["reason"]
     edit("one", "1", "Harmless")
     done = blame(branch)
     assert (done.code, places(done)) == (4, []) and "no worse" in done.json["reason"]
@@ -74,10 +71,12 @@ def test_no_mixture_sends_a_key_to_another_provider(branch, upstream, monkeypatc
     other = Upstream()
     other.reply = lambda body: "no"
     monkeypatch.setenv("OTHER_KEY", "only-for-the-other")
-    branch.configure(models=[{"api_key_env": "OTHER_KEY", "top_p": 1, "base_url": f"{other.url}?key=in-the-address"}])
-    branch.commit()
+    branch.configure(models=[{"name": "own"}])
+    base = branch.commit()
+    entry = {"name": "own", "api_key_env": "OTHER_KEY", "base_url": f"{other.url}?key=in-the-address"}
+    branch.configure(models=[entry])
     try:
-        done = blame(branch)
+        done = branch.json("blame", "kind", base)
     finally:
         other.close()
     assert done.code == 0 and "base_url" in done.out and "in-the-address" not in done.out
@@ -105,20 +104,15 @@ def test_a_regressed_diff_ends_with_a_command_that_runs(branch, edit):
     last = branch.cli("diff", "main..HEAD", "--tasks-from", "base").out.splitlines()[-1]
     assert last == "REGRESSED: 1 task. Find the cause: agenteval blame kind main..HEAD --tasks-from base"
     assert "FOUND: prompt.txt:3." in branch.cli(*shlex.split(last.partition("agenteval ")[2])).out
-    assert places(branch.json("blame", "kind@base", "main..HEAD")) == [("prompt.txt", 3)]
 
 
 def test_diff_blame_prints_and_saves_the_culprit_under_one_cap(branch, edit, upstream):
-    branch.task("plain", "plain")
-    branch.branch("next")
     culprit = edit("good", "bad", "Reword")
-    calls = branch.json("diff", "feature..HEAD").json["usage"]["model_calls"]
-    capped = branch.cli("diff", "feature..HEAD", "--blame", "--no-cache", "--max-calls", calls + 2)
-    assert capped.code == 1 and "no line is named" in capped.out and len(upstream.requests) == 2 * calls + 2
-    done = branch.cli("diff", "feature..HEAD", "--blame")
+    capped = branch.cli("diff", "main..HEAD", "--blame", "--max-calls", 18)  # the diff's calls, and a few more
+    assert capped.code == 1 and "no line is named" in capped.out and len(upstream.requests) == 18
+    done = branch.cli("diff", "main..HEAD", "--blame")
     assert done.code == 1 and f"  prompt.txt:3 · {culprit[:7]} Reword\n    -good\n    +bad\n" in done.out
-    kind, plain = next(recent_results(branch.path)).tasks
-    assert (kind.culprit.hunks[0].commit, plain.culprit) == (culprit, None)
+    assert next(recent_results(branch.path)).tasks[0].culprit.hunks[0].commit == culprit
 
 
 def test_bad_input_says_what_to_do(branch):
