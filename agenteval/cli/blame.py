@@ -46,8 +46,9 @@ def watching() -> Iterator["Watch"]:
 
 def _apply_command(patch: Path, top: Path) -> str:
     if Path.cwd() == top:
-        return shlex.join(["git", "apply", str(patch)])
-    return shlex.join(["git", "-C", str(top), "apply", str(patch.resolve())])  # git skips files outside its folder
+        return f"git apply {shlex.quote(str(patch))}"
+    # From a subfolder, git would skip the files outside it without a word.
+    return f"git -C {shlex.quote(str(top))} apply {shlex.quote(str(patch.resolve()))}"
 
 
 @click.command("blame")
