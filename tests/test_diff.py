@@ -85,6 +85,17 @@ def test_ranges_mean_what_they_do_to_git(project):
     assert project.cli("diff", "main..").code == 1
 
 
+def test_says_what_an_ok_did_not_test(project):
+    project.write("agent.py", "def answer(message): return {'kind': 'good'}[message]")
+    project.task("kind", "good")
+    project.task("dead", "good")
+    project.branch()
+    notes = project.cli("diff", "main..HEAD").err
+    assert "compared with itself" in notes and "Both sides crash or time out on dead" in notes
+    project.write("prompt.txt", "bad")
+    assert "Uncommitted edits, as in prompt.txt" in project.cli("diff", "main..HEAD").err
+
+
 def test_a_branch_cannot_loosen_its_own_check(broken):
     agent = {"python": "agent:answer", "ignore": ["prompt.txt"]}
     broken.task("other", "other", folder="easy")

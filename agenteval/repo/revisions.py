@@ -1,11 +1,12 @@
 """Refs and ranges, with the meaning that they have for `git diff`."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from agenteval.errors import AgentevalError, suggest
-from agenteval.repo.git import Repo
+from agenteval.repo.git import Repo, split_paths
 from agenteval.repo.snapshot import snapshot
 from agenteval.repo.tree import Tree
 
@@ -68,6 +69,13 @@ class Revisions:
             return Range(self._fork(base.ref, head, [base]), head)
         fork = self.repo.ask("merge-base", base.commit, head.commit)
         return Range(base, head, base_moved_on=fork not in (None, base.commit))
+
+    def edits_since(self, revision: Revision) -> list[str]:
+        """Tracked files with uncommitted edits, by project path, where `revision` is the commit checked out."""
+        if revision.ref == WORKING_TREE or revision.commit != self.repo.ask("rev-parse", "HEAD"):
+            return []
+        listed = split_paths(self.repo.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
+        return [posixpath.relpath(f"/{line[3:]}", f"/{self.repo.prefix}") for line in listed]
 
     def default_branch(self) -> str:
         remote_default = self.repo.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""

@@ -8,6 +8,7 @@ from agenteval.jsondata import leaves, shorten
 from agenteval.library.loading import Entry, Library
 from agenteval.library.selection import Labelled, changes_between
 from agenteval.processes.version import Version
+from agenteval.repo.tree import LeftOut
 from agenteval.results import DiffResult, LibraryChanges, RunResult, Side
 from agenteval.trials.options import Options
 from agenteval.workflows import baseline
@@ -85,6 +86,7 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
             f"{span.base.ref} has commits that {span.head.ref} lacks, so its own changes count too. "
             f"For the branch's alone: agenteval diff {span.base.ref}...{_head_ref(span.head.ref)}"
         )
+    _note_what_is_not_compared(project, result, head)
     pairing = Pairing(rules=rules, base=base, head=head, stored=stored, result=result, lender=lender)
     if changes and not tasks_from and not request.common:
         result.verdict = "refused"
@@ -103,6 +105,17 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
         used = project.library(lender) if lender else base_library if tasks_from == "base" else head_library
         result.base.library_hash = result.head.library_hash = used.hash
     return pairing
+
+
+def _note_what_is_not_compared(project: Project, result: DiffResult, head: Version) -> None:
+    left_out = LeftOut(head.ignore)
+    if edits := [path for path in project.revisions.edits_since(head.revision) if path not in left_out]:
+        project.notices.append(
+            f"Uncommitted edits, as in {edits[0]}, are not part of {head.revision.ref}. "
+            "A range with no dots, such as `main`, ends at the working tree."
+        )
+    elif (result.base.fingerprint, result.base.model) == (result.head.fingerprint, result.head.model):
+        project.notices.append("Both sides have the same code and model, so the agent is compared with itself.")
 
 
 def _base_library(project: Project, base: Version, needed: bool) -> Library:

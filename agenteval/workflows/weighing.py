@@ -73,6 +73,10 @@ def note_increases(findings: Findings, gate: Gate, sampler: PairSampler, labels:
             )
 
 
+def _never_finished(scores: Scores) -> bool:
+    return bool(scores.runs) and all(run.outcome in ("crashed", "timeout") for run in scores.runs)
+
+
 def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> None:
     statuses = [task.status for task in result.tasks]
     if result.suite.regressed:
@@ -81,6 +85,9 @@ def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> No
         findings.blocking.append("--strict blocks on drops that were seen but not confirmed.")
     if "error" in statuses and not findings.untested:
         findings.untested.append("Some tasks could not be evaluated.")
+    if dead := [task.id for task in result.tasks if _never_finished(task.base) and _never_finished(task.head)]:
+        count = f"{len(dead)} tasks, such as " * (len(dead) > 1)
+        findings.notices.append(f"Both sides crash or time out on {count}{dead[0]}. See `agenteval show {dead[0]}`.")
     if result.base.score == 0:
         findings.notices.append("Base scored 0 on every task, so no drop could show. Try `agenteval check`.")
     result.tasks.sort(key=lambda task: task.id)
