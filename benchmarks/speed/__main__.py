@@ -1,0 +1,165 @@
+"""python -m benchmarks.speed [--peers PYTHON] [--runs 5] [--only REGEX]
+
+Whole processes are timed in turn, so that a machine whose speed drifts slows every contender alike.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).parent
+AGENT = """\
+from openai import AsyncOpenAI
+
+client = AsyncOpenAI()
+
+async def answer(message):
+    reply = await client.chat.completions.create(model="mock", messages=[{"role": "user", "content": message}])
+    return reply.choices[0].message.content
+"""
+# Reports the peak memory of the main process alone, which the operating system's account of a child does not.
+AGENTEVAL = """\
+import atexit, resource, sys
+from agenteval.cli import main
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, file=sys.stderr))
+main()
+"""
+SMALL, SLOW = "1,000 tasks", "200 tasks, 200 ms"
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    against: str  # the case that its ratio is taken to
+    command: list[str]
+    calls: int
+    folder: Path = HERE
+    model: str = "0/0"  # latency in milliseconds, and the answer's padding in bytes
+    cached: bool = False
+
+
+def make_repository(folder: Path, tasks: int, other_files: int = 0) -> Path:
+    """Its last commit changes the agent's code, and none of its requests."""
+    files = {".agenteval/config.yaml": "agent: {python: 'agent:answer'}\n", "agent.py": AGENT}
+    for number in range(tasks):
+        text = f"question {number}."
+        files[f"tasks/core/{number}.yaml"] = (
+            f"id: t{number}\ndescription: {text}\nevaluation: {{must_contain: [{text}]}}\n"
+        )
+    files |= {f"vendor/{number % 500}/{number}.txt": str(number) for number in range(other_files)}
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid", "-c", "gc.auto=0"]
+    for command in ("init -q", "add -A", "commit -qm start"):
+        subprocess.run([*git, *command.split()], cwd=folder, check=True)
+    (folder / "agent.py").write_text(f"{AGENT}# edited\n")
+    for command in ("commit -qam edit", "gc -q"):
+        subprocess.run([*git, *command.split()], cwd=folder, check=True)
+    return folder
+
+
+def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
+    def ours(*args: object) -> list[str]:
+        return [sys.executable, "-c", AGENTEVAL, *map(str, args)]
+
+    def others(work: str, tasks: int, width: int, model: str) -> list[Case]:
+        pythons = {"floor": sys.executable} | dict.fromkeys(["pydantic-evals", "inspect-ai"] if peers else [], peers)
+        script = [str(HERE / "contenders.py")]
+        return [
+            Case(
+                f"{name}, {work}", f"floor, {work}", [python, *script, name, str(tasks), str(width)], tasks, model=model
+            )
+            for name, python in pythons.items()
+        ]
+
+    run, diff = ours("run", "--threshold", 1), ours("diff", "HEAD~1..HEAD")
+    floor, thousand, tiny = f"floor, {SMALL}", f"agenteval, {SMALL}", "cached diff, 100 tasks"
+    # A folder's name is its number of tasks and of other files.
+    every = [
+        *others(SMALL, 1000, 10, "0/0"),
+        Case(thousand, floor, run, 1000, scratch / "1000-0"),
+        Case(f"{thousand}, cached", floor, run, 0, scratch / "1000-0", cached=True),
+        Case("agenteval --help", floor, ours("--help"), 0),
+        *others(SLOW, 200, 20, "200/0"),
+        Case(f"agenteval, {SLOW}", f"floor, {SLOW}", [*run, "--concurrency", "20"], 200, scratch / "200-0", "200/0"),
+        Case("agenteval, 10,000 tasks", thousand, run, 10_000, scratch / "10000-0"),
+        Case("agenteval, 10,000 tasks, 100 KB answers", thousand, run, 10_000, scratch / "10000-0", "0/100000"),
+        Case(tiny, tiny, diff, 0, scratch / "100-0", cached=True),
+        Case(f"{tiny}, 50,000 files", tiny, diff, 0, scratch / "100-50000", cached=True),
+    ]
+    chosen = [case for case in every if re.search(only, case.name)]
+    chosen = [case for case in every if case in chosen or any(case.name == other.against for other in chosen)]
+    for folder in {case.folder for case in chosen} - {HERE}:
+        make_repository(folder, *map(int, folder.name.split("-")))
+    return chosen
+
+
+def measure(case: Case, mock: str) -> tuple[float, int | None]:
+    """Seconds of wall time and, for agenteval, its peak megabytes."""
+
+    def calls_so_far() -> int:
+        with urllib.request.urlopen(f"{mock}/count") as reply:
+            return json.load(reply)
+
+    def run() -> subprocess.CompletedProcess[str]:
+        env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": "mock"}
+        done = subprocess.run(case.command, cwd=case.folder, env=env, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{case.name} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done
+
+    if case.cached:
+        run()
+    else:
+        for stored in (".git/agenteval", ".agenteval/runs"):
+            shutil.rmtree(case.folder / stored, ignore_errors=True)
+    before, began = calls_so_far(), time.perf_counter()
+    done = run()
+    seconds = time.perf_counter() - began
+    if (calls := calls_so_far() - before) != case.calls:
+        sys.exit(f"{case.name} made {calls} model calls, not {case.calls}")
+    return seconds, int(done.stderr.split()[-1]) if AGENTEVAL in case.command else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with pydantic-evals, inspect-ai and openai")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", metavar="REGEX", default="")
+    args = parser.parse_args()
+    samples = defaultdict(list)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen([sys.executable, HERE / "mock_model.py"], stdout=subprocess.PIPE, text=True) as server,
+    ):
+        try:
+            mock = f"http://127.0.0.1:{server.stdout.readline().strip()}"
+            chosen = cases(Path(scratch), args.peers, args.only)
+            for case in chosen * args.runs:
+                samples[case.name].append(measure(case, mock))
+        finally:
+            server.terminate()
+    seconds = {name: median(seconds for seconds, _ in runs) for name, runs in samples.items()}
+    print("| Case | Seconds | Ratio | To | Peak MB |\n|---|--:|--:|---|--:|")
+    for case in chosen:
+        peak = max(megabytes or 0 for _, megabytes in samples[case.name]) or ""
+        ratio = (
+            f"{seconds[case.name] / seconds[case.against]:.2f} | {case.against}" if case.name != case.against else "|"
+        )
+        print(f"| {case.name} | {seconds[case.name]:.2f} | {ratio} | {peak} |")
+
+
+if __name__ == "__main__":
+    main()
