@@ -3,6 +3,7 @@
 Every module here is loaded even for --help, so each imports what it needs only when it runs.
 """
 
+import gc
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -51,4 +52,5 @@ def exit_code_of(args: Sequence[str] | None) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
     sys.exit(exit_code_of(None))

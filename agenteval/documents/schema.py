@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 import regex
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -71,11 +71,15 @@ class Schema(BaseModel):
     def _empty_is_absent(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
+        fields = cls.model_fields
         return {
             key: value
             for key, value in raw.items()
-            if key not in cls.model_fields or not (value is None or (type(value) is Plain and value in ("null", "~")))
+            if key not in fields or not (value is None or (type(value) is Plain and value in ("null", "~")))
         }
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return self  # frozen, so it can be shared; pydantic would copy each nested default for every task
 
     def require_one_of(self, *names: str) -> None:
         if sum(getattr(self, name) not in (None, []) for name in names) != 1:

@@ -14,8 +14,8 @@ LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata")
 def canonical(value: Any) -> Any:
     """Plain data with defaults left out, so that a release which adds a field changes no hash."""
     if isinstance(value, Schema):
-        fields = type(value).model_fields
-        return {name: canonical(child) for name, child in value if child != fields[name].default}
+        fields, given = type(value).model_fields, ((name, getattr(value, name)) for name in value.model_fields_set)
+        return {name: canonical(child) for name, child in given if child != fields[name].default}
     if isinstance(value, dict):
         return {key: canonical(child) for key, child in value.items()}
     if isinstance(value, list):

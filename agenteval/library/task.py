@@ -82,6 +82,9 @@ class Evaluation(Schema):
     human: Text | None = None
 
 
+NO_CHECKS = Evaluation()
+
+
 class Input(Schema):
     message: Text | None = None
     context: DataMap = {}
@@ -89,7 +92,7 @@ class Input(Schema):
 
 class Turn(Schema):
     message: Text
-    evaluation: Evaluation = Evaluation()
+    evaluation: Evaluation = NO_CHECKS
 
 
 class CannedReply(Schema):
@@ -158,7 +161,7 @@ class Task(Schema):
     state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
     faults: dict[str, Fault] = {}
     expected: DataMap = {}
-    evaluation: Evaluation = Evaluation()
+    evaluation: Evaluation = NO_CHECKS
     solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []
     redact: list[Redaction] = []
     trials: Positive = 1
@@ -185,7 +188,7 @@ class Task(Schema):
         faults = []
         if bool(self.input.message) == bool(self.turns):
             faults.append("give the agent either `input.message` (or `description`) or `turns`.")
-        if not self.expected and all(evaluation == Evaluation() for _, evaluation in self.evaluations()):
+        if not self.expected and all(evaluation == NO_CHECKS for _, evaluation in self.evaluations()):
             faults.append("this task has no check, so it cannot fail. Add `expected` or `evaluation.must_contain`.")
         if self.solution and len(self.solution) != len(self.messages):
             faults.append("`solution` needs one entry for each turn.")

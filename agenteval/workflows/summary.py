@@ -35,7 +35,7 @@ def scores_of(runs: Sequence[TrialResult]) -> Scores:
 
 
 def task_result(labels: TaskLabels, runs: Sequence[TrialResult]) -> TaskResult:
-    return TaskResult(**{name: getattr(labels, name) for name in TaskLabels.model_fields}, **dict(scores_of(runs)))
+    return TaskResult(**vars(labels) | vars(scores_of(runs)))
 
 
 def pass_rate(task: Scores) -> float | None:

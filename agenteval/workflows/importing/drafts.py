@@ -83,11 +83,11 @@ def _canned_tools(calls: list[tuple[str, Body, Any]], logged_schemas: Any) -> li
     return list(tools.values())
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
-    def represent_text(self, text: str) -> yaml.ScalarNode:
+    def represent_text(self, text: str) -> Any:
         # PyYAML leaves `1e3` bare, and loses some line separators outside double quotes.
         exact = as_data(Plain(text)) != text or not text.replace("\n", "").isprintable()
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if exact else "|" if "\n" in text else None)
