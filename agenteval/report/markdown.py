@@ -1,0 +1,185 @@
+"""A run or a diff as Markdown, for a pull request or a job summary.
+
+A saved result may come from a fork, so every string in it goes through `code` and none starts a line.
+"""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from agenteval.jsondata import shorten
+from agenteval.report import text
+from agenteval.report.diff_table import counts, headline, why, worst_first
+from agenteval.report.text import percent, plural, score, signed
+from agenteval.results import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
+
+_ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
+_IN_VIEW = 20
+
+
+def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
+    """Over `max_bytes` of UTF-8, the least important rows are left out, and counted."""
+
+    def with_rows(rows: int) -> str:
+        return text.paragraphs(*(_diff(result, rows) if isinstance(result, DiffResult) else _run(result, rows)))
+
+    whole = with_rows(len(result.tasks))
+    if max_bytes is None or len(whole.encode()) <= max_bytes:
+        return whole
+    fitting = bisect_right(range(len(result.tasks)), max_bytes, key=lambda rows: len(with_rows(rows).encode()))
+    return with_rows(fitting - 1) if fitting else _title(result, ". The report is too long to show here.")
+
+
+def code(value: object, limit: int = 100) -> str:
+    """A code span: the one place where neither forge reads markup, mentions or references."""
+    line = re.sub(r"`{4,}", "```…", text.safe(value))  # GitHub does not take a very long fence for one
+    line = shorten(line, limit).strip() or "–"
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
+def _codes(values: Sequence[str], most: int = _IN_VIEW) -> str:
+    return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
+
+
+def _bullets(label: str, values: Sequence[str]) -> list[str]:
+    more = [f"- and {len(values) - _IN_VIEW:,} more"] * (len(values) > _IN_VIEW)
+    return [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]] + more
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    def line(cells: Sequence[str]) -> str:
+        # A pipe ends a cell even inside a code span, and a backslash before it could undo its escape.
+        return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
+
+    body = list(map(line, rows))
+    return [line(header), "|---" * len(header) + "|", *body] if body else []
+
+
+def _folded(summary: str, *blocks: Sequence[str]) -> list[str]:
+    inside = text.paragraphs(*blocks)
+    return [f"<details><summary>{summary}</summary>", "", inside, "", "</details>"] if inside else []
+
+
+def _left_out(count: int) -> list[str]:
+    return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] * (count > 0)
+
+
+def _title(report: Report, ending: str) -> str:
+    return f"### {_ICONS[report.verdict]} agenteval · {report.verdict.upper()}{ending}"
+
+
+def _why(scores: Scores) -> str:
+    reason = why(scores) or next((run.error for run in scores.runs if run.error), "")
+    return " ".join(filter(None, [reason and code(reason, 300), _codes(scores.labels, 3)]))
+
+
+def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
+    def amount(value: float | None, form: str) -> str:
+        return "–" if value is None else format(value, form)
+
+    header = ["", "pass rate", "result", "process", "steps", "tokens", "ms", "cost"]
+    rows = [
+        [
+            name,
+            percent(side.pass_rate),
+            score(side.avg_result_score),
+            score(side.avg_process_score),
+            amount(side.avg_steps, ".1f"),
+            amount(side.avg_tokens, ",.0f"),
+            amount(side.avg_latency_ms, ",.0f"),
+            text.money(side.avg_cost),
+        ]
+        for name, side in sides.items()
+        if side.avg_score is not None
+    ]
+    return _folded("Means per trial", _table(header, rows), [f"In all: {text.usage(report.usage)}"]) if rows else []
+
+
+def _diff(result: DiffResult, rows: int) -> list[list[str]]:
+    versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
+    if result.verdict == "refused":
+        title = _title(result, ": the two sides have different tasks, so nothing was run.")
+        return [[title], [versions], _changes(result), _bullets("Way on: ", result.reasons)]
+    tasks = worst_first(result.tasks)
+    regressed = sum(task.status == "regressed" for task in tasks)
+    shown = tasks[:rows]
+    in_view = min(regressed, _IN_VIEW)
+    others = Counter(task.status for task in tasks[regressed:])
+    tally = [", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))] * bool(others)
+    return [
+        [_title(result, headline(result))],
+        [f"{versions} · {plural(len(tasks), 'task')} · {_suite(result)}"],
+        _changes(result) + _bullets("", result.reasons),
+        _diff_rows(shown[:in_view]),
+        _folded(plural(regressed - in_view, "more regressed task"), _diff_rows(shown[in_view:regressed])),
+        ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] * bool(regressed),
+        _bullets("Note: ", result.notices),
+        _folded(plural(others.total(), "other task" if regressed else "task"), tally, _diff_rows(shown[regressed:])),
+        _left_out(len(tasks) - len(shown)),
+        _figures(result, {"base": result.base.summary, "head": result.head.summary}),
+    ]
+
+
+def _suite(result: DiffResult) -> str:
+    suite = result.suite
+    line = f"suite {score(result.base.score)} → {score(result.head.score)}"
+    if suite.delta is not None:
+        spread = f", 95% interval {' to '.join(map(signed, suite.interval))}" if suite.interval else ""
+        line += f" (**{signed(suite.delta)}**{spread})" + ", lower" * (suite.lower and not suite.regressed)
+    drift = suite.drift or any(task.drift for task in result.tasks)
+    return line + " · **drift**: base no longer scores as it did, so a model or service changed" * drift
+
+
+def _changes(result: DiffResult) -> list[str]:
+    named = {f"Tasks {kind}": ids for kind, ids in result.library_changes}
+    named["Accepted by a commit"] = [task.id for task in result.tasks if task.status == "accepted"]
+    named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
+    gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
+    lines = [f"- **{label}:** {_codes(ids)}" for label, ids in named.items() if ids]
+    return lines + _bullets("**Config changed:** ", gate_first)
+
+
+def _diff_rows(tasks: Sequence[TaskDiff]) -> list[str]:
+    rows = (
+        [
+            code(task.id),
+            code(task.status, 20) + ", drift" * task.drift,
+            f"{score(task.base.score)} → {score(task.head.score)}",
+            signed(task.delta),
+            f"{counts(task.base)} → {counts(task.head)}" if task.base.trials else counts(task.head),
+            _why(task.head),
+        ]
+        for task in tasks
+    )
+    return _table(["task", "status", "score", "delta", "passed", "why"], rows)
+
+
+def _run(result: RunResult, rows: int) -> list[list[str]]:
+    summary = result.summary
+    tasks = sorted(result.tasks, key=lambda task: (task.passed == task.trials, task.score or 0, task.id))
+    failing = sum(task.passed < task.trials for task in tasks)
+    in_view = min(failing, _IN_VIEW)
+    header = ["task", "score", "result", "process", "passed", "why"]
+    cells = [
+        [code(task.id), *map(score, (task.score, task.result_score, task.process_score)), counts(task), _why(task)]
+        for task in tasks[:rows]
+    ]
+    kinds = {"difficulty": summary.by_difficulty, "tag": summary.by_tag}
+    kinds |= {"capability": summary.by_capability, "stratum": summary.by_stratum}
+    slices = [
+        [f"{kind} {code(name)}", f"{part.tasks:,}", score(part.avg_score), percent(part.pass_rate)]
+        for kind, parts in kinds.items()
+        for name, part in list(parts.items())[:_IN_VIEW]
+    ]
+    return [
+        [_title(result, f": mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}")],
+        [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
+        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
+        _table(header, cells[:in_view]),
+        _folded(plural(len(tasks) - in_view, "other task" if in_view else "task"), _table(header, cells[in_view:])),
+        _left_out(len(tasks) - len(cells)),
+        _folded("Slices", _table(["slice", "tasks", "score", "pass rate"], slices)),
+        _figures(result, {"mean": summary}),
+    ]
