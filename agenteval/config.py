@@ -160,6 +160,14 @@ class Gate(Schema):
     max_increase: MaxIncrease = MaxIncrease()
 
 
+class Hook(Schema):
+    sets: Texts = []
+    tags: Texts = []
+    max_seconds: Seconds | None = None
+    max_calls: Count | None = None
+    on_incomplete: Literal["warn", "block"] = "warn"
+
+
 class Cache(Schema):
     ignore: Patterns = []
     max_age: Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)] = 7 * 86400
@@ -210,6 +218,7 @@ class Config(Schema):
     run: Run = Run()
     scoring: Scoring = Scoring()
     gate: Gate = Gate()
+    hook: Hook = Hook()
     cache: Cache = Cache()
     redact: list[Redaction] = []
     labels: list[LabelRule] = []

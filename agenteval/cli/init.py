@@ -6,19 +6,23 @@ from agenteval.cli.output import say
 @click.command("init")
 @click.option("--python", metavar="MODULE:NAME", help="The agent's function or class, such as myapp.agent:answer.")
 @click.option("--command", "program", metavar="COMMAND", help="The agent as a command, such as 'node agent.js'.")
-def command(python: str | None, program: str | None) -> None:
+@click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a CI job that comments on requests.")
+def command(python: str | None, program: str | None, ci: str | None) -> None:
     """Write a config, a first task and ignore rules. Overwrites nothing."""
+    from agenteval.ci.workflow_files import NEXT_STEPS, write_workflow
     from agenteval.config import CONFIG_PATH
     from agenteval.repo.git import Repo
     from agenteval.report.text import safe
     from agenteval.workflows.init import init
 
-    written = init(Repo.discover(), python, program)
+    repo = Repo.discover()
+    written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})
     for path, new in written.items():
         say(f"{'wrote' if new else 'kept '} {safe(path)}")
     steps = [
         *[f"Name your agent in {CONFIG_PATH}."] * (written[CONFIG_PATH] and not (python or program)),
         "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
+        *(NEXT_STEPS[ci] if ci else []),
         "Commit. Then change the agent and run `agenteval diff`.",
     ]
     say("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))

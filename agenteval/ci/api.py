@@ -1,0 +1,84 @@
+"""JSON requests to a forge, with failures sorted into those worth another try and the rest."""
+
+import itertools
+import json
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from http.client import HTTPException
+from typing import Any
+
+from agenteval.jsondata import encode, shorten
+
+_TIMEOUT = 30
+_PAUSE = 1
+
+
+class ForgeError(Exception):
+    def __init__(self, message: str, status: int = 0, retry_in: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_in = retry_in  # None: another try would end the same
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would take the token along to any host, and turn a POST into a GET that looks like success."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Api:
+    url: str
+    headers: Mapping[str, str] = field(repr=False)
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        return self._exchange(method, path, body)[0]
+
+    def items(self, path: str) -> Iterator[Any]:
+        """Every page's. Pages are asked for by number, so no address from a reply is ever followed."""
+        for page in itertools.count(1):
+            items, headers = self._exchange("GET", f"{path}{'&' if '?' in path else '?'}per_page=100&page={page}")
+            yield from items
+            if not items or not (headers.get("x-next-page") or 'rel="next"' in headers.get("link", "")):
+                return
+
+    def _exchange(self, method: str, path: str, body: object = None) -> tuple[Any, Message]:
+        headers = {"User-Agent": "agenteval", "Content-Type": "application/json", **self.headers}
+        data = None if body is None else encode(body)
+        try:
+            request = urllib.request.Request(self.url.rstrip("/") + path, data, headers, method=method)
+            with urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT) as reply:
+                return json.load(reply), reply.headers
+        except urllib.error.HTTPError as error:
+            with error:
+                raise _refusal(method, error) from None
+        except (OSError, HTTPException) as error:
+            raise ForgeError(f"the API did not answer ({error})", retry_in=_PAUSE) from None
+        except ValueError:  # its text may quote a header, and so the token
+            raise ForgeError("the API's address, the token or the reply is malformed") from None
+
+
+def _refusal(method: str, error: urllib.error.HTTPError) -> ForgeError:
+    said = str(error.reason)
+    with suppress(OSError, HTTPException, ValueError, LookupError, TypeError):
+        said = str(json.load(error)["message"])
+    retry_in: float | None = None
+    if error.code in (403, 429):
+        retry_in = _rate_limit_wait(error.headers, limited=error.code == 429 or "rate limit" in said.lower())
+    elif error.code >= 500 or (error.code == 404 and method in ("PATCH", "PUT")):  # deleted since it was listed
+        retry_in = _PAUSE
+    return ForgeError(f"the API answered {error.code}, {shorten(said, 1000)}", error.code, retry_in)
+
+
+def _rate_limit_wait(headers: Message, limited: bool) -> float | None:
+    if (after := headers.get("retry-after", "")).isdecimal():
+        return int(after)
+    if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+        return max(0, int(reset) - time.time()) + 1
+    return 60 if limited else None

@@ -1,0 +1,29 @@
+"""Where git looks for hooks, and what ours keeps in the clone's own config."""
+
+from pathlib import Path
+
+from agenteval.repo.git import Repo, split_paths
+
+_PYTHON, _PROJECT = "agenteval.hookPython", "agenteval.hookProject"  # as in ci/templates/pre-push
+
+
+def hooks_dir(repo: Repo) -> Path:
+    # The last value is the one with which our own git commands turn hooks off.
+    *configured, _ = split_paths(repo.run("config", "--type=path", "-z", "--get-all", "core.hooksPath"))
+    return repo.top / configured[-1] if configured else repo.common_dir / "hooks"
+
+
+def hooked_projects(repo: Repo) -> list[str]:
+    """Folders, from the top of the working tree. A monorepo may have several."""
+    return (repo.ask("config", "--local", "--get-all", _PROJECT) or "").splitlines()
+
+
+def register(repo: Repo, python: str) -> None:
+    repo.run("config", "--local", _PYTHON, python)
+    if (folder := f"./{repo.prefix}") not in hooked_projects(repo):
+        repo.run("config", "--local", "--add", _PROJECT, folder)
+
+
+def unregister(repo: Repo) -> None:
+    for key in (_PYTHON, _PROJECT):
+        repo.ask("config", "--local", "--unset-all", key)

@@ -1,0 +1,75 @@
+"""What a remote has: its default branch, and commits that this clone lacks."""
+
+import re
+
+from agenteval.errors import AgentevalError
+from agenteval.repo.git import GitError, Repo
+from agenteval.repo.revisions import Revisions
+
+_DEEPER = ("--depth=64", "--depth=1024", "--unshallow")
+
+
+def commit_of(repo: Repo, name: str) -> str | None:
+    return repo.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+
+
+def current_branch(repo: Repo) -> str:
+    """As a full ref."""
+    return repo.ask("symbolic-ref", "--quiet", "HEAD") or "refs/heads/HEAD"
+
+
+def parents_of(repo: Repo, commit: str) -> list[str]:
+    """Read from the object itself, which names them even where a shallow clone has cut them off."""
+    header = repo.text("cat-file", "commit", commit).partition("\n\n")[0]
+    return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+
+
+def merge_base(repo: Repo, *commits: str) -> str | None:
+    return repo.ask("merge-base", *commits)
+
+
+def default_branch(repo: Repo, remote: str) -> str | None:
+    prefix = f"refs/remotes/{remote}/"
+    if named := repo.ask("symbolic-ref", "--quiet", f"{prefix}HEAD"):
+        return named.removeprefix(prefix)
+    try:
+        return Revisions(repo).default_branch()
+    except AgentevalError:
+        return None
+
+
+def published_copies(repo: Repo, remote: str, branch: str) -> list[str]:
+    """The remote-tracking names of a branch; the local one only where there is none."""
+    upstream = repo.ask("rev-parse", "--abbrev-ref", f"{branch}@{{upstream}}")
+    names = dict.fromkeys(filter(None, [f"{remote}/{branch}", f"origin/{branch}", upstream]))
+    return [name for name in names if commit_of(repo, name)] or [name for name in [branch] if commit_of(repo, name)]
+
+
+def fetch_commits(repo: Repo, remote: str, *commits: str, depth: str | None = None) -> None:
+    """By id, so that no ref moves."""
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", *filter(None, [depth])]
+    try:
+        repo.run("fetch", *options, "--end-of-options", remote, *commits, env={"GIT_TERMINAL_PROMPT": "0"})
+    except GitError as error:
+        raise GitError(re.sub(r"//[^/\s]*@", "//", str(error))) from None  # a remote's address may hold a token
+
+
+def fetch_range(repo: Repo, remote: str, base: str, head: str) -> None:
+    """Both commits, with enough history for their merge base and for every trailer between them."""
+    if _cut_points(repo):  # --depth would turn a full clone shallow
+        for depth in _DEEPER:
+            if _is_whole(repo, base, head) or not _cut_points(repo):
+                break
+            fetch_commits(repo, remote, base, head, depth=depth)
+    elif missing := [commit for commit in (base, head) if not commit_of(repo, commit)]:
+        fetch_commits(repo, remote, *missing)
+
+
+def _cut_points(repo: Repo) -> set[str]:
+    listed = repo.common_dir / "shallow"
+    return set(listed.read_text().split()) if listed.exists() else set()
+
+
+def _is_whole(repo: Repo, base: str, head: str) -> bool:
+    between = repo.ask("rev-list", f"{base}...{head}", "--")
+    return between is not None and _cut_points(repo).isdisjoint(between.split())
