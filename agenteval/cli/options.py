@@ -39,11 +39,21 @@ def _selection(**given: tuple[str, ...]) -> "Selection":
     )
 
 
-def _options(**given: Any) -> "Options":
+def _options_by_model(model: tuple[str, ...], **given: Any) -> list["Options"]:
     from agenteval.trials.options import Options
 
     selection = _selection(**{flag.name: given.pop(flag.name) for flag in _FILTERS if flag.name})
-    return Options(selection=selection, **given)
+    options = Options(selection=selection, **given)
+    return [replace(options, model=name) for name in dict.fromkeys(model)] or [options]
+
+
+def _options(**given: Any) -> "Options":
+    options, *others = _options_by_model(**given)
+    if others:
+        raise click.UsageError(
+            "Only `run` takes several models. For a verdict on a swap: agenteval diff --base-model A --model B"
+        )
+    return options
 
 
 _FILTERS = (
@@ -56,29 +66,35 @@ _FILTERS = (
 )
 
 selecting = _group("selection", _selection, *_FILTERS)
-running = _group(
-    "options",
-    _options,
+_RUNNING = (
     *_FILTERS,
     click.Option(["--trials"], type=int, help="The least number of trials per task."),
     click.Option(["--concurrency"], type=int, help="How many trials run at once."),
-    click.Option(["--model"], metavar="NAME", help="A `models` entry, or a provider's own name for a model."),
+    click.Option(
+        ["--model"], multiple=True, metavar="NAME", help="A `models` entry, or a provider's own name for a model."
+    ),
     click.Option(["--no-cache"], is_flag=True, help="Reuse nothing from earlier commands."),
     click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
     click.Option(["--max-calls"], type=int, help="Stop, as incomplete, at this many model calls."),
     click.Option(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
 )
+running = _group("options", _options, *_RUNNING)
+running_by_model = _group("by_model", _options_by_model, *_RUNNING)
+_FILES = click.Option(
+    ["-o", "--output", "files"],
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write this file, in the format of its extension. Repeatable.",
+)
 reporting = _group(
     "output",
     Output,
-    click.Option(["--format"], type=click.Choice(["table", "json"]), default="table"),
-    click.Option(
-        ["-o", "--output", "files"],
-        multiple=True,
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="Also write this file, in the format of its extension. Repeatable.",
-    ),
+    click.Option(["--format"], type=click.Choice(["table", "json", "markdown", "html", "junit"]), default="table"),
+    _FILES,
     click.Option(["--all", "every_task"], is_flag=True, help="List every task in the table."),
+)
+charting = _group(
+    "output", Output, click.Option(["--format"], type=click.Choice(["table", "json", "html"]), default="table"), _FILES
 )
 as_table_or_json = click.option("--format", type=click.Choice(["table", "json"]), default="table")
 dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached and what would run.")

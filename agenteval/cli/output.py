@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agenteval.errors import AgentevalError
+
 if TYPE_CHECKING:
-    from agenteval.results import DiffResult, Plan, RunResult
+    from agenteval.results import Plan
+    from agenteval.workflows.saved import Result
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -71,15 +74,37 @@ class Output:
         for file in self.files:  # before anything is paid for
             format_of(file)
 
-    def emit(self, result: "RunResult | DiffResult | Plan") -> int:
+    def emit(self, result: "Result | Plan") -> int:
         from agenteval.report.formats import format_of, render
         from agenteval.results import Plan
-        from agenteval.store.files import write_whole
 
         tell_notices(result.notices)
-        say(render(result, self.format, self.every_task))
-        for file in self.files:
-            name = format_of(file)
-            text = render(result, name, every_task=True)
-            write_whole(file, f"{click.unstyle(text) if name == 'table' else text}\n".encode(errors="backslashreplace"))
+        output, plain = self, ("table", "json")
+        if isinstance(result, Plan) and not {self.format, *map(format_of, self.files)} <= set(plain):
+            warn("A dry run has no scores, so it gives only a table or JSON.", "note")
+            files = tuple(file for file in self.files if format_of(file) in plain)
+            output = Output(self.format if self.format in plain else "table", files)
+        output.send(lambda name, every_task: render(result, name, every_task, _project() if name == "html" else None))
         return 0 if isinstance(result, Plan) else result.exit_code
+
+    def send(self, render: Callable[[str, bool], str]) -> None:
+        """`render` takes a format's name, and whether to list every task."""
+        from agenteval.report.formats import format_of
+        from agenteval.store.files import write_whole
+
+        try:
+            say(render(self.format, self.every_task))
+        finally:  # a closed pipe must not cost the files
+            for file in self.files:
+                name = format_of(file)
+                text = click.unstyle(render(name, True)) if name == "table" else render(name, True)
+                write_whole(file, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def _project() -> Path | None:
+    from agenteval.repo.git import Repo
+
+    try:
+        return Repo.discover().project
+    except AgentevalError:
+        return None  # saved files need no repository

@@ -1,6 +1,7 @@
 """The output formats, and the extensions that choose them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -8,7 +9,11 @@ from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
 from agenteval.results import DiffResult, Plan, RunResult
 
-_BY_EXTENSION = {".json": "json", ".txt": "table"}
+if TYPE_CHECKING:
+    from agenteval.workflows.log import Log
+    from agenteval.workflows.saved import Result
+
+_BY_EXTENSION = {".json": "json", ".txt": "table", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
 
 def format_of(path: Path) -> str:
@@ -22,15 +27,36 @@ def as_json(value: object) -> str:
     return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})  # a terminal obeys these too
 
 
-def render(result: RunResult | DiffResult | Plan, name: str, every_task: bool = False) -> str:
+def render(result: "Result | Plan", name: str, every_task: bool = False, project: Path | None = None) -> str:
+    """HTML takes its traces from `project`."""
     if name == "json":
         return as_json(result)
-    from agenteval.report import diff_table, run_table
+    from agenteval.report import diff_table, junit, markdown, models_table, run_table
 
     if isinstance(result, Plan):
         return run_table.render_plan(result)
-    return (
-        diff_table.render(result, every_task)
-        if isinstance(result, DiffResult)
-        else run_table.render(result, every_task)
-    )
+    if name == "html":
+        from agenteval.report.html import page
+
+        return page.render(result, project)
+    if name == "junit":
+        return junit.render(result)
+    if isinstance(result, RunResult | DiffResult) and name == "markdown":
+        return markdown.render(result)
+    if isinstance(result, DiffResult):
+        return diff_table.render(result, every_task)
+    if isinstance(result, RunResult):
+        return run_table.render(result, every_task)
+    return models_table.as_markdown(result) if name == "markdown" else models_table.render(result, every_task)
+
+
+def render_log(log: "Log", name: str) -> str:
+    if name == "json":
+        return as_json(log)
+    if name == "html":
+        from agenteval.report.html import history
+
+        return history.render(log)
+    from agenteval.report import log_table
+
+    return log_table.render(log)

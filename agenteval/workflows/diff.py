@@ -5,14 +5,17 @@ from dataclasses import replace
 from agenteval.config import Gate
 from agenteval.gate import Decision, Draw, Question, Side, decide
 from agenteval.results import DiffResult, Plan, Scores
+from agenteval.store.runs import RunFolder
 from agenteval.trials.options import Options
 from agenteval.trials.pairs import DoesNotStart, PairSampler
 from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
 from agenteval.workflows import weighing
 from agenteval.workflows.findings import Findings
+from agenteval.workflows.noted_base import tell_of_notes, with_notes
 from agenteval.workflows.pairing import BASE_SUFFIX, DiffRequest, Pairing, pair_up
 from agenteval.workflows.project import Project
+from agenteval.workflows.recording import record_sides
 from agenteval.workflows.run import least_trials, planned_side, with_thresholds
 from agenteval.workflows.summary import labels_of, scores_of, summarize, task_result
 
@@ -25,9 +28,15 @@ def diff_versions(project: Project, request: DiffRequest, options: Options) -> D
     gate = with_thresholds(pairing.rules.config.gate, request.threshold, request.min_pass_rate)
     if pairing.result.verdict != "refused":
         with open_session(pairing, options) as session:
-            _Diff(project, pairing, request, gate, session, make_sampler(session, pairing, options)).decide()
+            sampler = with_notes(make_sampler(session, pairing, options), project, pairing, options)
+            diff = _Diff(project, pairing, request, gate, session, sampler)
+            diff.decide()
+            tell_of_notes(pairing.result)
+            pairing.result.notices += record_sides(project, session, sampler, diff.rounds)
             pairing.result.usage = session.usage
             session.folder.save(pairing.result)
+    else:
+        RunFolder(project.root).save(pairing.result)  # or `report` would give an earlier verdict in its place
     return pairing.result
 
 
@@ -36,7 +45,7 @@ def plan_diff(project: Project, request: DiffRequest, options: Options) -> Plan 
     if pairing.result.verdict == "refused":
         return pairing.result
     with open_session(pairing, options) as session:
-        sampler, sides = make_sampler(session, pairing, options), []
+        sampler, sides = with_notes(make_sampler(session, pairing, options), project, pairing, options), []
         for side, subject in sampler.subjects.items():
             entries = pairing.entries.values()
             draws = [Draw(entry.id, side, index) for entry in entries for index in range(least_trials(session, entry))]

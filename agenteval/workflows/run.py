@@ -13,6 +13,7 @@ from agenteval.trials.session import Job, Session
 from agenteval.trials.subject import Subject
 from agenteval.workflows.findings import Findings
 from agenteval.workflows.project import Project, or_default, stamp
+from agenteval.workflows.recording import record
 from agenteval.workflows.summary import labels_of, summarize, task_result
 
 
@@ -49,16 +50,19 @@ def run_version(
     threshold: float | None = None,
     min_pass_rate: float | None = None,
 ) -> RunResult:
-    version = project.version(project.revisions.resolve(ref))
+    return score_version(project, project.version(project.revisions.resolve(ref)), options, threshold, min_pass_rate)
+
+
+def score_version(
+    project: Project, version: Version, options: Options, threshold: float | None, min_pass_rate: float | None
+) -> RunResult:
     gate = with_thresholds(version.config.gate, threshold, min_pass_rate)
     entries = selected(project, version, options)
     with open_session(version, options) as session:
         subject = session.subject("run", version, options.model)
         trials = iter(session.run(_jobs(session, subject, entries)))
-        tasks = [
-            task_result(labels_of(entry), [next(trials).result for _ in range(least_trials(session, entry))])
-            for entry in entries
-        ]
+        drawn = [(entry, [next(trials) for _ in range(least_trials(session, entry))]) for entry in entries]
+        tasks = [task_result(labels_of(entry), [trial.result for trial in own]) for entry, own in drawn]
         summary = summarize(tasks)
         findings = Findings(notices=list(project.notices))
         findings.note_subjects(session, [subject])
@@ -67,6 +71,7 @@ def run_version(
         findings.note_thresholds(gate, summary.avg_score, summary.pass_rate, share_scored)
         stamped = stamp(version, project.library(version), options.model)
         result = RunResult(**dict(stamped), usage=session.usage, summary=summary, tasks=tasks)
+        findings.notices += record(project, session, subject, drawn)
         findings.conclude(result)
         session.folder.save(result)
     return result

@@ -1,0 +1,158 @@
+"""refs/notes/agenteval: each note is a set of lines, and sets only ever grow.
+
+`git notes add` silently loses one of two writes made at once. So each change here is a commit built aside, and the
+ref moves only if it is still where it was.
+"""
+
+import os
+import random
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from agenteval.errors import AgentevalError, suggest
+from agenteval.repo.git import GitError, Repo, split_paths
+
+NOTES_REF = "refs/notes/agenteval"
+_ATTEMPTS = 12
+_NOBODY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "agenteval"), ("EMAIL", "agenteval@example.invalid"))
+}
+T = TypeVar("T")
+
+
+def _retrying(tip: Callable[[], str], change: Callable[[str], T]) -> T:
+    """Try again for as long as a failure can be put down to another writer."""
+    for attempt in range(1, _ATTEMPTS):
+        seen = tip()
+        try:
+            return change(seen)
+        except GitError as error:
+            if tip() == seen and not (attempt < 3 and "lock" in str(error)):
+                raise
+            time.sleep(random.uniform(0, 0.03 * attempt))
+    return change(tip())
+
+
+class Notes:
+    def __init__(self, repo: Repo) -> None:
+        self.repo = repo
+
+    def tip(self) -> str:
+        return self.repo.ask("rev-parse", "--verify", "--quiet", NOTES_REF) or ""
+
+    def _listing(self, tip: str) -> dict[str, tuple[str, str]]:
+        """The path and blob of each commit's note. git splits the paths into folders as it sees fit."""
+        entries = split_paths(self.repo.run("ls-tree", "-r", "-z", tip)) if tip else []
+        rows = (entry.split(maxsplit=3) for entry in entries)
+        return {path.replace("/", ""): (path, blob) for _, kind, blob, path in rows if kind == "blob"}
+
+    def _lines(self, blobs: Iterable[str]) -> dict[str, set[bytes]]:
+        wanted = list(dict.fromkeys(blobs))
+        output = self.repo.run("cat-file", "--batch", stdin="\n".join(wanted).encode()) if wanted else b""
+        lines, start = {}, 0
+        for blob in wanted:
+            body = output.index(b"\n", start) + 1
+            size = output[start:body].split()[-1]
+            if not size.isdigit():
+                raise GitError(f"The note {blob} is missing. Start again with: git update-ref -d {NOTES_REF}")
+            start = body + int(size) + 1
+            lines[blob] = set(filter(bytes.strip, output[body:start].split(b"\n")))
+        return lines
+
+    def noted(self) -> set[str]:
+        return set(self._listing(self.tip()))
+
+    def read(self, commits: Iterable[str]) -> dict[str, set[bytes]]:
+        listing = self._listing(self.tip())
+        blobs = {commit: listing[commit][1] for commit in commits if commit in listing}
+        lines = self._lines(blobs.values())
+        return {commit: lines[blob] for commit, blob in blobs.items()}
+
+    def add(self, commit: str, line: bytes) -> None:
+        blob = self._store({line})
+        _retrying(self.tip, lambda tip: self._absorb(tip, {commit: blob}))
+
+    def _store(self, lines: set[bytes]) -> str:
+        content = b"".join(line + b"\n" for line in sorted(lines))
+        return self.repo.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+
+    def _absorb(self, tip: str, blobs: Mapping[str, str], their_tip: str = "") -> int:
+        """Add the lines of these blobs to their commits' notes, and say how many notes grew."""
+        ours = self._listing(tip)
+        changes = {f"{commit[:2]}/{commit[2:]}": blob for commit, blob in blobs.items() if commit not in ours}
+        clashes = [(*ours[commit], blob) for commit, blob in blobs.items() if ours.get(commit, ("", blob))[1] != blob]
+        lines = self._lines(blob for _, *pair in clashes for blob in pair)
+        for path, own, other in clashes:
+            if not lines[other] <= lines[own]:
+                changes[path] = self._store(lines[own] | lines[other])
+        theirs_has_all = ours.keys() <= blobs.keys() and all(lines[own] <= lines[other] for _, own, other in clashes)
+        if their_tip and theirs_has_all and (not tip or self._descends(their_tip, tip)):
+            self.repo.run("update-ref", NOTES_REF, their_tip, tip)
+        elif changes or (their_tip and not self._descends(tip, their_tip)):
+            self.repo.run("update-ref", NOTES_REF, self._commit(changes, tip, their_tip), tip)
+        return len(changes)
+
+    def _descends(self, commit: str, ancestor: str) -> bool:
+        return self.repo.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def _commit(self, changes: Mapping[str, str], tip: str, their_tip: str) -> str:
+        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
+            env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+            if tip:
+                self.repo.run("read-tree", tip, env=env)
+            entries = os.fsencode("".join(f"100644 {blob}\t{path}\0" for path, blob in changes.items()))
+            self.repo.run("update-index", "-z", "--index-info", stdin=entries, env=env)
+            tree = self.repo.text("write-tree", env=env)
+        parents = [part for parent in (tip, their_tip) if parent for part in ("-p", parent)]
+        command = (
+            "commit-tree",
+            "--no-gpg-sign",
+            "-m",
+            "Merge scores" if their_tip else "Record scores",
+            *parents,
+            tree,
+        )
+        return self.repo.ask(*command) or self.repo.text(*command, env=_NOBODY)  # CI often has no identity
+
+    def _remote_tip(self, remote: str) -> str:
+        names = self.repo.text("remote").split()
+        if remote not in names and not any(sign in remote for sign in "/:"):
+            fix = suggest(remote, names) if names else "Add one with `git remote add`, or give its URL."
+            raise AgentevalError(f"There is no remote `{remote}`. {fix}")
+        rows = (row.split() for row in self.repo.text("ls-remote", "--", remote, NOTES_REF).splitlines())
+        return next((commit for commit, name in rows if name == NOTES_REF), "")
+
+    def _merge_from(self, remote: str) -> int:
+        incoming = f"refs/agenteval/incoming-{secrets.token_hex(4)}"
+        # An empty refmap, or a configured +refs/notes/* would overwrite what is only here.
+        quietly = ("--refmap=", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+        try:
+            self.repo.run("fetch", *quietly, "--", remote, f"{NOTES_REF}:{incoming}")
+            theirs = self.repo.text("rev-parse", incoming)
+            blobs = {commit: blob for commit, (_, blob) in self._listing(theirs).items()}
+            return _retrying(self.tip, lambda tip: self._absorb(tip, blobs, theirs))
+        finally:
+            self.repo.ask("update-ref", "-d", incoming)
+
+    def fetch(self, remote: str) -> int | None:
+        """How many commits gained scores. None where the remote has no notes."""
+        return self._merge_from(remote) if self._remote_tip(remote) else None
+
+    def push(self, remote: str) -> bool:
+        """Merges the remote's notes first, and never forces. False where there was nothing to send."""
+
+        def send(theirs: str) -> bool:
+            if theirs and theirs != self.tip():
+                self._merge_from(remote)
+            if (ours := self.tip()) in ("", theirs):
+                return False
+            self.repo.run("push", "--no-follow-tags", "--no-recurse-submodules", "--", remote, f"{ours}:{NOTES_REF}")
+            return True
+
+        return _retrying(lambda: self._remote_tip(remote), send)

@@ -1,0 +1,51 @@
+"""Scores along the history, as a page with a chart."""
+
+import math
+from dataclasses import dataclass
+
+from agenteval.report import log_table
+from agenteval.report.html.templating import document
+from agenteval.workflows.log import Log, Point
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 1090, 30, 270
+_MOST_TICKS = 12
+
+
+@dataclass(frozen=True)
+class Dot:
+    point: Point
+    x: float
+    y: float
+
+
+def render(log: Log) -> str:
+    points = log.commits[::-1]
+    lowest = min((point.score for point in points if point.score is not None), default=0)
+    floor = min(0.8, math.floor(lowest * 5) / 5)
+    step = (_RIGHT - _LEFT) / max(1, len(points))
+
+    def height(score: float) -> float:
+        return round(_BOTTOM - (score - floor) / (1 - floor) * (_BOTTOM - _TOP), 1)
+
+    lines: list[list[Dot]] = [[]]  # no line joins scores earned on different tasks
+    breaks = []
+    for index, point in enumerate(points):
+        if point.library_changed:
+            lines.append([])
+            breaks.append(round(_LEFT + index * step, 1))
+        if point.score is not None:
+            lines[-1].append(Dot(point, round(_LEFT + (index + 0.5) * step, 1), height(point.score)))
+    dots = [dot for line in lines for dot in line]
+    return document(
+        "history.html",
+        log=log,
+        words=log_table,
+        lines=lines,
+        breaks=breaks,
+        ticks=dots[:: max(1, math.ceil(len(points) / _MOST_TICKS))],
+        levels={(level := floor + (1 - floor) * quarter / 4): height(level) for quarter in range(5)},
+        left=_LEFT,
+        right=_RIGHT,
+        top=_TOP,
+        bottom=_BOTTOM,
+    )

@@ -1,0 +1,52 @@
+"""The templates, set up so that no value can become markup."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from agenteval.jsondata import shorten
+from agenteval.report import text
+from agenteval.report.diff_table import counts, why
+
+_LONGEST_TEXT = 2000
+
+
+def _as_text(value: object) -> object:
+    """Every value passes through here, and is then escaped."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return "\n".join(map(text.safe, shorten(value, _LONGEST_TEXT).splitlines()))
+    return value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (text.score, text.signed, text.percent, text.plural, text.usage, shorten, counts, why)
+    environment.filters |= {function.__name__: function for function in filters}
+    return environment
+
+
+def fill(template: str, **values: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(values))
+
+
+def document(template: str, **values: Any) -> str:
+    """In ASCII, so that it is still right where stdout is not UTF-8."""
+    style, script = (
+        Markup(files(__package__).joinpath("templates", name).read_text()) for name in ("page.css", "page.js")
+    )
+    script_hash = Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode())
+    page = fill(template, style=style, script=script, script_hash=script_hash, **values)
+    return page.encode("ascii", "xmlcharrefreplace").decode()

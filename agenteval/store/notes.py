@@ -1,0 +1,79 @@
+"""What a note says: one JSON line for each time a commit was scored. It holds names, digests and numbers only."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from agenteval.jsondata import encode
+from agenteval.repo.git import Repo
+from agenteval.repo.notes import Notes
+
+
+class NotedTask(BaseModel):
+    id: str
+    hash: str
+    scores: list[Annotated[float, Field(ge=0, le=1)]]
+    passed: list[bool]
+    at: int  # Unix time of its oldest model call, so that replaying one does not make it young again
+    in_suite: bool = True
+    reusable: bool = True
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if not self.scores or len(self.scores) != len(self.passed):
+            raise ValueError("`scores` and `passed` need one entry for each trial")
+        return self
+
+
+class Note(BaseModel):
+    format: Literal[1]
+    project: str = ""  # its folder, where that is below the repository's top
+    fingerprint: str
+    library_hash: str
+    suite_hash: str  # of the tasks that a plain `run` selects
+    suite_size: Annotated[int, Field(ge=0)]
+    model: str
+    default_model: bool
+    setup: str  # a digest of the fingerprint, the `agent` entry, the model's settings and its address
+    models_seen: list[str]  # digests of the names that were asked for and used
+    machine: str  # salted: which cache wrote it
+    environment: str  # salted: the packages, variables and files there
+    tasks: list[NotedTask]
+
+    def covers(self, other: "Note") -> bool:
+        own, varying = {task.hash: task for task in self.tasks}, {"tasks", "models_seen"}
+        return self.model_dump(exclude=varying) == other.model_dump(exclude=varying) and all(
+            own.get(task.hash) == task for task in other.tasks
+        )
+
+
+@dataclass
+class Noted:
+    by_commit: dict[str, list[Note]] = field(default_factory=dict)
+    skipped: int = 0
+
+    @property
+    def notices(self) -> list[str]:
+        lines = f"{self.skipped} unreadable line{'s' * (self.skipped != 1)}"
+        return [f"Skipped {lines} in the notes. A newer agenteval may have written there."] * bool(self.skipped)
+
+
+def read_notes(repo: Repo, commits: Iterable[str]) -> Noted:
+    noted = Noted()
+    for commit, lines in Notes(repo).read(commits).items():
+        for line in sorted(lines):
+            try:
+                note = Note.model_validate_json(line)
+            except ValidationError:
+                noted.skipped += 1
+                continue
+            if note.project == repo.prefix:
+                noted.by_commit.setdefault(commit, []).append(note)
+    return noted
+
+
+def add_note(repo: Repo, commit: str, note: Note) -> None:
+    if not any(known.covers(note) for known in read_notes(repo, [commit]).by_commit.get(commit, [])):
+        Notes(repo).add(commit, encode(note.model_dump(exclude_defaults=True), sort_keys=True))
