@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 
 .PHONY: demo test test-real lint
 
@@ -10,6 +11,7 @@ test: lint
 	$(BIN)/pytest -q -n auto --ignore tests/real
 
 test-real: .venv/.installed
+	command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(APT) update && $(APT) install chromium; }
 	$(BIN)/pytest -q tests/real
 
 lint: .venv/.installed

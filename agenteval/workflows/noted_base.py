@@ -32,7 +32,7 @@ class _Offer(NotedTask):
 @dataclass
 class NotedSampler(PairSampler):
     offers: dict[str, _Offer] = field(default_factory=dict)
-    must_agree: bool = False  # nothing will confirm a difference, so a note may not make one
+    must_agree: bool = False  # nothing is confirmed later, so a note may neither make a difference nor excuse a failure
     _declined: set[Draw] = field(default_factory=set)
 
     def _offered(self, draw: Draw) -> Trial | None:
@@ -49,7 +49,7 @@ class NotedSampler(PairSampler):
         if not models_seen(self.subjects["head"]) <= set(self.offers[draw.task_id].models_seen):
             return False
         head = self.trials.get(replace(draw, side="head"))
-        agrees = head is not None and (head.result.score, head.result.passed) == (noted.score, noted.passed)
+        agrees = head is not None and head.result.passed and noted.passed and head.result.score == noted.score
         return agrees or not self.must_agree
 
     def job(self, draw: Draw) -> Job | None:
