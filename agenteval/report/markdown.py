@@ -12,7 +12,7 @@ from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts, headline, why, worst_first
 from agenteval.report.text import percent, plural, score, signed
-from agenteval.results import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
+from agenteval.results import DiffResult, Report, RunResult, Scores, Summary
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20
@@ -20,9 +20,11 @@ _IN_VIEW = 20
 
 def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
     """Over `max_bytes` of UTF-8, the least important rows are left out, and counted."""
+    cells = _diff_cells(result) if isinstance(result, DiffResult) else _run_cells(result)
 
     def with_rows(rows: int) -> str:
-        return text.paragraphs(*(_diff(result, rows) if isinstance(result, DiffResult) else _run(result, rows)))
+        shown = cells[:rows]
+        return text.paragraphs(*(_diff(result, shown) if isinstance(result, DiffResult) else _run(result, shown)))
 
     whole = with_rows(len(result.tasks))
     if max_bytes is None or len(whole.encode()) <= max_bytes:
@@ -33,7 +35,9 @@ def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
 
 def code(value: object, limit: int = 100) -> str:
     """A code span: the one place where neither forge reads markup, mentions or references."""
-    line = re.sub(r"`{4,}", "```…", text.safe(value))  # GitHub does not take a very long fence for one
+    line = re.sub(
+        r"`{4,}", "```…", text.safe(str(value)[: limit + 1])
+    )  # GitHub does not take a very long fence for one
     line = shorten(line, limit).strip() or "–"
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
@@ -97,26 +101,28 @@ def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
     return _folded("Means per trial", _table(header, rows), [f"In all: {text.usage(report.usage)}"]) if rows else []
 
 
-def _diff(result: DiffResult, rows: int) -> list[list[str]]:
+def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
         title = _title(result, ": the two sides have different tasks, so nothing was run.")
         return [[title], [versions], _changes(result), _bullets("Way on: ", result.reasons)]
-    tasks = worst_first(result.tasks)
+    tasks = result.tasks
+    header = ["task", "status", "score", "delta", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
-    shown = tasks[:rows]
     in_view = min(regressed, _IN_VIEW)
-    others = Counter(task.status for task in tasks[regressed:])
+    others = Counter(task.status for task in tasks if task.status != "regressed")
     tally = [", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))] * bool(others)
     return [
         [_title(result, headline(result))],
         [f"{versions} · {plural(len(tasks), 'task')} · {_suite(result)}"],
         _changes(result) + _bullets("", result.reasons),
-        _diff_rows(shown[:in_view]),
-        _folded(plural(regressed - in_view, "more regressed task"), _diff_rows(shown[in_view:regressed])),
+        _table(header, shown[:in_view]),
+        _folded(plural(regressed - in_view, "more regressed task"), _table(header, shown[in_view:regressed])),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] * bool(regressed),
         _bullets("Note: ", result.notices),
-        _folded(plural(others.total(), "other task" if regressed else "task"), tally, _diff_rows(shown[regressed:])),
+        _folded(
+            plural(others.total(), "other task" if regressed else "task"), tally, _table(header, shown[regressed:])
+        ),
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
     ]
@@ -141,8 +147,8 @@ def _changes(result: DiffResult) -> list[str]:
     return lines + _bullets("**Config changed:** ", gate_first)
 
 
-def _diff_rows(tasks: Sequence[TaskDiff]) -> list[str]:
-    rows = (
+def _diff_cells(result: DiffResult) -> list[list[str]]:
+    return [
         [
             code(task.id),
             code(task.status, 20) + ", drift" * task.drift,
@@ -151,21 +157,23 @@ def _diff_rows(tasks: Sequence[TaskDiff]) -> list[str]:
             f"{counts(task.base)} → {counts(task.head)}" if task.base.trials else counts(task.head),
             _why(task.head),
         ]
-        for task in tasks
-    )
-    return _table(["task", "status", "score", "delta", "passed", "why"], rows)
+        for task in worst_first(result.tasks)
+    ]
 
 
-def _run(result: RunResult, rows: int) -> list[list[str]]:
-    summary = result.summary
-    tasks = sorted(result.tasks, key=lambda task: (task.passed == task.trials, task.score or 0, task.id))
+def _run_cells(result: RunResult) -> list[list[str]]:
+    return [
+        [code(task.id), *map(score, (task.score, task.result_score, task.process_score)), counts(task), _why(task)]
+        for task in sorted(result.tasks, key=lambda task: (task.passed >= task.trials, task.score or 0, task.id))
+    ]
+
+
+def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
+    summary, tasks = result.summary, result.tasks
     failing = sum(task.passed < task.trials for task in tasks)
     in_view = min(failing, _IN_VIEW)
     header = ["task", "score", "result", "process", "passed", "why"]
-    cells = [
-        [code(task.id), *map(score, (task.score, task.result_score, task.process_score)), counts(task), _why(task)]
-        for task in tasks[:rows]
-    ]
+    means = f"mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}"
     kinds = {"difficulty": summary.by_difficulty, "tag": summary.by_tag}
     kinds |= {"capability": summary.by_capability, "stratum": summary.by_stratum}
     slices = [
@@ -174,7 +182,8 @@ def _run(result: RunResult, rows: int) -> list[list[str]]:
         for name, part in list(parts.items())[:_IN_VIEW]
     ]
     return [
-        [_title(result, f": mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}")],
+        # With no threshold set, a run is `ok` whatever it scores, so that earns no tick.
+        [f"### agenteval · {means}" if result.verdict == "ok" else _title(result, f": {means}")],
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
         _bullets("", result.reasons) + _bullets("Note: ", result.notices),
         _table(header, cells[:in_view]),
