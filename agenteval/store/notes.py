@@ -2,29 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError
 
 from agenteval.jsondata import encode
 from agenteval.repo.git import Repo
 from agenteval.repo.notes import Notes
+from agenteval.store.baselines import StoredTask
 
 
-class NotedTask(BaseModel):
-    id: str
-    hash: str
-    scores: list[Annotated[float, Field(ge=0, le=1)]]
-    passed: list[bool]
+class NotedTask(StoredTask):
     at: int  # Unix time of its oldest model call, so that replaying one does not make it young again
     in_suite: bool = True
     reusable: bool = True
-
-    @model_validator(mode="after")
-    def _paired(self) -> Self:
-        if not self.scores or len(self.scores) != len(self.passed):
-            raise ValueError("`scores` and `passed` need one entry for each trial")
-        return self
 
 
 class Note(BaseModel):

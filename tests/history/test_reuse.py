@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from agenteval.repo.notes import NOTES_REF
 from tests.harness.upstream import echo
 from tests.history.noting import lines_on, put
 
@@ -30,18 +29,25 @@ def noted(project, *flags):
     return project.json("diff", "--dry-run", *flags).json["sides"][0]["cached"]
 
 
-def test_a_branch_takes_its_base_from_the_note(branch, upstream):
+@pytest.mark.parametrize("method", ["evidence", "delta"])
+def test_a_note_neither_hides_a_breakage_nor_blames_the_branch_for_drift(branch, upstream, method):
+    upstream.reply = lambda body: "no" if "unlucky" in echo(body) else "good"
+    other = branch("new", tasks=("broken", "drifted", "fine", "unlucky"), gate={"method": method})
+    failing = ("new broken", "new unlucky", "new drifted", "good drifted")
+    upstream.reply = lambda body: "no" if echo(body) in failing else "good"
+    done = other.json("diff")
+    assert [name for name, status in done.statuses.items() if status == "regressed"] == ["broken", "unlucky"]
+    assert "answer: good" in other.cli("show", "broken").out
+    assert "note-0" in [run["key"] for run in done.tasks["fine"]["base"]["runs"]]
+    assert not any(task["id"] == "fine" for note in lines_on(other, "main") for task in note["tasks"])
+
+
+def test_base_is_not_run_unless_head_uses_another_model(branch, upstream):
     other = branch(gate={"method": "delta"})
-    done = other.cli("diff")
-    assert done.code == 0 and "For 1 of 1 tasks" in done.err
+    assert "For 1 of 1 tasks" in other.cli("diff").err
     assert list(map(echo, upstream.requests)) == ["good, reworded kind"]
-    assert not lines_on(other, "main")  # it is not recorded again as this machine's own
-
-
-def test_a_regression_is_confirmed_on_new_pairs(branch):
-    other = branch("bad")
-    assert other.json("diff").statuses == {"kind": "regressed"}
-    assert "answer: good kind" in other.cli("show", "kind").out
+    other.write("llm.py", (other.path / "llm.py").read_text().replace("small", "tiny"))
+    assert "noted earlier" not in other.cli("diff").err
 
 
 def test_only_an_equal_and_recent_note_is_offered(branch, monkeypatch, upstream):
@@ -58,53 +64,24 @@ def test_only_an_equal_and_recent_note_is_offered(branch, monkeypatch, upstream)
     assert noted(other) == 0
 
 
-@pytest.mark.parametrize(
-    "config",
-    [{"gate": {"max_increase": {"tokens": 1}}}, {"agent": {"python": "agent:answer", "env": ["REGION"]}}],
-)
-def test_not_where_a_note_cannot_tell_enough(branch, config):
-    assert noted(branch(**config)) == 0
+def test_not_where_a_limit_needs_bases_usage(branch):
+    assert noted(branch(gate={"max_increase": {"tokens": 1}})) == 0
 
 
-def test_not_where_head_uses_another_model(branch):
-    other = branch(gate={"method": "delta"})
-    other.write("llm.py", (other.path / "llm.py").read_text().replace("small", "tiny"))
-    assert "noted earlier" not in other.cli("diff").err
-
-
-@pytest.mark.parametrize("method", ["evidence", "delta"])
-def test_a_provider_that_got_worse_since_does_not_block(branch, upstream, method):
-    other = branch(gate={"method": method})
-    upstream.reply = lambda body: "no"
-    assert other.cli("diff").code == 0
-
-
-@pytest.mark.parametrize("method", ["evidence", "delta"])
-def test_an_unlucky_note_hides_no_breakage(branch, upstream, method):
-    upstream.reply = lambda body: "no"
-    other = branch("bad", gate={"method": method})
-    upstream.reply = echo
-    assert other.cli("diff").code == 1
-
-
-@pytest.mark.parametrize("fetched_first", [True, False])
-def test_a_repeat_is_free_and_the_same_whatever_came_between(branch, upstream, fetched_first):
+def test_a_repeat_is_free_and_the_same_whatever_came_between(branch, upstream):
     dice = random.Random(2)
     upstream.reply = lambda body: "good" if dice.random() < 0.7 else "no"
     other = branch(tasks="ab")
-    from_ci = other.git("rev-parse", NOTES_REF)
-    if not fetched_first:
-        other.git("update-ref", "-d", NOTES_REF)
     first = other.json("diff")
     other.cli("run", "main")
-    other.git("update-ref", NOTES_REF, from_ci)
     second = other.json("diff")
-    assert ("noted earlier" in second.err) == fetched_first
+    assert "noted earlier" in second.err and second.json["usage"]["model_calls"] == 0
     assert (second.statuses, second.json["suite"]) == (first.statuses, first.json["suite"])
-    assert second.json["usage"]["model_calls"] == 0
+    other.write("prompt.txt", "good, reworded again")
+    assert "noted earlier" not in other.cli("diff", "--offline").err  # a new comparison prefers the cache
 
 
-def test_not_where_this_machine_has_changed_since(project, monkeypatch):
+def test_not_where_private_values_may_differ(project, monkeypatch, tmp_path):
     project.configure(agent={"python": "agent:answer", "env": ["REGION"]})
     project.task("kind", "good")
     project.branch()
@@ -115,3 +92,5 @@ def test_not_where_this_machine_has_changed_since(project, monkeypatch):
     assert noted(project) == 0
     monkeypatch.delenv("REGION")
     assert noted(project) == 1
+    monkeypatch.setenv("AGENTEVAL_CACHE_DIR", str(tmp_path / "laptop"))
+    assert noted(project) == 0

@@ -21,7 +21,9 @@ def browser():
 @pytest.fixture(scope="module")
 def thousand(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    return written(large(folder), folder)
+    address = written(large(folder), folder)
+    assert (folder / "report.html").stat().st_size < 6_000_000
+    return address
 
 
 def written(result, folder):

@@ -1,9 +1,11 @@
 import re
 from html.parser import HTMLParser
+from itertools import groupby
 
 import pytest
 
 from agenteval.report.formats import render
+from agenteval.report.html import details
 from agenteval.results import LibraryChanges
 from agenteval.workflows.models import side_by_side
 from tests.reports.built import HOSTILE, compared, diff, hostile, large, run, traced, trial
@@ -55,12 +57,13 @@ def test_no_format_commands_a_terminal_or_a_runner(tmp_path, name):
         assert not re.search(r"\x1b\[2J|\x00|\u202e|##\[|^\s*::", render(result, name, True, tmp_path), re.M)
 
 
-def test_a_thousand_long_traces_fit_and_the_worst_keep_theirs(tmp_path):
-    source = render(large(tmp_path), "html", project=tmp_path)
-    rows = source.split("<details ")[1:]
-    assert len(source) < 6_500_000 and len(rows) == 1000
-    assert all('data-status="regressed"' in row and "The first tool call" in row for row in rows[:10])
-    assert "agenteval show task_0989" in rows[-1]
+def test_the_worst_tasks_keep_their_details_when_space_runs_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(details, "TRACES_UNTIL", 50_000)
+    monkeypatch.setattr(details, "CHECKS_UNTIL", 70_000)
+    rows = render(large(tmp_path, 40), "html", project=tmp_path).split("<details ")[1:]
+    kinds = [next(kind for kind in ("The first tool call", "For its trace", "Left out") if kind in row) for row in rows]
+    assert [kind for kind, _ in groupby(kinds)] == ["The first tool call", "For its trace", "Left out"]
+    assert len(rows) == 40 and 'data-status="regressed"' in rows[0]
 
 
 def test_a_saved_result_cannot_pull_in_another_file(tmp_path):
