@@ -120,6 +120,18 @@ def test_a_time_cap_keeps_finished_work_and_leaves_no_process(hooked, by_hand, t
         assert hooked.cli("diff", "origin/main..main", "--task", "first", "--offline").code == 0
 
 
+def test_a_hook_that_is_ended_takes_its_diff_along(published, tmp_path):
+    pid = tmp_path / "pid"
+    published.configure(agent={"python": "agent:answer", "setup": f"echo $$ $PPID > {pid}; exec sleep 200"})
+    published.commit()
+    with published.spawn("hook", "run", stdin=subprocess.DEVNULL) as hook:
+        while hook.poll() is None and not (pid.exists() and pid.read_text()):
+            time.sleep(0.05)
+        hook.terminate()
+        assert hook.wait(30) == 130
+    assert not any(map(alive, pid.read_text().split()))
+
+
 def test_broken_tasks_block_and_the_push_that_mends_them_passes(hooked, by_hand):
     hooked.write("tasks/core/odd.yaml", "id: odd\nimput: {}")
     hooked.commit()

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from agenteval.report.formats import as_json
 from tests.ci.forges import FORBIDDEN, LOST_REPLY, NOT_FOUND, TOKEN
 from tests.ci.samples import diff, task
 
@@ -20,7 +19,8 @@ def forge(request):
 @pytest.fixture
 def post(empty):
     def post(result, *flags):
-        done = empty.cli("comment", "--from", empty.write("result.json", as_json(result).encode()), *flags)
+        saved = result if isinstance(result, bytes) else result.model_dump_json().encode()
+        done = empty.cli("comment", "--from", empty.write("result.json", saved), *flags)
         assert TOKEN not in done.out + done.err
         return done
 
@@ -126,7 +126,7 @@ def test_a_forks_result_goes_only_to_the_request_at_that_commit(github, post):
 
 def test_a_file_that_is_no_result_replaces_an_earlier_ok(github, post):
     post(FINE)
-    done = post({"format": 1, "base": "@team"})
+    done = post(b'{"format": 1, "base": "@team"}')
     assert done.code == 2 and "is not a report" in done.err
     assert ["NOT TESTED" in body for body in github.bodies] == [True]
 
