@@ -23,6 +23,7 @@ from agenteval.workflows.recording import environment_of, machine_of, models_see
 _COMMITS_SEARCHED = 30  # a commit that changes only tasks or ignored files keeps the fingerprint of the one before
 _CLOCK_SKEW = 300
 _NOTE = "note"
+_NOT_IN_A_NOTE = ("avg_result_score", "avg_process_score", "avg_steps", "avg_tokens", "avg_latency_ms", "avg_cost")
 
 
 class _Offer(NotedTask):
@@ -127,6 +128,8 @@ def tell_of_notes(result: DiffResult) -> None:
     for task in noted:
         task.base.runs.sort(key=lambda run: run.trace is None)  # so that `show` finds one with a trace first
     if noted:
+        # What is left of these means is from other trials than head's.
+        result.base.summary = result.base.summary.model_copy(update=dict.fromkeys(_NOT_IN_A_NOTE))
         result.notices.append(
             f"For {len(noted)} of {len(result.tasks)} tasks, base's first trials are scores noted earlier. "
             "--no-cache runs them anew."

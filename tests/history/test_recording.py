@@ -37,7 +37,7 @@ def test_a_diff_records_the_least_rounds_of_each_sides_own_tasks(project):
     assert scores == [{"kind": [1]}, {"added": [1], "kind": [0]}]
 
 
-def test_an_outage_is_not_recorded_and_a_crash_is_not_for_reuse(project, upstream):
+def test_outages_crashes_and_a_ref_that_cannot_be_written(project, upstream):
     project.configure(models=[{"retry": {"max_attempts": 1}}], run={"retries": 0})
     project.write(
         "agent.py", "from llm import ask\ndef answer(message): return 1/0 if message == 'b' else ask(message)"
@@ -48,13 +48,9 @@ def test_an_outage_is_not_recorded_and_a_crash_is_not_for_reuse(project, upstrea
     project.commit()
     project.cli("run", "--task", "b")
     assert not lines_on(project)
+    obstacle = project.write(".git/refs/notes", "not a folder")
+    unwritable = project.cli("run", "--task", "a")
+    assert unwritable.code == 0 and "are not recorded" in unwritable.err
+    obstacle.unlink()
     project.cli("run")
     assert {task["id"]: task.get("reusable", True) for task in lines_on(project)[0]["tasks"]} == {"a": True, "b": False}
-
-
-def test_a_ref_that_cannot_be_written_fails_nothing(project):
-    project.task("kind", "good")
-    project.commit()
-    project.write(".git/refs/notes", "not a folder")
-    done = project.cli("run")
-    assert done.code == 0 and "are not recorded" in done.err

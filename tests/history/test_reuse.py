@@ -37,6 +37,7 @@ def test_a_note_neither_hides_a_breakage_nor_blames_the_branch_for_drift(branch,
     upstream.reply = lambda body: "no" if echo(body) in failing else "good"
     done = other.json("diff")
     assert [name for name, status in done.statuses.items() if status == "regressed"] == ["broken", "unlucky"]
+    assert done.json["base"]["summary"]["avg_tokens"] is None
     assert "answer: good" in other.cli("show", "broken").out
     assert "note-0" in [run["key"] for run in done.tasks["fine"]["base"]["runs"]]
     assert not any(task["id"] == "fine" for note in lines_on(other, "main") for task in note["tasks"])
