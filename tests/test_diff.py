@@ -50,6 +50,7 @@ def test_repeating_a_noisy_diff_is_free_and_says_the_same(project, upstream):
     paid = len(upstream.requests)
     second = project.json("diff")
     assert first.code == 0 and "flaky" in first.statuses.values()
+    assert first.json["head"]["summary"]["avg_score"] == pytest.approx(first.json["head"]["score"])
     assert first.json["usage"]["model_calls"] == paid == len(upstream.requests)
     assert (second.statuses, second.json["suite"]) == (first.statuses, first.json["suite"])
     assert second.json["usage"]["cached_trials"] == second.json["usage"]["trials"] == first.json["usage"]["trials"]

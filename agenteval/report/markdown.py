@@ -30,7 +30,7 @@ def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
     if max_bytes is None or len(whole.encode()) <= max_bytes:
         return whole
     fitting = bisect_right(range(len(result.tasks)), max_bytes, key=lambda rows: len(with_rows(rows).encode()))
-    return with_rows(fitting - 1) if fitting else _title(result, ". The report is too long to show here.")
+    return with_rows(fitting - 1) if fitting else title_lines(result, ". The report is too long to show here.")
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -47,12 +47,12 @@ def _codes(values: Sequence[str], most: int = _IN_VIEW) -> str:
     return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
 
 
-def _bullets(label: str, values: Sequence[str]) -> list[str]:
+def bullets_lines(label: str, values: Sequence[str]) -> list[str]:
     more = [f"- and {len(values) - _IN_VIEW:,} more"] * (len(values) > _IN_VIEW)
     return [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]] + more
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     def line(cells: Sequence[str]) -> str:
         # A pipe ends a cell even inside a code span, and a backslash before it could undo its escape.
         return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
@@ -70,7 +70,7 @@ def _left_out(count: int) -> list[str]:
     return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] * (count > 0)
 
 
-def _title(report: Report, ending: str) -> str:
+def title_lines(report: Report, ending: str) -> str:
     return f"### {_ICONS[report.verdict]} agenteval · {report.verdict.upper()}{ending}"
 
 
@@ -98,14 +98,16 @@ def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
         for name, side in sides.items()
         if side.avg_score is not None
     ]
-    return _folded("Means per trial", _table(header, rows), [f"In all: {text.usage(report.usage)}"]) if rows else []
+    return (
+        _folded("Means per trial", table_lines(header, rows), [f"In all: {text.usage(report.usage)}"]) if rows else []
+    )
 
 
 def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
-        title = _title(result, ": the two sides have different tasks, so nothing was run.")
-        return [[title], [versions], _changes(result), _bullets("Way on: ", result.reasons)]
+        title = title_lines(result, ": the two sides have different tasks, so nothing was run.")
+        return [[title], [versions], _changes(result), bullets_lines("Way on: ", result.reasons)]
     tasks = result.tasks
     header = ["task", "status", "score", "delta", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
@@ -113,15 +115,15 @@ def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     others = Counter(task.status for task in tasks if task.status != "regressed")
     tally = [", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))] * bool(others)
     return [
-        [_title(result, headline(result))],
+        [title_lines(result, headline(result))],
         [f"{versions} · {plural(len(tasks), 'task')} · {_suite(result)}"],
-        _changes(result) + _bullets("", result.reasons),
-        _table(header, shown[:in_view]),
-        _folded(plural(regressed - in_view, "more regressed task"), _table(header, shown[in_view:regressed])),
+        _changes(result) + bullets_lines("", result.reasons),
+        table_lines(header, shown[:in_view]),
+        _folded(plural(regressed - in_view, "more regressed task"), table_lines(header, shown[in_view:regressed])),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] * bool(regressed),
-        _bullets("Note: ", result.notices),
+        bullets_lines("Note: ", result.notices),
         _folded(
-            plural(others.total(), "other task" if regressed else "task"), tally, _table(header, shown[regressed:])
+            plural(others.total(), "other task" if regressed else "task"), tally, table_lines(header, shown[regressed:])
         ),
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
@@ -144,7 +146,7 @@ def _changes(result: DiffResult) -> list[str]:
     named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
     gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
     lines = [f"- **{label}:** {_codes(ids)}" for label, ids in named.items() if ids]
-    return lines + _bullets("**Config changed:** ", gate_first)
+    return lines + bullets_lines("**Config changed:** ", gate_first)
 
 
 def _diff_cells(result: DiffResult) -> list[list[str]]:
@@ -183,12 +185,14 @@ def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
     ]
     return [
         # With no threshold set, a run is `ok` whatever it scores, so that earns no tick.
-        [f"### agenteval · {means}" if result.verdict == "ok" else _title(result, f": {means}")],
+        [f"### agenteval · {means}" if result.verdict == "ok" else title_lines(result, f": {means}")],
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
-        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
-        _table(header, cells[:in_view]),
-        _folded(plural(len(tasks) - in_view, "other task" if in_view else "task"), _table(header, cells[in_view:])),
+        bullets_lines("", result.reasons) + bullets_lines("Note: ", result.notices),
+        table_lines(header, cells[:in_view]),
+        _folded(
+            plural(len(tasks) - in_view, "other task" if in_view else "task"), table_lines(header, cells[in_view:])
+        ),
         _left_out(len(tasks) - len(cells)),
-        _folded("Slices", _table(["slice", "tasks", "score", "pass rate"], slices)),
+        _folded("Slices", table_lines(["slice", "tasks", "score", "pass rate"], slices)),
         _figures(result, {"mean": summary}),
     ]

@@ -9,7 +9,7 @@ from agenteval.results import Plan, RunResult, Summary, TaskResult
 _MOST_ROWS = 30
 
 
-def _state(task: TaskResult) -> str:
+def state_of(task: TaskResult) -> str:
     if task.errors:
         return "error"
     if task.passed < task.trials:
@@ -30,7 +30,7 @@ def render(result: RunResult, every_task: bool = False) -> str:
 def _tasks(result: RunResult, every_task: bool) -> list[str]:
     listed = result.tasks
     if not every_task and len(listed) > _MOST_ROWS:
-        listed = sorted((task for task in listed if _state(task) != "passed"), key=lambda task: task.score or 0)[
+        listed = sorted((task for task in listed if state_of(task) != "passed"), key=lambda task: task.score or 0)[
             :_MOST_ROWS
         ]
     rows = [
@@ -40,7 +40,7 @@ def _tasks(result: RunResult, every_task: bool) -> list[str]:
             score(task.result_score),
             score(task.process_score),
             counts(task),
-            paint(_state(task)),
+            paint(state_of(task)),
             safe(", ".join(task.labels)),
         ]
         for task in listed
@@ -54,7 +54,7 @@ def _tasks(result: RunResult, every_task: bool) -> list[str]:
             if task.passed < task.trials and (reason := why(task)):
                 lines.append(text.dim(f"  {safe(shorten(reason, 200))}"))
     if hidden := len(result.tasks) - len(listed):
-        passed = sum(_state(task) == "passed" for task in result.tasks)
+        passed = sum(state_of(task) == "passed" for task in result.tasks)
         lines.append(
             f"{passed} passed" + f", {hidden - passed} more did not" * (hidden > passed) + " (--all lists them)"
         )

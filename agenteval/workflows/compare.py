@@ -58,7 +58,7 @@ def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, 
     sampler = PairSampler(stored={"base": base_runs, "head": head_runs})
     rounds = {name: len(runs) for name, runs in head_runs.items()}
     decision = decide(Question(least_trials=rounds, method="delta", min_delta=gate.min_delta), sampler)
-    weighing.fill_in(result, decision, sampler, head_tasks)
+    weighing.fill_in(result, decision, sampler, head_tasks, rounds)
     findings = Findings(untested=list(decision.undecided))
     findings.note_errors(run for side in (base_runs, head_runs) for runs in side.values() for run in runs)
     for side in (base, head):

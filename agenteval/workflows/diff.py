@@ -111,7 +111,7 @@ class _Diff:
         if decision:
             findings.untested += decision.undecided
             self._measure_usage(compared)
-            weighing.fill_in(self.result, decision, sampler, self.labels)
+            weighing.fill_in(self.result, decision, sampler, self.labels, self.rounds)
         self._score_alone([name for name in self.rounds if name not in compared])
 
         findings.note_subjects(self.session, list(subjects.values()))

@@ -53,16 +53,22 @@ def traces_of(project: Path, task_id: str, number: int | None) -> list[Shown]:
             ref, scores = sides[-1]
             if number is not None and not 1 <= number <= len(scores.runs):
                 raise AgentevalError(f"--trial must be from 1 to {len(scores.runs)}.")
-            worst = scores.runs[number - 1] if number else min(scores.runs, key=_merit)
-            # The same key shares every step up to the change, which makes the best comparison.
-            best = [
-                (ref, scores, max(scores.runs, key=lambda run: (_merit(run), run.key == worst.key)))
-                for ref, scores in sides[:-1]
-            ]
+            worst = scores.runs[number - 1] if number else worst_trial(scores)
+            best = [(ref, scores, best_trial(scores, worst.key)) for ref, scores in sides[:-1]]
             return [_load(project, *side) for side in (*best, (ref, scores, worst))]
     raise AgentevalError(
         f"No recent result has the task `{task_id}`. {suggest(task_id, known)}" if known else _NOTHING_YET
     )
+
+
+def worst_trial(scores: Scores) -> TrialResult:
+    """Trials from a baseline or a note have no trace, so here and in `best_trial` they come last."""
+    return min(scores.runs, key=lambda run: (not run.trace, _merit(run)))
+
+
+def best_trial(scores: Scores, key: str) -> TrialResult:
+    """A trial with the other side's `key` shares every step up to the change, which makes the best comparison."""
+    return max(scores.runs, key=lambda run: (bool(run.trace), _merit(run), run.key == key))
 
 
 def _merit(run: TrialResult) -> tuple[bool, float]:

@@ -125,8 +125,6 @@ def with_notes(sampler: PairSampler, project: Project, pairing: Pairing, options
 
 def tell_of_notes(result: DiffResult) -> None:
     noted = [task for task in result.tasks if any(run.key.startswith(_NOTE) for run in task.base.runs)]
-    for task in noted:
-        task.base.runs.sort(key=lambda run: run.trace is None)  # so that `show` finds one with a trace first
     if noted:
         # What is left of these means is from other trials than head's.
         result.base.summary = result.base.summary.model_copy(update=dict.fromkeys(_NOT_IN_A_NOTE))

@@ -15,7 +15,7 @@ from agenteval.workflows import baseline
 from agenteval.workflows.project import Project, or_default, stamp
 
 BASE_SUFFIX = "@base"
-_FROM_BASE = ("gate", "agent.ignore", "run.sets", "cache.ignore")
+_FROM_BASE = ("gate", "hook", "agent.ignore", "run.sets", "cache.ignore")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,11 @@
 """A gate's decision, and the trials behind it, into the rows and figures of a diff."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from agenteval.config import Gate
-from agenteval.gate import Decision, Side
+from agenteval.gate import Decision, Draw, Side
 from agenteval.gate.increase import exceeds
 from agenteval.results import DiffResult, Scores, Suite, TaskDiff, TaskLabels, TaskResult, TrialResult
 from agenteval.trials.pairs import PairSampler
@@ -22,14 +22,21 @@ def task_diff(labels: TaskLabels, status: str, base: Scores, head: Scores, drift
     return TaskDiff(**named, status=status, delta=delta, labels=head.labels, drift=drift, base=base, head=head)
 
 
-def fill_in(result: DiffResult, decision: Decision, sampler: PairSampler, labels: Mapping[str, TaskLabels]) -> None:
+def fill_in(
+    result: DiffResult,
+    decision: Decision,
+    sampler: PairSampler,
+    labels: Mapping[str, TaskLabels],
+    rounds: Mapping[str, int],
+) -> None:
     for task_id, decided in decision.tasks.items():
         base, head = (
             scores_of([sampler.trials[draw].result for draw in decided.shown if draw.side == side])
             for side in ("base", "head")
         )
         result.tasks.append(task_diff(labels[task_id], decided.status, base, head, decided.drift))
-    paired = _paired(sampler, labels, "")
+    # Only the least rounds: later ones were drawn because of how these came out.
+    paired = _paired(sampler, labels, lambda draw: not draw.series and draw.index < rounds[draw.task_id])
     result.base.score, result.head.score = decision.base_score, decision.head_score
     result.base.summary, result.head.summary = summarize(paired["base"]), summarize(paired["head"])
     result.suite = Suite(
@@ -43,11 +50,13 @@ def fill_in(result: DiffResult, decision: Decision, sampler: PairSampler, labels
         result.suite.delta = round(decision.head_score - decision.base_score, 9)
 
 
-def _paired(sampler: PairSampler, labels: Mapping[str, TaskLabels], series: str) -> dict[Side, list[TaskResult]]:
+def _paired(
+    sampler: PairSampler, labels: Mapping[str, TaskLabels], counts: Callable[[Draw], bool]
+) -> dict[Side, list[TaskResult]]:
     """Each task's pairs in which both sides were scored."""
     runs: dict[Side, dict[str, list[TrialResult]]] = {"base": defaultdict(list), "head": defaultdict(list)}
     for draw, base in sampler.trials.items():
-        head = sampler.trials.get(replace(draw, side="head")) if draw.side == "base" and draw.series == series else None
+        head = sampler.trials.get(replace(draw, side="head")) if draw.side == "base" and counts(draw) else None
         if head and base.result.score is not None and head.result.score is not None:
             runs["base"][draw.task_id].append(base.result)
             runs["head"][draw.task_id].append(head.result)
@@ -59,7 +68,7 @@ def note_increases(findings: Findings, gate: Gate, sampler: PairSampler, labels:
     if not limits:
         return
     measured_apart = any(draw.series == USAGE_SERIES for draw in sampler.trials)
-    paired = _paired(sampler, labels, USAGE_SERIES if measured_apart else "")
+    paired = _paired(sampler, labels, lambda draw: draw.series == (USAGE_SERIES if measured_apart else ""))
     for name, limit in limits.items():
         means = [[measured(task, _MEASURES[name]) for task in pair] for pair in zip(*paired.values(), strict=True)]
         pairs = [(base, head) for base, head in means if base is not None and head is not None]

@@ -13,6 +13,7 @@ from agenteval.report.html.view import Row
 from agenteval.report.traces import align, describe, worth_showing
 from agenteval.results import TrialResult
 from agenteval.trace.records import Step
+from agenteval.workflows.last import best_trial, worst_trial
 from agenteval.workflows.saved import trace_of
 
 TRACES_UNTIL = 3_000_000  # bytes of details so far; the worst tasks come first
@@ -29,19 +30,14 @@ class Cell:
     faulty: bool
 
 
-def _merit(run: TrialResult) -> tuple[bool, float]:
-    return run.passed, 2 if run.score is None else run.score
-
-
 def _trials(row: Row, is_diff: bool) -> list[TrialResult | None]:
     """Each side's worst. In a diff, head's worst beside base's best, or for a gain the other way round."""
     if not is_diff:
-        return [min(side.runs, key=_merit, default=None) for side in row.sides]
+        return [worst_trial(side) if side.runs else None for side in row.sides]
     gained = row.status in ("improved", "higher")
     low, high = row.sides if gained else reversed(row.sides)
-    worst = min(low.runs, key=lambda run: (not run.trace, _merit(run)), default=None)
-    key = worst and worst.key  # the same key shares every step up to the change
-    best = max(high.runs, key=lambda run: (bool(run.trace), _merit(run), run.key == key), default=None)
+    worst = worst_trial(low) if low.runs else None
+    best = best_trial(high, worst.key if worst else "") if high.runs else None
     return [worst, best] if gained else [best, worst]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agenteval.report import diff_table, models_table, text
-from agenteval.report.run_table import _state
+from agenteval.report.run_table import state_of
 from agenteval.report.text import percent, plural, score
 from agenteval.results import DiffResult, RunResult, Scores, Summary, TaskLabels, TaskResult
 from agenteval.workflows.models import ModelsResult
@@ -83,12 +83,12 @@ def _of_run(result: RunResult) -> View:
         versions=f"{text.version(result)} · {plural(len(result.tasks), 'task')} · library {result.library_hash[:8]}",
         names=["score"],
         summaries=[summary],
-        rows=[Row(task, _state(task), [task], task) for task in result.tasks],
+        rows=[Row(task, state_of(task), [task], task) for task in result.tasks],
     )
 
 
 def _across_models(same: Sequence[TaskResult]) -> Row:
-    states = set(map(_state, same))
+    states = set(map(state_of, same))
     status = "error" if "error" in states else "differs" if len(states) > 1 else min(states)
     return Row(same[0], status, same, min(same, key=lambda task: (task.passed == task.trials, task.score or 0)))
 
