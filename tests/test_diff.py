@@ -50,6 +50,7 @@ def test_repeating_a_noisy_diff_is_free_and_says_the_same(project, upstream):
     paid = len(upstream.requests)
     second = project.json("diff")
     assert first.code == 0 and "flaky" in first.statuses.values()
+    assert first.json["head"]["summary"]["avg_score"] == pytest.approx(first.json["head"]["score"])
     assert first.json["usage"]["model_calls"] == paid == len(upstream.requests)
     assert (second.statuses, second.json["suite"]) == (first.statuses, first.json["suite"])
     assert second.json["usage"]["cached_trials"] == second.json["usage"]["trials"] == first.json["usage"]["trials"]
@@ -83,6 +84,17 @@ def test_ranges_mean_what_they_do_to_git(project):
     project.git("update-ref", "refs/remotes/origin/main", "main")
     project.git("branch", "-D", "main")
     assert project.cli("diff", "main..").code == 1
+
+
+def test_says_what_an_ok_did_not_test(project):
+    project.write("agent.py", "def answer(message): return {'kind': 'good'}[message]")
+    project.task("kind", "good")
+    project.task("dead", "good")
+    project.branch()
+    notes = project.cli("diff", "main..HEAD").err
+    assert "compared with itself" in notes and "Both sides crash or time out on dead" in notes
+    project.write("prompt.txt", "bad")
+    assert "Uncommitted edits, as in prompt.txt" in project.cli("diff", "main..HEAD").err
 
 
 def test_a_branch_cannot_loosen_its_own_check(broken):

@@ -6,7 +6,7 @@ from functools import cached_property
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import shorten
 from agenteval.processes.version import Version
-from agenteval.repo.history import Log
+from agenteval.repo.range_log import RangeLog
 from agenteval.repo.revisions import WORKING_TREE, Revision
 from agenteval.repo.tree import Tree
 from agenteval.results import BisectReport, DiffResult, Suspect, TaskBisection, Usage
@@ -75,8 +75,8 @@ def _from_the_fork(project: Project, request: DiffRequest) -> DiffRequest:
 
 class _Bisect(Search[str]):
     @cached_property
-    def _log(self) -> Log:
-        return Log(self.base.revision, self.head.revision)
+    def _log(self) -> RangeLog:
+        return RangeLog(self.base.revision, self.head.revision)
 
     @cached_property
     def _commits(self) -> list[Commit]:

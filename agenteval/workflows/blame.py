@@ -8,7 +8,7 @@ from agenteval.errors import AgentevalError
 from agenteval.library.selection import Selection
 from agenteval.processes.version import Version
 from agenteval.repo.changes import Changes
-from agenteval.repo.history import Log
+from agenteval.repo.range_log import RangeLog
 from agenteval.repo.revisions import Revision
 from agenteval.results import BlameReport, Culprit, DiffResult, Usage
 from agenteval.search.blame import Answer, blame
@@ -87,8 +87,8 @@ class _Blame(Search[Mixture]):
         return Changes(self.base.revision.tree, self.head.revision.tree, self.head.ignore)
 
     @cached_property
-    def _log(self) -> Log:
-        return Log(self.base.revision, self.head.revision)
+    def _log(self) -> RangeLog:
+        return RangeLog(self.base.revision, self.head.revision)
 
     def describer(self, task: str) -> Describer:
         return Describer(self.changes, self._log, self.session, self.pairing.entries[task])

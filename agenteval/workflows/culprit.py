@@ -8,7 +8,7 @@ from itertools import groupby
 from agenteval.config import CONFIG_PATH
 from agenteval.library.loading import Entry
 from agenteval.repo.changes import ChangedFile, Changes, File
-from agenteval.repo.history import Log
+from agenteval.repo.range_log import RangeLog
 from agenteval.results import BlamedHunk
 from agenteval.search.blame import Answer
 from agenteval.search.hunks import Change, is_binary, split_lines
@@ -22,7 +22,7 @@ _PLACES_LISTED = 5
 
 
 class Describer:
-    def __init__(self, changes: Changes, log: Log, session: Session, entry: Entry) -> None:
+    def __init__(self, changes: Changes, log: RangeLog, session: Session, entry: Entry) -> None:
         self._pieces, self._log, self._session, self._entry = changes.pieces, log, session, entry
         self._additions, self._removals = cache(log.additions), cache(log.removals)
 
