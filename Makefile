@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 
+unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
+
 .PHONY: demo test test-real lint
 
 demo: .venv/.installed

@@ -36,15 +36,19 @@ def fetched_range(repo: Repo, change: Change) -> str:
     return f"{base}...{head}"
 
 
-def diff_change(project: Project, change: Change | None, options: Options) -> DiffResult:
+def diff_change(project: Project, change: Change | None, options: Options, blame: bool = False) -> DiffResult:
     """With no change, the range is that of a bare `agenteval diff`."""
+    from agenteval.workflows.blame import add_culprits
     from agenteval.workflows.diff import diff_versions
     from agenteval.workflows.pairing import DiffRequest
 
     spec = fetched_range(project.repo, change) if change else None
     span = project.revisions.resolve_range(spec)
     base = project.version(span.base, project.version(span.head).config)
-    result = diff_versions(project, DiffRequest(range=spec, tasks_from=tasks_from(project, base)), options)
+    request = DiffRequest(range=spec, tasks_from=tasks_from(project, base))
+    result = diff_versions(project, request, options)
+    if blame:
+        add_culprits(project, request, options, result)
     if change:
         merged = f" {change.head[:7]}, merged as" * (result.head.commit != change.head)
         result.base.ref, result.head.ref = change.base_branch, change.head_branch + merged

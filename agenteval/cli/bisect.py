@@ -3,8 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.blame import tasks_from, watching
-from agenteval.cli.output import say, tell_notices
+from agenteval.cli.output import say, tell_notices, watching
 
 if TYPE_CHECKING:
     from agenteval.trials.options import Options
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 
 @click.command("bisect")
 @click.argument("range", required=False)
-@tasks_from
+@shared.tasks_from
 @shared.running
 @shared.as_table_or_json
 def command(range: str | None, tasks_from: str | None, options: "Options", format: str) -> int:

@@ -1,47 +1,14 @@
 import shlex
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import say, tell_notices, warn
+from agenteval.cli.output import say, tell_notices, watching
 
 if TYPE_CHECKING:
-    from agenteval.search.trials import Progress
     from agenteval.trials.options import Options
-    from agenteval.workflows.searching import Watch
-
-_TRIALS_PER_LOG_LINE = 20
-
-tasks_from = click.option(
-    "--tasks-from", metavar="head|base|both|REF", help="Run every version on this library of tasks. Default: head."
-)
-
-
-@contextmanager
-def watching() -> Iterator["Watch"]:
-    """A search's progress: one live line on a terminal, and a line now and then in a log."""
-    from agenteval.report.search_table import progress
-
-    if not sys.stderr.isatty():
-        logged: set[object] = set()
-
-        def log(task: str, state: "Progress") -> None:
-            if (step := (task, state.stage, state.trials // _TRIALS_PER_LOG_LINE)) not in logged:
-                logged.add(step)
-                warn(progress(task, state))
-
-        yield log
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    with Console(stderr=True).status("starting") as status:
-        yield lambda task, state: status.update(Text(progress(task, state)))
 
 
 def _apply_command(patch: Path, top: Path) -> str:
@@ -59,7 +26,7 @@ def _apply_command(patch: Path, top: Path) -> str:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the revert of the answer to this file, for git apply.",
 )
-@tasks_from
+@shared.tasks_from
 @shared.running
 @shared.as_table_or_json
 def command(

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 @click.option("--from", "saved", type=click.Path(path_type=Path), help="Post this JSON result, and run nothing.")
 @click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing. The diff still runs.")
 @click.option("--name", default="default", help="Keep a comment apart from other jobs' on the same request.")
+@shared.blame
 @shared.running
 @shared.reporting
-def command(saved: Path | None, dry_run: bool, name: str, options: "Options", output: Output) -> int:
+def command(saved: Path | None, dry_run: bool, name: str, blame: bool, options: "Options", output: Output) -> int:
     """In CI: diff the pull or merge request, comment on it, and exit with the diff's code."""
     import io
     import os
@@ -29,7 +30,7 @@ def command(saved: Path | None, dry_run: bool, name: str, options: "Options", ou
     from agenteval.trials.options import Options
     from agenteval.workflows.project import Project
 
-    if saved and (options.selection or options != Options(selection=options.selection)):
+    if saved and (blame or options.selection or options != Options(selection=options.selection)):
         raise AgentevalError("--from runs nothing, so options for running do not apply. Leave them out.")
     if (forge := find_forge(os.environ)) is None and not dry_run:
         raise AgentevalError("This is neither GitHub Actions nor GitLab CI. To see the comment here, add --dry-run.")
@@ -37,7 +38,10 @@ def command(saved: Path | None, dry_run: bool, name: str, options: "Options", ou
     change = forge.change() if forge and not saved else None
     try:
         with shared.with_progress(options) as options:
-            result = parse_result(saved.read_bytes(), str(saved)) if saved else diff_change(Project(), change, options)
+            if saved:
+                result = parse_result(saved.read_bytes(), str(saved))
+            else:
+                result = diff_change(Project(), change, options, blame)
     except Exception as error:
         if not dry_run:
             warn(commenter.publish(commenter.failure_body(error)))

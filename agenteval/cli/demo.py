@@ -3,9 +3,8 @@ from pathlib import Path
 
 import click
 
-from agenteval.cli.blame import watching
 from agenteval.cli.options import with_progress
-from agenteval.cli.output import Output, say
+from agenteval.cli.output import Output, say, watching
 from agenteval.errors import AgentevalError
 
 
@@ -45,7 +44,6 @@ def command(folder: Path | None, port: int | None) -> None:
         request, options = DiffRequest(range="main..HEAD"), Options(model="simulated")
         with with_progress(options) as shown:
             result = diff_versions(Project(folder), request, shown)
-        result.range = request.range
         Output().emit(result)
         if not (regressed := [task.id for task in result.tasks if task.status == "regressed"]):
             raise AgentevalError("The demo did not find the regression that it planted. The lines above may say why.")

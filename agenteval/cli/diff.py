@@ -3,8 +3,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.blame import watching
-from agenteval.cli.output import Output
+from agenteval.cli.output import Output, watching
 
 if TYPE_CHECKING:
     from agenteval.trials.options import Options
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 @click.option("--strict", is_flag=True, help="Also block on drops that were seen but not confirmed.")
 @click.option("--confirm-gains", is_flag=True, help="Spend trials on confirming gains too.")
 @click.option("--base-model", metavar="NAME", help="Base's model, where --model should apply to head alone.")
-@click.option("--blame", is_flag=True, help="Also find the lines behind each regressed task.")
+@shared.blame
 @shared.thresholds
 @shared.running
 @shared.dry_run
@@ -42,9 +41,7 @@ def command(options: "Options", blame: bool, dry_run: bool, output: Output, **gi
     project, request = Project(), DiffRequest(**given)
     with shared.with_progress(options) as shown:
         result = (plan_diff if dry_run else diff_versions)(project, request, shown)
-    if isinstance(result, DiffResult):
-        result.range, result.tasks_from = None if request.baseline else request.range, request.tasks_from
-        if blame:
-            with watching() as watch:
-                add_culprits(project, request, options, result, watch)
+    if blame and isinstance(result, DiffResult):
+        with watching() as watch:
+            add_culprits(project, request, options, result, watch)
     return output.emit(result)

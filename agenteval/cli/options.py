@@ -98,6 +98,10 @@ charting = _group(
 )
 as_table_or_json = click.option("--format", type=click.Choice(["table", "json"]), default="table")
 dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached and what would run.")
+tasks_from = click.option(
+    "--tasks-from", metavar="head|base|both|REF", help="Run every version on this library of tasks. Default: head."
+)
+blame = click.option("--blame", is_flag=True, help="Also find the lines behind each regressed task.")
 common = click.option("--common", is_flag=True, help="Compare only the tasks that are the same on both sides.")
 
 

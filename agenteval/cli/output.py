@@ -14,7 +14,11 @@ from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
     from agenteval.results import Plan
+    from agenteval.search.trials import Progress
     from agenteval.workflows.saved import Result
+    from agenteval.workflows.searching import Watch
+
+_TRIALS_PER_LOG_LINE = 20
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -60,6 +64,28 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def watching() -> Iterator["Watch"]:
+    """A search's progress: one live line on a terminal, and a line now and then in a log."""
+    from agenteval.report.search_table import progress
+
+    if not sys.stderr.isatty():
+        logged: set[object] = set()
+
+        def log(task: str, state: "Progress") -> None:
+            if (step := (task, state.stage, state.trials // _TRIALS_PER_LOG_LINE)) not in logged:
+                logged.add(step)
+                warn(progress(task, state))
+
+        yield log
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("starting") as status:
+        yield lambda task, state: status.update(Text(progress(task, state)))
 
 
 @dataclass(frozen=True)

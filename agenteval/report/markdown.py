@@ -12,10 +12,11 @@ from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts, headline, why, worst_first
 from agenteval.report.text import percent, plural, score, signed
-from agenteval.results import DiffResult, Report, RunResult, Scores, Summary
+from agenteval.results import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20
+_HUNKS_IN_VIEW = 8  # and lines of each
 
 
 def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
@@ -30,7 +31,7 @@ def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
     if max_bytes is None or len(whole.encode()) <= max_bytes:
         return whole
     fitting = bisect_right(range(len(result.tasks)), max_bytes, key=lambda rows: len(with_rows(rows).encode()))
-    return with_rows(fitting - 1) if fitting else title_lines(result, ". The report is too long to show here.")
+    return with_rows(fitting - 1) if fitting else title_line(result, ". The report is too long to show here.")
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -47,7 +48,7 @@ def _codes(values: Sequence[str], most: int = _IN_VIEW) -> str:
     return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
 
 
-def bullets_lines(label: str, values: Sequence[str]) -> list[str]:
+def bullets(label: str, values: Sequence[str]) -> list[str]:
     more = [f"- and {len(values) - _IN_VIEW:,} more"] * (len(values) > _IN_VIEW)
     return [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]] + more
 
@@ -70,7 +71,7 @@ def _left_out(count: int) -> list[str]:
     return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] * (count > 0)
 
 
-def title_lines(report: Report, ending: str) -> str:
+def title_line(report: Report, ending: str) -> str:
     return f"### {_ICONS[report.verdict]} agenteval · {report.verdict.upper()}{ending}"
 
 
@@ -106,8 +107,8 @@ def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
 def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
-        title = title_lines(result, ": the two sides have different tasks, so nothing was run.")
-        return [[title], [versions], _changes(result), bullets_lines("Way on: ", result.reasons)]
+        title = title_line(result, ": the two sides have different tasks, so nothing was run.")
+        return [[title], [versions], _changes(result), bullets("Way on: ", result.reasons)]
     tasks = result.tasks
     header = ["task", "status", "score", "delta", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
@@ -115,19 +116,35 @@ def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     others = Counter(task.status for task in tasks if task.status != "regressed")
     tally = [", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))] * bool(others)
     return [
-        [title_lines(result, headline(result))],
+        [title_line(result, headline(result))],
         [f"{versions} · {plural(len(tasks), 'task')} · {_suite(result)}"],
-        _changes(result) + bullets_lines("", result.reasons),
+        _changes(result) + bullets("", result.reasons),
         table_lines(header, shown[:in_view]),
         _folded(plural(regressed - in_view, "more regressed task"), table_lines(header, shown[in_view:regressed])),
+        _causes(worst_first(tasks)[: min(in_view, len(shown))]),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] * bool(regressed),
-        bullets_lines("Note: ", result.notices),
+        bullets("Note: ", result.notices),
         _folded(
             plural(others.total(), "other task" if regressed else "task"), tally, table_lines(header, shown[regressed:])
         ),
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
     ]
+
+
+def _causes(tasks: Sequence[TaskDiff]) -> list[str]:
+    """What --blame found. Tasks with the same cause share its entry."""
+    causes: dict[tuple[str, ...], list[str]] = {}
+    for task in tasks:
+        if task.culprit:
+            lines = [f"no line is named: {code(task.culprit.reason, 300)}"] * (not task.culprit.hunks)
+            for hunk in task.culprit.hunks[:_HUNKS_IN_VIEW]:
+                origin = f" from {code(hunk.commit[:7])} {code(hunk.subject)}" if hunk.commit else ""
+                lines.append(f"{code(f'{hunk.path}:{hunk.line}', 200)}{origin}")
+                lines += [code(line, 300) for line in hunk.patch.splitlines()[:_HUNKS_IN_VIEW]]
+            causes.setdefault(tuple(lines), []).append(task.id)
+    entries = ([f"- **Cause of** {_codes(ids)}", *(f"  - {line}" for line in lines)] for lines, ids in causes.items())
+    return [line for entry in entries for line in entry]
 
 
 def _suite(result: DiffResult) -> str:
@@ -146,7 +163,7 @@ def _changes(result: DiffResult) -> list[str]:
     named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
     gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
     lines = [f"- **{label}:** {_codes(ids)}" for label, ids in named.items() if ids]
-    return lines + bullets_lines("**Config changed:** ", gate_first)
+    return lines + bullets("**Config changed:** ", gate_first)
 
 
 def _diff_cells(result: DiffResult) -> list[list[str]]:
@@ -185,9 +202,9 @@ def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
     ]
     return [
         # With no threshold set, a run is `ok` whatever it scores, so that earns no tick.
-        [f"### agenteval · {means}" if result.verdict == "ok" else title_lines(result, f": {means}")],
+        [f"### agenteval · {means}" if result.verdict == "ok" else title_line(result, f": {means}")],
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
-        bullets_lines("", result.reasons) + bullets_lines("Note: ", result.notices),
+        bullets("", result.reasons) + bullets("Note: ", result.notices),
         table_lines(header, cells[:in_view]),
         _folded(
             plural(len(tasks) - in_view, "other task" if in_view else "task"), table_lines(header, cells[in_view:])

@@ -41,9 +41,9 @@ def render(result: ModelsResult, every_task: bool = False) -> str:
 def as_markdown(result: ModelsResult) -> str:
     header, *rows = _rows(result, markdown.code, every_task=False)
     return text.paragraphs(
-        [markdown.title_lines(result, f": {plural(len(result.runs), 'model')} side by side")],
+        [markdown.title_line(result, f": {plural(len(result.runs), 'model')} side by side")],
         [markdown.code(heading(result), 300)],
-        markdown.bullets_lines("", result.reasons) + markdown.bullets_lines("Note: ", result.notices),
+        markdown.bullets("", result.reasons) + markdown.bullets("Note: ", result.notices),
         markdown.table_lines(header, rows),
         [UNTESTED],
     )

@@ -78,6 +78,8 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
         method=rules.config.gate.method,
         base=Side(**base_stamp.model_dump(include=set(Side.model_fields) - {"summary"})),
         head=Side(**dict(stamp(head, head_library, options.model))),
+        range=None if request.baseline else request.range,
+        tasks_from=request.tasks_from,
         library_changes=changes,
         config_changes=_config_changes(rules.config, head.config),
     )

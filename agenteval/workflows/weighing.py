@@ -98,6 +98,6 @@ def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> No
         count = f"{len(dead)} tasks, such as " * (len(dead) > 1)
         findings.notices.append(f"Both sides crash or time out on {count}{dead[0]}. See `agenteval show {dead[0]}`.")
     if result.base.score == 0:
-        findings.notices.append("Base scored 0 on every task, so no drop could show. Try `agenteval check`.")
+        findings.notices.append("Base scored 0 on every task. `agenteval check` tells whether they can pass.")
     result.tasks.sort(key=lambda task: task.id)
     findings.conclude(result, regressed="regressed" in statuses)

@@ -113,3 +113,14 @@ def test_init_writes_a_workflow_and_overwrites_nothing(empty, forge, path):
     assert f"wrote {path}" in empty.cli("init", "--ci", forge).out
     empty.write(path, "mine")
     assert f"kept  {path}" in empty.cli("init", "--ci", forge).out and (empty.path / path).read_text() == "mine"
+
+
+def test_blame_puts_the_culprit_line_in_the_comment_and_the_page(published):
+    published.branch()
+    published.write("prompt.txt", "<b>@everyone</b>\n")
+    published.commit("Greet all")
+    done = published.cli("comment", "--dry-run", "--blame", "-o", "../page.html")
+    assert done.code == 1 and "- **Cause of** `kind`\n  - `prompt.txt:1` from " in done.out
+    assert "  - `+<b>@everyone</b>`" in done.out
+    page = (published.path / "../page.html").read_text()
+    assert "Caused by <code>prompt.txt:1</code>" in page and "+&lt;b&gt;@everyone" in page
