@@ -26,6 +26,7 @@ from agenteval.documents.schema import (
 from agenteval.errors import InputError, Problem
 
 CONFIG_PATH = ".agenteval/config.yaml"
+_SERVED_URL = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\]):\$\{PORT\}([/?]|$)")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -56,10 +57,18 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _words_or_shell(value: Any) -> Any:
+    needs_shell = isinstance(value, str) and re.search(r"[&|;<>`\n]|\$(?!PORT\b|\{PORT\})|^\w+=", value.strip())
+    return ["sh", "-c", value] if needs_shell else _words(value)
+
+
 Url = Annotated[str, _shaped(r"https?://[^\s/@]+(/\S*)?", "give an http:// or https:// address, with no password.")]
 Variable = Annotated[str, _shaped(r"[A-Za-z_]\w{0,63}", "give the name of an environment variable, not its value.")]
 ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
 Command = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=list[str] | str), Field(min_length=1)]
+Serve = Annotated[
+    list[str], BeforeValidator(_words_or_shell, json_schema_input_type=list[str] | str), Field(min_length=1)
+]
 EntryPoint = Annotated[str, _shaped(r"[\w./-]+:[\w.]+", "write it as module:name, such as myapp.agent:answer.")]
 
 
@@ -71,6 +80,8 @@ class Builtin(Schema):
 class Agent(Schema):
     python: EntryPoint | None = None
     command: Command | None = None
+    url: Url | None = None
+    serve: Serve | None = None
     builtin: Builtin | None = None
     interpreter: Text | None = None
     preload: bool = True
@@ -83,8 +94,22 @@ class Agent(Schema):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        self.require_one_of("python", "command", "builtin")
+        if self.serve and not _SERVED_URL.match(self.url or ""):
+            raise ValueError(
+                "`serve` needs a `url` such as http://127.0.0.1:${PORT}/chat. Each server gets its own port."
+            )
+        self.require_one_of("python", "command", "url", "builtin")
+        if self.url and not self.serve:
+            if "${PORT}" in self.url:
+                raise ValueError("${PORT} is for a server that agenteval starts. Add `serve`, or give the real port.")
+            if not re.match(r"https?://(\[.+\]|[^:/?]+)(:\d{1,5})?([/?]|$)", self.url):
+                raise ValueError("the port in `url` must be a number.")
         return self
+
+    @property
+    def is_bare_url(self) -> bool:
+        """A server that someone else started, so git does not say which code answers."""
+        return self.url is not None and self.serve is None
 
 
 class Retry(Schema):

@@ -18,6 +18,7 @@ from agenteval.documents.parse import decode
 from agenteval.errors import AgentevalError
 from agenteval.repo.git import Repo, clean_environment
 from agenteval.repo.revisions import Revision
+from agenteval.repo.tree import Tree
 
 WORKER_DIR = Path(str(files("agenteval"))) / "worker"
 
@@ -34,18 +35,24 @@ class Version:
         return self.revision.tree.fingerprint(self.ignore)
 
 
-def read_env_file(repo: Repo, agent: Agent) -> dict[str, str]:
+def read_env_file(tree: Tree, agent: Agent) -> dict[str, str]:
     """Empty where the file is absent, as it is in CI, whose variables are set another way."""
-    if agent.env_file is None or not (path := repo.project / agent.env_file).is_file():
+    if agent.env_file is None:
+        return {}
+    if (name := os.path.normpath(agent.env_file)) in tree.paths and name not in tree.links:
+        content = tree.read([name])[name]  # committed, so a change to it is under test
+    elif (path := tree.repo.project / name).is_file():
+        content = path.read_bytes()
+    else:
         return {}
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=io.StringIO(decode(agent.env_file, path.read_bytes()), newline=None))
+    values = dotenv_values(stream=io.StringIO(decode(agent.env_file, content), newline=None))
     return {name: value for name, value in values.items() if value is not None}
 
 
-def agent_environment(repo: Repo, agent: Agent) -> dict[str, str]:
-    env = read_env_file(repo, agent) | clean_environment()
+def agent_environment(tree: Tree, agent: Agent) -> dict[str, str]:
+    env = read_env_file(tree, agent) | clean_environment()
     if "PYTHONPATH" in env:  # relative entries mean the caller's folder
         env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, filter(None, env["PYTHONPATH"].split(os.pathsep))))
     return env

@@ -51,13 +51,19 @@ class Worker:
             self._writer.write(json.dumps(request).encode() + b"\n")
             return dict(json.loads(await self._reader.readline()))
         except (ValueError, ConnectionError):
-            self._read_log()
+            cause = self.with_output("the process exited")
             self.close()
-            output = self._tail.decode(errors="replace").strip()
-            raise WorkerDied("the process exited" + (f". Its last output: {output}" if output else "")) from None
+            raise WorkerDied(cause) from None
         except BaseException:
             self.close()
             raise
+
+    def with_output(self, cause: str) -> str:
+        """Adds the end of what the worker and its children printed during the last request."""
+        if self.alive:
+            self._read_log()
+        output = self._tail.decode(errors="replace").strip()
+        return f"{cause}. Its last output: {output}" if output else cause
 
     def close(self) -> None:
         if self.alive:

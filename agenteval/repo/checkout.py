@@ -7,17 +7,20 @@ A few numbered slots are reused, so that switching version rewrites only the fil
 import fcntl
 import itertools
 import json
-import re
+import posixpath
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from agenteval.repo.git import Repo, run_git, split_paths
+from agenteval.repo.folder import Folder
+from agenteval.repo.git import Repo, split_paths
 from agenteval.repo.tree import Tree
 
 _SPARE_SLOTS = 3
+# Package managers search upwards for a project. These stop them before they reach the user's, and install into it.
+_FENCES = {"package.json": "{}", "pyproject.toml": ""}
 
 
 def checkouts_dir(repo: Repo) -> Path:
@@ -78,34 +81,44 @@ class Checkout:
         self.top = self._slot / "tree"
         self.project = self.top / self._repo.prefix
 
-    def fill(self, dependencies: str = "", version: str = "", setup: Callable[[], None] | None = None) -> None:
+    def fill(
+        self,
+        dependencies: str = "",
+        version: str = "",
+        setup: Callable[[], None] | None = None,
+        needed: Callable[[str], bool] = lambda _: True,
+    ) -> None:
         """Make the folder hold exactly this tree, plus what `setup` makes.
 
         Its products are kept while `dependencies` is unchanged. It still runs for each new `version`,
-        because it may also build the code.
+        because it may also build the code. `needed` says which submodules and LFS files must be there.
         """
         state = _read_state(self._slot)
         if not state:
             shutil.rmtree(self._slot, ignore_errors=True)  # new, or left half-made by a killed command
         self.top.mkdir(parents=True, exist_ok=True)
-        (self._slot / "state.json").unlink(missing_ok=True)
+        for stale in (self._slot / "state.json", *self._slot.glob("*.files")):  # the latter are workers' logs
+            stale.unlink(missing_ok=True)
+        for name, content in _FENCES.items():
+            (self._slot / name).write_text(content)
         reusable = setup is not None and state.get("dependencies") == dependencies
         products: list[str] = state["products"] if reusable else []
-        self._git("read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", self.tree.id)
-        self._git("clean", "-ffdxq", *("--exclude=/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in products))
+        folders = Folder(self.top, self._repo.git_dir, self._slot / "index", self._repo.top).reset(
+            self.tree.id, products, lambda path: needed(posixpath.relpath(f"/{path}", f"/{self._repo.prefix}"))
+        )
         self.project.mkdir(parents=True, exist_ok=True)
         if setup and not (reusable and state["version"] == version and state["in_place"]):
             setup()
-            made = split_paths(self._git("ls-files", "--others", "--directory", "-z"))
-            products = [path for path in made if "__pycache__" not in path]
+            products = [
+                folder.name + path
+                for folder in folders
+                for path in split_paths(folder.git("ls-files", "--others", "--directory", "-z"))
+                if "__pycache__" not in path
+            ]
         # The next reset undoes any edit that setup made to a tracked file, so it would have to run again.
-        in_place = not setup or not self._git("ls-files", "--modified")
+        in_place = not setup or not any(folder.git("ls-files", "--modified") for folder in folders)
         state = {"dependencies": dependencies, "version": version, "products": products, "in_place": in_place}
         (self._slot / "state.json").write_text(json.dumps({"tree": self.tree.id, **state}))
-
-    def _git(self, *args: str) -> bytes:
-        places = {"GIT_DIR": self._repo.git_dir, "GIT_WORK_TREE": self.top, "GIT_INDEX_FILE": self._slot / "index"}
-        return run_git(self.top, *args, env={name: str(path) for name, path in places.items()})
 
     def close(self) -> None:
         self._lock.close()

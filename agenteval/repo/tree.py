@@ -17,7 +17,8 @@ _LINK, _SUBMODULE = "120000", "160000"
 _OUR_FILES = ("baselines/*.json", ".agenteval/reviews.jsonl", ".agenteval/runs", SUPPORT_DIR)
 _DEPENDENCY_FILE = re.compile(
     r"(^|/)(.*\.lock|.*-lock\.(json|yaml)|pyproject\.toml|setup\.(py|cfg)|package\.json|go\.(mod|sum)"
-    r"|(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.txt)$"
+    r"|npm-shrinkwrap\.json|bun\.lockb|Pipfile|environment\.ya?ml|pylock[^/]*\.toml"
+    r"|([^/]*[-_.])?(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in))$"
 )
 
 
@@ -39,7 +40,7 @@ class Tree:
     def paths(self) -> Collection[str]:
         return self._entries.keys()
 
-    @property
+    @cached_property
     def submodules(self) -> list[str]:
         return [path for path, entry in self._entries.items() if entry.startswith(_SUBMODULE)]
 

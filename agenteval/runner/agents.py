@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -11,12 +11,14 @@ from typing import Protocol
 from agenteval.config import CONFIG_PATH
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, Line
 from agenteval.jsondata import encode
 from agenteval.library.sources import Sources
 from agenteval.library.task import Solution
 from agenteval.processes.host import CannotStart, Host
-from agenteval.processes.workers import Message, Worker
+from agenteval.processes.ports import free_port
+from agenteval.processes.workers import Message, Worker, WorkerDied
 
 # Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
 _PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
@@ -44,11 +46,25 @@ class _WorkerSeat:
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         reply = await self.worker.ask(turn)
         self.host.check_files(reply)
+        if "outage" in reply:
+            raise Outage(reply["outage"], worth_rerun=True)
+        if "crash" in reply and self.host.agent.serve:  # a server's exception is in its log, not in its answer
+            reply["crash"] = reply["details"] = self.worker.with_output(reply["crash"])
         return reply
+
+    async def is_usable(self) -> bool:
+        """A server may have died since its last trial, which must not cost the next one."""
+        if self.host.agent.serve:
+            with suppress(WorkerDied):
+                reply = await self.worker.ask({"health": True})
+                self.host.check_files(reply)
+                if not reply["healthy"]:
+                    self.worker.close()
+        return self.worker.alive
 
 
 class WorkerAgent:
-    """A `python`, `command` or `builtin` agent."""
+    """A `python`, `command`, `url` or `builtin` agent."""
 
     def __init__(self, host: Host, gateway: Gateway, route: Route, retries: int) -> None:
         self.start_failure: str | None = None
@@ -64,16 +80,13 @@ class WorkerAgent:
         if agent.builtin:
             self._spec = {"role": "builtin", "model": route.model.model, **agent.builtin.model_dump()}
         else:
-            self._spec = {
-                "role": "python" if agent.python else "command",
-                "entry": agent.python,
-                "command": host.command,
-            }
+            role = next(kind for kind in ("python", "command", "serve", "url") if getattr(agent, kind))
+            self._spec = {"role": role, "entry": agent.python, "command": host.command, "url": agent.url}
 
     @cached_property
     def _preload(self) -> list[str]:
         agent = self._host.agent
-        if agent.command or not agent.preload or sys.platform != "linux":
+        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
             return []
         if agent.python is None:
             return ["openai"]
@@ -82,12 +95,18 @@ class WorkerAgent:
 
     @asynccontextmanager
     async def seat(self) -> AsyncIterator[Seat]:
-        seat = self._idle.pop() if self._idle else await self._new_seat()
+        seat = await self._idle_seat() or await self._new_seat()
         try:
             yield seat
         finally:
             if seat.worker.alive:
                 self._idle.append(seat)
+
+    async def _idle_seat(self) -> _WorkerSeat | None:
+        while self._idle:
+            if await (seat := self._idle.pop()).is_usable():
+                return seat
+        return None
 
     async def _new_seat(self) -> _WorkerSeat:
         async with self._first_start:  # a version that does not load is found out once, not by every trial
@@ -105,7 +124,8 @@ class WorkerAgent:
 
     async def _start(self, retries: int) -> _WorkerSeat:
         line = await self._gateway.open_line()
-        spec = self._spec | {"env": line.environment(self._host.env)}
+        port = free_port() if self._host.agent.serve else None
+        spec = self._spec | {"env": line.environment(self._host.env), "port": port}
         interpreter = sys.executable if self._host.agent.builtin else None
         try:
             return _WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)

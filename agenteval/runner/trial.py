@@ -52,6 +52,7 @@ class TrialRunner:
     retries: int
     outage_names: list[str]
     with_faults: bool = True
+    versioned: bool = True  # false where git does not say which code answers, so no trial may be reused
 
     async def run(
         self,
@@ -82,7 +83,7 @@ class TrialRunner:
                     drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
                     steps=digest(sorted(attempt.step_keys)) if attempt.step_keys else "",
                     at=attempt.oldest_step,
-                    repeatable=attempt.repeatable and trace.finished,
+                    repeatable=self.versioned and attempt.repeatable and trace.finished,
                     tool_crashed=isinstance(attempt.outage, SupportCrash),
                 )
 

@@ -133,6 +133,9 @@ class Session:
         host, model = self._host(version), version.config.choose_model(model_name)
         if self.settings.max_cost is not None and model.price is None:
             raise AgentevalError(f"max_cost needs a `price` on the model `{model.name}`. Add one, or use max_calls.")
+        if host.agent.is_bare_url and (model_name or self._options.offline):
+            flag = "--model" if model_name else "--offline"
+            raise AgentevalError(f"{flag} has no hold on a server that agenteval did not start. Add agent.serve.")
         route = self.gateway.route(model, host.env)
         agent = WorkerAgent(host, self.gateway, route, self.settings.retries)
         runner = TrialRunner(
@@ -144,6 +147,7 @@ class Session:
             timeout=self.settings.timeout,
             retries=self.settings.retries,
             outage_names=host.agent.errors,
+            versioned=not host.agent.is_bare_url,
         )
         return Subject(name=name, host=host, route=route, agent=agent, runner=runner, settings=self._shared_key)
 

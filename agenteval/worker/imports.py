@@ -1,4 +1,4 @@
-"""Sends imports of the repository's code to this checkout, and watches where files really came from.
+"""Sends imports of the repository's code to this checkout.
 
 An editable install or PYTHONPATH points at the working tree. Left alone, both sides would run the same code.
 """
@@ -21,7 +21,17 @@ def _within(path: str, folder: str) -> bool:
 
 
 class Layout:
-    def __init__(self, checkout: str, project: str, others: list[str], checkouts: str) -> None:
+    def __init__(
+        self,
+        checkout: str,
+        project: str,
+        others: list[str],
+        checkouts: str,
+        copies: list[str],
+        sources: dict[str, bool],
+    ) -> None:
+        self.copies = copies  # modules that were installed from the repository, not editably
+        self._sources = sources  # the folders that they came from, and whether the result has compiled code
         self.checkout = checkout
         self.project = project
         self._others = others
@@ -37,6 +47,7 @@ class Layout:
         return (
             "site-packages" in below
             or "dist-packages" in below
+            or "/node_modules/" in below
             or _within(path, _STANDARD_LIBRARY)
             or _within(path, _OURS)
             or (
@@ -46,6 +57,12 @@ class Layout:
 
     def is_here(self, path: str) -> bool:
         return _within(path, self.checkout)
+
+    def source_roots(self) -> list[str]:
+        """Where this checkout has the code that an installed copy would otherwise stand in for."""
+        sources = {self.twin(folder) or folder: compiled for folder, compiled in self._sources.items()}
+        folders = [folder for folder, compiled in {self.project: False, **sources}.items() if not compiled]
+        return [root for folder in folders for root in (folder, os.path.join(folder, "src")) if os.path.isdir(root)]
 
     def twin(self, path: str) -> str | None:
         """The same place in this checkout, for a path in the working tree or in another checkout."""
@@ -57,13 +74,18 @@ class Layout:
         return next((self.checkout + path[len(top) :] for top in self._others if _within(path, top)), None)
 
 
+def find_later(after: Any, name: str, path: Any, target: Any) -> ModuleSpec | None:
+    """What the finders behind this one find."""
+    later = (finder for finder in sys.meta_path[sys.meta_path.index(after) + 1 :] if hasattr(finder, "find_spec"))
+    return next((found for found in (finder.find_spec(name, path, target) for finder in later) if found), None)
+
+
 class _Redirect:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        later = (finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec"))
-        spec = next((found for found in (finder.find_spec(name, path, target) for finder in later) if found), None)
+        spec = find_later(self, name, path, target)
         if spec is None or not spec.has_location or not spec.origin or "site-packages" in spec.origin:
             return spec
         twin = self._layout.twin(spec.origin)
@@ -74,52 +96,12 @@ class _Redirect:
         return importlib.util.spec_from_file_location(name, twin)
 
 
-def redirect_imports() -> None:
-    layout = Layout.from_environment()
+def redirect_imports(layout: Layout) -> None:
     sys.path[:] = [layout.twin(entry) or entry if entry else entry for entry in sys.path]
+    installed = next((n for n, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
+    sys.path[installed:installed] = layout.source_roots()
     sys.meta_path.insert(0, _Redirect(layout))
     # A .pth file may have imported the project before this ran.
     for name, module in list(sys.modules.items()):
         if layout.twin(getattr(module, "__file__", None) or _OURS):
             del sys.modules[name]
-
-
-class Watch:
-    """Tells which files the agent has imported or read since it was last asked."""
-
-    def __init__(self, layout: Layout, installed_copies: list[str]) -> None:
-        self._layout = layout
-        self._installed_copies = installed_copies
-        self._opened: set[str] = set()
-        self._told: set[str] = set()
-        self._modules: set[str] = set()
-        sys.addaudithook(self._on_event)
-
-    def _on_event(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(args[0], (str, os.PathLike)) and not (args[2] or 0) & os.O_WRONLY:
-            self._opened.add(os.path.abspath(args[0]))
-
-    def news(self) -> dict[str, list[str]]:
-        layout = self._layout
-        news: dict[str, list[str]] = {"here": [], "foreign": [], "outside": []}
-        imported = set()
-        for name in set(sys.modules) - self._modules:
-            self._modules.add(name)
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if isinstance(file, str) and os.path.isabs(file):
-                imported.add(file)
-                if name in self._installed_copies and not layout.is_here(os.path.realpath(file)):
-                    news["foreign"].append(file)
-        paths = (imported | self._opened) - self._told
-        self._told |= paths
-        for path in paths:
-            if "__pycache__" in path or layout.is_installed(path):
-                continue
-            real, twin = os.path.realpath(path), layout.twin(path)
-            if layout.is_here(real):
-                news["here"].append(os.path.relpath(real, layout.project))
-            elif twin and (path in imported or os.path.isfile(twin)):
-                news["foreign"].append(real)
-            elif twin or (path in imported and not layout.is_installed(real)):
-                news["outside"].append(real)
-        return news

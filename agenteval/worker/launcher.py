@@ -15,10 +15,22 @@ import sys
 import traceback
 from typing import Any
 
-from . import agents, support
-from .imports import Layout, Watch
+from .agents import BuiltinAgent, PythonAgent
+from .command import CommandAgent
+from .imports import Layout
+from .results import describe_crash
+from .server import RemoteAgent, ServedAgent
+from .support import Support
+from .watch import Watch
 
 ORDER = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
+_AGENTS: dict[str, Any] = {
+    "python": PythonAgent,
+    "builtin": BuiltinAgent,
+    "command": CommandAgent,
+    "url": RemoteAgent,
+    "serve": ServedAgent,
+}
 
 
 def main() -> None:
@@ -94,7 +106,7 @@ def _serve(channel: socket.socket) -> None:
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
     os.environ.update(spec["env"])
-    watch = Watch(layout, spec["installed_copies"])
+    watch = Watch(layout)
 
     def reply(action: Any) -> bool:
         try:
@@ -102,12 +114,12 @@ def _serve(channel: socket.socket) -> None:
             succeeded = True
         except BaseException as error:
             files = watch.news()  # before the traceback reads source files
-            encoded = json.dumps({**agents.describe_crash(error, layout), "files": files})
+            encoded = json.dumps({**describe_crash(error, layout), "files": files})
             succeeded = False
         channel.sendall(encoded.encode() + b"\n")
         return succeeded
 
-    role = support.Support(layout) if spec["role"] == "support" else agents.ROLES[spec["role"]](spec, layout)
+    role = Support(layout) if spec["role"] == "support" else _AGENTS[spec["role"]](spec, layout)
     if reply(role.start):
         for request in requests:
             reply(lambda request=request: role.handle(request))

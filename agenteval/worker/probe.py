@@ -1,4 +1,4 @@
-"""Prints what an interpreter has installed. Run as a script, with the working trees as arguments."""
+"""Prints what an interpreter has installed. Its arguments are the folders that hold the repository's code."""
 
 from __future__ import annotations
 
@@ -15,8 +15,15 @@ def _read(*parts: str) -> str:
         return ""
 
 
+def _top_module(file: str, files: set[str]) -> str:
+    """Not a namespace package, which other distributions may share."""
+    parts = file[: -len(".py")].split("/")
+    ends = (end for end in range(1, len(parts)) if "/".join([*parts[:end], "__init__.py"]) in files)
+    return ".".join(parts[: next(ends, len(parts))])
+
+
 def main() -> None:
-    installed, copies = [], set()
+    installed, copies, sources = [], set(), {}
     for folder in filter(os.path.isdir, sys.path):
         for name in sorted(os.listdir(folder)):
             if not name.endswith((".dist-info", ".egg-info")):
@@ -31,8 +38,10 @@ def main() -> None:
 
                 source = os.path.realpath(unquote(urlsplit(origin["url"]).path)) + os.sep
                 if "dir_info" in origin and any(source.startswith(top + os.sep) for top in sys.argv[1:]):
-                    copies |= {line.partition(".py,")[0].partition("/")[0] for line in code}
-    print(json.dumps({"python": sys.version, "installed": installed, "copies": sorted(copies)}))
+                    files = {line.partition(".py,")[0] + ".py" for line in code}
+                    copies |= {_top_module(file, files) for file in files}
+                    sources[source.rstrip(os.sep)] = ".so," in record
+    print(json.dumps({"python": sys.version, "installed": installed, "copies": sorted(copies), "sources": sources}))
 
 
 if __name__ == "__main__":

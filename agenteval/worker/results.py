@@ -1,0 +1,87 @@
+"""Reads what an agent returned, printed or raised, whatever its shape."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import traceback
+from typing import Any
+
+from .imports import Layout
+
+MAX_ANSWER_BYTES = 10_000_000
+
+
+class AgentFailed(Exception):
+    """The message says it all; a traceback would only show our own code."""
+
+
+def describe_crash(error: BaseException, layout: Layout) -> dict[str, Any]:
+    if isinstance(error, AgentFailed):
+        return {"crash": str(error), "details": str(error), "exceptions": None}
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if layout.is_here(frame.filename) and not layout.is_installed(frame.filename)]
+    where = f" ({os.path.relpath(own[-1].filename, layout.project)}:{own[-1].lineno})" if own else ""
+    chain: list[BaseException] = [error]
+    for link in chain:
+        causes = [link.__cause__ or link.__context__, *getattr(link, "exceptions", ())]
+        chain += [cause for cause in causes if isinstance(cause, BaseException) and cause not in chain]
+    kinds = [kind for link in chain for kind in type(link).__mro__]
+    details = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    return {
+        "crash": f"{type(error).__name__}: {str(error)[:2000]}{where}",
+        "details": details.replace(layout.project + os.sep, "")[-8000:],
+        "exceptions": [name for kind in kinds for name in (kind.__name__, f"{kind.__module__}.{kind.__name__}")],
+    }
+
+
+def _field(record: Any, name: str, default: Any = None) -> Any:
+    return record.get(name, default) if isinstance(record, dict) else getattr(record, name, default)
+
+
+def _number(value: Any) -> float:
+    return value if isinstance(value, (int, float)) else 0
+
+
+def read_result(result: Any) -> dict[str, Any]:
+    if isinstance(result, str):
+        result = {"output": result}
+    if _field(result, "success") is False:
+        raise AgentFailed(str(_field(result, "error") or "the agent reported success: false"))
+    output = _field(result, "output", AgentFailed)
+    if output is AgentFailed:
+        raise AgentFailed(f"the agent returned {type(result).__name__}. Return text, or something with `output`.")
+    if isinstance(output, str) and len(output) > MAX_ANSWER_BYTES:
+        raise AgentFailed(f"the answer is larger than {MAX_ANSWER_BYTES // 1_000_000} MB")
+    trajectory = _field(result, "trajectory")
+    steps = trajectory if isinstance(trajectory, list) else _field(trajectory, "steps") or []
+    return {
+        "output": "" if output is None else output,
+        "calls": [_read_step(step) for step in steps],
+        "tokens": _number(_field(trajectory, "total_tokens")),
+        "stopped": _field(result, "status") == "max_steps_reached",
+    }
+
+
+def _read_step(step: Any) -> dict[str, Any]:
+    if not isinstance(_field(step, "name"), str):
+        raise AgentFailed("a step of the agent's `trajectory` has no `name`. Give each step its tool's name.")
+    status = _field(step, "status") or "success"
+    return {
+        "name": _field(step, "name"),
+        "arguments": _field(step, "arguments") or {},
+        "output": _field(step, "output"),
+        "latency_ms": _number(_field(step, "latency_ms")),
+        "status": str(getattr(status, "value", status)),
+    }
+
+
+def read_printed(content: bytes) -> dict[str, Any]:
+    """Text, or JSON with `output`."""
+    text = content.decode("utf-8-sig", errors="replace").strip()
+    with contextlib.suppress(ValueError):
+        result = json.loads(text)
+        if isinstance(result, dict) and "output" in result:
+            return read_result(result)
+    return read_result(text)
