@@ -14,6 +14,7 @@ from agenteval.workflows.findings import Findings
 from agenteval.workflows.pairing import BASE_SUFFIX, DiffRequest, Pairing, pair_up
 from agenteval.workflows.project import Project
 from agenteval.workflows.run import least_trials, planned_side, with_thresholds
+from agenteval.workflows.sides import separate_sides, untested_dependencies
 from agenteval.workflows.summary import labels_of, scores_of, summarize, task_result
 
 ACCEPT_TRAILER = "Agenteval-Accept"
@@ -21,7 +22,7 @@ _SIDES: tuple[Side, Side] = ("base", "head")
 
 
 def diff_versions(project: Project, request: DiffRequest, options: Options) -> DiffResult:
-    pairing = pair_up(project, request, options)
+    pairing = separate_sides(pair_up(project, request, options), project.notices)
     gate = with_thresholds(pairing.rules.config.gate, request.threshold, request.min_pass_rate)
     if pairing.result.verdict != "refused":
         with open_session(pairing, options) as session:
@@ -32,7 +33,7 @@ def diff_versions(project: Project, request: DiffRequest, options: Options) -> D
 
 
 def plan_diff(project: Project, request: DiffRequest, options: Options) -> Plan | DiffResult:
-    pairing = pair_up(project, request, options)
+    pairing = separate_sides(pair_up(project, request, options), project.notices)
     if pairing.result.verdict == "refused":
         return pairing.result
     with open_session(pairing, options) as session:
@@ -107,6 +108,7 @@ class _Diff:
 
         findings.note_subjects(self.session, list(subjects.values()))
         findings.note_errors(trial.result for draw, trial in sampler.trials.items() if draw.side == "head" or compared)
+        findings.untested += untested_dependencies(list(subjects.values()))
         self._note_hidden_model_change()
         if "suite" in self.accepted:
             findings.notices.append(f"A commit accepts this whole diff ({ACCEPT_TRAILER}: suite).")
