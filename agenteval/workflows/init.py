@@ -1,24 +1,24 @@
 """The first config and task of a project."""
 
 import json
+import re
 import shlex
 
 from agenteval.config import CONFIG_PATH, parse_config
 from agenteval.errors import AgentevalError
 from agenteval.library.sources import TASKS_DIR, is_task_file
 from agenteval.repo.git import Repo
+from agenteval.repo.revisions import Revisions
 from agenteval.store.files import write_whole
+from agenteval.workflows.candidates import find_candidates
+from agenteval.workflows.installers import setup_for
 
 _CONFIG = """\
 format: 1
 
-agent:                        # exactly one of python, command, builtin
-  {entry}
-  # python: myapp.agent:answer             # a function, or a class with `run`: a message in, the answer out
-  # command: [node, agent.js]              # JSON on stdin, the answer on stdout
-  # builtin: {{prompt: prompts/system.md}}   # no code: our own tool-calling loop
+agent:                        # exactly one of python, command, url, builtin
+{agent}
   # ignore: [docs/]           # changes that cannot affect the agent
-  # env_file: .env            # read from the working tree, for both sides
 
 # Without `models`, calls go where they do today: OPENAI_BASE_URL, with OPENAI_API_KEY.
 # models:
@@ -43,15 +43,40 @@ solution:
   answer: Paris.
 """
 
+_KINDS = [
+    "# python: myapp.agent:answer             # a function, or a class with `run`: a message in, the answer out",
+    "# command: [node, agent.js]              # JSON on stdin, the answer on stdout",
+    "# url: http://127.0.0.1:${PORT}/chat     # a server, which `serve: COMMAND` starts",
+    "# builtin: {prompt: prompts/system.md}   # no code: our own tool-calling loop",
+]
 PLACEHOLDER = "agent:answer"
+_OTHERS_LISTED = 5
+
+
+def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[str]:
+    files = Revisions(repo).working_files()
+    node = re.match(r"(node|npx|npm|pnpm|yarn|tsx)\b", command or "") is not None
+    if python or command:
+        lines = [f"command: {json.dumps(shlex.split(command))}" if command else f"python: {python}", *_KINDS]
+    elif found := find_candidates(files):
+        node = found[0].is_node
+        others = [f"# {line}" for other in found[1 : _OTHERS_LISTED + 1] for line in other.lines]
+        lines = [*found[0].lines, *(["# Also found:", *others] if others else [])]
+    else:
+        lines = [f"python: {PLACEHOLDER}   # no agent was found, so name yours", *_KINDS]
+    if setup := setup_for(files.paths, python=not node):
+        # Without a lock file, a new install could differ from the packages that the agent is known to work with.
+        locked = setup_for(files.paths, python=not node, locked_only=True)
+        lines.append(f"{'' if locked else '# '}setup: {setup}   # gives each version its own packages")
+    comment = "" if (repo.project / ".env").is_file() else "# "
+    return [*lines, f"{comment}env_file: .env            # read from the working tree, for both sides"]
 
 
 def init(repo: Repo, python: str | None, command: str | None) -> dict[str, bool]:
     """Each file, and whether it was written. One that exists is left alone."""
     if python and command:
         raise AgentevalError("Give --python or --command, not both.")
-    entry = f"command: {json.dumps(shlex.split(command))}" if command else f"python: {python or PLACEHOLDER}"
-    config = _CONFIG.format(entry=entry)
+    config = _CONFIG.format(agent="\n".join(f"  {line}" for line in _agent_lines(repo, python, command)))
     parse_config(config.encode())
     files = {CONFIG_PATH: config, ".agenteval/.gitignore": "runs/\n"}
     existing = (path.relative_to(repo.project).as_posix() for path in (repo.project / TASKS_DIR).rglob("*"))
