@@ -21,6 +21,7 @@ class Route:
     model: Model
     upstreams: dict[str, Upstream]  # by the API family in the worker's URL
     key: str | None  # replaces the agent's own
+    replay_only: bool = False  # a call that is not in the cache is rejected
 
 
 @dataclass(kw_only=True)
@@ -36,6 +37,7 @@ class Attempt:
     repeatable: bool = True  # false once something happened that may not happen again, such as a rejected call
     occurrences: Counter[str] = field(default_factory=Counter)
     step_keys: list[str] = field(default_factory=list)
+    replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's held ids, to its step's key
     drawn_by: set[str] = field(default_factory=set)
     oldest_step: float = field(default_factory=time.time)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)

@@ -10,19 +10,15 @@ import aiohttp
 from aiohttp import web
 
 from agenteval.config import Model
+from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Budget, Outage
-from agenteval.gateway.model_call import NO_KEY, ModelCall
+from agenteval.gateway.model_call import ModelCall
 from agenteval.gateway.steps import StepCache
 from agenteval.gateway.upstream import Upstream
 from agenteval.jsondata import encode
 from agenteval.trace.secrets import Secrets
 
-# family: the variables that hold its base URL, its default, and the variable that holds its key
-FAMILIES = {
-    "openai": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), "https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "anthropic": (("ANTHROPIC_BASE_URL",), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-}
 _Handler = Callable[[web.Request, Attempt], Awaitable[web.StreamResponse]]
 
 
@@ -41,14 +37,12 @@ class Line:
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         direct = ",".join(filter(None, [inherited.get("NO_PROXY") or inherited.get("no_proxy"), "127.0.0.1"]))
         env = {"NO_PROXY": direct, "no_proxy": direct, "AGENTEVAL_TOOLS_URL": self.tools_url}
-        for family, (url_variables, _, key_variable) in FAMILIES.items():
-            env |= dict.fromkeys(url_variables, self.base_url(family))
-            env[key_variable] = inherited.get(key_variable) or NO_KEY
-        return env
+        return env | sdk_environment(self.url, inherited)
 
 
 class Gateway:
     def __init__(self, steps: StepCache, budget: Budget, secrets: Secrets) -> None:
+        self.masks = steps.masks
         self._steps = steps
         self._budget = budget
         self._secrets = secrets
@@ -72,18 +66,19 @@ class Gateway:
         key = env.get(model.api_key_env or "", "").strip() or None
         self._secrets.add(key or "")
         upstreams = {}
-        for family, (url_variables, default_url, key_variable) in FAMILIES.items():
-            url = model.base_url or next(filter(None, map(env.get, url_variables)), default_url)
+        for name, family in FAMILIES.items():
+            if (url := provider_url(name, model, env)) is None:
+                continue
             # Sides that use the same entry share its limit on concurrency, and its backoff.
             identity = (url, key, model.model_dump_json(include={"model", "concurrency", "retry", "price"}))
             if identity not in self._upstreams:
                 upstream = Upstream(
-                    url, model, model.api_key_env or key_variable, self.http, self._budget, self._secrets
+                    url, model, model.api_key_env or family.key_variable, self.http, self._budget, self._secrets
                 )
                 if model.api_key_env and not key:
                     upstream.stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
                 self._upstreams[identity] = upstream
-            upstreams[family] = self._upstreams[identity]
+            upstreams[name] = self._upstreams[identity]
         return Route(model, upstreams, key)
 
     async def open_line(self) -> Line:
@@ -93,6 +88,7 @@ class Gateway:
                 app.router.add_get("/{token}/tools", self._guarded(self._list_tools))
                 app.router.add_post("/{token}/tools/{name:.*}", self._guarded(self._call_tool))
                 app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", self._guarded(self._model))
+                app.router.add_route("*", "/{token}/{family:azure}/openai/{path:.*}", self._guarded(self._model))
                 self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
                 await self._runner.setup()
                 await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -132,6 +128,8 @@ class Gateway:
         return handle
 
     async def _model(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
+        if request.match_info["family"] not in attempt.route.upstreams:
+            raise web.HTTPNotFound
         return await ModelCall(request, attempt, self._steps, self._secrets).respond()
 
     async def _list_tools(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:

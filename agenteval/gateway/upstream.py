@@ -6,7 +6,7 @@ import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
@@ -17,11 +17,17 @@ from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.clock import Clock
 from agenteval.jsondata import shorten
 from agenteval.trace.secrets import Secrets
-from agenteval.wire.base import BadReply, Reply, Wire, split_events
+from agenteval.wire.base import BadReply, Rejected, Reply, Wire, split_events
 
 LONGEST_WAIT = 120
 _FAILURES_BEFORE_GIVING_UP = 20
-_SPENT_QUOTA = ("insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "usage_limit_exceeded")
+_SPENT_QUOTA = (
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "spend_limit_exceeded",
+    "usage_limit_exceeded",
+    "credit balance is too low",
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +47,15 @@ class Answer:
     content: bytes
     seconds: float
     reply: Reply | None = None  # None where the request was rejected, or its format is unknown
+    rejection: str = ""  # where a 200 held one
 
     @property
     def streamed(self) -> bool:
         return self.content_type.startswith("text/event-stream")
+
+    @property
+    def complaint(self) -> str:
+        return self.rejection or self.content.decode(errors="replace")
 
 
 @dataclass
@@ -136,7 +147,8 @@ class Upstream:
                 raise error if isinstance(error, _TryAgain) else _TryAgain(str(error) or type(error).__name__) from None
             if answer.status < 300 and request.method == "POST":
                 reply = answer.reply or Reply(None)
-                self.budget.pay(price, bound, reply.input_tokens, reply.output_tokens)
+                priced = request.wire and request.wire.converses  # embeddings come from another model
+                self.budget.pay(price if priced else None, bound, reply.input_tokens, reply.output_tokens)
             return answer
 
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> Answer:
@@ -157,8 +169,18 @@ class Upstream:
             else:
                 content = self.secrets.hide_in_bytes(await response.read())
             self._judge_status(response, content.decode(errors="replace") if response.status >= 300 else "")
-            reply = request.wire.read(content, streamed) if request.wire and response.status < 300 else None
-            return Answer(response.status, content_type, content, time.monotonic() - began, reply)
+            answer = Answer(response.status, content_type, content, time.monotonic() - began)
+            return self._read(request.wire, answer) if request.wire and response.status < 300 else answer
+
+    def _read(self, wire: Wire, answer: Answer) -> Answer:
+        try:
+            return replace(answer, reply=wire.read(answer.content, answer.streamed))
+        except BadReply as error:
+            if any(code in str(error) for code in _SPENT_QUOTA):
+                raise self.stop(f"{self._host}: the account's quota is spent. Add credit and run again.") from None
+            if isinstance(error, Rejected):
+                return replace(answer, rejection=str(error))
+            raise
 
     async def _relay(self, response: aiohttp.ClientResponse, listener: Listener) -> bytes:
         whole, rest = [], b""

@@ -19,7 +19,7 @@ class ToolRequest:
     """A model's request for a tool call."""
 
     id: str
-    name: str
+    name: str  # empty in a result that gives only the id of its call
     arguments: Any  # as sent: usually JSON in a string
 
     @property
@@ -79,9 +79,11 @@ class Recorder:
             if matches:
                 found[position] = history.pop(matches[-1])[1]
         for position in sorted(found):
-            status = "error" if reports_failure(found[position]) else "success"
-            self._traffic_call(self._awaited[position], found[position], status)
+            self._traffic_call(self._awaited[position], found[position], _status(found[position]))
         self._awaited = [request for position, request in enumerate(self._awaited) if position not in found]
+
+    def provider_ran(self, request: ToolRequest, result: Any) -> None:
+        self.add("tool_call", **_call(request.name, request.args, result, _status(result), "traffic"))
 
     def _traffic_call(self, request: ToolRequest, result: Any, status: str) -> None:
         if self._served_since_asked[request.name]:
@@ -123,8 +125,12 @@ class Recorder:
         return Trace(self.steps)
 
 
+def _status(result: Any) -> str:
+    return "error" if reports_failure(result) else "success"
+
+
 def _same_call(sent: ToolRequest, asked: ToolRequest) -> bool:
-    return sent.name == asked.name and (sent.id == asked.id if asked.id else sent.args == asked.args)
+    return sent.name in ("", asked.name) and (sent.id == asked.id if asked.id else sent.args == asked.args)
 
 
 def _call(tool: str, args: Any, result: Any, status: str, source: str) -> dict[str, Any]:

@@ -2,19 +2,27 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
 
 Body = dict[str, Any]
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_REQUEST_AT_FAULT = re.compile(
+    r"invalid_(request|prompt)|request_too_large|context_length|previous_response|content_filter|policy|image"
+)
 
 
 class BadReply(Exception):
     """A 200 that holds no whole answer: an error object, HTML, or a stream that was cut."""
+
+
+class Rejected(BadReply):
+    """An error inside a 200 that blames the request, so that asking again would not help."""
 
 
 @dataclass(frozen=True)
@@ -25,25 +33,48 @@ class Reply:
     finish_reason: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    provider_calls: list[tuple[ToolRequest, Any]] = field(default_factory=list)  # tools that it ran, and their results
+    held_ids: list[str] = field(default_factory=list)  # of what the provider keeps for later requests to refer to
+    had_effects: bool = False  # which a replay would leave out
 
 
-class Wire(Protocol):
+class Wire(ABC):
+    converses = True  # whether a reply is the model's answer, to which the `models` entry applies
+
+    def handles(self, body: Body) -> bool:
+        return True
+
     def override(self, body: Body, model: Model) -> Body:
         """The request with the `models` entry applied."""
+        return body
 
     def with_usage(self, body: Body) -> Body:
         """The request, changed if need be so that the reply counts its tokens."""
+        return body
 
     def is_only_usage(self, event: bytes) -> bool:
         """Whether a stream's event exists only because of `with_usage`."""
+        return False
 
-    def prompt(self, body: Body) -> Any: ...
+    def prompt(self, body: Body) -> Any:
+        """The request's messages, the system prompt first."""
+        return body.get("messages")
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         """The answered tool calls in the request's history, oldest first."""
+        return []
 
     def read(self, content: bytes, streamed: bool) -> Reply:
         """Raises BadReply."""
+        try:
+            return self.parse(content, streamed)
+        except (LookupError, TypeError, AttributeError):
+            start = content[:200].decode(errors="replace")
+            raise BadReply(f"the reply is not in the {type(self).__name__} format: {start}") from None
+
+    @abstractmethod
+    def parse(self, content: bytes, streamed: bool) -> Reply:
+        """It may take the reply's shape on trust."""
 
 
 def split_events(buffer: bytes) -> tuple[list[bytes], bytes]:
@@ -74,8 +105,31 @@ def read_object(content: bytes) -> Body:
     if not isinstance(value, dict):
         raise BadReply(f"the reply is not a JSON object: {content[:200].decode(errors='replace')}")
     if value.get("error"):
-        raise BadReply(f"the reply is an error: {json.dumps(value['error'])}")
+        raise failure(value["error"])
     return value
+
+
+def failure(error: Any) -> BadReply:
+    cause = error.get("code") or error.get("type") if isinstance(error, dict) else None
+    kind = Rejected if _REQUEST_AT_FAULT.search(str(cause)) else BadReply
+    return kind(f"the reply is an error: {json.dumps(error)}")
+
+
+def with_settings(body: Body, model: Model, limit: str) -> Body:
+    """`limit` is this API's name for `max_tokens`."""
+    fields = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
+    return body | {name: value for name, value in fields.items() if value is not None}
+
+
+def parameters(body: Body) -> Body:
+    """What a trace keeps of a request besides its prompt: no schema, and no tool's settings, which may hold a key."""
+    plain = {name: value for name, value in body.items() if not isinstance(value, dict | list) or name == "metadata"}
+    tools = [
+        tool["function"] if isinstance(tool.get("function"), dict) else tool for tool in objects_in(body.get("tools"))
+    ]
+    offered = [f"{tool.get('name') or tool.get('type')}: {tool.get('description') or ''}" for tool in tools]
+    kept = {name: value for name, value in plain.items() if name not in ("model", "input", "instructions", "system")}
+    return kept | ({"tools": offered} if offered else {})
 
 
 def objects_in(value: Any) -> list[Body]:

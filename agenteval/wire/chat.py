@@ -4,16 +4,25 @@ from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
-from agenteval.wire.base import BadReply, Body, Reply, count, objects_in, read_object, stream_objects, text_of
+from agenteval.wire.base import (
+    BadReply,
+    Body,
+    Reply,
+    Wire,
+    count,
+    objects_in,
+    read_object,
+    stream_objects,
+    text_of,
+    with_settings,
+)
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 
 
-class ChatCompletions:
+class ChatCompletions(Wire):
     def override(self, body: Body, model: Model) -> Body:
-        limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
-        fields = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
-        body = body | {name: value for name, value in fields.items() if value is not None}
+        body = with_settings(body, model, "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens")
         if model.system_prompt is not None:
             messages = objects_in(body.get("messages"))
             replaces = bool(messages) and messages[0].get("role") in ("system", "developer")
@@ -28,12 +37,11 @@ class ChatCompletions:
 
     def is_only_usage(self, event: bytes) -> bool:
         try:
-            return b'"usage"' in event and any(not chunk.get("choices") for chunk in stream_objects(event))
+            return b'"usage"' in event and any(
+                chunk.get("usage") and not chunk.get("choices") for chunk in stream_objects(event)
+            )
         except BadReply:
             return False
-
-    def prompt(self, body: Body) -> Any:
-        return body.get("messages")
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         results = []
@@ -47,24 +55,20 @@ class ChatCompletions:
                 results.append((request, text_of(message.get("content"))))
         return results
 
-    def read(self, content: bytes, streamed: bool) -> Reply:
-        try:
-            raw = _assemble(content) if streamed else read_object(content)
-            choice = raw["choices"][0]
-            message, usage = choice["message"], raw.get("usage") or {}
-            reply = Reply(
-                raw=raw,
-                text=text_of(message.get("content")) or text_of(message.get("refusal")),
-                tool_requests=_requests(message),
-                finish_reason=choice.get("finish_reason"),
-                input_tokens=count(usage.get("prompt_tokens")),
-                output_tokens=count(usage.get("completion_tokens")),
-            )
-        except (LookupError, TypeError, AttributeError):
-            raise BadReply(f"the reply is not a chat completion: {content[:200].decode(errors='replace')}") from None
-        if reply.finish_reason in _INTERRUPTED:
-            raise BadReply(f"the provider interrupted the reply ({reply.finish_reason})")
-        return reply
+    def parse(self, content: bytes, streamed: bool) -> Reply:
+        raw = _assemble(content) if streamed else read_object(content)
+        choice = raw["choices"][0]
+        message, usage = choice["message"], raw.get("usage") or {}
+        if (finish_reason := choice.get("finish_reason")) in _INTERRUPTED:
+            raise BadReply(f"the provider interrupted the reply ({finish_reason})")
+        return Reply(
+            raw=raw,
+            text=text_of(message.get("content")) or text_of(message.get("refusal")),
+            tool_requests=_requests(message),
+            finish_reason=finish_reason,
+            input_tokens=count(usage.get("prompt_tokens")),
+            output_tokens=count(usage.get("completion_tokens")),
+        )
 
 
 def _requests(message: Body) -> list[ToolRequest]:

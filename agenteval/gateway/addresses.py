@@ -1,0 +1,97 @@
+"""Each family of APIs: the variables that lead its SDKs to us, and the provider's address behind them."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from agenteval.config import Model
+
+NO_KEY = "agenteval-no-key"  # SDKs refuse to start without a key, even where none is needed
+_DEPLOYMENT = re.compile(r"deployments/([^/?]+)/")
+_NO_TELEMETRY = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGSMITH_TRACING_V2": "false",
+    "LANGCHAIN_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+}
+
+
+@dataclass(frozen=True)
+class Family:
+    url_variables: tuple[str, ...]
+    default_url: str | None
+    key_variable: str
+
+
+FAMILIES = {
+    "openai": Family(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "anthropic": Family(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "azure": Family(("AZURE_OPENAI_ENDPOINT",), None, "AZURE_OPENAI_API_KEY"),
+}
+
+
+def _is_v1(url: str) -> bool:
+    return url.partition("?")[0].rstrip("/").endswith("/v1")
+
+
+def sdk_environment(line_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    env = dict(_NO_TELEMETRY)
+    for name in ("openai", "anthropic"):
+        family = FAMILIES[name]
+        env |= dict.fromkeys(family.url_variables, f"{line_url}/{name}/v1")
+        env[family.key_variable] = inherited.get(family.key_variable) or NO_KEY
+    if inherited.get("ANTHROPIC_AUTH_TOKEN"):  # the SDK would prefer our stand-in to it
+        del env["ANTHROPIC_API_KEY"]
+    # Only where it is set already, since some libraries take it as the sign to use Azure.
+    if endpoint := inherited.get("AZURE_OPENAI_ENDPOINT"):
+        env["AZURE_OPENAI_ENDPOINT"] = f"{line_url}/azure" + "/openai/v1" * _is_v1(endpoint)
+        if not inherited.get("AZURE_OPENAI_AD_TOKEN"):
+            env["AZURE_OPENAI_API_KEY"] = inherited.get("AZURE_OPENAI_API_KEY") or NO_KEY
+        if not inherited.get("OPENAI_API_BASE"):  # LangChain's Azure client refuses to have both
+            del env["OPENAI_API_BASE"]
+    return env
+
+
+def provider_url(name: str, model: Model, env: Mapping[str, str]) -> str | None:
+    """What a request's path is added to."""
+    family = FAMILIES[name]
+    given = next(filter(None, map(env.get, family.url_variables)), family.default_url)
+    url = given and (model.base_url or given)
+    if not url or name == "openai" or _is_v1(url):
+        return url
+    base, mark, query = url.partition("?")
+    if name == "azure":
+        return re.sub(r"(?<!/)(/openai(/.*)?|/*)$", "", base, count=1) + "/openai"
+    return f"{base.rstrip('/')}/v1{mark}{query}"
+
+
+def family_meant(name: str, path: str, available: Collection[str]) -> str:
+    """Node's Azure client prefers OPENAI_BASE_URL to its own variable, and its key must not go to OpenAI."""
+    return "azure" if name == "openai" and "azure" in available and "api-version=20" in path else name
+
+
+@dataclass(frozen=True)
+class Target:
+    path: str  # from the provider's URL, with the query
+    deployment: str | None = None  # how Azure's dated API names the model
+
+    @classmethod
+    def of(cls, family: str, path: str, provider: str) -> "Target":
+        """Some of Anthropic's clients add `v1/` themselves and some do not. A dated Azure call can go to any `/v1`."""
+        named = _DEPLOYMENT.match(path)
+        if family != "openai" and _is_v1(provider):
+            if not path.startswith("v1/"):
+                path = re.sub(r"api-version=[^&]*&?", "", path[named.end() if named else 0 :]).rstrip("?&")
+            path = path.removeprefix("v1/")
+        return cls(path, unquote(named[1]) if named else None)
+
+    @property
+    def endpoint(self) -> str:
+        return re.sub(rf"^(v1/|{_DEPLOYMENT.pattern})", "", self.path).partition("?")[0].strip("/")
+
+    def path_for(self, model: str) -> str:
+        named = _DEPLOYMENT.match(self.path)
+        return f"deployments/{quote(model, safe='')}/{self.path[named.end() :]}" if named else self.path

@@ -1,0 +1,42 @@
+"""A request as the cache sees it: in a fixed order, and less what `cache.ignore` matches."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import regex
+
+from agenteval.jsondata import leaves
+
+_VALUE = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
+
+
+class Masks:
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = [regex.compile(pattern) for pattern in patterns]
+
+    def canonical(self, value: Any, ordered: bool = False) -> Any:
+        if isinstance(value, dict):
+            # A model writes a schema's properties in the order given, so that order can change its answer.
+            return {
+                key: self.canonical(value[key], key == "properties") for key in (value if ordered else sorted(value))
+            }
+        if isinstance(value, list):
+            return [self.canonical(child) for child in value]
+        if isinstance(value, str):
+            for pattern in self._patterns:
+                value = pattern.sub("\0", value)
+        return value
+
+    def matches(self, value: Any) -> set[str]:
+        return {
+            match[0]
+            for pattern in self._patterns
+            for _, text in leaves(value)
+            if isinstance(text, str)
+            for match in pattern.finditer(text)
+        }
+
+    def hidden_values(self, value: Any) -> set[str]:
+        """The ids, dates and numbers within the matches."""
+        return {found for match in self.matches(value) for found in _VALUE.findall(match)}

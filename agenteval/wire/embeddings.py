@@ -1,0 +1,13 @@
+"""OpenAI Embeddings: cached like any call, but never the model's answer."""
+
+from agenteval.wire.base import BadReply, Reply, Wire, count, read_object
+
+
+class Embeddings(Wire):
+    converses = False
+
+    def parse(self, content: bytes, streamed: bool) -> Reply:
+        raw = read_object(content)
+        if not all(row["embedding"] for row in raw["data"]):
+            raise BadReply("the reply holds an empty embedding")
+        return Reply(None, input_tokens=count((raw.get("usage") or {}).get("prompt_tokens")))

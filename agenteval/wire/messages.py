@@ -1,0 +1,97 @@
+"""Anthropic Messages."""
+
+from typing import Any
+
+from agenteval.config import Model
+from agenteval.jsondata import decode_or_keep
+from agenteval.trace.recorder import ToolRequest
+from agenteval.trace.records import reports_failure
+from agenteval.wire.base import (
+    BadReply,
+    Body,
+    Reply,
+    Wire,
+    count,
+    objects_in,
+    read_object,
+    stream_objects,
+    text_of,
+    with_settings,
+)
+
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_GROWING = ("text", "thinking", "signature", "partial_json")
+
+
+class Messages(Wire):
+    def override(self, body: Body, model: Model) -> Body:
+        body = with_settings(body, model, "max_tokens")
+        return body if model.system_prompt is None else body | {"system": model.system_prompt}
+
+    def prompt(self, body: Body) -> Any:
+        system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+        return system + objects_in(body.get("messages"))
+
+    def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
+        return [
+            (ToolRequest(str(block.get("tool_use_id")), "", None), _result(block))
+            for message in objects_in(body.get("messages"))
+            for block in objects_in(message.get("content"))
+            if block.get("type") == "tool_result"
+        ]
+
+    def parse(self, content: bytes, streamed: bool) -> Reply:
+        raw = _assemble(content) if streamed else read_object(content)
+        blocks, usage = list(raw["content"]), raw.get("usage") or {}
+
+        def of_type(*kinds: str) -> list[Body]:
+            return [block for block in blocks if block.get("type") in kinds]
+
+        results = {block["tool_use_id"]: _result(block) for block in blocks if "tool_use_id" in block}
+        inputs = [tokens for name in _INPUT_TOKENS if (tokens := count(usage.get(name))) is not None]
+        return Reply(
+            raw=raw,
+            text=text_of(of_type("text")),
+            tool_requests=list(map(_request, of_type("tool_use"))),
+            provider_calls=[
+                (_request(block), results.get(block.get("id"))) for block in of_type("server_tool_use", "mcp_tool_use")
+            ],
+            finish_reason=raw.get("stop_reason"),
+            input_tokens=sum(inputs) if inputs else None,
+            output_tokens=count(usage.get("output_tokens")),
+            held_ids=[str(raw["container"]["id"])] if raw.get("container") else [],
+            had_effects=bool(of_type("mcp_tool_use")),
+        )
+
+
+def _request(block: Body) -> ToolRequest:
+    return ToolRequest(str(block.get("id")), str(block.get("name")), block.get("input"))
+
+
+def _result(block: Body) -> Any:
+    result = text_of(block.get("content")) or block.get("content")
+    return {"error": result or "failed"} if block.get("is_error") and not reports_failure(result) else result
+
+
+def _assemble(content: bytes) -> Body:
+    """A stream, in the shape of a reply that was not streamed."""
+    message: Body = {}
+    blocks: dict[int, Body] = {}
+    for event in stream_objects(content):
+        kind = event.get("type")
+        if kind == "message_start":
+            message = event["message"]
+        elif kind == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+        elif kind == "content_block_delta":
+            block, delta = blocks[event["index"]], event["delta"]
+            block |= {name: (block.get(name) or "") + delta[name] for name in _GROWING if name in delta}
+        elif kind == "message_delta":  # its counts are totals, not increments
+            totals = {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
+            message |= event["delta"] | {"usage": (message.get("usage") or {}) | totals}
+        elif kind == "message_stop" and message:
+            for block in blocks.values():
+                if arguments := block.pop("partial_json", ""):
+                    block["input"] = decode_or_keep(arguments)
+            return message | {"content": list(blocks.values())}
+    raise BadReply("the stream ended before the reply did")

@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from agenteval.config import Model
+from agenteval.gateway.addresses import NO_KEY, Target, family_meant, provider_url, sdk_environment
+from agenteval.gateway.server import Line
+from agenteval.wire.base import BadReply, Rejected, parameters
+from agenteval.wire.chat import ChatCompletions
+from agenteval.wire.embeddings import Embeddings
+from agenteval.wire.messages import Messages
+from agenteval.wire.responses import Responses
+from tests.wire.replies import chat, content_of, message, named, response
+
+FORMATS = [(ChatCompletions(), chat), (Responses(), response), (Messages(), message)]
+SYSTEM, USER = {"role": "system", "content": "old"}, {"role": "user", "content": "hi"}
+
+
+def read(wire, body):
+    return wire.read(json.dumps(body).encode(), streamed=False)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("wire", "write"), FORMATS)
+def test_every_format_reads_alike(wire, write, stream):
+    body = wire.with_usage({"stream": stream})
+    text, call = (wire.read(content_of(write(body, said)), stream) for said in ("好 good", ("look", {"q": "深圳"})))
+    assert (text.text, text.tool_requests, text.input_tokens, text.output_tokens) == ("好 good", [], 10, 5)
+    assert [(request.name, request.args) for request in call.tool_requests] == [("look", {"q": "深圳"})]
+
+
+@pytest.mark.parametrize(("wire", "write"), FORMATS[1:])
+def test_a_stream_cut_anywhere_is_no_reply(wire, write):
+    content = content_of(write({"stream": True}, "ok"))
+    for end in range(len(content.rstrip())):
+        with pytest.raises(BadReply):
+            wire.read(content[:end], streamed=True)
+
+
+@pytest.mark.parametrize("wire", [Responses(), Messages(), Embeddings()])
+@pytest.mark.parametrize("body", [{}, {"output": None, "content": None}, {"output": [1], "content": "a", "data": [1]}])
+def test_another_shape_is_no_reply(wire, body):
+    with pytest.raises(BadReply):
+        read(wire, body)
+
+
+@pytest.mark.parametrize(
+    ("wire", "error", "blames_request"),
+    [
+        (Messages(), named("error", error={"type": "overloaded_error"}), False),
+        (Messages(), named("error", error={"type": "invalid_request_error"}), True),
+        (Responses(), named("error", code="server_error"), False),
+        (Responses(), named("error", error={"type": "invalid_request_error", "code": "rate_limit_exceeded"}), False),
+        (Responses(), named("error", code="context_length_exceeded"), True),
+        (
+            Responses(),
+            named("response.failed", response={"status": "failed", "error": {"code": "invalid_prompt"}}),
+            True,
+        ),
+        (Responses(), named("response.failed", response={"status": "failed"}), False),
+    ],
+)
+def test_an_error_in_a_stream_is_the_providers_or_the_agents(wire, error, blames_request):
+    with pytest.raises(BadReply) as caught:
+        wire.read(error, streamed=True)
+    assert isinstance(caught.value, Rejected) == blames_request
+
+
+def test_a_reply_that_ran_out_of_tokens_is_still_the_models():
+    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}, "output": []}
+    assert read(Responses(), cut).finish_reason == "max_output_tokens"
+
+
+@pytest.mark.parametrize(
+    ("wire", "body", "limit"),
+    [
+        (Responses(), {"instructions": "old", "input": "hi"}, "max_output_tokens"),
+        (Responses(), {"input": [SYSTEM, USER]}, "max_output_tokens"),
+        (Responses(), {"input": [USER]}, "max_output_tokens"),
+        (Messages(), {"system": [{"type": "text", "text": "old"}], "messages": [USER]}, "max_tokens"),
+    ],
+)
+def test_overrides(wire, body, limit):
+    assert wire.override(body, Model()) == body
+    sent = wire.override(body | {"top_p": 1}, Model(model="big", temperature=0, max_tokens=7, system_prompt="new"))
+    assert wire.prompt(sent) == [{"role": "system", "content": "new"}, USER]
+    assert (sent["model"], parameters(sent)) == ("big", {"temperature": 0, "top_p": 1, limit: 7})
+
+
+def test_a_result_marked_as_an_error_is_a_failure():
+    block = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "gone"}], "is_error": True}
+    [(request, result)] = Messages().tool_results({"messages": [{"role": "user", "content": [block]}]})
+    assert (request.id, result) == ("a", {"error": "gone"})
+
+
+def test_tools_that_the_provider_ran():
+    search = {"type": "web_search_call", "id": "ws", "action": {"query": "q"}}
+    remote = {"type": "mcp_call", "id": "m", "name": "refund", "arguments": '{"n": 1}', "output": "done"}
+    used = {"type": "mcp_tool_use", "id": "m", "name": "refund", "input": {"n": 1}}
+    result = {"type": "mcp_tool_result", "tool_use_id": "m", "content": "done"}
+    replies = [read(Responses(), {"output": [item]}) for item in (search, remote)]
+    replies.append(read(Messages(), {"content": [used, result]}))
+    assert [(call.name, call.args, out, r.had_effects) for r in replies for call, out in r.provider_calls] == [
+        ("web_search", {"action": {"query": "q"}}, None, False),
+        ("refund", {"n": 1}, "done", True),
+        ("refund", {"n": 1}, "done", True),
+    ]
+
+
+def test_a_tools_settings_stay_out_of_the_trace():
+    body = {"tools": [{"type": "mcp", "authorization": "private"}]}
+    assert "private" not in str([parameters(body), Responses().read(content_of(response(body, "a")), False).raw])
+
+
+DATED = "deployments/small/chat/completions?api-version=2024"
+
+
+@pytest.mark.parametrize(
+    ("family", "given", "path", "url"),
+    [
+        ("anthropic", "http://h", "v1/messages?beta=true", "http://h/v1/messages?beta=true"),
+        ("anthropic", "http://h/v1", "v1/messages", "http://h/v1/messages"),
+        ("anthropic", "http://h/proxy/", "messages", "http://h/proxy/v1/messages"),
+        ("azure", "http://h/", DATED, "http://h/openai/deployments/big/chat/completions?api-version=2024"),
+        (
+            "azure",
+            f"http://h/openai/{DATED}",
+            "responses?api-version=2024",
+            "http://h/openai/responses?api-version=2024",
+        ),
+        ("azure", "http://openai", "v1/responses", "http://openai/openai/v1/responses"),
+        ("azure", "http://h/openai/v1", "v1/responses", "http://h/openai/v1/responses"),
+        ("azure", "http://h/v1", DATED, "http://h/v1/chat/completions"),
+    ],
+)
+def test_where_a_call_goes(family, given, path, url):
+    provider = provider_url(family, Model(), {"ANTHROPIC_BASE_URL": given, "AZURE_OPENAI_ENDPOINT": given})
+    target = Target.of(family, path, provider)
+    assert f"{provider}/{target.path_for('big')}" == url
+    assert target.endpoint in ("messages", "responses", "chat/completions")
+
+
+def test_an_azure_call_never_goes_to_openai():
+    assert [family_meant("openai", path, ["azure"]) for path in (DATED, "chat/completions")] == ["azure", "openai"]
+
+
+def test_telemetry_is_off_whatever_the_caller_has_set():
+    assert Line("", "").environment({"LANGSMITH_TRACING": "true"})["LANGSMITH_TRACING"] == "false"
+
+
+def test_a_stand_in_key_never_displaces_a_token():
+    plain = sdk_environment("line", {})
+    assert plain["ANTHROPIC_API_KEY"] == NO_KEY and "AZURE_OPENAI_ENDPOINT" not in plain
+    tokens = dict.fromkeys(["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_ENDPOINT"], "x")
+    assert not {"ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"} & sdk_environment("line", tokens).keys()
