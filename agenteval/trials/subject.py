@@ -1,5 +1,6 @@
 """A version of the agent on one model: the thing whose trials are cached and compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,23 @@ from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
 from agenteval.runner.agents import WorkerAgent
 from agenteval.runner.trial import RUNNER_VERSION, TrialRunner
-from agenteval.trace.records import Trace
+from agenteval.trace.records import Step, Trace
 
 _CANNOT_CHANGE_AN_ANSWER = {"name", "price", "concurrency", "retry", "api_key_env"}
+_LIMITS = {
+    "forbidden_tools",
+    "max_calls",
+    "max_steps",
+    "max_retries",
+    "max_tokens",
+}  # met by a trace that shows nothing
+Hide = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class FirstTrial:
+    calls: list[Step]  # not redacted
+    hide: Hide
 
 
 @dataclass
@@ -29,13 +44,27 @@ class Observed:
     used_models: set[str] = field(default_factory=set)
     first_failure: str = ""
     first_rejection: str = ""
+    first_trials: dict[str, FirstTrial] = field(default_factory=dict)  # by task
+    limited_tasks: set[str] = field(default_factory=set)  # with limits on tools that agenteval does not serve
+    tasks_with_calls: set[str] = field(default_factory=set)
+    tools_seen_in_traffic: bool = False
 
-    def note(self, trace: Trace, hide: Any) -> None:
+    @property
+    def silent(self) -> bool:
+        """It answered, and no conversation with a model was seen."""
+        return bool(self.finished) and not self.answered_calls and not self.rejected_calls
+
+    def note(self, trace: Trace, hide: Hide) -> None:
+        task_id = trace.end["task_id"]
+        self.first_trials.setdefault(task_id, FirstTrial(trace.model_calls, hide))
+        if trace.calls:
+            self.tasks_with_calls.add(task_id)
+        self.tools_seen_in_traffic |= any(call["source"] == "traffic" for call in trace.calls)
         self.finished += trace.finished
         if trace.outcome in ("crashed", "timeout"):
             self.failed += 1
             self.first_failure = self.first_failure or hide(trace.end["error"])
-        self.untraced_paths |= {call["path"] for call in trace.of_type("http_call")}
+        self.untraced_paths |= {call["path"] for call in trace.of_type("http_call") if "cached" not in call}
         for call in trace.model_calls:
             self.requested_models.add(str(call["requested_model"]))
             self.used_models.add(str(call["model"]))
@@ -80,6 +109,11 @@ class Subject:
     def task_identity(self, entry: Entry, support_data: str) -> str:
         """All that can change a trial of this task, but the trial key. Checks and labels cannot."""
         task = entry.task
+        limited = any(
+            checks.trajectory.model_dump(include=_LIMITS, exclude_defaults=True) for _, checks in task.evaluations()
+        )
+        if limited and not entry.tools:
+            self.observed.limited_tasks.add(entry.id)
         given = task.model_dump(include={"input", "tools", "state", "faults"})
         seen_by_hooks = entry.hash if entry.hooks else None
         inputs = [entry.id, task.messages, given, entry.code, support_data, seen_by_hooks]

@@ -1,5 +1,6 @@
 """The smoke test before a paid run."""
 
+import asyncio
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
@@ -10,13 +11,17 @@ from agenteval.library.loading import Entry
 from agenteval.library.task import Solution
 from agenteval.results import TrialResult
 from agenteval.runner.agents import ScriptedAgent
-from agenteval.trace.records import from_jsonl
+from agenteval.trace.records import Trace, from_jsonl
 from agenteval.trials.options import Options
 from agenteval.trials.session import Job, Session
 from agenteval.trials.subject import Subject
+from agenteval.workflows import bypass
+from agenteval.workflows.cache_misses import first_miss
 from agenteval.workflows.findings import Findings
 from agenteval.workflows.project import Project
 from agenteval.workflows.run import open_session, selected
+
+_CLOCK_TICK = 1.0  # so that a timestamp in whole seconds has moved on
 
 
 class Item(BaseModel):
@@ -47,9 +52,11 @@ def check(project: Project, ref: str | None, options: Options) -> CheckResult:
         subject = session.subject("check", version, options.model)
         on_tasks = session.each(entries, lambda entry: _check_task(session, subject, entry))
         findings = Findings(notices=list(project.notices))
-        live = _check_live(
-            session, subject, next((entry for entry in entries if entry.task.rubric), entries[0]), findings
-        )
+        tried = next((entry for entry in entries if entry.task.rubric), entries[0])
+        live = _check_live(session, subject, tried, findings)
+        seen = subject.observed
+        if seen.finished and seen.answered_calls and not seen.rejected_calls and not seen.untraced_paths:
+            live += _check_replay(session, subject, tried, options.model, findings)
     return CheckResult(items=[*live, *(item for items in on_tasks for item in items)], notices=findings.notices)
 
 
@@ -65,6 +72,8 @@ def _check_live(session: Session, subject: Subject, entry: Entry, findings: Find
         )
     elif cause := subject.observed.first_rejection or (result.outcome == "error" and result.error):
         return [*items, Item(name="the model answers", status="failed", detail=cause)]
+    elif subject.observed.silent and (cause := bypass.own_address(subject) or next(iter(findings.untested), None)):
+        items.append(Item(name="the model answers", status="failed", detail=f"no call was seen. {cause}"))
     else:
         items.append(Item(name="the model answers", status="skipped", detail="no call was seen"))
     finished = result.outcome in ("completed", "max_steps_reached")
@@ -72,6 +81,30 @@ def _check_live(session: Session, subject: Subject, entry: Entry, findings: Find
     trace, skipped = from_jsonl((session.repo.project / (result.trace or "")).read_bytes())
     whole = bool(trace.of_type("end")) and not skipped
     return [*items, Item(name="a trace is written", status="ok" if whole else "failed", detail=result.trace or "")]
+
+
+def _check_replay(
+    session: Session, subject: Subject, entry: Entry, model: str | None, findings: Findings
+) -> list[Item]:
+    """Runs the trial again from the cache alone, in a new worker, since an id may be drawn at import."""
+    runner = session.subject("check", subject.version, model).runner
+    runner = replace(runner, route=replace(runner.route, replay_only=True), retries=0)
+
+    async def run_again(entry: Entry) -> Trace:
+        await asyncio.sleep(_CLOCK_TICK)
+        return (await runner.run(entry, "check", session.pool(entry), nullcontext)).trace
+
+    [trace] = session.each([entry], run_again)
+    live, redactor = subject.observed.first_trials[entry.id], session.redactor(entry, trace)
+    miss = first_miss(
+        session.gateway.masks,
+        entry.id,
+        live.calls,
+        trace.model_calls,
+        lambda text: session.hide(live.hide(text), redactor),
+    )
+    findings.notices += filter(None, [miss])
+    return [Item(name="a second run is replayed", status="ok")] if trace.finished and not miss else []
 
 
 async def _check_task(session: Session, subject: Subject, entry: Entry) -> list[Item]:

@@ -10,6 +10,8 @@ from agenteval.library.sources import SUPPORT_DIR
 from agenteval.results import Report, TrialResult
 from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
+from agenteval.workflows import bypass
+from agenteval.workflows.cache_misses import SideBySide
 
 _ERRORS_LISTED = 3
 
@@ -47,11 +49,8 @@ class Findings:
                 self.untested.append(f"{where} the agent finished no trial: {shorten(seen.first_failure, 500)}")
             elif seen.rejected_calls and not seen.answered_calls:
                 self.untested.append(f"{where} the provider rejected every call: {shorten(seen.first_rejection, 300)}")
-            elif seen.finished and not seen.answered_calls and not seen.untraced_paths:
-                self.notices.append(
-                    "No model call reached agenteval, so no call was traced or cached. If the agent uses a model, "
-                    "let its client take its address from OPENAI_BASE_URL."
-                )
+            elif seen.finished:
+                self._note_bypass(subject, subjects)
             if seen.untraced_paths:
                 self.notices.append(
                     f"Passed on, but not traced or cached: {', '.join(sorted(seen.untraced_paths)[:5])}."
@@ -60,7 +59,23 @@ class Findings:
                 self.notices.append(
                     f"The agent reads {read[0]}, which its fingerprint leaves out. Take it out of agent.ignore."
                 )
+        if len(subjects) == 2:
+            sides = SideBySide(subjects[0], subjects[1], session.gateway.masks)
+            self.notices += filter(None, [sides.defeated_cache()])
+            self.untested += filter(None, [sides.masked_edit()])
         self.notices += session.notices
+
+    def _note_bypass(self, subject: Subject, subjects: Sequence[Subject]) -> None:
+        *earlier, head = subjects
+        where = f"At {subject.version.revision.ref}"
+        if subject is not head:  # a fault that only base has must not hold up its own fix
+            if subject.observed.silent and head.observed.answered_calls:
+                self.notices.append(f"{where} no model call reached agenteval, so there was nothing to replay.")
+            return
+        cause = bypass.own_address(subject)
+        self.notices += filter(None, [bypass.describe(subject, cause)])
+        if subject.observed.silent and (gap := bypass.left_untested(subject, earlier, cause)):
+            self.untested.append(f"{where} no model call reached agenteval, so {gap}.")
 
 
 def _start_hint(subject: Subject) -> str:
