@@ -86,7 +86,8 @@ class Host:
             env = self.preparation.environment(checkout)
             env |= {"AGENTEVAL_LAYOUT": json.dumps(layout), "PATH": self._search_path()}
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
-            self._launchers[key] = Launcher(interpreter, checkout.project, env, preload)
+            ours = "server" if self.agent.url else "command" if self.agent.command else "agents"
+            self._launchers[key] = Launcher(interpreter, checkout.project, env, [f"_agenteval_worker.{ours}", *preload])
         return self._launchers[key]
 
     async def start_worker(self, spec: Message, preload: Sequence[str] = (), interpreter: str | None = None) -> Worker:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import gc
 import importlib
 import json
@@ -15,21 +14,18 @@ import sys
 import traceback
 from typing import Any
 
-from .agents import BuiltinAgent, PythonAgent
-from .command import CommandAgent
 from .imports import Layout
 from .results import describe_crash
-from .server import RemoteAgent, ServedAgent
-from .support import Support
 from .watch import Watch
 
 ORDER = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
-_AGENTS: dict[str, Any] = {
-    "python": PythonAgent,
-    "builtin": BuiltinAgent,
-    "command": CommandAgent,
-    "url": RemoteAgent,
-    "serve": ServedAgent,
+_ROLES = {  # imported on demand: a command needs neither asyncio nor HTTP
+    "python": (".agents", "PythonAgent"),
+    "builtin": (".agents", "BuiltinAgent"),
+    "command": (".command", "CommandAgent"),
+    "url": (".server", "RemoteAgent"),
+    "serve": (".server", "ServedAgent"),
+    "support": (".support", "Support"),
 }
 
 
@@ -95,6 +91,8 @@ def _become_worker(channel: int, log: int) -> None:
 
 
 def _plain(value: Any) -> Any:
+    import dataclasses
+
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
@@ -102,9 +100,11 @@ def _plain(value: Any) -> Any:
 
 def _serve(channel: socket.socket) -> None:
     layout = Layout.from_environment()
-    sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
+    module, name = _ROLES[spec["role"]]
+    role = getattr(importlib.import_module(module, __package__), name)(spec, layout)
+    sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     os.environ.update(spec["env"])
     watch = Watch(layout)
 
@@ -119,7 +119,6 @@ def _serve(channel: socket.socket) -> None:
         channel.sendall(encoded.encode() + b"\n")
         return succeeded
 
-    role = Support(layout) if spec["role"] == "support" else _AGENTS[spec["role"]](spec, layout)
     if reply(role.start):
         for request in requests:
             reply(lambda request=request: role.handle(request))

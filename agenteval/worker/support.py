@@ -18,7 +18,7 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 
 
 class Support:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._folder = os.path.join(layout.project, "tasks", _PACKAGE)
 
     def start(self) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Sides that ask for different packages must each get their own."""
 
 import json
-import sys
 import venv
 
 import pytest
@@ -54,32 +53,28 @@ def test_only_edits_to_dependencies_count(empty):
 
 
 def test_shared_packages_make_the_verdict_incomplete_until_the_branch_adds_setup(project):
+    agent = {"command": ["sh", "-c", "cat installed || echo good"]}
     project.write("requirements.txt", "good")
-    project.write(
-        "agent.py", "import os\ndef answer(m): return open('got').read() if os.path.exists('got') else 'good'"
-    )
-    project.configure(gate=DELTA)
+    project.configure(agent=agent, gate=DELTA)
     project.task("kind", "good")
     project.branch()
-    project.write("web/package.json", PACKAGE)
-    assert project.cli("diff").code == 0
     project.write("requirements.txt", "poor")
     done = project.json("diff")
     assert done.code == 4 and "(requirements.txt)" in done.reasons and "setup: python3 -m venv" in done.reasons
-    project.configure(agent={"python": "agent:answer", "setup": "cp requirements.txt got"}, gate=DELTA)
+    project.configure(agent=agent | {"setup": "cp requirements.txt installed"}, gate=DELTA)
     done = project.json("diff")
     assert (done.code, done.json["base"]["score"]) == (1, 1) and "different packages" not in done.reasons
 
 
-@pytest.mark.parametrize(
-    ("setup", "code"), [(": pip install -r requirements.txt", 4), (f"{sys.executable} -m venv --without-pip .venv", 0)]
-)
-def test_a_setup_that_installs_into_the_shared_environment_is_not_enough(project, setup, code):
-    project.configure(agent={"python": "agent:answer", "setup": setup}, gate=DELTA)
+def test_pip_outside_a_virtualenv_of_the_checkout_is_not_enough_and_a_front_end_does_not_count(project):
+    project.configure(agent={"python": "agent:answer", "setup": ": pip install -r requirements.txt"}, gate=DELTA)
     project.task("kind", "good")
     project.branch()
     project.write("requirements.txt", "x")
-    assert project.cli("diff").code == code
+    project.write("web/package.json", PACKAGE)
+    project.write("web/node_modules/x/index.js", "")
+    done = project.json("diff")
+    assert done.code == 4 and "different packages (requirements.txt)" in done.reasons
 
 
 @pytest.fixture

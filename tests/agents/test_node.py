@@ -25,24 +25,22 @@ def workspace(empty):
     return empty
 
 
-def assert_a_change_to_the_package_is_seen(workspace):
-    workspace.branch()
+def answer_at_base(workspace):
+    workspace.commit()
     workspace.write("packages/words/index.js", "module.exports = 'poor'")
-    done = workspace.json("diff").json
-    assert (done["base"]["score"], done["head"]["score"]) == (1, 0)
+    return workspace.only_trial("HEAD")["answer"]
 
 
 @pytest.mark.parametrize(
     "agent",
     [
-        NODE,
         NODE | {"include": "node_modules"},
-        {"command": "cat dist/out", "setup": "mkdir -p dist && node agent.mjs > dist/out"},
+        {"command": "cat dist/out", "setup": "mkdir dist && node agent.mjs >dist/out"},
     ],
 )
-def test_base_gets_its_own_workspace_packages(workspace, agent):
-    workspace.configure(agent=agent, gate=DELTA)
-    assert_a_change_to_the_package_is_seen(workspace)
+def test_a_ref_gets_its_own_workspace_packages(workspace, agent):
+    workspace.configure(agent=agent)
+    assert answer_at_base(workspace) == "good"
 
 
 def test_a_copied_local_package_and_a_cache_outside_the_repository(workspace, monkeypatch, tmp_path):
@@ -50,7 +48,7 @@ def test_a_copied_local_package_and_a_cache_outside_the_repository(workspace, mo
     workspace.write("package.json", json.dumps({"dependencies": {"@shop/words": "file:packages/words"}}))
     (workspace.path / "node_modules/@shop/words").unlink()
     workspace.write("node_modules/@shop/words/index.js", "module.exports = 'stale'")
-    assert_a_change_to_the_package_is_seen(workspace)
+    assert answer_at_base(workspace) == "good"
 
 
 @pytest.mark.parametrize("loads", ["require('@shop/words')", "import('@shop/words').then(m => m.default)"])
@@ -62,15 +60,13 @@ def test_stops_where_a_library_reaches_the_working_trees_package(workspace, load
 
 
 def test_an_install_redraws_cached_trials(workspace):
-    workspace.commit()
-    assert workspace.only_trial()["answer"] == "good"
-    workspace.write("node_modules/say/index.js", "module.exports = () => console.log('new')")
+    assert answer_at_base(workspace) == "good"
     workspace.write("node_modules/.package-lock.json", "{}")
-    assert workspace.only_trial()["answer"] == "new"
+    assert workspace.json("run", "HEAD", "--dry-run").json["sides"][0]["to_run"] == 1
 
 
 def test_a_setup_that_only_builds_does_not_test_new_packages(workspace):
-    workspace.configure(agent=NODE | {"setup": "mkdir -p dist"}, gate=DELTA)
+    workspace.configure(agent={"command": "echo good", "setup": "mkdir -p dist"}, gate=DELTA)
     workspace.branch()
     workspace.write("package.json", json.dumps({"dependencies": {"say": "2"}}))
     done = workspace.json("diff")

@@ -32,18 +32,14 @@ def database(empty, upstream, tmp_path, monkeypatch):
     return tmp_path / "rooms.db"
 
 
-def test_trials_that_overlap_see_their_own_rows_and_a_regression_shows(empty, upstream, database):
+def test_trials_that_overlap_see_their_own_rows_and_a_careless_delete_shows(empty, upstream, database):
     first_calls = iter([threading.Barrier(2, timeout=30)] * 2)  # one trial under each lock, at the same time
     upstream.reply = lambda body: (next(first_calls, threading.Barrier(1)).wait(), clerk(body))[1]
     agent = empty.path / "agent.py"
     agent.write_text(agent.read_text().replace("(guest, room, day) = (?, ?, ?)", "guest IN (?, ?, ?)"))
-    done = empty.json("diff", "--trials", 2, "--concurrency", 16)
-    assert done.statuses == {
-        "book_free_room": "unchanged",
-        "cancel_one_of_two": "regressed",
-        "room_is_taken": "unchanged",
-    }
-    assert done.json["base"]["score"] == 1 and done.tasks["book_free_room"]["head"]["score"] == 1
+    tasks = empty.json("run", "--trials", 3, "--concurrency", 9).tasks
+    passed = {name: (task["passed"], task["errors"]) for name, task in tasks.items()}
+    assert passed == {"book_free_room": (3, 0), "room_is_taken": (3, 0), "cancel_one_of_two": (0, 0)}
     with closing(sqlite3.connect(database)) as db:
         assert db.execute("SELECT * FROM bookings").fetchall() == []
 

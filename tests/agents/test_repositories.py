@@ -18,8 +18,7 @@ def with_module(project, tmp_path):
     module.write("word.txt", "good")
     module.commit()
     add_submodule(project, module, "vendor/words")
-    project.write("agent.py", "def answer(message): return open('vendor/words/word.txt').read()")
-    project.configure(gate=DELTA)
+    project.configure(agent={"command": "cat vendor/words/word.txt"}, gate=DELTA)
     project.task("kind", "good")
     project.branch()
     return project
@@ -36,8 +35,7 @@ def test_each_side_gets_its_own_commit_of_a_submodule(with_module):
 
 def test_a_submodule_that_the_branch_removed_is_still_found(with_module):
     with_module.git("rm", "-q", "vendor/words")
-    with_module.write("vendor/words/word.txt", "poor")
-    assert with_module.json("diff").statuses == {"kind": "regressed"}
+    assert with_module.only_trial("main")["passed"]
 
 
 def test_a_submodule_inside_a_submodule(project, tmp_path):
@@ -59,7 +57,7 @@ def test_a_submodule_that_is_not_here_is_refused_by_name_unless_ignored(project)
     (project.path / "theme").mkdir()
     done = project.cli("run")
     assert done.code == 2 and "submodule theme is needed at 1111111" in done.err
-    project.configure(agent={"python": "agent:answer", "ignore": "theme"})
+    project.configure(agent={"command": "cat prompt.txt", "ignore": "theme"})
     assert project.only_trial()["passed"]
 
 
@@ -67,7 +65,7 @@ def test_an_lfs_pointer_is_refused_by_name_until_it_can_be_smudged(project):
     project.write(".gitattributes", "prompt.txt filter=lfs\n*.png filter=lfs")
     project.write("prompt.txt", POINTER)
     project.write("docs/logo.png", POINTER)
-    project.configure(agent={"python": "agent:answer", "ignore": "docs"})
+    project.configure(agent={"command": "cat prompt.txt", "ignore": "docs"})
     project.task("kind", "good")
     project.commit()
     done = project.cli("run", "HEAD")
@@ -76,17 +74,16 @@ def test_an_lfs_pointer_is_refused_by_name_until_it_can_be_smudged(project):
     assert project.only_trial("HEAD")["passed"]
 
 
-def test_a_committed_env_file_or_included_file_is_each_sides_own(project):
-    project.configure(agent={"python": "agent:answer", "env_file": "settings.cfg", "include": "data"}, gate=DELTA)
-    project.write("agent.py", "import os\ndef answer(m): return os.environ['TONE'] + open('data/x').read()")
+def test_a_committed_env_file_or_included_file_is_the_versions_own(project):
+    command = ["sh", "-c", "echo $TONE $(cat data/x data/y)"]
+    project.configure(agent={"command": command, "env_file": "settings.cfg", "include": "data"})
     project.write("settings.cfg", "TONE=good")
     project.write("data/x", "1")
-    project.task("kind", "good1")
-    project.branch()
-    project.write("settings.cfg", "TONE=poor")
-    project.write("data/x", "2")
-    task = project.json("diff").tasks["kind"]
-    assert [task[side]["runs"][0]["answer"] for side in ("base", "head")] == ["good1", "poor2"]
+    project.task("kind", "good")
+    project.commit()
+    for name, content in {"settings.cfg": "TONE=poor", "data/x": "2", "data/y": "3"}.items():
+        project.write(name, content)
+    assert project.only_trial("HEAD")["answer"] == "good 13"
 
 
 def test_a_missing_include_is_named(project):

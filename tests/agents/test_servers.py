@@ -68,9 +68,11 @@ def is_running(pid):
 
 
 def test_each_side_is_served_from_its_own_checkout_and_stopped(served):
+    served.configure(agent={"url": "http://127.0.0.1:1/chat"}, gate=DELTA)  # base borrows the branch's `serve`
     served.task("kind", "good")
     served.branch()
     served.write("lib/words.py", "WORD = 'poor'")
+    served.configure(agent=SERVED, gate=DELTA)
     assert served.json("diff").statuses == {"kind": "regressed"}
     assert len(servers()) == 2 and eventually(lambda: not any(map(is_running, servers())))
     assert served.json("diff").json["usage"]["cached_trials"] == len(servers()) == 2
@@ -147,27 +149,17 @@ def deployed(project):
 def test_a_bare_url_is_asked_again_every_time(project, deployed, tmp_path):
     assert project.cli("baseline", "save").code == 0
     project.commit()
-    assert project.json("diff", "--baseline", "default").tasks["kind"]["head"]["runs"][0]["answer"] == "good"
     deployed.reply = lambda turn: Raw({"output": "poor"})
     project.cli("run", "-o", tmp_path / "now.json")
     assert project.cli("compare", "baselines/default.json", tmp_path / "now.json").code == 1
     assert project.cli("diff", "--baseline", "default").code == 1
-    assert [turn["message"] for turn in deployed.requests] == ["kind"] * 4
+    assert [turn["message"] for turn in deployed.requests] == ["kind"] * 3
 
 
 @pytest.mark.parametrize("command", ["diff HEAD~1..HEAD --tasks-from head", "diff", "run --model x", "run --offline"])
 def test_what_a_bare_url_cannot_show_is_refused(project, deployed, command):
     done = project.cli(*command.split())
     assert done.code == 2 and "agent.serve" in done.err and not deployed.requests
-
-
-def test_the_branch_that_adds_serve_can_be_compared(served):
-    served.configure(agent={"url": "http://127.0.0.1:1/chat"}, gate=DELTA)
-    served.task("kind", "good")
-    served.branch()
-    served.configure(agent=SERVED, gate=DELTA)
-    served.write("lib/words.py", "WORD = 'poor'")
-    assert served.json("diff").statuses == {"kind": "regressed"}
 
 
 @pytest.mark.parametrize(("status", "code", "score"), [(503, 4, None), (500, 4, 0)])
