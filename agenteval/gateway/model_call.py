@@ -122,7 +122,7 @@ class ModelCall:
         key = self._steps.key(attempt, f"{self._upstream.base_url} {path}", self._headers, body)
         answer, replayed = await self._steps.answer(attempt, key, wire, body, draw)
         if answer.reply is None and not attempt.route.replay_only:
-            self._steps.redraw_if_forgotten(attempt, f"{body.get('previous_response_id')} {answer.complaint}")
+            self._steps.redraw_if_forgotten(attempt, f"{wire.continues(body)} {answer.complaint}")
         if wire.converses:
             record_model_call(attempt, wire, asked, body, answer, replayed)
         else:

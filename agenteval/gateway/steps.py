@@ -84,7 +84,7 @@ class StepCache:
             lock.release()
 
     def redraw_if_forgotten(self, attempt: Attempt, rejection: str) -> None:
-        """Raises Outage where a rejected call rests on a replayed reply, which the provider may have dropped since.
+        """Raises Outage where a rejected call rests on a replayed reply, which the provider may no longer hold.
 
         Sending the history in place of the id would pass an agent whose provider never keeps one, so the trial
         starts again, live.
@@ -93,7 +93,7 @@ class StepCache:
             self._live_only.add(attempt.sample)
             for key in set(attempt.replayed_ids.values()):
                 self._cache.put("step", key, {"at": -1})
-            raise Outage("the provider no longer knows a replayed response. Run again to redraw it.", worth_rerun=True)
+            raise Outage("the provider cannot continue a replayed response. Run again to redraw it.", worth_rerun=True)
 
     def require_online(self) -> None:
         if self.policy.offline:

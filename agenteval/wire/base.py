@@ -60,6 +60,10 @@ class Wire(ABC):
         """The request's messages, the system prompt first."""
         return body.get("messages")
 
+    def continues(self, body: Body) -> str | None:
+        """The id of an earlier reply, where the provider holds the history up to it."""
+        return None
+
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         """The answered tool calls in the request's history, oldest first."""
         return []

@@ -26,11 +26,15 @@ _GROWING = ("text", "thinking", "signature", "partial_json")
 class Messages(Wire):
     def override(self, body: Body, model: Model) -> Body:
         body = with_settings(body, model, "max_tokens")
-        return body if model.system_prompt is None else body | {"system": model.system_prompt}
+        thread_has_it = self.continues(body) and "system" not in body
+        return body if model.system_prompt is None or thread_has_it else body | {"system": model.system_prompt}
 
     def prompt(self, body: Body) -> Any:
         system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
         return system + objects_in(body.get("messages"))
+
+    def continues(self, body: Body) -> str | None:
+        return thread.get("previous_message_id") if isinstance(thread := body.get("thread"), dict) else None
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         return [
@@ -59,7 +63,7 @@ class Messages(Wire):
             finish_reason=raw.get("stop_reason"),
             input_tokens=sum(inputs) if inputs else None,
             output_tokens=count(usage.get("output_tokens")),
-            held_ids=[str(raw["container"]["id"])] if raw.get("container") else [],
+            held_ids=[str(held["id"]) for held in (raw, raw.get("container") or {}) if held.get("id")],
             had_effects=bool(of_type("mcp_tool_use")),
         )
 

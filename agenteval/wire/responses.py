@@ -42,6 +42,9 @@ class Responses(Wire):
         system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         return system + ([{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given))
 
+    def continues(self, body: Body) -> str | None:
+        return body.get("previous_response_id")
+
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         # After a `previous_response_id`, a result comes without the call that it answers.
         return [

@@ -13,7 +13,10 @@ def named(kind, **fields):
 
 
 def chat(body, said):
-    return completion(body, {"role": "assistant", "content": said} if isinstance(said, str) else calls(said))
+    raw = completion(body, {"role": "assistant", "content": said} if isinstance(said, str) else calls(said))
+    if body.get("stream"):  # Node's client insists on the role
+        raw.body.insert(0, event({"id": "reply", "choices": [{"index": 0, "delta": {"role": "assistant"}}]}))
+    return raw
 
 
 def response(body, said):
@@ -54,7 +57,7 @@ def message(body, said):
         opened, stop = {"input": {}}, "tool_use"
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in json.dumps(said[1])]
     usage = {"input_tokens": 3, "cache_creation_input_tokens": 2, "cache_read_input_tokens": 5, "output_tokens": 5}
-    whole = {"id": "msg", "type": "message", "role": "assistant", "model": body.get("model"), "usage": usage}
+    whole = {"id": f"msg_{next(_numbers)}_", "type": "message", "role": "assistant", "model": "m", "usage": usage}
     if not body.get("stream"):
         return Raw({**whole, "content": [block], "stop_reason": stop})
     return Raw(

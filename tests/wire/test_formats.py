@@ -87,6 +87,11 @@ def test_overrides(wire, body, limit):
     assert (sent["model"], parameters(sent)) == ("big", {"temperature": 0, "top_p": 1, limit: 7})
 
 
+def test_a_thread_keeps_the_system_prompt_that_it_began_with():
+    body = {"messages": [USER], "thread": {"type": "continue", "previous_message_id": "msg_1"}}
+    assert Messages().override(body, Model(system_prompt="new")) == body
+
+
 def test_a_result_marked_as_an_error_is_a_failure():
     block = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "gone"}], "is_error": True}
     [(request, result)] = Messages().tool_results({"messages": [{"role": "user", "content": [block]}]})
