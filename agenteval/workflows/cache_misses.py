@@ -9,7 +9,7 @@ from agenteval.gateway.masks import Masks
 from agenteval.repo.tree import Tree
 from agenteval.trace.records import Step
 from agenteval.trials.subject import Hide, Subject
-from agenteval.workflows.request_differences import DATE, advice, differences, request_of, unmasked
+from agenteval.workflows.request_differences import DATE, Difference, advice, differences, request_of, unmasked
 
 _RECENT_DAYS = 8
 
@@ -35,14 +35,20 @@ class SideBySide:
 
         return only_in(old, new), only_in(new, old)
 
-    def _was_edited(self, text: str) -> bool:
+    def _added(self, text: str) -> int:
+        """How many more times head's files hold it than base's."""
         old, new = (content.count(text.encode(errors="replace")) for content in self._changed_files)
-        return old != new
+        return new - old
+
+    def _masks_an_edit(self, difference: Difference) -> bool:
+        """Both halves, since today's date may be in a changelog by chance."""
+        old, new = map(self._masks.matches, (difference.before, difference.after))
+        return any(self._added(text) < 0 for text in old - new) and any(self._added(text) > 0 for text in new - old)
 
     def _comes_from_the_run(self, old: str, new: str) -> bool:
         recent = [str(date.today() - timedelta(days)) for days in range(-1, _RECENT_DAYS)]
         far_off = re.match(DATE, new) and new[:10] not in recent  # a due date, say, and not the clock
-        return not (far_off or self._was_edited(old) or self._was_edited(new))
+        return not (far_off or self._added(old) or self._added(new))
 
     def _pairs(self) -> Iterator[tuple[str, int, Step, Step, Hide]]:
         for task_id, head in sorted(self._head.observed.first_trials.items()):
@@ -74,7 +80,7 @@ class SideBySide:
         for task_id, number, old, new, hide in self._pairs():
             if not unmasked(self._masks, old, new):
                 for each in differences(request_of(old), request_of(new)):
-                    if any(map(self._was_edited, self._masks.matches(each.before) ^ self._masks.matches(each.after))):
+                    if self._masks_an_edit(each):
                         return (
                             f"cache.ignore hides an edit, so both sides got the same reply. In {task_id}, model call "
                             f"{number} differs at {each.shown(hide)}. Narrow the pattern on "
