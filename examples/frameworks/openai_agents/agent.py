@@ -1,0 +1,28 @@
+from agents import Agent, Runner, function_tool
+
+ORDERS = {"A-17": "shipped"}
+RETURN_DAYS = 30
+
+
+@function_tool
+def order_status(order_id: str) -> str:
+    """Look up where an order is."""
+    return ORDERS.get(order_id, "Error: no such order")
+
+
+@function_tool
+def return_policy() -> str:
+    """Say how long a customer has to return an item."""
+    return f"Returns are accepted for {RETURN_DAYS} days."
+
+
+agent = Agent(
+    name="Support",
+    model="gpt-5-mini",
+    instructions="Answer shop customers. Use your tools, and never guess.",
+    tools=[order_status, return_policy],
+)
+
+
+async def answer(message: str) -> str:
+    return (await Runner.run(agent, message)).final_output

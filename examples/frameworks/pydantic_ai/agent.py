@@ -1,0 +1,25 @@
+from pydantic_ai import Agent
+
+ORDERS = {"A-17": "shipped"}
+RETURN_DAYS = 30
+
+
+def order_status(order_id: str) -> str:
+    """Look up where an order is."""
+    return ORDERS.get(order_id, "Error: no such order")
+
+
+def return_policy() -> str:
+    """Say how long a customer has to return an item."""
+    return f"Returns are accepted for {RETURN_DAYS} days."
+
+
+agent = Agent(
+    "openai:gpt-5-mini",
+    instructions="Answer shop customers. Use your tools, and never guess.",
+    tools=[order_status, return_policy],
+)
+
+
+async def answer(message: str) -> str:
+    return (await agent.run(message)).output
