@@ -1,9 +1,9 @@
-"""The kinds of agent. Each lends out seats, and a seat takes one trial at a time."""
+"""The kinds of agent. Each lends out seats."""
 
 import asyncio
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -11,56 +11,22 @@ from typing import Protocol
 from agenteval.config import CONFIG_PATH
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
-from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, Line
 from agenteval.jsondata import encode
 from agenteval.library.sources import Sources
 from agenteval.library.task import Solution
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.ports import free_port
-from agenteval.processes.workers import Message, Worker, WorkerDied
+from agenteval.processes.workers import Message
+from agenteval.runner.seats import Seat, WorkerSeat
 
 # Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
 _PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
 
 
-class Seat(Protocol):
-    @property
-    def line(self) -> Line: ...
-
-    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        """`output`, `calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied."""
-
-
 class Agent(Protocol):
     def seat(self) -> AbstractAsyncContextManager[Seat]:
         """Raises CannotStart."""
-
-
-@dataclass
-class _WorkerSeat:
-    line: Line
-    worker: Worker
-    host: Host
-
-    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        reply = await self.worker.ask(turn)
-        self.host.check_files(reply)
-        if "outage" in reply:
-            raise Outage(reply["outage"], worth_rerun=True)
-        if "crash" in reply and self.host.agent.serve:  # a server's exception is in its log, not in its answer
-            reply["crash"] = reply["details"] = self.worker.with_output(reply["crash"])
-        return reply
-
-    async def is_usable(self) -> bool:
-        """A server may have died since its last trial, which must not cost the next one."""
-        if self.host.agent.serve:
-            with suppress(WorkerDied):
-                reply = await self.worker.ask({"health": True})
-                self.host.check_files(reply)
-                if not reply["healthy"]:
-                    self.worker.close()
-        return self.worker.alive
 
 
 class WorkerAgent:
@@ -71,7 +37,7 @@ class WorkerAgent:
         self._host = host
         self._gateway = gateway
         self._retries = retries
-        self._idle: list[_WorkerSeat] = []
+        self._idle: list[WorkerSeat] = []
         self._first_start = asyncio.Lock()
         self._has_started = False
         agent = host.agent
@@ -102,13 +68,13 @@ class WorkerAgent:
             if seat.worker.alive:
                 self._idle.append(seat)
 
-    async def _idle_seat(self) -> _WorkerSeat | None:
+    async def _idle_seat(self) -> WorkerSeat | None:
         while self._idle:
             if await (seat := self._idle.pop()).is_usable():
                 return seat
         return None
 
-    async def _new_seat(self) -> _WorkerSeat:
+    async def _new_seat(self) -> WorkerSeat:
         async with self._first_start:  # a version that does not load is found out once, not by every trial
             if self.start_failure:
                 raise CannotStart(self.start_failure)
@@ -122,13 +88,13 @@ class WorkerAgent:
                 return seat
         return await self._start(self._retries)
 
-    async def _start(self, retries: int) -> _WorkerSeat:
+    async def _start(self, retries: int) -> WorkerSeat:
         line = await self._gateway.open_line()
         port = free_port() if self._host.agent.serve else None
         spec = self._spec | {"env": line.environment(self._host.env), "port": port}
         interpreter = sys.executable if self._host.agent.builtin else None
         try:
-            return _WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)
+            return WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)
         except CannotStart:
             if not retries:
                 raise

@@ -15,7 +15,8 @@ from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart
 from agenteval.processes.workers import WorkerDied
 from agenteval.results import Outcome
-from agenteval.runner.agents import Agent, Seat
+from agenteval.runner.agents import Agent
+from agenteval.runner.seats import Seat
 from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
 from agenteval.tools.world import World
 from agenteval.trace.recorder import Recorder
