@@ -80,6 +80,7 @@ class Checkout:
         self._slot, self._lock = next((slot, lock) for slot in candidates if (lock := _try_lock(slot)))
         self.top = self._slot / "tree"
         self.project = self.top / self._repo.prefix
+        self.products: list[str] = []  # the paths that `setup` made
 
     def fill(
         self,
@@ -115,6 +116,7 @@ class Checkout:
                 for path in split_paths(folder.git("ls-files", "--others", "--directory", "-z"))
                 if "__pycache__" not in path
             ]
+        self.products = products
         # The next reset undoes any edit that setup made to a tracked file, so it would have to run again.
         in_place = not setup or not any(folder.git("ls-files", "--modified") for folder in folders)
         state = {"dependencies": dependencies, "version": version, "products": products, "in_place": in_place}

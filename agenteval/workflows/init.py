@@ -1,7 +1,6 @@
 """The first config and task of a project."""
 
 import json
-import re
 import shlex
 
 from agenteval.config import CONFIG_PATH, parse_config
@@ -11,7 +10,7 @@ from agenteval.repo.git import Repo
 from agenteval.repo.revisions import Revisions
 from agenteval.store.files import write_whole
 from agenteval.workflows.candidates import find_candidates
-from agenteval.workflows.installers import setup_for
+from agenteval.workflows.installers import runs_node, setup_for
 
 _CONFIG = """\
 format: 1
@@ -55,9 +54,13 @@ _OTHERS_LISTED = 5
 
 def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[str]:
     files = Revisions(repo).working_files()
-    node = re.match(r"(node|npx|npm|pnpm|yarn|tsx)\b", command or "") is not None
+    try:
+        words = shlex.split(command or "")
+    except ValueError as error:
+        raise AgentevalError(f"--command: {str(error).lower()}. Quote it as you would in a shell.") from None
+    node = runs_node(words)
     if python or command:
-        lines = [f"command: {json.dumps(shlex.split(command))}" if command else f"python: {python}", *_KINDS]
+        lines = [f"command: {json.dumps(words)}" if command else f"python: {python}", *_KINDS]
     elif found := find_candidates(files):
         node = found[0].is_node
         others = [f"# {line}" for other in found[1 : _OTHERS_LISTED + 1] for line in other.lines]

@@ -1,6 +1,6 @@
 """The `agent.setup` that fits a project's dependency files."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 _PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
 _PYTHON = {
@@ -18,6 +18,10 @@ _NODE = {
     "yarn.lock": "yarn install --frozen-lockfile",
     "package.json": "npm install",
 }
+
+
+def runs_node(command: Sequence[str]) -> bool:
+    return bool(command) and command[0].rpartition("/")[2] in ("node", "npx", "npm", "pnpm", "yarn", "tsx")
 
 
 def setup_for(paths: Collection[str], *, python: bool, locked_only: bool = False) -> str | None:

@@ -13,7 +13,7 @@ from agenteval.repo.checkout import checkouts_dir
 from agenteval.repo.dependencies import changed_dependencies, is_node_file, is_python_file
 from agenteval.repo.tree import LeftOut
 from agenteval.trials.subject import Subject
-from agenteval.workflows.installers import setup_for
+from agenteval.workflows.installers import runs_node, setup_for
 from agenteval.workflows.pairing import Pairing
 
 _INSTALLS_INTO_AN_ENVIRONMENT = re.compile(r"\b(pip[\d.]*|poetry|pipenv|conda|mamba) +install\b(?!.* (--target|-t)\b)")
@@ -66,10 +66,13 @@ def untested_dependencies(subjects: Sequence[Subject]) -> list[str]:
 
 def _changed(base: Version, head: Version) -> list[str]:
     changed = changed_dependencies(base.revision.tree, head.revision.tree, LeftOut(head.ignore))
-    if head.config.agent.command or head.config.agent.url:
+    agent = head.config.agent
+    command = agent.command or agent.serve
+    if command and not runs_node(command):
         return changed
-    # A web front end's packages, in a folder of its own, do not reach a Python agent.
-    return [path for path in changed if is_python_file(path) or not posixpath.dirname(path)]
+    # Another language's packages, in a folder of their own, do not reach the agent: a web front end's, say.
+    in_its_language = is_node_file if command else is_python_file
+    return [path for path in changed if in_its_language(path) or not posixpath.dirname(path)]
 
 
 def _has_own(subject: Subject, path: str) -> bool:
@@ -78,7 +81,8 @@ def _has_own(subject: Subject, path: str) -> bool:
         return False
     if is_node_file(path):
         return not host.preparation.borrows_node_modules
-    if is_python_file(path) and not Path(host.interpreter).is_relative_to(checkouts_dir(host.repo)):
-        made_one = (host.preparation.checkout().project / ".venv").exists()  # and agent.interpreter names another
-        return not made_one and not _INSTALLS_INTO_AN_ENVIRONMENT.search(host.agent.setup)
-    return True
+    if not is_python_file(path) or Path(host.interpreter).is_relative_to(checkouts_dir(host.repo)):
+        return True
+    # The interpreter is shared, so the packages can only be in a folder that setup filled, as `pip --target` does.
+    made = {Path(product).name for product in host.preparation.checkout().products}
+    return bool(made - {"node_modules", ".venv"}) and not _INSTALLS_INTO_AN_ENVIRONMENT.search(host.agent.setup)

@@ -66,8 +66,8 @@ def test_shared_packages_make_the_verdict_incomplete_until_the_branch_adds_setup
     assert (done.code, done.json["base"]["score"]) == (1, 1) and "different packages" not in done.reasons
 
 
-def test_pip_outside_a_virtualenv_of_the_checkout_is_not_enough_and_a_front_end_does_not_count(project):
-    project.configure(agent={"python": "agent:answer", "setup": ": pip install -r requirements.txt"}, gate=DELTA)
+def test_a_setup_that_leaves_python_shared_is_not_enough_and_a_front_end_does_not_count(project):
+    project.configure(agent={"python": "agent:answer", "setup": "true"}, gate=DELTA)
     project.task("kind", "good")
     project.branch()
     project.write("requirements.txt", "x")

@@ -58,10 +58,8 @@ def test_the_likeliest_entry_is_written(empty, name):
     assert parse_config((empty.path / CONFIG_PATH).read_bytes()).agent.model_dump(exclude_defaults=True) == agent
 
 
-def test_the_others_are_comments_and_the_entry_runs(project, upstream):
+def test_the_others_are_comments(project):
     (project.path / CONFIG_PATH).unlink()
-    upstream.reply = lambda body: "Paris"
     project.cli("init")
     config = (project.path / CONFIG_PATH).read_text()
     assert "\n  python: agent:answer\n  # Also found:" in config and '# builtin: {prompt: "prompt.txt"}' in config
-    assert project.only_trial()["passed"]

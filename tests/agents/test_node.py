@@ -31,15 +31,8 @@ def answer_at_base(workspace):
     return workspace.only_trial("HEAD")["answer"]
 
 
-@pytest.mark.parametrize(
-    "agent",
-    [
-        NODE | {"include": "node_modules"},
-        {"command": "cat dist/out", "setup": "mkdir dist && node agent.mjs >dist/out"},
-    ],
-)
-def test_a_ref_gets_its_own_workspace_packages(workspace, agent):
-    workspace.configure(agent=agent)
+def test_a_build_gets_the_refs_own_workspace_packages(workspace):
+    workspace.configure(agent={"command": "cat dist/out", "setup": "mkdir dist && node agent.mjs >dist/out"})
     assert answer_at_base(workspace) == "good"
 
 
@@ -59,7 +52,8 @@ def test_stops_where_a_library_reaches_the_working_trees_package(workspace, load
     assert done.code == 2 and "packages/words/index.js, which is not in that version's checkout" in done.err
 
 
-def test_an_install_redraws_cached_trials(workspace):
+def test_a_ref_gets_its_own_workspace_packages_and_an_install_redraws_its_trials(workspace):
+    workspace.configure(agent=NODE | {"include": "node_modules"})
     assert answer_at_base(workspace) == "good"
     workspace.write("node_modules/.package-lock.json", "{}")
     assert workspace.json("run", "HEAD", "--dry-run").json["sides"][0]["to_run"] == 1

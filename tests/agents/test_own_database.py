@@ -44,7 +44,16 @@ def test_trials_that_overlap_see_their_own_rows_and_a_careless_delete_shows(empt
         assert db.execute("SELECT * FROM bookings").fetchall() == []
 
 
-def test_an_outage_in_the_middle_of_a_trial_blames_nobody(empty, upstream, database):
-    upstream.reply = lambda body: (database.unlink(missing_ok=True), clerk(body))[1]
+def test_an_outage_in_the_middle_of_a_trial_blames_nobody(empty, database):
+    empty.write(
+        "agent.py",
+        """\
+        import os, database
+        def answer(message):
+            os.remove(os.environ["ROOMS_DB"])
+            with database.transaction():
+                return "booked"
+        """,
+    )
     done = empty.json("run", "--task", "book_free_room")
     assert (done.code, done.tasks["book_free_room"]["score"]) == (4, None) and "DatabaseUnavailable" in done.reasons

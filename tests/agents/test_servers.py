@@ -109,13 +109,12 @@ def test_a_server_that_fails_costs_only_its_trial(served):
     assert tasks["b"]["score"] == 1
 
 
-def test_a_server_that_no_longer_starts_has_regressed(served):
+def test_a_server_that_does_not_start_shows_its_log(served):
     served.configure(agent=SERVED | {"serve": "cd lib && python ../server.py $PORT"}, run={"retries": 0})
     served.task("kind", "good")
-    served.branch()
     served.write("lib/words.py", "import missing_module")
-    done = served.json("diff")
-    assert (done.code, done.json["base"]["score"]) == (1, 1) and "No module named 'missing_module'" in done.reasons
+    done = served.json("run")
+    assert done.code == 4 and "does not start" in done.reasons and "No module named 'missing_module'" in done.reasons
 
 
 def test_servers_end_when_agenteval_is_killed(served):

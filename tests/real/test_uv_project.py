@@ -80,6 +80,9 @@ def test_an_editable_uv_project_from_shared_packages_to_its_own(shop):
     done = shop.json("diff")
     assert done.code == 4 and "setup: uv sync --frozen" in done.reasons
 
+    shop.configure(agent={"python": "shop:answer", "setup": "mkdir -p built; uv pip install --dry-run six"}, gate=DELTA)
+    assert "different packages" in shop.json("diff").reasons
+
     shop.configure(agent={"python": "shop:answer", "setup": "uv sync --frozen"}, gate=DELTA)
     done = shop.json("diff")
     assert (done.code, answers(done)) == (1, ["good 1.16.0", "good 1.17.0"]) and "packages" not in done.reasons
