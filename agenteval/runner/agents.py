@@ -1,4 +1,4 @@
-"""The kinds of agent. Each lends out seats, and a seat takes one trial at a time."""
+"""The kinds of agent. Each lends out seats."""
 
 import asyncio
 import sys
@@ -16,18 +16,12 @@ from agenteval.jsondata import encode
 from agenteval.library.sources import Sources
 from agenteval.library.task import Solution
 from agenteval.processes.host import CannotStart, Host
-from agenteval.processes.workers import Message, Worker
+from agenteval.processes.ports import free_port
+from agenteval.processes.workers import Message
+from agenteval.runner.seats import Seat, WorkerSeat
 
 # Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
 _PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
-
-
-class Seat(Protocol):
-    @property
-    def line(self) -> Line: ...
-
-    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        """`output`, `calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied."""
 
 
 class Agent(Protocol):
@@ -35,27 +29,15 @@ class Agent(Protocol):
         """Raises CannotStart."""
 
 
-@dataclass
-class _WorkerSeat:
-    line: Line
-    worker: Worker
-    host: Host
-
-    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        reply = await self.worker.ask(turn)
-        self.host.check_files(reply)
-        return reply
-
-
 class WorkerAgent:
-    """A `python`, `command` or `builtin` agent."""
+    """A `python`, `command`, `url` or `builtin` agent."""
 
     def __init__(self, host: Host, gateway: Gateway, route: Route, retries: int) -> None:
         self.start_failure: str | None = None
         self._host = host
         self._gateway = gateway
         self._retries = retries
-        self._idle: list[_WorkerSeat] = []
+        self._idle: list[WorkerSeat] = []
         self._first_start = asyncio.Lock()
         self._has_started = False
         agent = host.agent
@@ -64,16 +46,13 @@ class WorkerAgent:
         if agent.builtin:
             self._spec = {"role": "builtin", "model": route.model.model, **agent.builtin.model_dump()}
         else:
-            self._spec = {
-                "role": "python" if agent.python else "command",
-                "entry": agent.python,
-                "command": host.command,
-            }
+            role = next(kind for kind in ("python", "command", "serve", "url") if getattr(agent, kind))
+            self._spec = {"role": role, "entry": agent.python, "command": host.command, "url": agent.url}
 
     @cached_property
     def _preload(self) -> list[str]:
         agent = self._host.agent
-        if agent.command or not agent.preload or sys.platform != "linux":
+        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
             return []
         if agent.python is None:
             return ["openai"]
@@ -82,14 +61,20 @@ class WorkerAgent:
 
     @asynccontextmanager
     async def seat(self) -> AsyncIterator[Seat]:
-        seat = self._idle.pop() if self._idle else await self._new_seat()
+        seat = await self._idle_seat() or await self._new_seat()
         try:
             yield seat
         finally:
             if seat.worker.alive:
                 self._idle.append(seat)
 
-    async def _new_seat(self) -> _WorkerSeat:
+    async def _idle_seat(self) -> WorkerSeat | None:
+        while self._idle:
+            if await (seat := self._idle.pop()).is_usable():
+                return seat
+        return None
+
+    async def _new_seat(self) -> WorkerSeat:
         async with self._first_start:  # a version that does not load is found out once, not by every trial
             if self.start_failure:
                 raise CannotStart(self.start_failure)
@@ -103,12 +88,13 @@ class WorkerAgent:
                 return seat
         return await self._start(self._retries)
 
-    async def _start(self, retries: int) -> _WorkerSeat:
+    async def _start(self, retries: int) -> WorkerSeat:
         line = await self._gateway.open_line()
-        spec = self._spec | {"env": line.environment(self._host.env)}
+        port = free_port() if self._host.agent.serve else None
+        spec = self._spec | {"env": line.environment(self._host.env), "port": port}
         interpreter = sys.executable if self._host.agent.builtin else None
         try:
-            return _WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)
+            return WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)
         except CannotStart:
             if not retries:
                 raise

@@ -15,7 +15,8 @@ from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart
 from agenteval.processes.workers import WorkerDied
 from agenteval.results import Outcome
-from agenteval.runner.agents import Agent, Seat
+from agenteval.runner.agents import Agent
+from agenteval.runner.seats import Seat
 from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
 from agenteval.tools.world import World
 from agenteval.trace.recorder import Recorder
@@ -52,6 +53,7 @@ class TrialRunner:
     retries: int
     outage_names: list[str]
     with_faults: bool = True
+    versioned: bool = True  # false where git does not say which code answers, so no trial may be reused
 
     async def run(
         self,
@@ -82,7 +84,7 @@ class TrialRunner:
                     drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
                     steps=digest(sorted(attempt.step_keys)) if attempt.step_keys else "",
                     at=attempt.oldest_step,
-                    repeatable=attempt.repeatable and trace.finished,
+                    repeatable=self.versioned and attempt.repeatable and trace.finished,
                     tool_crashed=isinstance(attempt.outage, SupportCrash),
                 )
 
