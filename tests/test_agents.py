@@ -93,6 +93,13 @@ def test_a_failure_scores_zero_and_costs_only_its_own_trial(project, body, outco
     assert error in failed["error"] and tasks["a"]["labels"] == ["TIMEOUT" if outcome == "timeout" else "CRASH"]
 
 
+def test_a_commands_crash_is_told_by_its_error_line(project):
+    project.configure(agent={"command": "sh agent.sh"}, run={"retries": 0})
+    project.write("agent.sh", "echo 'TypeError: x is undefined' >&2; seq 1000 >&2; exit 7")
+    project.task("kind", "good")
+    assert project.only_trial()["error"] == "the command exited with code 7: TypeError: x is undefined"
+
+
 def test_a_flood_of_output_is_survived(project):
     project.task("kind", "good")
     project.write("agent.py", "print('x' * 50_000_000)\ndef answer(message): return 'good'")

@@ -115,6 +115,12 @@ def test_a_trailer_accepts_a_drop(broken, trailer, code, status):
     assert (done.code, done.statuses["kind"]) == (code, status)
 
 
+def test_a_misspelt_trailer_is_pointed_out(broken):
+    broken.commit("On purpose\n\nAgenteval-Accept: knid")
+    done = broken.cli("diff", "main..HEAD")
+    assert done.code == 1 and "names no task: `knid`" in done.err
+
+
 def test_gains_are_confirmed_only_on_request(broken):
     assert broken.json("diff", "HEAD..main").statuses["kind"] == "higher"
     assert broken.json("diff", "HEAD..main", "--confirm-gains").statuses["kind"] == "improved"

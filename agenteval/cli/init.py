@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import click
 
 from agenteval.cli.output import say
@@ -13,14 +16,14 @@ def command(python: str | None, program: str | None, ci: str | None) -> None:
     from agenteval.config import CONFIG_PATH
     from agenteval.repo.git import Repo
     from agenteval.report.text import safe
-    from agenteval.workflows.init import init
+    from agenteval.workflows.init import agent_entry, init, project_to_start
 
-    repo = Repo.discover()
+    repo = project_to_start(Repo.discover(), Path.cwd().resolve())
     written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})
     for path, new in written.items():
-        say(f"{'wrote' if new else 'kept '} {safe(path)}")
+        say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
     steps = [
-        *[f"Name your agent in {CONFIG_PATH}."] * (written[CONFIG_PATH] and not (python or program)),
+        *([safe(agent_entry(repo))] if written[CONFIG_PATH] and not (python or program) else []),
         "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
         *(NEXT_STEPS[ci] if ci else []),
         "Commit. Then change the agent and run `agenteval diff`.",

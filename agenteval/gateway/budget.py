@@ -1,6 +1,7 @@
 """Counts what a command spends, and holds it under `max_calls` and `max_cost`."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -27,6 +28,12 @@ class Budget:
         self._reserved: list[float] = []
         self._dearest: float | None = None
         self._settled = asyncio.Event()
+
+    def count_on_from(self, spent: Usage) -> None:
+        """For a command's second session. Where the first one's cost is unknown, nothing is left of `max_cost`."""
+        for name, value in spent:
+            setattr(self._usage, name, value)
+        self._spent = math.inf if spent.cost is None else spent.cost
 
     @asynccontextmanager
     async def call(self, price: Price | None, request_bytes: int, output_limit: int | None) -> AsyncIterator[float]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from agenteval.gateway.addresses import NO_KEY as NO_KEY
 from agenteval.gateway.addresses import Target, family_meant
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage

@@ -21,7 +21,7 @@ class SupportCrash(Outage):
 def names_outage(reply: Message, errors: list[str]) -> bool:
     """Whether a crash is one that `agent.errors` calls an outage."""
     if reply.get("exceptions") is None:  # a command or `success: false` has only its text
-        return any(re.search(rf"\b{re.escape(name)}\b", reply["crash"]) for name in errors)
+        return any(re.search(rf"\b{re.escape(name)}\b", f"{reply['crash']}\n{reply.get('details')}") for name in errors)
     return any(name in reply["exceptions"] for name in errors)
 
 

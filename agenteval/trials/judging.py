@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from agenteval.config import Judge, Model
+from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
-from agenteval.gateway.model_call import NO_KEY
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, shorten
 from agenteval.library.task import Criterion, Task

@@ -57,6 +57,7 @@ class Trial:
     drawn_by: str = ""
     steps: str = ""
     tool_crashed: bool = False
+    at: float = 0  # when its oldest model call was made
 
     @property
     def sample(self) -> Sample:
@@ -79,8 +80,8 @@ class Session:
         self._not_before = 0 if options.offline else time.time() - (0 if options.no_cache else caching.max_age)
         self._trials = TrialCache(self._cache, self._not_before)
         policy = CachePolicy(self._not_before, options.offline, caching.ignore)
-        budget = Budget(self.usage, self.settings.max_calls, self.settings.max_cost)
-        self.gateway = Gateway(StepCache(self._cache, policy, self.folder.id, self.usage), budget, self.secrets)
+        self.budget = Budget(self.usage, self.settings.max_calls, self.settings.max_cost)
+        self.gateway = Gateway(StepCache(self._cache, policy, self.folder.id, self.usage), self.budget, self.secrets)
         self._shared_key = [self.settings.timeout, self.settings.tool_timeout, caching.ignore]
 
         self._hosts: dict[Version, Host] = {}
@@ -234,7 +235,8 @@ class Session:
         hide = partial(self.hide, redactor=redactor)
         subject.observed.note(raw.trace, hide)
         unreviewed = unreviewed and publishable(unreviewed, hide, trace_path)
-        trial = Trial(publishable(result, hide, trace_path), unreviewed, raw.drawn_by, raw.steps, raw.tool_crashed)
+        result = publishable(result, hide, trace_path)
+        trial = Trial(result, unreviewed, raw.drawn_by, raw.steps, raw.tool_crashed, raw.at)
         self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
         self.usage.trials += 1
         self._report_progress()

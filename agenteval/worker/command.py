@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -44,9 +45,11 @@ class CommandAgent:
             given.seek(0)
             code = subprocess.call(self._command, stdin=given, stdout=out, stderr=errors)
             if code:
-                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 1000))
-                tail = errors.read().decode(errors="replace").strip().replace(self._layout.project + os.sep, "")
-                raise AgentFailed(f"the command exited with code {code}" + (f": {tail}" if tail else ""))
+                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 16_000))
+                log = errors.read().decode(errors="replace").strip().replace(self._layout.project + os.sep, "")
+                # Node prints the exception first, and then its stack and every property.
+                cause = [*log.splitlines()[-1:], *re.findall(r"^[\w.]*(?:Error|Exception)\b.*", log, re.MULTILINE)][-1:]
+                raise AgentFailed(": ".join([f"the command exited with code {code}", *cause])[:1000], log[-1000:])
             if out.seek(0, os.SEEK_END) > MAX_ANSWER_BYTES:
                 raise AgentFailed(f"the command printed more than {MAX_ANSWER_BYTES // 1_000_000} MB")
             out.seek(0)

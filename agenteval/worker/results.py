@@ -16,10 +16,14 @@ MAX_ANSWER_BYTES = 10_000_000
 class AgentFailed(Exception):
     """The message says it all; a traceback would only show our own code."""
 
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
 
 def describe_crash(error: BaseException, layout: Layout) -> dict[str, Any]:
     if isinstance(error, AgentFailed):
-        return {"crash": str(error), "details": str(error), "exceptions": None}
+        return {"crash": str(error), "details": error.log, "exceptions": None}
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if layout.is_here(frame.filename) and not layout.is_installed(frame.filename)]
     where = f" ({os.path.relpath(own[-1].filename, layout.project)}:{own[-1].lineno})" if own else ""

@@ -27,6 +27,7 @@ from agenteval.workflows.searching import (
     tally,
     unwatched,
 )
+from agenteval.workflows.sides import separate_sides
 
 
 def blame_task(
@@ -59,6 +60,7 @@ def add_culprits(
     if not regressed:
         return
     pairing = pair_up(project, request, replace(options, selection=Selection(ids=[task.id for task in regressed])))
+    pairing = separate_sides(pairing, [])
     unchanged = all(task.id in pairing.entries and pairing.entries[task.id].hash == task.hash for task in regressed)
     if not unchanged or pairing.head.fingerprint != result.head.fingerprint:
         result.notices.append(f"{result.head.ref} changed during the diff, so nothing is blamed. Run it again.")

@@ -100,12 +100,8 @@ class _Diff:
             )
         compared = {name: rounds for name, rounds in self.rounds.items() if sampler.stored_only(name) != 0}
         decision = self._weigh(compared) if compared else None
-        if (
-            "base" in subjects
-            and not self.pairing.rules.has_own_config
-            and not subjects["base"].observed.finished
-            and subjects["base"].observed.failed
-        ):
+        base = subjects["base"].observed if "base" in subjects else None
+        if base and base.failed and not base.finished and not self.pairing.rules.has_own_config:
             findings.notices.append(f"The agent does not run at {self.result.base.ref}, which has no config yet.")
             del subjects["base"]
             decision, compared = None, {}
@@ -119,6 +115,8 @@ class _Diff:
         findings.note_errors(trial.result for draw, trial in sampler.trials.items() if draw.side == "head" or compared)
         findings.untested += untested_dependencies(list(subjects.values()))
         self._note_hidden_model_change()
+        if unknown := self.accepted - {"suite", *self.pairing.known_ids}:
+            findings.notices.append(f"{ACCEPT_TRAILER} names no task: `{min(unknown)}`. Correct it in a new commit.")
         if "suite" in self.accepted:
             findings.notices.append(f"A commit accepts this whole diff ({ACCEPT_TRAILER}: suite).")
         else:
@@ -172,9 +170,7 @@ class _Diff:
 
     def _note_limits(self, decision: Decision | None) -> None:
         tasks, head = self.result.tasks, self.result.head
-        share_scored = sum(task.delta is not None if decision else task.head.score is not None for task in tasks) / len(
-            tasks
-        )
+        share_scored = sum((task.delta if decision else task.head.score) is not None for task in tasks) / len(tasks)
         pass_rate = decision.head_pass_rate if decision else head.summary.pass_rate
         self.findings.note_thresholds(self.gate, head.score, pass_rate, share_scored)
         if decision:

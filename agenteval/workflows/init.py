@@ -2,6 +2,9 @@
 
 import json
 import shlex
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 from agenteval.config import CONFIG_PATH, parse_config
 from agenteval.errors import AgentevalError
@@ -49,7 +52,9 @@ _KINDS = [
     "# builtin: {prompt: prompts/system.md}   # no code: our own tool-calling loop",
 ]
 PLACEHOLDER = "agent:answer"
+_NOT_FOUND = "no agent was found, so name yours"
 _OTHERS_LISTED = 5
+_MANIFESTS = ("pyproject.toml", "requirements.txt", "package.json")
 
 
 def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[str]:
@@ -66,13 +71,30 @@ def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[st
         others = [f"# {line}" for other in found[1 : _OTHERS_LISTED + 1] for line in other.lines]
         lines = [*found[0].lines, *(["# Also found:", *others] if others else [])]
     else:
-        lines = [f"python: {PLACEHOLDER}   # no agent was found, so name yours", *_KINDS]
+        lines = [f"python: {PLACEHOLDER}   # {_NOT_FOUND}", *_KINDS]
     if setup := setup_for(files.paths, python=not node):
         # Without a lock file, a new install could differ from the packages that the agent is known to work with.
         locked = setup_for(files.paths, python=not node, locked_only=True)
         lines.append(f"{'' if locked else '# '}setup: {setup}   # gives each version its own packages")
     comment = "" if (repo.project / ".env").is_file() else "# "
     return [*lines, f"{comment}env_file: .env            # read from the working tree, for both sides"]
+
+
+def project_to_start(repo: Repo, here: Path) -> Repo:
+    """In a monorepo, a folder with a manifest of its own is a project. Any other folder means the one above it."""
+    if (repo.project / CONFIG_PATH).exists():
+        return repo
+    inside = (folder for folder in (here, *here.parents) if folder.is_relative_to(repo.top))
+    return replace(repo, project=next((f for f in inside if any((f / name).exists() for name in _MANIFESTS)), repo.top))
+
+
+def agent_entry(repo: Repo) -> str:
+    """What the user must do about the entry that `init` chose."""
+    lines = (repo.project / CONFIG_PATH).read_text("utf-8").splitlines()
+    entry = next(after for line, after in pairwise(lines) if line.startswith("agent:"))
+    if _NOT_FOUND in entry:
+        return f"No agent was found. Name yours in {CONFIG_PATH}."
+    return f"See that `{entry.partition('  #')[0].strip()}` in {CONFIG_PATH} is your agent."
 
 
 def init(repo: Repo, python: str | None, command: str | None) -> dict[str, bool]:

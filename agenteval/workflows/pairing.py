@@ -39,6 +39,7 @@ class Pairing:
     stored: RunResult | None
     result: DiffResult  # stamped, with its changes; final where it is refused
     entries: dict[str, Entry] = field(default_factory=dict)
+    known_ids: set[str] = field(default_factory=set)  # on either side, selected or not
     lender: Version | None = None  # named by --tasks-from REF
 
     @property
@@ -89,7 +90,12 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
             f"For the branch's alone: agenteval diff {span.base.ref}...{_head_ref(span.head.ref)}"
         )
     _note_what_is_not_compared(project, result, head)
+    if stored and stored.model and stored.model != head.config.choose_model(options.model).name:
+        project.notices.append(f"{stored.ref} was saved with --model {stored.model}, and head runs on another model.")
     pairing = Pairing(rules=rules, base=base, head=head, stored=stored, result=result, lender=lender)
+    pairing.known_ids = {
+        name + end for name in (*base_tasks, *head_library.entries, *lent) for end in ("", BASE_SUFFIX)
+    }
     if changes and not tasks_from and not request.common:
         result.verdict = "refused"
         result.reasons = _ways_on(request, span.base.ref, span.head.ref, span.base_moved_on)

@@ -1,8 +1,7 @@
 """Recording a clean commit's scores in its note."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
-from datetime import UTC, datetime
+from contextlib import closing
 
 from agenteval.errors import AgentevalError, InputError
 from agenteval.gate import Draw
@@ -39,13 +38,6 @@ def environment_of(subject: Subject) -> str:
     return subject.identity[:_SHORT]
 
 
-def _drawn_at(trial: Trial) -> int:
-    """`drawn_by` names the commands that made its model calls, and each name starts with a time."""
-    with suppress(ValueError):
-        return int(datetime.strptime(min(trial.drawn_by.split())[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC).timestamp())
-    return 0  # too old to reuse
-
-
 def _noted_task(session: Session, subject: Subject, entry: Entry, trials: Sequence[Trial]) -> NotedTask:
     results = [trial.result for trial in trials]
     # Not what the cache itself would not reuse, such as a crash, nor a score that a person may yet change.
@@ -55,7 +47,7 @@ def _noted_task(session: Session, subject: Subject, entry: Entry, trials: Sequen
         hash=entry.hash,
         scores=[result.score for result in results if result.score is not None],
         passed=[result.passed for result in results],
-        at=min(map(_drawn_at, trials)),
+        at=int(min(trial.at for trial in trials)),
         reusable=settled and not subject.host.uncovered_reads,
     )
 

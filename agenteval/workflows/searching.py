@@ -21,6 +21,7 @@ from agenteval.workflows.diff import open_session
 from agenteval.workflows.findings import Findings
 from agenteval.workflows.pairing import BASE_SUFFIX, DiffRequest, Pairing, pair_up
 from agenteval.workflows.project import Project
+from agenteval.workflows.sides import separate_sides, untested_dependencies
 
 Watch = Callable[[str, Progress], None]  # told the task, too
 
@@ -43,7 +44,7 @@ def pair_on_one_library(project: Project, request: DiffRequest, options: Options
         project.notices.append(f"The two sides have different tasks, so every version runs those of {ref}.")
     if missing := [name for name in asked if name not in pairing.entries]:
         raise AgentevalError(f"The task `{missing[0]}` is not among those chosen. Check --tasks-from and the filters.")
-    return request, pairing
+    return request, separate_sides(pairing, project.notices)
 
 
 def regressed_tasks(diff: DiffResult) -> list[TaskDiff]:
@@ -54,11 +55,8 @@ def regressed_tasks(diff: DiffResult) -> list[TaskDiff]:
 @contextmanager
 def session_after(spent: Usage, pairing: Pairing, options: Options) -> Iterator[Session]:
     """A session that counts on from what the command has `spent`, so that one cap holds for all of it."""
-    if (cap := options.applied_to(pairing.head.config.run).max_cost) is not None:
-        options = replace(options, max_cost=0 if spent.cost is None else max(0, cap - spent.cost))
     with open_session(pairing, replace(options, progress=None)) as session:
-        for name, value in spent:
-            setattr(session.usage, name, value)
+        session.budget.count_on_from(spent)
         yield session
 
 
@@ -95,6 +93,7 @@ class Search(ABC, Generic[V]):
     def notices(self) -> list[str]:
         findings = Findings()
         findings.note_subjects(self.session, self.sampler.ends)
+        findings.untested += untested_dependencies(self.sampler.ends)
         return list(dict.fromkeys([*self.project.notices, *findings.untested, *findings.notices]))
 
 
