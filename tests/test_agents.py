@@ -119,6 +119,12 @@ def test_a_failure_is_retried_and_never_reused(project, tmp_path):
     assert [(project.only_trial()["score"], log.read_text()) for _ in range(3)] == [(0, "xx"), (1, "xxxx"), (1, "xxxx")]
 
 
+def test_a_crash_that_a_retry_hid_is_reported(project):
+    project.write("agent.py", "tries = iter([0, 1])\ndef answer(m): return f'good {1 / next(tries)}'")
+    project.task("kind", "good")
+    assert "1 of 1 finished trials first crashed" in project.cli("run").err
+
+
 def test_a_listed_exception_is_an_outage(project):
     project.configure(agent={"python": "agent:answer", "errors": ["ConnectionError"]})
     project.write("agent.py", "def answer(m): raise RuntimeError from ConnectionResetError()")

@@ -61,7 +61,8 @@ def test_the_order_of_a_schemas_properties_is_part_of_the_request(one):
         assert spent(one) == (1, calls)
 
 
-def test_ignore_masks_a_timestamp(one):
+def test_ignore_masks_a_timestamp(one, upstream):
+    upstream.reply = lambda body: "good"
     one.configure(cache={"ignore": [r"\d{10,}"]})
     one.write("agent.py", "import time\nfrom llm import ask\ndef answer(m): return ask(f'{m} {time.time_ns()}')")
     assert spent(one) == (1, 1)
@@ -112,6 +113,14 @@ def test_a_file_wrongly_ignored_hides_no_regression(one):
     one.write("prompt.txt", "poor")
     done = one.json("diff")
     assert done.code == 1 and "The agent reads prompt.txt" in done.err
+
+
+def test_nor_does_one_that_a_command_reads(one):
+    one.configure(agent={"command": "cat prompt.txt", "ignore": ["*.txt"]})
+    one.branch()
+    one.cli("run")
+    one.write("prompt.txt", "poor")
+    assert one.json("diff").statuses == {"kind": "regressed"}
 
 
 def test_an_edited_tool_or_its_data_changes_the_trial(project):

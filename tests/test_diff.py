@@ -97,6 +97,26 @@ def test_says_what_an_ok_did_not_test(project):
     assert "Uncommitted edits, as in prompt.txt" in project.cli("diff", "main..HEAD").err
 
 
+def test_a_shorter_timeout_cannot_hide_a_breakage(project):
+    project.configure(gate=DELTA)
+    agent = "import time\ndef answer(m): return time.sleep(5 * (m == 'slow')) or {!r} + m"
+    project.write("agent.py", agent.format("good"))
+    project.task("slow", "good")
+    project.task("quick", "quick")
+    project.branch()
+    project.write("agent.py", agent.format("poor"))
+    project.configure(gate=DELTA, run={"timeout": 1, "retries": 0})
+    done = project.json("diff")
+    assert done.code == 4 and "Base times out on slow" in done.reasons
+
+
+def test_an_agent_that_only_apologises_is_not_ok(project):
+    project.write("agent.py", "def answer(message): return 'Sorry'")
+    project.task("kind", "good")
+    project.commit()
+    assert project.cli("diff").code == 4
+
+
 def test_a_branch_cannot_loosen_its_own_check(broken):
     agent = {"python": "agent:answer", "ignore": ["prompt.txt"]}
     broken.task("other", "other", folder="easy")

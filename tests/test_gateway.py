@@ -127,6 +127,15 @@ def test_every_call_rejected_and_swallowed_is_not_ok(one, upstream):
     assert done.code == 4 and "no such model" in done.reasons
 
 
+def test_a_rejected_request_fails_the_trial_unless_the_agent_mends_it(one, upstream):
+    upstream.reply = lambda body: Raw({"error": "too long"}, 400) if echo(body) == "kind" else "good"
+    one.write("agent.py", SWALLOWS)
+    hidden = one.only_trial()
+    assert hidden["score"] == 0 and "too long" in hidden["error"]
+    one.write("agent.py", SWALLOWS.replace("'good'", "ask('shorter')"))
+    assert one.only_trial()["score"] == 1
+
+
 def test_a_provider_that_hangs_is_an_error_and_not_a_timeout(one, upstream):
     one.configure(models=[{"retry": {"max_attempts": 1}}], run={"timeout": 1})
     upstream.reply = lambda body: time.sleep(3) or "good"

@@ -109,11 +109,14 @@ def test_an_answer_is_pending_until_reviewed_and_never_asked_twice(project, judg
 
 def test_a_pending_answer_blocks_nothing_and_a_reviewed_one_does(project, monkeypatch):
     project.task("kind", evaluation={"must_contain": "never", "human": "Kind?"})
-    project.branch()
     project.cli("run")
     review(project, monkeypatch, "5\n")
+    project.branch()
     project.write("prompt.txt", "reworded")
     done = project.json("diff")
     assert (done.code, done.tasks["kind"]["delta"]) == (0, 0)
     review(project, monkeypatch, "1\n")
     assert project.cli("diff").code == 1
+    stored = project.path / ".agenteval/reviews.jsonl"
+    stored.write_text(stored.read_text().replace('"score": 5', '"score": 1'))
+    assert project.cli("diff").code == 1  # base's committed score stands

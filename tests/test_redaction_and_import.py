@@ -55,6 +55,13 @@ def test_a_field_called_name_hides_customers_and_not_tools(project, upstream):
     )
 
 
+def test_a_value_is_hidden_as_python_quotes_it_too(project):
+    project.configure(redact=[{"field": "name"}])
+    project.write("agent.py", "def answer(message, context): return f'got {context}'")
+    project.task("kind", "got", input={"message": "hi", "context": {"name": 'O\'Shop "Q"'}})
+    assert project.only_trial()["answer"] == "got {'name': '[redacted]'}"
+
+
 CONVERSATION = [
     {"role": "system", "content": "policy"},
     {"role": "user", "content": [{"type": "text", "text": "I am pat@example.com"}]},

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from agenteval.report.traces import align
 from tests.harness import ROOT, shared
 from tests.harness.upstream import Raw, calls, script
 
@@ -89,6 +90,12 @@ def test_show_marks_the_first_call_that_differs(project, upstream):
     left, right = lines[mark + 1].split("│")
     assert (left.strip(), right.split(None, 1)[1]) == ("", 'initiate_refund {"amount": 50}')
     assert any("refund_amount 349, expected 299" in line for line in lines)
+
+
+def test_of_two_equal_calls_the_second_is_the_extra():
+    start, call, end = {"type": "message"}, {"type": "tool_call", "tool": "pay"}, [{"type": "answer"}, {"type": "end"}]
+    rows, first = align([start, call, *end], [start, call, call, *end])
+    assert (first, rows[first]) == (2, (None, call))
 
 
 def test_each_trial_starts_from_the_tasks_state(project, upstream):

@@ -15,6 +15,7 @@ def command(python: str | None, program: str | None, ci: str | None) -> None:
     from agenteval.ci.workflow_files import NEXT_STEPS, write_workflow
     from agenteval.config import CONFIG_PATH
     from agenteval.repo.git import Repo
+    from agenteval.repo.revisions import Revisions
     from agenteval.report.text import safe
     from agenteval.workflows.init import agent_entry, init, project_to_start
 
@@ -24,6 +25,7 @@ def command(python: str | None, program: str | None, ci: str | None) -> None:
         say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
     steps = [
         *([safe(agent_entry(repo))] if written[CONFIG_PATH] and not (python or program) else []),
+        *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),
         "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
         *(NEXT_STEPS[ci] if ci else []),
         "Commit. Then change the agent and run `agenteval diff`.",

@@ -53,6 +53,8 @@ class Budget:
         if self._max_calls is not None and self._usage.model_calls >= self._max_calls:
             raise Outage(f"stopped at max_calls ({self._max_calls}). Raise it and run again; finished work is kept.")
         self._usage.model_calls += 1
+        if price is None:
+            self._usage.cost = None
         self._reserved.append(bound)
         try:
             yield bound

@@ -11,6 +11,7 @@ from agenteval.repo.snapshot import snapshot
 from agenteval.repo.tree import Tree
 
 WORKING_TREE = "working tree"
+_NAMED_REFS = ("refs/heads", "refs/remotes", "refs/tags")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Revisions:
             return revision
         if self.find("HEAD") is None:
             raise AgentevalError("This repository has no commit yet. Commit first: git add -A && git commit -m start")
-        names = self.repo.text("for-each-ref", "--format=%(refname:short)").splitlines()
+        names = self.repo.text("for-each-ref", "--format=%(refname:short)", *_NAMED_REFS).splitlines()
         raise AgentevalError(f"Unknown ref `{ref}`. {suggest(ref, ['HEAD', *names])}{self._shallow_hint()}")
 
     def resolve_range(self, spec: str | None) -> Range:

@@ -19,7 +19,7 @@ def render(result: CheckResult) -> str:
             )
     for (status, name, detail), tasks in sorted(alike.items()):
         which = f"{detail}: {text.some(tasks, 4)}" if detail else ""
-        rows.append([paint(status), f"{plural(len(tasks), 'task')}: {name}", which])
+        rows.append([paint(status), f"{name} ({plural(len(tasks), 'task')})", which])
     failed = sum(item.status == "failed" for item in result.items)
     ending = (
         paint("failed", f"{plural(failed, 'check')} failed.", bold=True) if failed else paint("ok", "Ready.", bold=True)

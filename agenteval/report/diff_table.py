@@ -54,7 +54,10 @@ def why(scores: Scores) -> str:
 def _tasks(result: DiffResult, every_task: bool) -> list[str]:
     notable = worst_first([task for task in result.tasks if every_task or task.status in _LISTED or task.drift])
     listed = notable if every_task else notable[:_MOST_ROWS]
-    names = [shorten(safe(side.ref), 16) for side in (result.base, result.head)]
+    names = [
+        shorten(safe(side.ref.removesuffix(".json").removeprefix("baselines/")), 16)
+        for side in (result.base, result.head)
+    ]
     rows = [
         [
             safe(task.id),

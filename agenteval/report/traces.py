@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any
 
 import wcwidth
@@ -37,8 +37,13 @@ def worth_showing(trace: Trace, full: bool = False) -> list[Step]:
 
 def align(base: list[Step], head: list[Step]) -> tuple[list[Row], int | None]:
     """The rows, and the index of the first in which a tool call differs."""
+    # The matcher would pair a repeated call with its later copy, and so mark the earlier one as the extra.
+    shared = len(
+        list(takewhile(lambda pair: _signature(pair[0]) == _signature(pair[1]), zip(base, head, strict=False)))
+    )
+    rows: list[Row] = list(zip(base[:shared], head[:shared], strict=True))
+    base, head = base[shared:], head[shared:]
     matcher = SequenceMatcher(None, list(map(_signature, base)), list(map(_signature, head)), autojunk=False)
-    rows: list[Row] = []
     first = None
     for change, base_from, base_to, head_from, head_to in matcher.get_opcodes():
         for row in zip_longest(base[base_from:base_to], head[head_from:head_to]):
@@ -61,8 +66,8 @@ def describe(step: Step) -> Iterator[str]:
             )
             yield f"state {path}: {shown}"
     elif kind == "model_call":
-        tokens = f"{step.get('input_tokens')} + {step.get('output_tokens')} tokens"
-        yield f"model {step.get('model')}: {step.get('status')}, {tokens}"
+        tokens = f", {step.get('input_tokens')} + {step.get('output_tokens')} tokens" * bool(step.get("input_tokens"))
+        yield f"model {step.get('model')}: {step.get('status')}{tokens}"
         yield _json(step.get("raw_output" if step.get("status") == "rejected" else "output"))
     elif kind == "end":
         yield str(step.get("status")) + (f": {step['error']}" if step.get("error") else "")

@@ -42,6 +42,12 @@ class _Crash(Exception):
         self.details = details
 
 
+def _require_last_call_answered(trace: Trace) -> None:
+    """An agent may mend a rejected request and go on. One that only hides it behind an answer has failed."""
+    if trace.model_calls and (last := trace.model_calls[-1])["status"] == "rejected":
+        raise _Crash(f"the provider rejected its last request: {last['raw_output']}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrialRunner:
     agent: Agent
@@ -72,6 +78,7 @@ class TrialRunner:
                 )
                 world = World(entry, pool, attempt, trial_id, self.gateway.http, self.with_faults)
                 outcome, fields = await self._attempt(entry, trial_id, attempt, world)
+                fields["retries"] = self.retries - retries
                 trace = recorder.finish(outcome, attempt.clock.elapsed * 1000, state=world.state, **fields)
             # A retry has the same key, so it replays the same steps: a second chance for the machine, not the model.
             if attempt.outage and attempt.outage.worth_rerun and reruns:
@@ -99,12 +106,13 @@ class TrialRunner:
                     await world.open()
                     outcome = await self._converse(entry, trial_id, seat, attempt)
                     await world.run_hook("read_state")
+                    _require_last_call_answered(Trace(attempt.recorder.steps))
                 finally:
                     await world.run_hook("after")
         except CannotStart as error:
             fields = {"error": f"the agent does not start: {error}"}
         except _Crash as error:
-            fields = {"error": str(error), "traceback": error.details}
+            outcome, fields = "crashed", {"error": str(error), "traceback": error.details}
         except TimeoutError:
             outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
             if attempt.clock.longest_wait_at_end > self.timeout / 2:

@@ -16,7 +16,7 @@
   check: [expected, scorer, required_tools, calls, order, must_contain, must_match]
   has: unrecovered_failure
   labels: RECOVERY_ERROR
-  suggestion: A tool failed and was not tried again. Say in the prompt what to do when a tool fails.
+  suggestion: The agent stopped after a failed call. Say in the prompt what to do when a tool fails.
 - name: rejected-arguments
   check: *outcome
   has: invalid_arguments

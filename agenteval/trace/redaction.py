@@ -28,7 +28,8 @@ def _spellings(value: Any) -> list[str]:
     if type(value) in (int, float):
         return [str(value), str(value).removesuffix(".0"), f"{value:.2f}"]
     if isinstance(value, str) and value.strip():
-        return [value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
+        quoted = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value), ascii(value))
+        return [value, *(text[1:-1] for text in quoted)]
     return []
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ from agenteval.results import JudgeScore, TrialResult, Usage
 from agenteval.runner.agents import WorkerAgent
 from agenteval.runner.trial import RawTrial, TrialRunner
 from agenteval.store.cache import Cache
-from agenteval.store.reviews import REVIEWS_PATH, StoredReview, parse_reviews, read_reviews
+from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import Step, Trace, to_jsonl
@@ -86,11 +86,11 @@ class Session:
 
         self._hosts: dict[Version, Host] = {}
         self._pools: dict[object, SupportPool] = {}
-        reviews: dict[tuple[str, str], StoredReview] = {}
         for version in versions:
             self._pools[version.revision.tree] = SupportPool(self._host(version), self.settings.tool_timeout)
-            reviews |= parse_reviews(version.revision.tree.read_if_present(REVIEWS_PATH) or b"")
-        self.grader = Grader(versions[-1].config.labels, reviews | read_reviews(self.repo.project))
+        *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
+        # Base's score for an answer stands, or a branch could lower it to match its own.
+        self.grader = Grader(versions[-1].config.labels, ChainMap(*others, read_reviews(self.repo.project), own))
         self._env = self._hosts[versions[-1]].env
         self._judges: dict[str, JudgeClient] = {}
         self._identities: dict[tuple[Subject, str], str] = {}

@@ -15,13 +15,9 @@ from agenteval.runner.trial import RUNNER_VERSION, TrialRunner
 from agenteval.trace.records import Step, Trace
 
 _CANNOT_CHANGE_AN_ANSWER = {"name", "price", "concurrency", "retry", "api_key_env"}
-_LIMITS = {
-    "forbidden_tools",
-    "max_calls",
-    "max_steps",
-    "max_retries",
-    "max_tokens",
-}  # met by a trace that shows nothing
+# A trace that shows nothing meets all of these.
+_LIMITS = {"forbidden_tools", "max_calls", "max_steps", "max_retries", "max_tokens"}
+_FIRST_TRIALS_KEPT = 300  # their prompts and replies stay in memory
 Hide = Callable[[str], str]
 
 
@@ -37,6 +33,7 @@ class Observed:
 
     finished: int = 0
     failed: int = 0
+    retried: int = 0  # finished, after an attempt that crashed or timed out
     answered_calls: int = 0
     rejected_calls: int = 0
     untraced_paths: set[str] = field(default_factory=set)
@@ -56,11 +53,13 @@ class Observed:
 
     def note(self, trace: Trace, hide: Hide) -> None:
         task_id = trace.end["task_id"]
-        self.first_trials.setdefault(task_id, FirstTrial(trace.model_calls, hide))
+        if len(self.first_trials) < _FIRST_TRIALS_KEPT:
+            self.first_trials.setdefault(task_id, FirstTrial(trace.model_calls, hide))
         if trace.calls:
             self.tasks_with_calls.add(task_id)
         self.tools_seen_in_traffic |= any(call["source"] == "traffic" for call in trace.calls)
         self.finished += trace.finished
+        self.retried += trace.finished and bool(trace.end.get("retries"))
         if trace.outcome in ("crashed", "timeout"):
             self.failed += 1
             self.first_failure = self.first_failure or hide(trace.end["error"])
@@ -101,10 +100,11 @@ class Subject:
             machine = self.host.machine
         except CannotStart as error:
             self.agent.start_failure = machine = str(error)
-        # We see which files a Python agent reads, but not a command.
-        support = self.version.revision.tree.support_files if self.host.agent.command else None
+        # We see which files a Python agent reads. Any other may read one that its fingerprint leaves out.
+        tree, agent = self.version.revision.tree, self.host.agent
+        unwatched = None if agent.python or agent.builtin else [tree.support_files, tree.fingerprint(ignore=())]
         urls = [upstream.base_url for upstream in self.route.upstreams.values()]
-        return digest([RUNNER_VERSION, self.behaviour, machine, urls, support, self.settings])
+        return digest([RUNNER_VERSION, self.behaviour, machine, urls, unwatched, self.settings])
 
     def task_identity(self, entry: Entry, support_data: str) -> str:
         """All that can change a trial of this task, but the trial key. Checks and labels cannot."""

@@ -77,7 +77,8 @@ def _check_live(session: Session, subject: Subject, entry: Entry, findings: Find
     else:
         items.append(Item(name="the model answers", status="skipped", detail="no call was seen"))
     finished = result.outcome in ("completed", "max_steps_reached")
-    items.append(Item(name="a trial is scored", status="ok" if finished else "failed", detail=result.error or entry.id))
+    scored = "; ".join([f"{entry.id} scored {result.score or 0:.2f}", *(one.message for one in result.failures[:1])])
+    items.append(Item(name="a trial is scored", status="ok" if finished else "failed", detail=result.error or scored))
     trace, skipped = from_jsonl((session.repo.project / (result.trace or "")).read_bytes())
     whole = bool(trace.of_type("end")) and not skipped
     return [*items, Item(name="a trace is written", status="ok" if whole else "failed", detail=result.trace or "")]

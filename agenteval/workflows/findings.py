@@ -47,10 +47,12 @@ class Findings:
                 self.untested.append(f"{where} the agent does not start: {session.hide(failure)}{_start_hint(subject)}")
             elif seen.failed and not seen.finished:
                 self.untested.append(f"{where} the agent finished no trial: {shorten(seen.first_failure, 500)}")
-            elif seen.rejected_calls and not seen.answered_calls:
-                self.untested.append(f"{where} the provider rejected every call: {shorten(seen.first_rejection, 300)}")
             elif seen.finished:
                 self._note_bypass(subject, subjects)
+            if seen.retried:
+                self.notices.append(
+                    f"{where}, {seen.retried} of {seen.finished} finished trials first crashed or timed out."
+                )
             if seen.untraced_paths:
                 self.notices.append(
                     f"Passed on, but not traced or cached: {', '.join(sorted(seen.untraced_paths)[:5])}."
@@ -73,7 +75,10 @@ class Findings:
                 self.notices.append(f"{where} no model call reached agenteval, so there was nothing to replay.")
             return
         cause = bypass.own_address(subject)
-        self.notices += filter(None, [bypass.describe(subject, cause)])
+        if subject.observed.silent and not cause and any(other.observed.answered_calls for other in earlier):
+            self.notices.append(f"{where} no model call reached agenteval, though base made some. See why it stopped.")
+        else:
+            self.notices += filter(None, [bypass.describe(subject, cause)])
         if subject.observed.silent and (gap := bypass.left_untested(subject, earlier, cause)):
             self.untested.append(f"{where} no model call reached agenteval, so {gap}.")
 

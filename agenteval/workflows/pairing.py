@@ -89,7 +89,7 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
             f"{span.base.ref} has commits that {span.head.ref} lacks, so its own changes count too. "
             f"For the branch's alone: agenteval diff {span.base.ref}...{_head_ref(span.head.ref)}"
         )
-    _note_what_is_not_compared(project, result, head)
+    _note_what_is_not_compared(project, result, base or rules, head)
     if stored and stored.model and stored.model != head.config.choose_model(options.model).name:
         project.notices.append(f"{stored.ref} was saved with --model {stored.model}, and head runs on another model.")
     pairing = Pairing(rules=rules, base=base, head=head, stored=stored, result=result, lender=lender)
@@ -115,7 +115,7 @@ def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing
     return pairing
 
 
-def _note_what_is_not_compared(project: Project, result: DiffResult, head: Version) -> None:
+def _note_what_is_not_compared(project: Project, result: DiffResult, base: Version, head: Version) -> None:
     left_out = LeftOut(head.ignore)
     if edits := [path for path in project.revisions.edits_since(head.revision) if path not in left_out]:
         project.notices.append(
@@ -123,7 +123,11 @@ def _note_what_is_not_compared(project: Project, result: DiffResult, head: Versi
             "A range with no dots, such as `main`, ends at the working tree."
         )
     elif (result.base.fingerprint, result.base.model) == (result.head.fingerprint, result.head.model):
-        project.notices.append("Both sides have the same code and model, so the agent is compared with itself.")
+        before, after = (
+            (tree.support_files, tree.fingerprint(())) for tree in (base.revision.tree, head.revision.tree)
+        )
+        if before == after:
+            project.notices.append("Both sides have the same code and model, so the agent is compared with itself.")
 
 
 def _base_library(project: Project, base: Version, needed: bool) -> Library:

@@ -78,8 +78,7 @@ def _note(project: Project, subject: Subject, scored: Iterable[NotedTask], machi
 def record(project: Project, session: Session, subject: Subject, drawn: Drawn) -> list[str]:
     """The trials must have been asked for before any result was known. Returns notices, and never fails."""
     revision, seen = subject.version.revision, subject.observed
-    really_ran = seen.finished and not subject.agent.start_failure and (seen.answered_calls or not seen.rejected_calls)
-    if revision.dirty or not really_ran or not subject.version.has_own_config:
+    if revision.dirty or not seen.finished or subject.agent.start_failure or not subject.version.has_own_config:
         return []
     try:
         # A trial with no trace came from a baseline or a note.
