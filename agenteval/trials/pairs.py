@@ -7,7 +7,8 @@ from agenteval.gate import Draw, Sample, Side
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.results import Failure, TrialResult
-from agenteval.trials.session import Job, Session, Trial
+from agenteval.trials.job import Job, Trial
+from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
 
 _NOT_STORED = TrialResult(key="", outcome="error", score=None, error="no such trial is stored")

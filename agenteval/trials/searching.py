@@ -8,7 +8,8 @@ from agenteval.library.loading import Entry
 from agenteval.processes.version import Version
 from agenteval.repo.git import GitError
 from agenteval.search.trials import DoesNotStart, NotEvaluated, Outcome, Scored, Trial, V
-from agenteval.trials.session import Job, Session
+from agenteval.trials.job import Job
+from agenteval.trials.session import Session
 from agenteval.trials.session import Trial as Finished
 from agenteval.trials.subject import Subject
 

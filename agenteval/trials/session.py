@@ -5,7 +5,6 @@ import time
 from collections import ChainMap, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -22,7 +21,7 @@ from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
-from agenteval.results import JudgeScore, TrialResult, Usage
+from agenteval.results import JudgeScore, Usage
 from agenteval.runner.agents import WorkerAgent
 from agenteval.runner.trial import RawTrial, TrialRunner
 from agenteval.store.cache import Cache
@@ -32,7 +31,9 @@ from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import Step, Trace, to_jsonl
 from agenteval.trace.redaction import Redactor, user_data
 from agenteval.trace.secrets import Secrets
+from agenteval.trials.concurrency import in_order
 from agenteval.trials.grading import Grader, publishable
+from agenteval.trials.job import Job, Trial
 from agenteval.trials.judging import JudgeClient
 from agenteval.trials.options import Options
 from agenteval.trials.subject import Subject
@@ -41,27 +42,6 @@ from agenteval.trials.trial_cache import TrialCache
 _LEAST_START_TIMEOUT = 60
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-@dataclass(frozen=True)
-class Job:
-    subject: Subject
-    entry: Entry
-    key: str  # "0", "1", … are shared by every command; any other key is a new sample, for the judge too
-
-
-@dataclass(frozen=True)
-class Trial:
-    result: TrialResult
-    unreviewed: TrialResult | None = None  # without people's scores, where it has any
-    drawn_by: str = ""
-    steps: str = ""
-    tool_crashed: bool = False
-    at: float = 0  # when its oldest model call was made
-
-    @property
-    def sample(self) -> Sample:
-        return Sample(self.result.score, self.result.passed, self.drawn_by, self.steps)
 
 
 class Session:
@@ -194,25 +174,7 @@ class Session:
         return self.each(jobs, self._trial)
 
     def each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
-        """In order, `concurrency` at a time. The first exception stops the rest."""
-        results: dict[int, R] = {}
-        waiting = enumerate(items)
-
-        async def work() -> None:
-            for index, item in waiting:
-                results[index] = await action(item)
-                await asyncio.sleep(0)  # cached work never waits, and must not starve live trials or Ctrl-C
-
-        async def all_of_them() -> None:
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for _ in range(min(self.settings.concurrency, len(items))):
-                        group.create_task(work())
-            except ExceptionGroup as errors:
-                raise errors.exceptions[0] from None
-
-        self._loop.run(all_of_them())
-        return [results[index] for index in range(len(items))]
+        return self._loop.run(in_order(items, action, self.settings.concurrency))
 
     def _report_progress(self) -> None:
         if self._options.progress:
@@ -236,7 +198,7 @@ class Session:
         subject.observed.note(raw.trace, hide)
         unreviewed = unreviewed and publishable(unreviewed, hide, trace_path)
         result = publishable(result, hide, trace_path)
-        trial = Trial(result, unreviewed, raw.drawn_by, raw.steps, raw.tool_crashed, raw.at)
+        trial = Trial(result, unreviewed, raw.drawn_by, raw.steps, raw.tool_crashed, raw.repeatable, raw.at)
         self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
         self.usage.trials += 1
         self._report_progress()

@@ -12,8 +12,9 @@ from agenteval.library.task import Solution
 from agenteval.results import TrialResult
 from agenteval.runner.agents import ScriptedAgent
 from agenteval.trace.records import Trace, from_jsonl
+from agenteval.trials.job import Job
 from agenteval.trials.options import Options
-from agenteval.trials.session import Job, Session
+from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
 from agenteval.workflows import bypass
 from agenteval.workflows.cache_misses import first_miss

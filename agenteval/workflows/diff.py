@@ -33,7 +33,7 @@ def diff_versions(project: Project, request: DiffRequest, options: Options) -> D
             diff = _Diff(project, pairing, request, gate, session, sampler)
             diff.decide()
             tell_of_notes(pairing.result)
-            pairing.result.notices += record_sides(project, session, sampler, diff.rounds)
+            pairing.result.notices += record_sides(project, sampler, diff.rounds)
             pairing.result.usage = session.usage
             session.folder.save(pairing.result)
     else:

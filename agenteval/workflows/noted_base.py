@@ -12,9 +12,9 @@ from agenteval.repo.history import first_parents
 from agenteval.results import DiffResult, TrialResult
 from agenteval.store.cache import Cache
 from agenteval.store.notes import Note, NotedTask, read_notes
+from agenteval.trials.job import Job, Trial
 from agenteval.trials.options import Options
 from agenteval.trials.pairs import PairSampler
-from agenteval.trials.session import Job, Trial
 from agenteval.trials.subject import Subject
 from agenteval.workflows.pairing import Pairing
 from agenteval.workflows.project import Project

@@ -11,8 +11,8 @@ from agenteval.library.loading import Entry
 from agenteval.runner.trial import RUNNER_VERSION
 from agenteval.store.cache import Cache
 from agenteval.store.notes import Note, NotedTask, add_note
+from agenteval.trials.job import Trial
 from agenteval.trials.pairs import PairSampler
-from agenteval.trials.session import Job, Session, Trial
 from agenteval.trials.subject import Subject
 from agenteval.workflows.project import Project
 
@@ -38,10 +38,10 @@ def environment_of(subject: Subject) -> str:
     return subject.identity[:_SHORT]
 
 
-def _noted_task(session: Session, subject: Subject, entry: Entry, trials: Sequence[Trial]) -> NotedTask:
+def _noted_task(subject: Subject, entry: Entry, trials: Sequence[Trial]) -> NotedTask:
     results = [trial.result for trial in trials]
     # Not what the cache itself would not reuse, such as a crash, nor a score that a person may yet change.
-    settled = all(session.is_cached(Job(subject, entry, result.key)) and not result.reviews for result in results)
+    settled = all(trial.reusable and not trial.result.reviews for trial in trials)
     return NotedTask(
         id=entry.task.id,
         hash=entry.hash,
@@ -75,7 +75,7 @@ def _note(project: Project, subject: Subject, scored: Iterable[NotedTask], machi
     )
 
 
-def record(project: Project, session: Session, subject: Subject, drawn: Drawn) -> list[str]:
+def record(project: Project, subject: Subject, drawn: Drawn) -> list[str]:
     """The trials must have been asked for before any result was known. Returns notices, and never fails."""
     revision, seen = subject.version.revision, subject.observed
     if revision.dirty or not seen.finished or subject.agent.start_failure or not subject.version.has_own_config:
@@ -83,7 +83,7 @@ def record(project: Project, session: Session, subject: Subject, drawn: Drawn) -
     try:
         # A trial with no trace came from a baseline or a note.
         scored = [
-            _noted_task(session, subject, entry, trials)
+            _noted_task(subject, entry, trials)
             for entry, trials in drawn
             if all(trial.result.score is not None and trial.result.trace for trial in trials)
         ]
@@ -98,7 +98,7 @@ def record(project: Project, session: Session, subject: Subject, drawn: Drawn) -
     return []
 
 
-def record_sides(project: Project, session: Session, sampler: PairSampler, rounds: Mapping[str, int]) -> list[str]:
+def record_sides(project: Project, sampler: PairSampler, rounds: Mapping[str, int]) -> list[str]:
     """Only the least rounds count: every later trial was drawn because of how these came out."""
     notices = []
     for side, subject in sampler.subjects.items():
@@ -108,5 +108,5 @@ def record_sides(project: Project, session: Session, sampler: PairSampler, round
             for name, draws in wanted.items()
             if all(draw in sampler.trials for draw in draws)
         ]
-        notices += record(project, session, subject, drawn)
+        notices += record(project, subject, drawn)
     return notices

@@ -8,8 +8,9 @@ from agenteval.errors import AgentevalError
 from agenteval.library.loading import Entry
 from agenteval.processes.version import Version
 from agenteval.results import Plan, PlannedSide, RunResult
+from agenteval.trials.job import Job
 from agenteval.trials.options import Options
-from agenteval.trials.session import Job, Session
+from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
 from agenteval.workflows.findings import Findings
 from agenteval.workflows.project import Project, or_default, stamp
@@ -71,7 +72,7 @@ def score_version(
         findings.note_thresholds(gate, summary.avg_score, summary.pass_rate, share_scored)
         stamped = stamp(version, project.library(version), options.model)
         result = RunResult(**dict(stamped), usage=session.usage, summary=summary, tasks=tasks)
-        findings.notices += record(project, session, subject, drawn)
+        findings.notices += record(project, subject, drawn)
         findings.conclude(result)
         session.folder.save(result)
     return result

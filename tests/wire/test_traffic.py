@@ -75,6 +75,7 @@ def test_a_provider_that_never_keeps_responses_fails_the_agent(one, upstream):
     [("overloaded_error", 2, 0), ("invalid_request_error", 1, 4), ("credit balance is too low", 1, 4)],
 )
 def test_only_an_outage_in_a_stream_is_tried_again(one, upstream, error, requests, code):
+    one.configure(run={"retries": 0})
     one.write("agent.py", STREAMS)
     broken = [Raw([*message({"stream": True}, "good").body[:-2], named("error", error={"type": error})])]
     upstream.reply = lambda body: broken.pop() if broken else message(body, "good")
