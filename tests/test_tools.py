@@ -234,6 +234,11 @@ def test_every_starter_task_can_pass_and_can_fail(shop):
     assert len(items) == 120 and {item["status"] for item in items} == {"ok"}
 
 
+def test_our_own_baseline_is_of_todays_tasks(shop):
+    stored = json.loads((ROOT / "baselines/default.json").read_bytes())
+    assert stored["library_hash"] == shop.json("tasks").json["library_hash"], "see docs/development.md to save it again"
+
+
 def test_the_flat_example_runs_as_it_stands(shop, upstream):
     for path in shop.path.glob("tasks/[a-z]*/*.yaml"):
         path.unlink()

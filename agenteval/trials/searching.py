@@ -9,8 +9,8 @@ from agenteval.processes.version import Version
 from agenteval.repo.git import GitError
 from agenteval.search.trials import DoesNotStart, NotEvaluated, Outcome, Scored, Trial, V
 from agenteval.trials.job import Job
+from agenteval.trials.job import Trial as Finished
 from agenteval.trials.session import Session
-from agenteval.trials.session import Trial as Finished
 from agenteval.trials.subject import Subject
 
 # Trials at a time. Wider batches cost more trials. It is not --concurrency, since a search resumes only at one width.
