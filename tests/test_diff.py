@@ -111,10 +111,12 @@ def test_a_shorter_timeout_cannot_hide_a_breakage(project):
 
 
 def test_an_agent_that_only_apologises_is_not_ok(project):
-    project.write("agent.py", "def answer(message): return 'Sorry'")
+    project.write("agent.py", "from llm import ask\ndef answer(message): return ask(message) and 'Sorry'")
     project.task("kind", "good")
     project.commit()
     assert project.cli("diff").code == 4
+    project.write("agent.py", "def answer(message): return 'good'")
+    assert project.cli("diff").code == 0
 
 
 def test_a_branch_cannot_loosen_its_own_check(broken):
@@ -149,6 +151,7 @@ def test_gains_are_confirmed_only_on_request(broken):
 def test_a_provider_that_got_worse_is_drift_and_not_the_commit(project, upstream):
     for number in range(12):
         project.task(f"t{number}", "good")
+    project.task("easy", "o")
     project.branch()
     assert project.json("run").json["summary"]["avg_score"] == 1
     project.write("prompt.txt", "good, reworded")

@@ -109,6 +109,7 @@ def test_an_answer_is_pending_until_reviewed_and_never_asked_twice(project, judg
 
 def test_a_pending_answer_blocks_nothing_and_a_reviewed_one_does(project, monkeypatch):
     project.task("kind", evaluation={"must_contain": "never", "human": "Kind?"})
+    project.task("plain", "plain")
     project.cli("run")
     review(project, monkeypatch, "5\n")
     project.branch()

@@ -12,6 +12,7 @@ from agenteval.config import CONFIG_PATH, Hook
 from agenteval.errors import AgentevalError, InputError
 from agenteval.library.selection import Selection
 from agenteval.processes.version import Version
+from agenteval.repo import remotes
 from agenteval.results import EXIT_CODES, DiffResult
 from agenteval.workflows.project import Project
 
@@ -52,6 +53,8 @@ class PushJudge:
         start = project.revisions.resolve_range(spec).base
         if not has_config and CONFIG_PATH not in start.tree.paths:
             return Outcome(f"{push.branch} was not tested: its commits have no {CONFIG_PATH}.")
+        if not has_config:
+            raise AgentevalError(f"{push.local_name} removes {CONFIG_PATH}, which {start.ref} has.")
         head = project.version(pushed)
         try:
             base = project.version(start, head.config)
@@ -60,6 +63,13 @@ class PushJudge:
         if self._same_agent_and_tasks(base, head):
             return Outcome(f"{push.branch} changes neither the agent nor the tasks of {start.ref}.")
         return self._compare(push, spec, base, head)
+
+    def _to_branch(self, push: Push) -> str:
+        """A trailer committed on another branch would accept nothing here, and a later regression there."""
+        checked_out = remotes.current_branch(self._project.repo).removeprefix("refs/heads/")
+        if push.local_name in ("HEAD", checked_out):
+            return ""
+        return f"git checkout {shlex.quote(push.local_name)} && "
 
     def _same_agent_and_tasks(self, base: Version, head: Version) -> bool:
         before, after = base.revision.tree, head.revision.tree
@@ -91,7 +101,7 @@ class PushJudge:
             return _untested(push, settings, f"{reason}\n  Finish it:       {again}")
         self._calls += result.usage.model_calls
         if result.verdict == "regressed":
-            return Outcome(_blocked(push, result, again), result.exit_code, result)
+            return Outcome(_blocked(push, result, again, self._to_branch(push)), result.exit_code, result)
         if result.verdict != "ok":
             return _untested(push, settings, f"see above.\n  Finish it:       {again}", result)
         return Outcome(result=result)
@@ -104,7 +114,7 @@ def _untested(push: Push, settings: Hook, reason: str, result: DiffResult | None
     return Outcome(f"INCOMPLETE, which does not block. {message}", 0, result)
 
 
-def _blocked(push: Push, result: DiffResult, again: str) -> str:
+def _blocked(push: Push, result: DiffResult, again: str, to_branch: str) -> str:
     regressed = [task.id for task in result.tasks if task.status == "regressed"]
     names = list(dict.fromkeys(name.removesuffix("@base") for name in regressed))
     accepted = ", ".join(names) if 0 < len(names) <= 10 and not result.suite.regressed else "suite"
@@ -112,7 +122,7 @@ def _blocked(push: Push, result: DiffResult, again: str) -> str:
     steps = [
         *(f"See why:         agenteval show {shlex.quote(name)}" for name in regressed[:1]),
         f"Run it again:    {again}",
-        f"Accept it:       git commit --allow-empty -m 'Accept the lower score' -m {trailer}",
+        f"Accept it:       {to_branch}git commit --allow-empty -m 'Accept the lower score' -m {trailer}",
         _BYPASS,
     ]
     return "\n  ".join([f"Push blocked: {push.branch} is worse than {result.base.ref}.", *steps])

@@ -56,9 +56,9 @@ def _name_for(repo: Repo, name: str, commit: str) -> str:
 def range_of(repo: Repo, push: Push) -> str | None:
     """As `agenteval diff` takes it. None where the push creates the default branch."""
     default = remotes.default_branch(repo, push.remote)
-    if default is None:
+    if default is None and not push.remote_tip:
         raise NoBase("the default branch is unknown. Name it: git remote set-head origin BRANCH")
-    if push.branch == default:
+    if default is None or push.branch == default:
         return push.remote_tip and f"{_remote_tip(repo, push, push.remote_tip)}..{push.local_name}"
     # Not the local copy: a regression that it alone has would be published with this branch.
     copies = remotes.published_copies(repo, push.remote, default)

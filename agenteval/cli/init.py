@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from agenteval.cli.output import say
+from agenteval.cli.output import say, warn
 
 
 @click.command("init")
@@ -23,6 +23,8 @@ def command(python: str | None, program: str | None, ci: str | None) -> None:
     written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})
     for path, new in written.items():
         say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
+    if (python or program) and not written[CONFIG_PATH]:
+        warn(f"{CONFIG_PATH} exists, so its `agent` is as it was. Edit it there.", "note")
     steps = [
         *([safe(agent_entry(repo))] if written[CONFIG_PATH] and not (python or program) else []),
         *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),

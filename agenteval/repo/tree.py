@@ -20,6 +20,7 @@ _DEPENDENCY_FILE = re.compile(
     r"|npm-shrinkwrap\.json|bun\.lockb|Pipfile|environment\.ya?ml|pylock[^/]*\.toml"
     r"|([^/]*[-_.])?(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in))$"
 )
+_INCLUDED_FILE = re.compile(r"^[\s\ufeff]*(?:-r|-c|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
 
 
 class Tree:
@@ -83,7 +84,13 @@ class Tree:
 
     @cached_property
     def dependency_files(self) -> dict[str, str]:
-        return {path: entry for path, entry in self._entries.items() if _DEPENDENCY_FILE.search(path)}
+        found = list(filter(_DEPENDENCY_FILE.search, self._entries))
+        for path in found:  # it grows, as requirements files name others
+            if path.endswith((".txt", ".in")):
+                named = _INCLUDED_FILE.findall(os.fsdecode(self.read([path])[path]))
+                included = (posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in named)
+                found += [other for other in included if other in self._entries and other not in found]
+        return {path: self._entries[path] for path in found}
 
 
 class LeftOut:

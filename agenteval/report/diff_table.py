@@ -135,8 +135,6 @@ def headline(result: DiffResult) -> str:
         return ": no regression was found, but not everything was tested."
     if statuses["new"] == len(result.tasks):
         return ": there is no base to compare with yet."
-    if result.base.score == 0:
-        return ", but base scored 0 on every task, so no regression could show."
     found = (
         f": no regression confirmed; {plural(statuses['lower'], 'task')} lower."
         if statuses["lower"]

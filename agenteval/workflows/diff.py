@@ -115,7 +115,7 @@ class _Diff:
         findings.note_errors(trial.result for draw, trial in sampler.trials.items() if draw.side == "head" or compared)
         findings.untested += untested_dependencies(list(subjects.values()))
         self._note_hidden_model_change()
-        self._note_blind_spots()
+        self._note_shortened_timeout()
         if unknown := self.accepted - {"suite", *self.pairing.known_ids}:
             findings.notices.append(f"{ACCEPT_TRAILER} names no task: `{min(unknown)}`. Correct it in a new commit.")
         if "suite" in self.accepted:
@@ -177,16 +177,13 @@ class _Diff:
         if decision:
             weighing.note_increases(self.findings, self.gate, self.sampler, self.labels)
 
-    def _note_blind_spots(self) -> None:
-        """Cases in which base scores 0 for a reason that would hide any regression."""
+    def _note_shortened_timeout(self) -> None:
         before, after = self.pairing.rules.config.run.timeout, self.session.settings.timeout
         cut = [task.id for task in self.result.tasks if any(run.outcome == "timeout" for run in task.base.runs)]
         if cut and after < before:
             self.findings.untested.append(
                 f"Base times out on {cut[0]} under this branch's run.timeout of {after:g} s. Its own is {before:g} s."
             )
-        if self.result.base.score == self.result.head.score == 0 and self.sampler.subjects["head"].observed.silent:
-            self.findings.untested.append("Both sides score 0 and call no model, so the agent may not be working.")
 
     def _note_hidden_model_change(self) -> None:
         if "base" not in self.sampler.subjects:

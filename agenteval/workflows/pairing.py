@@ -127,7 +127,8 @@ def _note_what_is_not_compared(project: Project, result: DiffResult, base: Versi
             (tree.support_files, tree.fingerprint(())) for tree in (base.revision.tree, head.revision.tree)
         )
         if before == after:
-            project.notices.append("Both sides have the same code and model, so the agent is compared with itself.")
+            hint = " For the last commit: agenteval diff HEAD~1" * (base.revision.commit == head.revision.commit)
+            project.notices.append(f"Both sides have the same code and model: the agent is compared with itself.{hint}")
 
 
 def _base_library(project: Project, base: Version, needed: bool) -> Library:

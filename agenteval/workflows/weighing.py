@@ -97,7 +97,10 @@ def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> No
     if dead := [task.id for task in result.tasks if _never_finished(task.base) and _never_finished(task.head)]:
         count = f"{len(dead)} tasks, such as " * (len(dead) > 1)
         findings.notices.append(f"Both sides crash or time out on {count}{dead[0]}. See `agenteval show {dead[0]}`.")
-    if result.base.score == 0:
-        findings.notices.append("Base scored 0 on every task. `agenteval check` tells whether they can pass.")
+    if not findings.untested and all(task.base.score == task.head.score == 0 for task in result.tasks):
+        findings.untested.append(
+            "Both sides score 0 on every task, so no regression could show. See why with `agenteval show`. "
+            "If the cause lay outside git, such as a missing variable, run again with --no-cache."
+        )
     result.tasks.sort(key=lambda task: task.id)
     findings.conclude(result, regressed="regressed" in statuses)

@@ -27,6 +27,8 @@ EDITS = [
     ("package-lock.json", NPM_LOCK, ('"1"', '"2"'), ("5", "6")),
     ("requirements.txt", "# pins\nx==5  # why\n", ("why", "because"), ("5", "6")),
     ("dev-requirements.txt", "x==5\ny\n", ("x==5\ny", "y\r\n\nx==5"), ("y", "z")),
+    ("deps/base.txt", "x==5  # why\n", ("why", "because"), ("5", "6")),  # named only by the next
+    ("api/requirements.txt", "-r ../deps/base.txt\ny==1  # why\n", ("why", "because"), ("1", "2")),
     ("setup.py", SETUP, ("'1'", "'2'"), ("5", "6")),
     ("computed/setup.py", "X = ['x==5']\nsetup(version='1', install_requires=X)", ("'1'", "'2'"), ("5", "6")),
     ("setup.cfg", SETUP_CFG, ("80", "120"), ("5", "6")),

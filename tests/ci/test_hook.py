@@ -62,6 +62,16 @@ def test_the_default_branch_is_judged_against_a_tip_that_was_never_fetched(hooke
     assert hooked.git("rev-parse", "origin/main") == known
 
 
+def test_with_no_known_default_a_branch_is_judged_against_its_tip_and_accepted_on_itself(hooked):
+    hooked.git("branch", "-m", "develop")
+    hooked.git("push", "-q", "--no-verify", "origin", "develop")
+    hooked.git("update-ref", "-d", "refs/remotes/origin/main")
+    break_agent(hooked, branch=None)
+    hooked.git("switch", "-q", "-c", "elsewhere")
+    done = push(hooked, "develop")
+    assert done.code == 1 and "Accept it:       git checkout develop && git commit" in done.err
+
+
 def test_a_regression_on_the_local_main_cannot_ride_out_on_a_branch(hooked):
     break_agent(hooked, branch=None)
     assert "feature is worse than origin/main" in push(hooked, "HEAD:feature").err
