@@ -155,6 +155,13 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color(project):
     assert project.cli("run").err == ""
 
 
+def test_a_cached_run_imports_no_http_library(project):
+    project.task("kind", "good")
+    project.cli("run")
+    imported = project.spawn("run", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1].split()
+    assert "pydantic" in imported and not {"aiohttp", "openai"} & set(imported)
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, agenteval.cli; agenteval.BaseAgent; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

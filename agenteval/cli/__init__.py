@@ -53,4 +53,6 @@ def exit_code_of(args: Sequence[str] | None) -> int:
 
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
-    sys.exit(exit_code_of(None))
+    code = exit_code_of(None)
+    gc.freeze()  # or Python would walk it all once more on the way out
+    sys.exit(code)

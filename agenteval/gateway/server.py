@@ -1,25 +1,24 @@
-"""The server itself. Each worker has its own unguessable path, which is how calls are tied to trials."""
+"""Lines and routes. Each worker has its own unguessable path, which is how calls are tied to trials."""
 
 import asyncio
 import secrets as randomness
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-
-import aiohttp
-from aiohttp import web
+from typing import TYPE_CHECKING
 
 from agenteval.config import Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, Route
-from agenteval.gateway.budget import Budget, Outage
-from agenteval.gateway.model_call import ModelCall
+from agenteval.gateway.budget import Budget
 from agenteval.gateway.steps import StepCache
 from agenteval.gateway.upstream import Upstream
-from agenteval.jsondata import encode
 from agenteval.trace.secrets import Secrets
 
-_Handler = Callable[[web.Request, Attempt], Awaitable[web.StreamResponse]]
+if TYPE_CHECKING:
+    import aiohttp
+
+    from agenteval.gateway.listening import HttpServer
 
 
 @dataclass(frozen=True)
@@ -49,12 +48,13 @@ class Gateway:
         self._attempts: dict[str, Attempt] = {}
         self._upstreams: dict[tuple[str | None, ...], Upstream] = {}
         self._starting = asyncio.Lock()
-        self._runner: web.AppRunner | None = None
+        self._server: HttpServer | None = None
         self._http: aiohttp.ClientSession | None = None
-        self._fault: Exception | None = None
 
-    def http(self) -> aiohttp.ClientSession:
+    def http(self) -> "aiohttp.ClientSession":
         if self._http is None:
+            import aiohttp
+
             self._http = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
@@ -83,17 +83,13 @@ class Gateway:
 
     async def open_line(self) -> Line:
         async with self._starting:
-            if self._runner is None:
-                app = web.Application(client_max_size=2**27)
-                app.router.add_get("/{token}/tools", self._guarded(self._list_tools))
-                app.router.add_post("/{token}/tools/{name:.*}", self._guarded(self._call_tool))
-                app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", self._guarded(self._model))
-                app.router.add_route("*", "/{token}/{family:azure}/openai/{path:.*}", self._guarded(self._model))
-                self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-                await self._runner.setup()
-                await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+            if self._server is None:
+                from agenteval.gateway.listening import HttpServer
+
+                self._server = HttpServer(self._attempts, self._steps, self._secrets)
+                await self._server.start()
         token = randomness.token_urlsafe(18)
-        return Line(token, f"http://127.0.0.1:{self._runner.addresses[0][1]}/{token}")
+        return Line(token, f"{self._server.url}/{token}")
 
     @contextmanager
     def connected(self, line: Line, attempt: Attempt) -> Iterator[None]:
@@ -105,44 +101,11 @@ class Gateway:
             del self._attempts[line.token]
             for task in attempt.in_flight:
                 task.cancel()
-            if self._fault:  # ours, or a full disk: it must not be scored as the agent's crash
-                raise self._fault
-
-    def _guarded(self, handler: _Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
-        async def handle(request: web.Request) -> web.StreamResponse:
-            if (attempt := self._attempts.get(request.match_info["token"])) is None:
-                return web.json_response({"error": {"message": "agenteval: no trial is running here"}}, status=403)
-            task = asyncio.ensure_future(handler(request, attempt))
-            attempt.in_flight.add(task)
-            task.add_done_callback(attempt.in_flight.discard)
-            try:
-                return await task
-            except Outage as outage:
-                attempt.outage = outage
-            except (ConnectionError, web.HTTPException):
-                pass  # the agent hung up in the middle of its request, or sent too much
-            except Exception as error:
-                self._fault = error
-            return web.json_response({"error": "agenteval could not serve this call"}, status=400)
-
-        return handle
-
-    async def _model(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
-        if request.match_info["family"] not in attempt.route.upstreams:
-            raise web.HTTPNotFound
-        return await ModelCall(request, attempt, self._steps, self._secrets).respond()
-
-    async def _list_tools(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
-        return web.json_response(attempt.tool_schemas)
-
-    async def _call_tool(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
-        if attempt.call_tool is None:
-            raise web.HTTPNotFound
-        result = await attempt.call_tool(request.match_info["name"], await request.read())
-        return web.Response(body=encode(result), content_type="application/json")
+            if self._server and self._server.fault:  # ours, or a full disk: it must not be scored as the agent's crash
+                raise self._server.fault
 
     async def close(self) -> None:
-        if self._runner:
-            await self._runner.cleanup()
+        if self._server:
+            await self._server.close()
         if self._http:
             await self._http.close()

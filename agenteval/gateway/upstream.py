@@ -8,9 +8,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-
-import aiohttp
 
 from agenteval.config import Endpoint
 from agenteval.gateway.budget import Budget, Outage
@@ -18,6 +17,9 @@ from agenteval.gateway.clock import Clock
 from agenteval.jsondata import shorten
 from agenteval.trace.secrets import Secrets
 from agenteval.wire.base import BadReply, Rejected, Reply, Wire, split_events
+
+if TYPE_CHECKING:
+    import aiohttp
 
 LONGEST_WAIT = 120
 _FAILURES_BEFORE_GIVING_UP = 20
@@ -78,7 +80,7 @@ class Upstream:
     base_url: str
     endpoint: Endpoint
     key_variable: str
-    http: Callable[[], aiohttp.ClientSession]
+    http: Callable[[], "aiohttp.ClientSession"]
     budget: Budget
     secrets: Secrets
     _stopped: str | None = None
@@ -125,6 +127,8 @@ class Upstream:
         return shorten(" ".join(self.secrets.hide(text).split()), 400)
 
     async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
+        import aiohttp
+
         price = self.endpoint.price
         async with AsyncExitStack() as stack:
             queued = time.monotonic()
@@ -182,7 +186,7 @@ class Upstream:
                 return replace(answer, rejection=str(error))
             raise
 
-    async def _relay(self, response: aiohttp.ClientResponse, listener: Listener) -> bytes:
+    async def _relay(self, response: "aiohttp.ClientResponse", listener: Listener) -> bytes:
         whole, rest = [], b""
 
         async def pass_on(event: bytes) -> None:
@@ -198,7 +202,7 @@ class Upstream:
             await pass_on(rest)
         return b"".join(whole)
 
-    def _judge_status(self, response: aiohttp.ClientResponse, text: str) -> None:
+    def _judge_status(self, response: "aiohttp.ClientResponse", text: str) -> None:
         status = response.status
         if status in (401, 403):  # the body is left out: providers quote part of the key in it
             raise self.stop(f"{self._host} refused the key (HTTP {status}). Check {self.key_variable}.")

@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import aiohttp
-
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.jsondata import decode_or_keep, encode, same
@@ -139,6 +137,8 @@ class World:
         return sequence[min(self._calls[key], len(sequence)) - 1].result
 
     async def _forward(self, name: str, url: str, args: dict[str, Any]) -> Any:
+        import aiohttp
+
         headers = {"Content-Type": "application/json", "X-Agenteval-Trial": self._trial_id}
         try:
             async with (

@@ -63,9 +63,19 @@ def _preload(names: list[str]) -> None:
         with contextlib.suppress(Exception):  # the agent's own import will report it
             module = importlib.import_module(name)
             if name == "openai":
-                importlib.import_module("openai.resources.chat")
-                module.OpenAI(api_key="unused").close()
+                _warm_up(module)
     gc.freeze()
+
+
+def _warm_up(openai: Any) -> None:
+    """Most of the SDK loads on its first call. One made in memory, with no thread or socket, serves every worker."""
+    httpx = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]  # httpx or httpx2
+    reply = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
+    in_memory = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=reply)), trust_env=False)
+    with openai.OpenAI(api_key="unused", base_url="http://unused.invalid", http_client=in_memory) as client:
+        client.chat.completions.create(model="", messages=[{"role": "user", "content": ""}])
+    for name in (httpx.__name__.replace("httpx", "httpcore"), "anyio._backends._asyncio", "concurrent.futures.thread"):
+        importlib.import_module(name)
 
 
 def _end(pid: int) -> None:
