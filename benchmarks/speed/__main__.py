@@ -99,8 +99,11 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
         Case(tiny, tiny, diff, 0, scratch / "100-0", cached=True),
         Case(f"{tiny}, 50,000 files", tiny, diff, 0, scratch / "100-50000", cached=True),
     ]
-    chosen = [case for case in every if re.search(only, case.name)]
-    chosen = [case for case in every if case in chosen or any(case.name == other.against for other in chosen)]
+    names = {case.name for case in every if re.search(only, case.name)}
+    for case in reversed(every):  # each is listed after the one that it is compared with
+        if case.name in names:
+            names.add(case.against)
+    chosen = [case for case in every if case.name in names]
     for folder in {case.folder for case in chosen} - {HERE}:
         make_repository(folder, *map(int, folder.name.split("-")))
     return chosen
