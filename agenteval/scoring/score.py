@@ -6,7 +6,7 @@ from statistics import fmean
 
 from agenteval.config import LabelRule, Price
 from agenteval.library.loading import Entry
-from agenteval.results import JudgeScore, TrialResult
+from agenteval.results import Failure, JudgeScore, TrialResult
 from agenteval.scoring.check import Check
 from agenteval.scoring.judge import judge_score
 from agenteval.scoring.labels import explain
@@ -37,8 +37,11 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
 
 def score_failed(measured: TrialResult, trace: Trace, label_rules: Sequence[LabelRule]) -> TrialResult:
     check = Check("timeout" if trace.outcome == "timeout" else "crash", False, measured.error or trace.outcome)
-    zeros = {"score": 0.0, "result_score": 0.0, "process_score": 0.0}
-    return measured.model_copy(update={**zeros, "failures": [explain(check, trace, label_rules)]})
+    return as_failed(measured, explain(check, trace, label_rules))
+
+
+def as_failed(result: TrialResult, failure: Failure) -> TrialResult:
+    return result.model_copy(update={"score": 0.0, "result_score": 0.0, "process_score": 0.0, "failures": [failure]})
 
 
 def score_finished(

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
 from agenteval.results import RunResult, Stamp
-from agenteval.store.files import read_versioned, write_whole
+from agenteval.store.files import first_mistake, read_versioned, write_whole
 
 
 class StoredTask(BaseModel):
@@ -71,8 +71,7 @@ def parse_baseline(data: bytes, name: str) -> Baseline:
     try:
         return Baseline.model_validate(read_versioned(data, name, fix))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise AgentevalError(f"{name} is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']}). {fix}") from None
+        raise AgentevalError(f"{name} is damaged ({first_mistake(error)}). {fix}") from None
 
 
 def save_baseline(project: Path, name: str, baseline: Baseline) -> bool:

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from agenteval.errors import AgentevalError
 
 
@@ -20,6 +22,11 @@ def write_whole(path: Path, data: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise AgentevalError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from None
+
+
+def first_mistake(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
 
 
 def read_versioned(data: bytes | str, name: str, fix: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest, encode
 from agenteval.results import DiffResult, RunResult
-from agenteval.store.files import read_versioned, write_whole
+from agenteval.store.files import first_mistake, read_versioned, write_whole
 
 RUNS_DIR = ".agenteval/runs"
 KEPT_RUNS = 20
@@ -26,10 +26,7 @@ def parse_result(data: bytes, name: str) -> RunResult | DiffResult:
     try:
         return DiffResult.model_validate(content) if "base" in content else RunResult.model_validate(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise AgentevalError(
-            f"{name} is not a report ({'.'.join(map(str, first['loc']))}: {first['msg']}). {fix}"
-        ) from None
+        raise AgentevalError(f"{name} is not a report ({first_mistake(error)}). {fix}") from None
 
 
 def _folders(project: Path) -> list[Path]:

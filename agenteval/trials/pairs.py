@@ -7,6 +7,7 @@ from agenteval.gate import Draw, Sample, Side
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.results import Failure, TrialResult
+from agenteval.scoring.score import as_failed
 from agenteval.trials.job import Job, Trial
 from agenteval.trials.session import Session
 from agenteval.trials.subject import Subject
@@ -108,5 +109,4 @@ def _counted_against(result: TrialResult) -> TrialResult:
         labels=["ARGUMENT_ERROR", "CRASH"],
         suggestion="The tool took base's arguments and crashed on these. Mend the call, or have the tool refuse it.",
     )
-    zeros = {"score": 0.0, "result_score": 0.0, "process_score": 0.0}
-    return result.model_copy(update={**zeros, "outcome": "crashed", "failures": [failure]})
+    return as_failed(result, failure).model_copy(update={"outcome": "crashed"})

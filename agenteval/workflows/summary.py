@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from agenteval.gate.repeats import pass_at_k, pass_hat_k
+from agenteval.library.hashing import LABEL_FIELDS
 from agenteval.library.loading import Entry
 from agenteval.results import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
 
@@ -15,12 +16,12 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def labels_of(entry: Entry) -> TaskLabels:
-    labels = entry.task.model_dump(include={"title", "tags", "difficulty", "capability", "strata"}, exclude_none=True)
+    labels = entry.task.model_dump(include=set(LABEL_FIELDS), exclude_none=True)
     return TaskLabels(id=entry.id, hash=entry.hash, set=entry.set, **labels)
 
 
 def scores_of(runs: Sequence[TrialResult]) -> Scores:
-    labels = Counter(label for run in runs for failure in run.failures for label in failure.labels)
+    labels = {label for run in runs for failure in run.failures for label in failure.labels}
     return Scores(
         score=mean(run.score for run in runs),
         result_score=mean(run.result_score for run in runs),
