@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from .calling import declared, event_loop, finish
+from .calling import event_loop, finish
 from .imports import Layout
 from .results import AgentFailed, read_result
 from .toolbox import Toolbox
@@ -46,10 +46,13 @@ class PythonAgent:
             self._run = getattr(agent, "run", agent)
         offered = {name: turn[name] for name in ("context", "history", "trial_id")}
         offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
-        first = next(iter(inspect.signature(self._run).parameters.values()), None)
-        if first and (first.name in offered or first.kind is first.KEYWORD_ONLY):
-            return read_result(finish(self._run(**declared(self._run, {**offered, "message": turn["message"]}))))
-        return read_result(finish(self._run(turn["message"], **declared(self._run, offered))))
+        parameters = inspect.signature(self._run).parameters
+        first = next(iter(parameters.values()), None)
+        by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
+        if by_name:
+            offered["message"] = turn["message"]
+        named = {name: value for name, value in offered.items() if name in parameters}
+        return read_result(finish(self._run(**named) if by_name else self._run(turn["message"], **named)))
 
 
 class BuiltinAgent(PythonAgent):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib
 import json
 import os
@@ -15,6 +14,7 @@ import traceback
 from typing import Any
 
 from .imports import Layout
+from .preloading import preload
 from .results import describe_crash
 from .watch import Watch
 
@@ -31,7 +31,9 @@ _ROLES = {  # imported on demand: a command needs neither asyncio nor HTTP
 
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
-    _preload(sys.argv[2:])
+    preload(sys.argv[2:])
+    layout = Layout.from_environment()
+    watch = Watch(layout)
     del sys.argv[1:]
     workers: dict[int, int] = {}
     try:
@@ -46,7 +48,7 @@ def main() -> None:
             pid = os.fork()
             if pid == 0:
                 control.close()
-                _become_worker(*descriptors)
+                _become_worker(layout, watch, *descriptors)
             with contextlib.suppress(OSError):
                 os.setpgid(pid, pid)
             workers[number] = pid
@@ -58,26 +60,6 @@ def main() -> None:
         os._exit(0)
 
 
-def _preload(names: list[str]) -> None:
-    for name in names:
-        with contextlib.suppress(Exception):  # the agent's own import will report it
-            module = importlib.import_module(name)
-            if name == "openai":
-                _warm_up(module)
-    gc.freeze()
-
-
-def _warm_up(openai: Any) -> None:
-    """Most of the SDK loads on its first call. One made in memory, with no thread or socket, serves every worker."""
-    httpx = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]  # httpx or httpx2
-    reply = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
-    in_memory = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=reply)), trust_env=False)
-    with openai.OpenAI(api_key="unused", base_url="http://unused.invalid", http_client=in_memory) as client:
-        client.chat.completions.create(model="", messages=[{"role": "user", "content": ""}])
-    for name in (httpx.__name__.replace("httpx", "httpcore"), "anyio._backends._asyncio", "concurrent.futures.thread"):
-        importlib.import_module(name)
-
-
 def _end(pid: int) -> None:
     # A worker is reaped only here, so its id cannot have passed to another process.
     with contextlib.suppress(OSError):
@@ -86,14 +68,14 @@ def _end(pid: int) -> None:
     os.waitpid(pid, 0)
 
 
-def _become_worker(channel: int, log: int) -> None:
+def _become_worker(layout: Layout, watch: Watch, channel: int, log: int) -> None:
     try:
         os.setpgid(0, 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.close(log)
         os.set_inheritable(channel, False)
-        _serve(socket.socket(fileno=channel))
+        _serve(layout, watch, socket.socket(fileno=channel))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -108,15 +90,14 @@ def _plain(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
-def _serve(channel: socket.socket) -> None:
-    layout = Layout.from_environment()
+def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
     module, name = _ROLES[spec["role"]]
     role = getattr(importlib.import_module(module, __package__), name)(spec, layout)
     sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     os.environ.update(spec["env"])
-    watch = Watch(layout)
+    watch.start()
 
     def reply(action: Any) -> bool:
         try:

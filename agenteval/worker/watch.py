@@ -53,37 +53,53 @@ class Watch:
     """Tells which files the agent has imported or read since it was last asked."""
 
     def __init__(self, layout: Layout) -> None:
+        """Before the fork, so that the preloaded libraries are gone through only once."""
         self._layout = layout
         self._opened: set[str] = set()
         self._told: set[str] = set()
         self._modules: set[str] = set()
-        log = os.path.join(os.path.dirname(layout.checkout), f"{os.getpid()}.files")
+        self._last_seen: tuple[int, str] | None = None
+        self._unfinished_line = b""
+        self._imported = {
+            file: name
+            for file, name in self._new_modules().items()
+            if name in layout.copies or not layout.is_installed(file)
+        }
+
+    def start(self) -> None:
+        log = os.path.join(os.path.dirname(self._layout.checkout), f"{os.getpid()}.files")
         open(log, "wb").close()
         self._log = open(log, "rb")  # noqa: SIM115
-        self._unfinished_line = b""
         os.environ[_LOG_VARIABLE] = log
         preload = json.dumps(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watch.cjs"), ensure_ascii=False)
         os.environ["NODE_OPTIONS"] = f"--require {preload} {os.environ.get('NODE_OPTIONS', '')}".strip()
         _on_read(self._opened.add)
 
-    def _imported(self) -> dict[str, str]:
-        """Module names by file. Files that other processes only read are added to those opened."""
-        imported = {}
+    def _new_modules(self) -> dict[str, str]:
+        """Their names, by file."""
+        imported: dict[str, str] = {}
+        with contextlib.suppress(RuntimeError):  # another thread is importing
+            seen, self._last_seen = self._last_seen, (len(sys.modules), next(reversed(sys.modules)))
+            if seen == self._last_seen:
+                return imported
         for name in set(sys.modules) - self._modules:
             self._modules.add(name)
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if isinstance(file, str) and os.path.isabs(file):
                 imported[file] = name
+        return imported
+
+    def _read_log(self) -> None:
         *lines, self._unfinished_line = (self._unfinished_line + self._log.read()).split(b"\n")
         for path, module in map(json.loads, lines):
             if module is None:
                 self._opened.add(path)
             else:
-                imported[path] = module
-        return imported
+                self._imported[path] = module
 
     def news(self) -> dict[str, list[str]]:
-        layout, imported = self._layout, self._imported()
+        self._read_log()
+        layout, imported, self._imported = self._layout, {**self._imported, **self._new_modules()}, {}
         copies = [file for file, name in imported.items() if name in layout.copies]
         foreign = [file for file in copies if not layout.is_here(os.path.realpath(file))]
         news: dict[str, list[str]] = {"here": [], "foreign": foreign, "outside": []}
