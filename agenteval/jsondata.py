@@ -5,14 +5,21 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+# json.dumps makes an encoder on each call, which takes as long as a short value does.
+to_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_compact = {
+    in_order: json.JSONEncoder(sort_keys=in_order, separators=(",", ":"), check_circular=False).encode
+    for in_order in (False, True)
+}
 
-def encode(value: Any, *, sort_keys: bool = False, indent: int | None = None) -> bytes:
-    # backslashreplace writes a lone surrogate as its own JSON escape
-    return json.dumps(value, ensure_ascii=False, sort_keys=sort_keys, indent=indent).encode(errors="backslashreplace")
+
+def encode(value: Any, **layout: Any) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, **layout) if layout else to_text(value)
+    return text.encode(errors="backslashreplace")  # which writes a lone surrogate as its own JSON escape
 
 
 def digest(value: Any, *, sort_keys: bool = True) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=sort_keys, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_compact[sort_keys](value).encode()).hexdigest()
 
 
 def decode_or_keep(value: Any) -> Any:

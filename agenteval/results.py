@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from agenteval.record import Record
 
 Verdict = Literal["ok", "regressed", "refused", "incomplete"]
 Outcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "refused": 3, "incomplete": 4}
 
 
-class Failure(BaseModel):
+class Failure(Record):
     check: str
     message: str
     step: int | None = None  # the trace's step_index that shows it
@@ -17,13 +17,13 @@ class Failure(BaseModel):
     suggestion: str = ""
 
 
-class JudgeScore(BaseModel):
+class JudgeScore(Record):
     dimension: str
     score: float  # 1 to 5
     reason: str
 
 
-class Review(BaseModel):
+class Review(Record):
     """A question for a person, about one answer."""
 
     key: str
@@ -33,7 +33,7 @@ class Review(BaseModel):
     score: int | None = None  # None: pending
 
 
-class TrialResult(BaseModel):
+class TrialResult(Record):
     key: str
     outcome: Outcome
     score: float | None  # None: could not be evaluated
@@ -56,7 +56,7 @@ class TrialResult(BaseModel):
     trace: str | None = None  # relative to the project's folder
 
 
-class Scores(BaseModel):
+class Scores(Record):
     """One task on one version."""
 
     score: float | None = None
@@ -70,7 +70,7 @@ class Scores(BaseModel):
     runs: list[TrialResult] = []
 
 
-class TaskLabels(BaseModel):
+class TaskLabels(Record):
     id: str
     hash: str
     set: str = "default"
@@ -85,13 +85,13 @@ class TaskResult(Scores, TaskLabels):
     pass
 
 
-class Slice(BaseModel):
+class Slice(Record):
     tasks: int
     avg_score: float | None
     pass_rate: float | None
 
 
-class Summary(BaseModel):
+class Summary(Record):
     """Means are over tasks, each task weighing the same."""
 
     avg_score: float | None = None
@@ -115,7 +115,7 @@ class Summary(BaseModel):
     by_stratum: dict[str, Slice] = {}
 
 
-class Usage(BaseModel):
+class Usage(Record):
     """Tokens and cost are what this command paid for; replayed calls are free."""
 
     trials: int = 0
@@ -126,7 +126,7 @@ class Usage(BaseModel):
     cost: float | None = 0  # None: a model without a `price` was called
 
 
-class Stamp(BaseModel):
+class Stamp(Record):
     ref: str = ""
     commit: str
     dirty: bool = False
@@ -135,7 +135,7 @@ class Stamp(BaseModel):
     model: str | None = None  # as chosen with --model
 
 
-class Report(BaseModel):
+class Report(Record):
     format: int = 1
     verdict: Verdict = "ok"
     reasons: list[str] = []  # for a verdict other than ok, beyond single tasks
@@ -153,7 +153,7 @@ class RunResult(Stamp, Report):
     tasks: list[TaskResult] = []
 
 
-class LibraryChanges(BaseModel):
+class LibraryChanges(Record):
     added: list[str] = []
     removed: list[str] = []
     edited: list[str] = []
@@ -167,7 +167,7 @@ class Side(Stamp):
     summary: Summary = Summary()
 
 
-class Suite(BaseModel):
+class Suite(Record):
     delta: float | None = None
     interval: tuple[float, float] | None = None
     regressed: bool = False
@@ -176,12 +176,12 @@ class Suite(BaseModel):
     detectable_drop: float | None = None
 
 
-class Tally(BaseModel):
+class Tally(Record):
     passed: int  # trials that met the search's `measure`
     trials: int
 
 
-class BlamedHunk(BaseModel):
+class BlamedHunk(Record):
     path: str  # from the top of the repository
     line: int  # the first changed line in head, from 1
     patch: str  # redacted, and with no context: for reading, not for applying
@@ -191,7 +191,7 @@ class BlamedHunk(BaseModel):
     without: Tally | None = None  # base with the rest of its cause
 
 
-class Culprit(BaseModel):
+class Culprit(Record):
     """What blame found for one task. Counts are of the trials that proved it."""
 
     hunks: list[BlamedHunk] = []
@@ -224,53 +224,7 @@ class DiffResult(Report):
     tasks: list[TaskDiff] = []
 
 
-class SearchReport(BaseModel):
-    format: int = 1
-    base: Stamp
-    head: Stamp
-    notices: list[str] = []
-    usage: Usage = Usage()
-
-
-class BlameReport(Culprit, SearchReport):
-    kind: Literal["blame"] = "blame"
-    task: str
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES["ok" if self.hunks else "incomplete"]
-
-
-class Suspect(BaseModel):
-    commit: str | None  # None: the uncommitted changes
-    subject: str
-
-
-class TaskBisection(BaseModel):
-    id: str
-    status: Literal["found", "uncommitted", "ambiguous", "unchanged", "stopped"]
-    reason: str = ""  # why no commit is named
-    commit: str | None = None
-    probability: float = 0  # of the candidates together, or that nothing changed
-    candidates: list[Suspect] = []  # one, unless it is ambiguous
-    skipped: list[str] = []  # commits that were tried and do not start
-    measure: str = "passed"
-    before: Tally | None = None
-    after: Tally | None = None
-
-
-class BisectReport(SearchReport):
-    kind: Literal["bisect"] = "bisect"
-    commit: str | None = None  # these two are the first task's, once every task has its commit
-    probability: float = 0
-    tasks: list[TaskBisection] = []
-
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES["ok" if self.commit else "incomplete"]
-
-
-class PlannedSide(BaseModel):
+class PlannedSide(Record):
     ref: str
     commit: str
     cached: int
@@ -278,7 +232,7 @@ class PlannedSide(BaseModel):
     tasks_to_run: list[str]
 
 
-class Plan(BaseModel):
+class Plan(Record):
     """What --dry-run reports: the first rounds, before any confirming trials."""
 
     format: int = 1

@@ -3,10 +3,11 @@ import sys
 
 from tests.harness import ROOT
 
-LAYERS = (
-    "errors jsondata agent documents config results library trace wire scoring gate search repo store processes "
-    "gateway tools runner trials workflows report ci demo cli __init__ __main__"
-)
+LAYERS = """
+    errors jsondata patterns record agent documents config results search_results library trace wire scoring gate
+    search repo store processes gateway executors cluster tools runner trials workflows report ci demo cli
+    __init__ __main__
+"""
 
 
 def imports(path):

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-import regex
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from agenteval.documents.document import Document, Location, Plain
 from agenteval.errors import Problem, suggest
+from agenteval.record import Record
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
@@ -36,6 +36,8 @@ def as_list(value: Any) -> Any:
 
 
 def _compiles(pattern: str) -> str:
+    import regex
+
     try:
         regex.compile(pattern)
     except (regex.error, OverflowError, RecursionError) as error:
@@ -63,7 +65,7 @@ Seconds = Annotated[float, Field(gt=0)]
 Format = Annotated[Positive, AfterValidator(_known_format)]
 
 
-class Schema(BaseModel):
+class Schema(Record):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -71,7 +73,7 @@ class Schema(BaseModel):
     def _empty_is_absent(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
-        fields = cls.model_fields
+        fields = cls.__pydantic_fields__
         return {
             key: value
             for key, value in raw.items()

@@ -10,6 +10,7 @@ from typing import Any
 from agenteval.config import Model
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
+from agenteval.gateway.network import Network
 from agenteval.gateway.upstream import Upstream
 from agenteval.trace.recorder import Recorder
 
@@ -27,6 +28,7 @@ class Route:
 @dataclass(kw_only=True)
 class Attempt:
     route: Route
+    network: Network
     clock: Clock
     recorder: Recorder
     sample: tuple[str, str] | None  # task id and trial key; None turns the step cache off

@@ -4,16 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import regex
-
 from agenteval.jsondata import leaves
+from agenteval.patterns import compiled
 
 _VALUE = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
 
 
 class Masks:
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._patterns = [regex.compile(pattern) for pattern in patterns]
+        self._patterns = [compiled(pattern) for pattern in patterns]
 
     def canonical(self, value: Any, ordered: bool = False) -> Any:
         if isinstance(value, dict):

@@ -83,7 +83,7 @@ class ModelCall:
         self._steps.require_online()
         if self._attempt.route.replay_only:
             raise Outage(f"{self._target.endpoint} is not cached")
-        outgoing = Outgoing(self._request.method, self._target.path, self._headers, content)
+        outgoing = Outgoing(self._attempt.network, self._request.method, self._target.path, self._headers, content)
         answer = await self._upstream.send(outgoing, self._attempt.clock, self._listener)
         if answer.status >= 300:
             self._steps.redraw_if_forgotten(self._attempt, f"{self._target.path} {answer.complaint}")
@@ -103,7 +103,7 @@ class ModelCall:
         async def send(body: Body) -> Answer:
             limit = next(filter(None, (count(value) for name, value in body.items() if name.startswith("max_"))), None)
             headers = self._headers | {"content-type": "application/json"}
-            outgoing = Outgoing("POST", path, headers, encode(body), wire, limit)
+            outgoing = Outgoing(attempt.network, "POST", path, headers, encode(body), wire, limit)
             return await self._upstream.send(outgoing, attempt.clock, self._listener)
 
         async def draw() -> tuple[Answer, bool]:

@@ -16,8 +16,6 @@ from agenteval.gateway.upstream import Upstream
 from agenteval.trace.secrets import Secrets
 
 if TYPE_CHECKING:
-    import aiohttp
-
     from agenteval.gateway.listening import HttpServer
 
 
@@ -49,18 +47,6 @@ class Gateway:
         self._upstreams: dict[tuple[str | None, ...], Upstream] = {}
         self._starting = asyncio.Lock()
         self._server: HttpServer | None = None
-        self._http: aiohttp.ClientSession | None = None
-
-    def http(self) -> "aiohttp.ClientSession":
-        if self._http is None:
-            import aiohttp
-
-            self._http = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        return self._http
 
     def route(self, model: Model, env: Mapping[str, str]) -> Route:
         key = env.get(model.api_key_env or "", "").strip() or None
@@ -72,16 +58,20 @@ class Gateway:
             # Sides that use the same entry share its limit on concurrency, and its backoff.
             identity = (url, key, model.model_dump_json(include={"model", "concurrency", "retry", "price"}))
             if identity not in self._upstreams:
-                upstream = Upstream(
-                    url, model, model.api_key_env or family.key_variable, self.http, self._budget, self._secrets
-                )
+                upstream = Upstream(url, model, model.api_key_env or family.key_variable, self._budget, self._secrets)
                 if model.api_key_env and not key:
                     upstream.stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
                 self._upstreams[identity] = upstream
             upstreams[name] = self._upstreams[identity]
         return Route(model, upstreams, key)
 
-    async def open_line(self) -> Line:
+    @property
+    def url(self) -> str:
+        """Once a line is open."""
+        assert self._server
+        return self._server.url
+
+    async def open_line(self, relay_url: str | None = None) -> Line:
         async with self._starting:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
@@ -89,7 +79,7 @@ class Gateway:
                 self._server = HttpServer(self._attempts, self._steps, self._secrets)
                 await self._server.start()
         token = randomness.token_urlsafe(18)
-        return Line(token, f"{self._server.url}/{token}")
+        return Line(token, f"{relay_url or self.url}/{token}")
 
     @contextmanager
     def connected(self, line: Line, attempt: Attempt) -> Iterator[None]:
@@ -107,5 +97,3 @@ class Gateway:
     async def close(self) -> None:
         if self._server:
             await self._server.close()
-        if self._http:
-            await self._http.close()

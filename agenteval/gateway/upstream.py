@@ -3,23 +3,18 @@
 import asyncio
 import random
 import time
-import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
-from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from agenteval.config import Endpoint
 from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.clock import Clock
+from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.jsondata import shorten
 from agenteval.trace.secrets import Secrets
 from agenteval.wire.base import BadReply, Rejected, Reply, Wire, split_events
-
-if TYPE_CHECKING:
-    import aiohttp
 
 LONGEST_WAIT = 120
 _FAILURES_BEFORE_GIVING_UP = 20
@@ -34,6 +29,7 @@ _SPENT_QUOTA = (
 
 @dataclass(frozen=True)
 class Outgoing:
+    network: Network
     method: str
     path: str  # with its query
     headers: Mapping[str, str]
@@ -80,7 +76,6 @@ class Upstream:
     base_url: str
     endpoint: Endpoint
     key_variable: str
-    http: Callable[[], "aiohttp.ClientSession"]
     budget: Budget
     secrets: Secrets
     _stopped: str | None = None
@@ -90,10 +85,7 @@ class Upstream:
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.endpoint.concurrency or 10_000)
-        address = urlsplit(self.base_url)
-        self._host = address.netloc.rpartition("@")[2]
-        direct = address.hostname in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(self._host)
-        self._proxy = None if direct else urllib.request.getproxies().get(address.scheme)
+        self._host = urlsplit(self.base_url).netloc.rpartition("@")[2]
 
     async def send(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
         """Raises Outage."""
@@ -127,8 +119,6 @@ class Upstream:
         return shorten(" ".join(self.secrets.hide(text).split()), 400)
 
     async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
-        import aiohttp
-
         price = self.endpoint.price
         async with AsyncExitStack() as stack:
             queued = time.monotonic()
@@ -146,7 +136,7 @@ class Upstream:
             try:
                 with clock.upstream_call():
                     answer = await self._exchange(request, listener, began)
-            except (aiohttp.ClientError, TimeoutError, BadReply, _TryAgain) as error:
+            except (Unreachable, TimeoutError, BadReply, _TryAgain) as error:
                 clock.add(began - time.monotonic())
                 raise error if isinstance(error, _TryAgain) else _TryAgain(str(error) or type(error).__name__) from None
             if answer.status < 300 and request.method == "POST":
@@ -158,23 +148,16 @@ class Upstream:
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> Answer:
         base, _, query = self.base_url.partition("?")
         url = f"{base.rstrip('/')}/{request.path}" + (f"{'&' if '?' in request.path else '?'}{query}" if query else "")
-        async with self.http().request(
-            request.method,
-            url,
-            headers=request.headers,
-            data=request.body or None,
-            proxy=self._proxy,
-            allow_redirects=False,
+        async with request.network.request(
+            request.method, url, request.headers, request.body, proxied=True
         ) as response:
-            content_type = response.headers.get("Content-Type", "application/json")
-            streamed = response.status == 200 and content_type.startswith("text/event-stream")
-            if streamed:
+            if response.streamed:
                 content = await self._relay(response, listener)
             else:
                 content = self.secrets.hide_in_bytes(await response.read())
-            self._judge_status(response, content.decode(errors="replace") if response.status >= 300 else "")
-            answer = Answer(response.status, content_type, content, time.monotonic() - began)
-            return self._read(request.wire, answer) if request.wire and response.status < 300 else answer
+        self._judge_status(response, content.decode(errors="replace") if response.status >= 300 else "")
+        answer = Answer(response.status, response.content_type, content, time.monotonic() - began)
+        return self._read(request.wire, answer) if request.wire and response.status < 300 else answer
 
     def _read(self, wire: Wire, answer: Answer) -> Answer:
         try:
@@ -186,7 +169,7 @@ class Upstream:
                 return replace(answer, rejection=str(error))
             raise
 
-    async def _relay(self, response: "aiohttp.ClientResponse", listener: Listener) -> bytes:
+    async def _relay(self, response: Response, listener: Listener) -> bytes:
         whole, rest = [], b""
 
         async def pass_on(event: bytes) -> None:
@@ -194,7 +177,7 @@ class Upstream:
             listener.received_any = True
             await listener.on_event(whole[-1])
 
-        async for chunk in response.content.iter_any():
+        async for chunk in response.chunks:
             events, rest = split_events(rest + chunk)
             for event in events:
                 await pass_on(event)
@@ -202,7 +185,7 @@ class Upstream:
             await pass_on(rest)
         return b"".join(whole)
 
-    def _judge_status(self, response: "aiohttp.ClientResponse", text: str) -> None:
+    def _judge_status(self, response: Response, text: str) -> None:
         status = response.status
         if status in (401, 403):  # the body is left out: providers quote part of the key in it
             raise self.stop(f"{self._host} refused the key (HTTP {status}). Check {self.key_variable}.")
@@ -215,6 +198,8 @@ class Upstream:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import parsedate_to_datetime
+
     with suppress(KeyError, ValueError):
         return max(0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

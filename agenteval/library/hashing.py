@@ -1,6 +1,7 @@
 """Task and library hashes. Users store these, so no release may change how they are computed."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from agenteval.config import Scoring
@@ -11,11 +12,16 @@ from agenteval.library.task import Task
 LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata")
 
 
+@cache
+def _defaults(schema: type[Schema]) -> dict[str, Any]:
+    return {name: field.get_default(call_default_factory=True) for name, field in schema.model_fields.items()}
+
+
 def canonical(value: Any) -> Any:
     """Plain data with defaults left out, so that a release which adds a field changes no hash."""
     if isinstance(value, Schema):
-        fields, given = type(value).model_fields, ((name, getattr(value, name)) for name in value.model_fields_set)
-        return {name: canonical(child) for name, child in given if child != fields[name].default}
+        defaults, given = _defaults(type(value)), ((name, getattr(value, name)) for name in value.model_fields_set)
+        return {name: canonical(child) for name, child in given if child != defaults[name]}
     if isinstance(value, dict):
         return {key: canonical(child) for key, child in value.items()}
     if isinstance(value, list):

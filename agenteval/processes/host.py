@@ -4,13 +4,16 @@ import asyncio
 import json
 import os
 import shutil
-from collections.abc import Sequence
+import sys
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
+from agenteval.library.sources import Sources
+from agenteval.processes.ports import free_port
 from agenteval.processes.preparation import CannotStart as CannotStart
 from agenteval.processes.preparation import Preparation
 from agenteval.processes.version import (
@@ -21,8 +24,11 @@ from agenteval.processes.version import (
     find_interpreter,
     probe_interpreter,
 )
-from agenteval.processes.workers import Launcher, Message, Worker, WorkerDied
+from agenteval.processes.workers import ForkedWorker, Launcher, Message, WorkerDied
 from agenteval.repo.checkout import Checkout, checkouts_dir
+
+# Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
+_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
 
 
 class Host:
@@ -73,7 +79,19 @@ class Host:
         folder = Path(self.interpreter).parent
         return os.pathsep.join([str(folder), self.env.get("PATH", os.defpath)])
 
-    def _launcher(self, checkout: Checkout, interpreter: str, preload: Sequence[str]) -> Launcher:
+    @cached_property
+    def _preload(self) -> list[str]:
+        agent = self.agent
+        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
+            return []
+        if agent.python is None:
+            return ["openai"]
+        imported = Sources(self.version.revision.tree).packages_imported(agent.python.partition(":")[0])
+        return [name for name in _PRELOADED if name in imported]
+
+    def _launcher(self, checkout: Checkout, for_agent: bool) -> Launcher:
+        interpreter = sys.executable if for_agent and self.agent.builtin else self.interpreter
+        preload = self._preload if for_agent else []
         if (key := (interpreter, *preload)) not in self._launchers:
             layout = {
                 "checkout": str(checkout.top),
@@ -90,13 +108,18 @@ class Host:
             self._launchers[key] = Launcher(interpreter, checkout.project, env, [f"_agenteval_worker.{ours}", *preload])
         return self._launchers[key]
 
-    async def start_worker(self, spec: Message, preload: Sequence[str] = (), interpreter: str | None = None) -> Worker:
-        checkout = await asyncio.to_thread(self.preparation.checkout)
-        launcher = self._launcher(checkout, interpreter or self.interpreter, preload)
+    def warm_up(self) -> None:
+        """Have the agent's libraries load in the background."""
+        with suppress(CannotStart):
+            self._launcher(self.preparation.checkout(), for_agent=True)
+
+    async def start_worker(self, spec: Message) -> ForkedWorker:
+        launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), spec["role"] != "support")
+        here = {"command": self.command, "port": free_port() if spec["role"] == "serve" else None}
         worker = await launcher.fork()
         try:
             async with asyncio.timeout(self._start_timeout):
-                reply = await worker.ask({"env": {}, **spec})
+                reply = await worker.ask({"env": {}, **here, **spec})
         except TimeoutError:
             awaited = "listen on ${PORT}" if spec["role"] == "serve" else "load"
             raise CannotStart(worker.with_output(f"it did not {awaited} within {self._start_timeout:g} s")) from None

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 Message = dict[str, Any]
 _ORDER = struct.Struct("i")  # as in worker/launcher.py
@@ -23,7 +23,24 @@ class WorkerDied(Exception):
     pass
 
 
-class Worker:
+def followed_by(output: str, cause: str) -> str:
+    return f"{cause}. Its last output: {output}" if output else cause
+
+
+class Worker(Protocol):
+    @property
+    def alive(self) -> bool: ...
+
+    async def ask(self, request: Message) -> Message:
+        """Raises WorkerDied. If it is interrupted, the worker is ended, with its process group."""
+
+    def with_output(self, cause: str) -> str:
+        """Adds the end of what the worker and its children printed during the last request."""
+
+    def close(self) -> None: ...
+
+
+class ForkedWorker:
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, log: int, kill: Callable[[], None]
     ) -> None:
@@ -45,7 +62,6 @@ class Worker:
                 self._loop.remove_reader(self._log)
 
     async def ask(self, request: Message) -> Message:
-        """A worker that is interrupted in the middle of a request is ended, with its process group."""
         self._tail = b""
         try:
             self._writer.write(json.dumps(request).encode() + b"\n")
@@ -59,11 +75,12 @@ class Worker:
             raise
 
     def with_output(self, cause: str) -> str:
-        """Adds the end of what the worker and its children printed during the last request."""
+        return followed_by(self.output(), cause)
+
+    def output(self) -> str:
         if self.alive:
             self._read_log()
-        output = self._tail.decode(errors="replace").strip()
-        return f"{cause}. Its last output: {output}" if output else cause
+        return self._tail.decode(errors="replace").strip()
 
     def close(self) -> None:
         if self.alive:
@@ -80,7 +97,7 @@ class Launcher:
     def __init__(self, interpreter: str, folder: Path, env: Mapping[str, str], preload: Sequence[str]) -> None:
         self._control, theirs = socket.socketpair()
         self._numbers = itertools.count(1)
-        self._workers: dict[int, Worker] = {}
+        self._workers: dict[int, ForkedWorker] = {}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             start = "from _agenteval_worker.launcher import main; main()"
@@ -95,7 +112,7 @@ class Launcher:
                 start_new_session=True,
             )
 
-    async def fork(self) -> Worker:
+    async def fork(self) -> ForkedWorker:
         number = next(self._numbers)
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_LARGEST_MESSAGE)
@@ -103,7 +120,7 @@ class Launcher:
         with theirs, suppress(OSError):  # a dead launcher shows as a dead worker
             socket.send_fds(self._control, [_ORDER.pack(number)], [theirs.fileno(), log_in])
         os.close(log_in)
-        self._workers[number] = Worker(reader, writer, log_out, lambda: self._end(number))
+        self._workers[number] = ForkedWorker(reader, writer, log_out, lambda: self._end(number))
         return self._workers[number]
 
     def _end(self, number: int) -> None:

@@ -1,5 +1,6 @@
 """The output formats, and the extensions that choose them."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,29 +25,31 @@ def format_of(path: Path) -> str:
 
 def as_json(value: object) -> str:
     text = encode(value.model_dump() if isinstance(value, BaseModel) else value, indent=2).decode()
-    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})  # a terminal obeys these too
+    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)  # a terminal obeys these too
 
 
 def render(result: "Result | Plan", name: str, every_task: bool = False, project: Path | None = None) -> str:
     """HTML takes its traces from `project`."""
     if name == "json":
         return as_json(result)
-    from agenteval.report import diff_table, junit, markdown, models_table, run_table
+    from agenteval.report import diff_table, run_table
 
     if isinstance(result, Plan):
         return run_table.render_plan(result)
+    if name == "table" and isinstance(result, DiffResult):
+        return diff_table.render(result, every_task)
+    if name == "table" and isinstance(result, RunResult):
+        return run_table.render(result, every_task)
     if name == "html":
         from agenteval.report.html import page
 
         return page.render(result, project)
+    from agenteval.report import junit, markdown, models_table
+
     if name == "junit":
         return junit.render(result)
-    if isinstance(result, RunResult | DiffResult) and name == "markdown":
+    if isinstance(result, RunResult | DiffResult):
         return markdown.render(result)
-    if isinstance(result, DiffResult):
-        return diff_table.render(result, every_task)
-    if isinstance(result, RunResult):
-        return run_table.render(result, every_task)
     return models_table.as_markdown(result) if name == "markdown" else models_table.render(result, every_task)
 
 

@@ -1,7 +1,10 @@
 """What bisect and blame found, for a terminal."""
 
+from __future__ import annotations
+
 import shlex
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,8 +12,11 @@ from agenteval.jsondata import shorten
 from agenteval.repo.revisions import WORKING_TREE
 from agenteval.report import text
 from agenteval.report.text import paint, plural, safe
-from agenteval.results import BisectReport, BlamedHunk, BlameReport, Culprit, SearchReport, Stamp, Tally, TaskBisection
-from agenteval.search.trials import Progress
+from agenteval.results import BlamedHunk, Culprit, Stamp, Tally
+
+if TYPE_CHECKING:  # every diff's table loads this module
+    from agenteval.search.trials import Progress
+    from agenteval.search_results import BisectReport, BlameReport, SearchReport, TaskBisection
 
 _MOST_LINES = 30
 _LONGEST_LINE = 1000

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 import click
-from tabulate import tabulate
 
 from agenteval.results import Report, Stamp, Usage
 
@@ -34,6 +33,8 @@ def dim(text: str) -> str:
 
 
 def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> list[str]:
+    from tabulate import tabulate
+
     lines = tabulate(rows, headers, tablefmt="plain", disable_numparse=True).split("\n")
     return [dim(lines[0].rstrip()), *lines[1:]] if headers else lines
 

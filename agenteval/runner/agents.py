@@ -1,31 +1,26 @@
 """The kinds of agent. Each lends out seats."""
 
 import asyncio
-import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 from agenteval.config import CONFIG_PATH
 from agenteval.errors import AgentevalError
+from agenteval.executors.interface import Machine
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.server import Gateway, Line
 from agenteval.jsondata import encode
-from agenteval.library.sources import Sources
 from agenteval.library.task import Solution
 from agenteval.processes.host import CannotStart, Host
-from agenteval.processes.ports import free_port
 from agenteval.processes.workers import Message
 from agenteval.runner.seats import Seat, WorkerSeat
 
-# Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
-_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
-
 
 class Agent(Protocol):
-    def seat(self) -> AbstractAsyncContextManager[Seat]:
+    def seat(self, machine: Machine) -> AbstractAsyncContextManager[Seat]:
         """Raises CannotStart."""
 
 
@@ -37,7 +32,7 @@ class WorkerAgent:
         self._host = host
         self._gateway = gateway
         self._retries = retries
-        self._idle: list[WorkerSeat] = []
+        self._idle: dict[Machine, list[WorkerSeat]] = defaultdict(list)
         self._first_start = asyncio.Lock()
         self._has_started = False
         agent = host.agent
@@ -47,58 +42,46 @@ class WorkerAgent:
             self._spec = {"role": "builtin", "model": route.model.model, **agent.builtin.model_dump()}
         else:
             role = next(kind for kind in ("python", "command", "serve", "url") if getattr(agent, kind))
-            self._spec = {"role": role, "entry": agent.python, "command": host.command, "url": agent.url}
-
-    @cached_property
-    def _preload(self) -> list[str]:
-        agent = self._host.agent
-        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
-            return []
-        if agent.python is None:
-            return ["openai"]
-        imported = Sources(self._host.version.revision.tree).packages_imported(agent.python.partition(":")[0])
-        return [name for name in _PRELOADED if name in imported]
+            self._spec = {"role": role, "entry": agent.python, "url": agent.url}
 
     @asynccontextmanager
-    async def seat(self) -> AsyncIterator[Seat]:
-        seat = await self._idle_seat() or await self._new_seat()
+    async def seat(self, machine: Machine) -> AsyncIterator[Seat]:
+        seat = await self._idle_seat(machine) or await self._new_seat(machine)
         try:
             yield seat
         finally:
             if seat.worker.alive:
-                self._idle.append(seat)
+                self._idle[machine].append(seat)
 
-    async def _idle_seat(self) -> WorkerSeat | None:
-        while self._idle:
-            if await (seat := self._idle.pop()).is_usable():
+    async def _idle_seat(self, machine: Machine) -> WorkerSeat | None:
+        while self._idle[machine]:
+            if await (seat := self._idle[machine].pop()).is_usable():
                 return seat
         return None
 
-    async def _new_seat(self) -> WorkerSeat:
+    async def _new_seat(self, machine: Machine) -> WorkerSeat:
         async with self._first_start:  # a version that does not load is found out once, not by every trial
             if self.start_failure:
                 raise CannotStart(self.start_failure)
             if not self._has_started:
                 try:
-                    seat = await self._start(self._retries)
+                    seat = await self._start(machine, self._retries)
                 except CannotStart as error:
                     self.start_failure = str(error)
                     raise
                 self._has_started = True
                 return seat
-        return await self._start(self._retries)
+        return await self._start(machine, self._retries)
 
-    async def _start(self, retries: int) -> WorkerSeat:
-        line = await self._gateway.open_line()
-        port = free_port() if self._host.agent.serve else None
-        spec = self._spec | {"env": line.environment(self._host.env), "port": port}
-        interpreter = sys.executable if self._host.agent.builtin else None
+    async def _start(self, machine: Machine, retries: int) -> WorkerSeat:
+        line = await self._gateway.open_line(machine.gateway_url)
+        spec = self._spec | {"env": line.environment(self._host.env)}
         try:
-            return WorkerSeat(line, await self._host.start_worker(spec, self._preload, interpreter), self._host)
+            return WorkerSeat(line, await machine.start_worker(self._host, spec), self._host)
         except CannotStart:
             if not retries:
                 raise
-        return await self._start(retries - 1)
+        return await self._start(machine, retries - 1)
 
 
 @dataclass
@@ -109,7 +92,7 @@ class ScriptedAgent:
     line: Line
 
     @asynccontextmanager
-    async def seat(self) -> AsyncIterator[Seat]:
+    async def seat(self, machine: Machine) -> AsyncIterator[Seat]:
         yield self
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:

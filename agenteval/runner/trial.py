@@ -1,11 +1,12 @@
 """One trial, with its retries. It ends scored, failed (the agent's doing) or as an error (anyone else's)."""
 
 import secrets as randomness
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from agenteval.executors.interface import Executor, Machine
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
@@ -19,8 +20,9 @@ from agenteval.runner.agents import Agent
 from agenteval.runner.seats import Seat
 from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
 from agenteval.tools.world import World
+from agenteval.trace.files import TraceFile
 from agenteval.trace.recorder import Recorder
-from agenteval.trace.records import Step, Trace
+from agenteval.trace.records import Trace
 from agenteval.trace.secrets import Secrets
 
 RUNNER_VERSION = 1  # raise it when the same agent would leave another trace, so that cached trials are not reused
@@ -51,6 +53,7 @@ def _require_last_call_answered(trace: Trace) -> None:
 @dataclass(frozen=True, kw_only=True)
 class TrialRunner:
     agent: Agent
+    executor: Executor
     route: Route
     gateway: Gateway
     secrets: Secrets
@@ -61,29 +64,20 @@ class TrialRunner:
     with_faults: bool = True
     versioned: bool = True  # false where git does not say which code answers, so no trial may be reused
 
-    async def run(
-        self,
-        entry: Entry,
-        key: str,
-        pool: SupportPool,
-        live_trace: Callable[[], AbstractContextManager[Callable[[Step], object] | None]],
-    ) -> RawTrial:
+    async def run(self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None = None) -> RawTrial:
         retries, reruns = self.retries, self.route.model.retry.max_attempts - 1
         while True:
-            trial_id = randomness.token_hex(8)
-            with live_trace() as on_step:
-                recorder = Recorder(trial_id, entry.id, self.secrets, entry.tools, on_step)
-                attempt = Attempt(
-                    route=self.route, clock=Clock(self.timeout), recorder=recorder, sample=(entry.id, key)
+            try:
+                trace, attempt = await self.executor.run(
+                    partial(self._attempt, entry, key, pool, trace_file, self.retries - retries)
                 )
-                world = World(entry, pool, attempt, trial_id, self.gateway.http, self.with_faults)
-                outcome, fields = await self._attempt(entry, trial_id, attempt, world)
-                fields["retries"] = self.retries - retries
-                trace = recorder.finish(outcome, attempt.clock.elapsed * 1000, state=world.state, **fields)
+            except Outage as outage:
+                trace = self._recorder(entry, trace_file).finish("error", 0, state=entry.task.state, error=str(outage))
+                return RawTrial(trace, self.command_id, steps="", at=time.time(), repeatable=False)
             # A retry has the same key, so it replays the same steps: a second chance for the machine, not the model.
             if attempt.outage and attempt.outage.worth_rerun and reruns:
                 reruns -= 1
-            elif outcome in ("crashed", "timeout") and retries:
+            elif trace.outcome in ("crashed", "timeout") and retries:
                 retries -= 1
             else:
                 return RawTrial(
@@ -95,16 +89,32 @@ class TrialRunner:
                     tool_crashed=isinstance(attempt.outage, SupportCrash),
                 )
 
+    def _recorder(self, entry: Entry, trace_file: TraceFile | None) -> Recorder:
+        return Recorder(randomness.token_hex(8), entry.id, self.secrets, entry.tools, trace_file)
+
     async def _attempt(
-        self, entry: Entry, trial_id: str, attempt: Attempt, world: World
+        self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None, retries: int, machine: Machine
+    ) -> tuple[Trace, Attempt]:
+        recorder, clock = self._recorder(entry, trace_file), Clock(self.timeout)
+        attempt = Attempt(
+            route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
+        )
+        world = World(entry, pool, machine, attempt, recorder.trace_id, self.with_faults)
+        outcome, fields = await self._outcome(entry, machine, attempt, world)
+        await attempt.settle()  # calls that were cut short record that
+        attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
+        return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields, retries=retries), attempt
+
+    async def _outcome(
+        self, entry: Entry, machine: Machine, attempt: Attempt, world: World
     ) -> tuple[Outcome, dict[str, Any]]:
         outcome: Outcome = "crashed"
         fields: dict[str, Any] = {}
         try:
-            async with self.agent.seat() as seat:
+            async with self.agent.seat(machine) as seat:
                 try:
                     await world.open()
-                    outcome = await self._converse(entry, trial_id, seat, attempt)
+                    outcome = await self._converse(entry, seat, attempt)
                     await world.run_hook("read_state")
                     _require_last_call_answered(Trace(attempt.recorder.steps))
                 finally:
@@ -125,13 +135,13 @@ class TrialRunner:
         # Even where the agent swallowed it and answered anyway.
         return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
 
-    async def _converse(self, entry: Entry, trial_id: str, seat: Seat, attempt: Attempt) -> Outcome:
+    async def _converse(self, entry: Entry, seat: Seat, attempt: Attempt) -> Outcome:
         history: list[dict[str, str]] = []
         given = {
             "context": entry.task.input.context,
             "tools": attempt.tool_schemas,
             "tools_url": seat.line.tools_url,
-            "trial_id": trial_id,
+            "trial_id": attempt.recorder.trace_id,
         }
         with self.gateway.connected(seat.line, attempt):
             async with attempt.clock.running():

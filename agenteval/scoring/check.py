@@ -1,18 +1,16 @@
 """The outcome of one check."""
 
-import json
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenteval.config import CheckKind
+from agenteval.jsondata import to_text
 
 
 class CannotScore(Exception):
     """The judge, a scorer or a check is at fault, not the agent. The trial is an error."""
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     kind: CheckKind
     passed: bool
     message: str  # what is wrong, where it did not pass
@@ -25,4 +23,4 @@ class Check:
 def show(value: Any) -> str:
     if isinstance(value, float) and round(value, 2) == value:
         return f"{value:.2f}"
-    return json.dumps(value, ensure_ascii=False)
+    return to_text(value)

@@ -4,14 +4,12 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-import regex
-
 from agenteval.jsondata import same
 from agenteval.library.task import Evaluation
+from agenteval.patterns import MOST_SECONDS, compiled
 from agenteval.scoring.check import CannotScore, Check, show
 from agenteval.trace.records import Step, Trace
 
-REGEX_SECONDS = 1
 _MISSING = object()
 
 
@@ -30,10 +28,10 @@ def answer_checks(evaluation: Evaluation, trace: Trace) -> Iterator[Check]:
         yield Check("must_not_contain", not present, f"answer contains {' and '.join(map(show, present))}", step)
     for pattern in evaluation.must_match:
         try:
-            match = regex.search(pattern, answer, timeout=REGEX_SECONDS)
+            match = compiled(pattern).search(answer, timeout=MOST_SECONDS)
         except TimeoutError:
             raise CannotScore(
-                f"the pattern /{pattern}/ took over {REGEX_SECONDS} s on this answer. Simplify it."
+                f"the pattern /{pattern}/ took over {MOST_SECONDS} s on this answer. Simplify it."
             ) from None
         yield Check("must_match", match is not None, f"answer does not match /{pattern}/", step)
 

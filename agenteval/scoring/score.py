@@ -1,8 +1,6 @@
 """Checks into result, process and final scores."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from statistics import fmean
+from collections.abc import Iterable, Sequence
 
 from agenteval.config import LabelRule, Price
 from agenteval.library.loading import Entry
@@ -57,8 +55,9 @@ def score_finished(
     rules = [*state_checks(task.expected, trace), *other_rules]
     process: list[Check] = []
     for turn, evaluation in task.evaluations():
-        rules += (replace(check, turn=turn) for check in answer_checks(evaluation, trace.turn(turn)))
-        process += (replace(check, turn=turn) for check in trajectory_checks(evaluation.trajectory, trace.turn(turn)))
+        seen = trace.turn(turn)
+        rules += _of_turn(turn, answer_checks(evaluation, seen))
+        process += _of_turn(turn, trajectory_checks(evaluation.trajectory, seen))
     if trace.outcome == "max_steps_reached":
         process.append(Check("step_limit", False, "stopped at the step limit"))
     failed = [check for check in (*process, *rules) if not check.passed]
@@ -88,5 +87,9 @@ def score_finished(
     )
 
 
+def _of_turn(turn: int | None, checks: Iterable[Check]) -> Iterable[Check]:
+    return checks if turn is None else (check._replace(turn=turn) for check in checks)
+
+
 def _share_passed(checks: Sequence[Check]) -> float:
-    return fmean(check.passed for check in checks) if checks else 1.0
+    return sum(check.passed for check in checks) / len(checks) if checks else 1.0

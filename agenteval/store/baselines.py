@@ -4,15 +4,16 @@ import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
+from agenteval.record import Record
 from agenteval.results import RunResult, Stamp
 from agenteval.store.files import first_mistake, read_versioned, write_whole
 
 
-class StoredTask(BaseModel):
+class StoredTask(Record):
     id: str
     hash: str
     set: str = "default"

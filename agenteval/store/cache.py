@@ -17,6 +17,7 @@ from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
 
 SIZE_LIMIT = 2**30
+_WRITES_PER_CULL = 50
 T = TypeVar("T")
 
 
@@ -48,13 +49,15 @@ class Cache:
         self.folder = private_dir / "cache"
         self._warn = warn
         self._database: Any = None
+        self._unwritten: dict[str, bytes] = {}
+        self._writes = 0
         private_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (private_dir / ".gitignore").exists():
             (private_dir / ".gitignore").write_text("/cache*\n/checkouts\n/live\n/salt\n/*.log\n/.gitignore\n")
 
     def _open(self) -> Any:
         if self._database is None:
-            settings = diskcache.DEFAULT_SETTINGS | {"size_limit": SIZE_LIMIT}
+            settings = diskcache.DEFAULT_SETTINGS | {"size_limit": SIZE_LIMIT, "cull_limit": 0}
             self._database = _Database(str(self.folder), disk=_InlineBytes, **settings)
         return self._database
 
@@ -80,7 +83,10 @@ class Cache:
 
     def get(self, kind: str, key: str, not_before: float = 0) -> dict[str, Any] | None:
         """The value, with `at`: when the oldest thing in it was drawn."""
-        stored = self._use(lambda database: database.get(f"{kind}:{key}", b"", retry=True))
+        name = f"{kind}:{key}"
+        stored = self._unwritten.get(name) or self._use(lambda database: database.get(name, retry=True))
+        if not stored:
+            return None
         try:
             value = json.loads(zlib.decompress(stored))
             return dict(value) if value["at"] >= not_before else None
@@ -88,8 +94,25 @@ class Cache:
             return None
 
     def put(self, kind: str, key: str, value: dict[str, Any]) -> None:
-        stored = zlib.compress(encode({"at": time.time()} | value), 1)
-        self._use(lambda database: database.set(f"{kind}:{key}", stored, retry=True))
+        self.put_later(kind, key, value)
+        self.flush()
+
+    def put_later(self, kind: str, key: str, value: dict[str, Any]) -> None:
+        """It is written with the next `put` or `flush`, in the same transaction."""
+        self._unwritten[f"{kind}:{key}"] = zlib.compress(encode({"at": time.time()} | value), 1)
+
+    def flush(self) -> None:
+        def write(database: Any) -> None:
+            with database.transact(retry=True):
+                for name, stored in self._unwritten.items():
+                    database.set(name, stored)
+            if self._writes % _WRITES_PER_CULL == 0:
+                database.cull(retry=True)
+
+        if self._unwritten:
+            self._use(write)
+            self._unwritten.clear()
+            self._writes += 1
 
     def counts(self) -> Counter[str]:
         return self._use(lambda database: Counter(key.partition(":")[0] for key in database))

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from agenteval.jsondata import encode
+from agenteval.record import Record
 from agenteval.repo.git import Repo
 from agenteval.repo.notes import Notes
 from agenteval.store.baselines import StoredTask
@@ -18,7 +19,7 @@ class NotedTask(StoredTask):
     reusable: bool = True
 
 
-class Note(BaseModel):
+class Note(Record):
     format: Literal[1]
     project: str = ""  # its folder, where that is below the repository's top
     fingerprint: str
@@ -52,8 +53,12 @@ class Noted:
 
 
 def read_notes(repo: Repo, commits: Iterable[str]) -> Noted:
+    return _parsed(repo, Notes(repo).read(commits))
+
+
+def _parsed(repo: Repo, lines_by_commit: dict[str, set[bytes]]) -> Noted:
     noted = Noted()
-    for commit, lines in Notes(repo).read(commits).items():
+    for commit, lines in lines_by_commit.items():
         for line in sorted(lines):
             try:
                 note = Note.model_validate_json(line)
@@ -66,5 +71,8 @@ def read_notes(repo: Repo, commits: Iterable[str]) -> Noted:
 
 
 def add_note(repo: Repo, commit: str, note: Note) -> None:
-    if not any(known.covers(note) for known in read_notes(repo, [commit]).by_commit.get(commit, [])):
-        Notes(repo).add(commit, encode(note.model_dump(exclude_defaults=True), sort_keys=True))
+    line, lines = encode(note.model_dump(exclude_defaults=True), sort_keys=True), Notes(repo).read([commit])
+    if line in lines.get(commit, ()):  # the usual case, which needs no parsing
+        return
+    if not any(known.covers(note) for known in _parsed(repo, lines).by_commit.get(commit, [])):
+        Notes(repo).add(commit, line)

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from agenteval.documents.parse import decode
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
+from agenteval.record import Record
 from agenteval.store.files import read_versioned, write_whole
 
 REVIEWS_PATH = ".agenteval/reviews.jsonl"
 
 
-class StoredReview(BaseModel):
+class StoredReview(Record):
     format: int = 1
     task_id: str
     task_hash: str

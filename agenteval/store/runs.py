@@ -61,20 +61,19 @@ class RunFolder:
     def __init__(self, project: Path) -> None:
         self.id = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(2)}"
         self._project = project
-        self._ready: set[Path] = set()
+        self._sides: dict[str, str] = {}
 
     def _prepare(self, folder: Path) -> None:
-        if not self._ready and not (ignore := self._project / RUNS_DIR / ".gitignore").exists():
+        if not (ignore := self._project / RUNS_DIR / ".gitignore").exists():
             write_whole(ignore, b"*\n")
-        if folder not in self._ready:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._ready.add(folder)
+        folder.mkdir(parents=True, exist_ok=True)
 
     def trace_path(self, side: str, task_id: str, trial_key: str) -> str:
         """Relative to the project. Its folder exists."""
-        path = f"{RUNS_DIR}/{self.id}/{_file_name(side)}/{_file_name(task_id)}.{_file_name(trial_key)}.jsonl"
-        self._prepare((self._project / path).parent)
-        return path
+        if side not in self._sides:
+            self._sides[side] = f"{RUNS_DIR}/{self.id}/{_file_name(side)}"
+            self._prepare(self._project / self._sides[side])
+        return f"{self._sides[side]}/{_file_name(task_id)}.{_file_name(trial_key)}.jsonl"
 
     def save(self, result: RunResult | DiffResult) -> None:
         folder = self._project / RUNS_DIR / self.id

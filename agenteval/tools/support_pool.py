@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from typing import Any
 
+from agenteval.executors.interface import Machine
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
 from agenteval.jsondata import digest
@@ -32,29 +34,32 @@ class SupportPool:
         files = host.version.revision.tree.support_files
         self.data_digest = digest({path: stamp for path, stamp in files.items() if not path.endswith(".py")})
         self._host = host
-        self._idle: list[Worker] = []
+        self._idle: dict[Machine, list[Worker]] = defaultdict(list)
         self._described: dict[Function, Message] = {}
 
-    async def call(self, action: str, function: Function, clock: Clock | None = None, **request: Any) -> Message:
+    async def call(
+        self, machine: Machine, action: str, function: Function, clock: Clock | None = None, **request: Any
+    ) -> Message:
         """Raises TimeoutError, having ended the worker, and Outage."""
         request |= {"action": action, "path": function.path, "name": function.name}
+        idle = self._idle[machine]
         try:
             with (clock or Clock(0)).paused():
-                worker = self._idle.pop() if self._idle else await self._host.start_worker({"role": "support"})
+                worker = idle.pop() if idle else await machine.start_worker(self._host, {"role": "support"})
             async with asyncio.timeout(self.timeout):
                 reply = await worker.ask(request)
         except (CannotStart, WorkerDied) as error:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
-        self._idle.append(worker)
+        idle.append(worker)
         if "crash" in reply:
             kind = Outage if names_outage(reply, self._host.agent.errors) else SupportCrash
             raise kind(f"{function.name} in {function.path} raised {reply['crash']}")
         return reply
 
-    async def run(self, action: str, function: Function, offered: Message) -> Message:
+    async def run(self, machine: Machine, action: str, function: Function, offered: Message) -> Message:
         """For scorers, hooks and descriptions, where neither a crash nor a timeout can be the agent's doing."""
         try:
-            return await self.call(action, function, offered=offered)
+            return await self.call(machine, action, function, offered=offered)
         except SupportCrash as error:
             raise Outage(str(error)) from None
         except TimeoutError:
@@ -62,7 +67,7 @@ class SupportPool:
                 f"{function.name} in {function.path} took over {self.timeout:g} s (run.tool_timeout)"
             ) from None
 
-    async def describe(self, function: Function) -> Message:
+    async def describe(self, machine: Machine, function: Function) -> Message:
         if function not in self._described:
-            self._described[function] = await self.run("describe", function, dict.fromkeys(SUPPLIED_TO_TOOLS))
+            self._described[function] = await self.run(machine, "describe", function, dict.fromkeys(SUPPLIED_TO_TOOLS))
         return self._described[function]

@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from agenteval.executors.interface import Machine
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.network import Unreachable
 from agenteval.jsondata import decode_or_keep, encode, same
 from agenteval.library.loading import Entry
 from agenteval.library.support import Function
@@ -33,14 +35,14 @@ def state_diff(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, dict[s
 
 class World:
     def __init__(
-        self, entry: Entry, pool: SupportPool, attempt: Attempt, trial_id: str, http: Any, faulty: bool
+        self, entry: Entry, pool: SupportPool, machine: Machine, attempt: Attempt, trial_id: str, faulty: bool
     ) -> None:
         self.state: dict[str, Any] = entry.task.state  # replaced after each call, never changed in place
         self._entry = entry
         self._pool = pool
         self._attempt = attempt
         self._trial_id = trial_id
-        self._http = http
+        self._machine = machine
         self._faults = entry.task.faults if faulty else {}
         self._parameters: dict[str, Any] = {}
         self._calls: Counter[str] = Counter()
@@ -48,7 +50,7 @@ class World:
 
     async def open(self) -> None:
         for name, tool in self._entry.tools.items():
-            about = await self._pool.describe(tool) if isinstance(tool, Function) else tool.model_dump()
+            about = await self._pool.describe(self._machine, tool) if isinstance(tool, Function) else tool.model_dump()
             self._parameters[name] = about["parameters"] or {"type": "object", "properties": {}}
             function = {"name": name, "description": about["description"], "parameters": self._parameters[name]}
             self._attempt.tool_schemas.append({"type": "function", "function": function})
@@ -64,7 +66,7 @@ class World:
                 "state": self.state,
                 "context": task["input"]["context"],
             }
-            reply = await self._pool.run("call", hook, offered)
+            reply = await self._pool.run(self._machine, "call", hook, offered)
             if name == "read_state":
                 if not isinstance(reply["result"], dict):
                     raise Outage(f"read_state in {hook.path} must return a dict.")
@@ -120,7 +122,7 @@ class World:
         if isinstance(tool, Function):
             offered = dict(zip(SUPPLIED_TO_TOOLS, (self.state, self._trial_id), strict=True))
             args = {name: value for name, value in args.items() if name not in offered}
-            reply = await self._pool.call("call", tool, self._attempt.clock, args=args, offered=offered)
+            reply = await self._pool.call(self._machine, "call", tool, self._attempt.clock, args=args, offered=offered)
             self.state = reply["state"]
             return reply["result"]
         if tool.url:
@@ -137,16 +139,14 @@ class World:
         return sequence[min(self._calls[key], len(sequence)) - 1].result
 
     async def _forward(self, name: str, url: str, args: dict[str, Any]) -> Any:
-        import aiohttp
-
         headers = {"Content-Type": "application/json", "X-Agenteval-Trial": self._trial_id}
         try:
             async with (
                 asyncio.timeout(self._pool.timeout),
-                self._http().post(url, data=encode(args), headers=headers, allow_redirects=False) as response,
+                self._machine.network.request("POST", url, headers, encode(args)) as response,
             ):
-                result = decode_or_keep(await response.text(errors="replace"))
-        except aiohttp.ClientError as error:
+                result = decode_or_keep((await response.read()).decode(response.charset, errors="replace"))
+        except Unreachable as error:
             raise Outage(f"the service behind {name} cannot be reached: {error}") from None
         if response.status < 300:
             return result

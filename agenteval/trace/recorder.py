@@ -10,6 +10,7 @@ from typing import Any
 
 from agenteval.jsondata import decode_or_keep
 from agenteval.results import Outcome
+from agenteval.trace.files import TraceFile
 from agenteval.trace.records import FORMAT, Step, Trace, reports_failure
 from agenteval.trace.secrets import Secrets
 
@@ -34,12 +35,13 @@ class Recorder:
         task_id: str,
         secrets: Secrets,
         served: Collection[str] = (),
-        on_step: Callable[[Step], object] | None = None,
+        file: TraceFile | None = None,
     ) -> None:
+        self.trace_id = trace_id
         self._header = {"format": FORMAT, "trace_id": trace_id, "task_id": task_id}
         self._secrets = secrets
         self._served = served
-        self._on_step = on_step
+        self._file = file
         self._turn = 0
         self._awaited: list[ToolRequest] = []
         self._served_since_asked: Counter[str] = Counter()
@@ -51,8 +53,10 @@ class Recorder:
 
     def add(self, kind: str, latency_ms: float = 0, **fields: Any) -> None:
         self.steps.append(self._step(kind, latency_ms, fields))
-        if self._on_step:
-            self._on_step(self.steps[-1])
+        if self._file and len(self.steps) == 1:
+            self._file.replace(self.steps)  # it may hold an earlier attempt
+        elif self._file:
+            self._file.append(self.steps[-1:])
 
     def begin_turn(self, message: str) -> None:
         self._turn += 1
@@ -118,6 +122,8 @@ class Recorder:
         self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
         for index, step in enumerate(self.steps):
             step["step_index"] = index
+        if self._file:
+            self._file.replace(self.steps)
 
     def finish(self, status: Outcome, latency_ms: float, **fields: Any) -> Trace:
         self._flush_unanswered()

@@ -52,7 +52,7 @@ class Trace:
     def finished(self) -> bool:
         return self.outcome in ("completed", "max_steps_reached")
 
-    @property
+    @cached_property
     def last_answer(self) -> Step:
         return next(reversed(self.of_type("answer")), {"text": "", "step_index": None})
 

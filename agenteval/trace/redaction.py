@@ -2,13 +2,13 @@
 
 import hmac
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
-import regex
-
 from agenteval.config import Redaction
 from agenteval.jsondata import decode_or_keep, leaves
+from agenteval.patterns import compiled
 from agenteval.trace.records import Step
 
 # These say what a record is and where it stands. They hold nothing of the user's.
@@ -36,7 +36,7 @@ def _spellings(value: Any) -> list[str]:
 def _echo_pattern(text: str) -> str:
     # A name or a short value would otherwise match inside unrelated words and numbers.
     whole_word = text.isascii() and (text.isalpha() or len(text) < 4)
-    return rf"(?<![0-9a-z]){regex.escape(text)}(?![0-9a-z])" if whole_word else regex.escape(text)
+    return rf"(?<![0-9a-z]){re.escape(text)}(?![0-9a-z])" if whole_word else re.escape(text)
 
 
 class Redactor:
@@ -45,12 +45,12 @@ class Redactor:
     def __init__(self, rules: Sequence[Redaction], salt: bytes, context: Any = None) -> None:
         self._salt = salt
         self._fields = {rule.field.lower(): rule.action for rule in rules if rule.field}
-        self._patterns = [(regex.compile(rule.pattern), rule.action) for rule in rules if rule.pattern]
+        self._patterns = [(compiled(rule.pattern), rule.action) for rule in rules if rule.pattern]
         self._echoes: dict[str, tuple[str, str]] = {}
         if self._fields:
             self._collect(context)
         alternatives = list(map(_echo_pattern, sorted(self._echoes, key=len, reverse=True)))
-        self._echo = regex.compile("|".join(alternatives), regex.I) if alternatives else None
+        self._echo = compiled("|".join(alternatives), ignore_case=True) if alternatives else None
 
     def __bool__(self) -> bool:
         return bool(self._fields or self._patterns)

@@ -2,9 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
 
 from agenteval.config import LabelRule, Price
+from agenteval.executors.interface import Executor, Machine
 from agenteval.gateway.budget import Outage
 from agenteval.jsondata import shorten
 from agenteval.library.loading import Entry
@@ -17,10 +21,13 @@ from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import Trace
 
 _TEXT_LIMITS = {"answer": 300, "error": 1500, "message": 500, "reason": 500}
+_REVIEW_LIMIT = 20_000
+R = TypeVar("R", bound=BaseModel)
 
 
 @dataclass(frozen=True)
 class Grader:
+    executor: Executor
     label_rules: Sequence[LabelRule]
     reviews: Mapping[tuple[str, str], StoredReview]
 
@@ -48,7 +55,7 @@ class Grader:
         by_people = [check for _, check in asked if check]
         measured.reviews = [review for review, _ in asked]
         try:
-            own = await _own_checks(entry, trace, pool)
+            own = await self.executor.run(partial(_own_checks, entry, trace, pool)) if entry.scorers else []
             judged = await judge() if judge else None
             unreviewed = score_finished(measured, entry, trace, self.label_rules, own, judged)
             if not by_people:
@@ -58,7 +65,7 @@ class Grader:
             return measured.model_copy(update={"outcome": "error", "error": str(error), "reviews": []}), None
 
 
-async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool) -> list[Check]:
+async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool, machine: Machine) -> list[Check]:
     checks = []
     for turn, evaluation in entry.task.evaluations():
         for name in evaluation.scorers:
@@ -70,7 +77,7 @@ async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool) -> list[Che
                 "trace": seen.steps,
                 "task": entry.task.model_dump(),
             }
-            result = (await pool.run("score", entry.scorers[name], offered))["result"]
+            result = (await pool.run(machine, "score", entry.scorers[name], offered))["result"]
             passed, reason = result if isinstance(result, list) and len(result) == 2 else (result, "")
             if not isinstance(passed, bool):
                 raise CannotScore(f"the scorer {name} must return True, False or (bool, reason).")
@@ -82,15 +89,15 @@ async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool) -> list[Che
 def publishable(result: TrialResult, hide: Callable[[str], str], trace_path: str | None) -> TrialResult:
     """Redacted, and only then shortened, since half a value would no longer match its rule."""
 
-    def clean(record: dict[str, Any], whole: bool = False) -> None:
-        for name, limit in _TEXT_LIMITS.items():
-            if record.get(name):
-                record[name] = shorten(hide(record[name]), 20_000 if whole else limit)
+    def clean(record: R, limit: int | None = None, **more: Any) -> R:
+        texts = {name: text for name, text in vars(record).items() if text and name in _TEXT_LIMITS}
+        hidden = {name: shorten(hide(text), limit or _TEXT_LIMITS[name]) for name, text in texts.items()}
+        return record.model_copy(update=hidden | more)
 
-    content = result.model_dump()
-    content["trace"] = trace_path
-    for record in (content, *content["failures"], *content["judge"]):
-        clean(record)
-    for review in content["reviews"]:
-        clean(review, whole=True)
-    return TrialResult.model_validate(content)
+    return clean(
+        result,
+        trace=trace_path,
+        failures=[clean(failure) for failure in result.failures],
+        judge=[clean(score) for score in result.judge],
+        reviews=[clean(review, _REVIEW_LIMIT) for review in result.reviews],
+    )

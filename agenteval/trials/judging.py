@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from agenteval.config import Judge, Model
+from agenteval.executors.interface import Executor, Machine
 from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
@@ -30,12 +32,20 @@ _LEAST_TIMEOUT = 120
 
 class JudgeClient:
     def __init__(
-        self, judge: Judge, env: Mapping[str, str], gateway: Gateway, cache: Cache, usage: Usage, timeout: float
+        self,
+        judge: Judge,
+        env: Mapping[str, str],
+        gateway: Gateway,
+        executor: Executor,
+        cache: Cache,
+        usage: Usage,
+        timeout: float,
     ) -> None:
         self._judge = judge
         self._route = gateway.route(Model(**judge.model_dump(exclude={"prompt"})), env)
         self._key = env.get("OPENAI_API_KEY", "").strip() or NO_KEY
         self._gateway = gateway
+        self._executor = executor
         self._cache = cache
         self._usage = usage
         self._timeout = max(timeout, _LEAST_TIMEOUT)
@@ -51,11 +61,13 @@ class JudgeClient:
             if stored := self._cache.get("verdict", key, not_before):
                 self._usage.cached_calls += 1
                 return [JudgeScore(**score) for score in stored["scores"]]
-            scores = await ask_judge(lambda messages: self._ask(messages, task.rubric), messages, task.rubric)
+            scores = await ask_judge(
+                lambda messages: self._executor.run(partial(self._ask, messages, task.rubric)), messages, task.rubric
+            )
             self._cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
             return scores
 
-    async def _ask(self, messages: Messages, rubric: list[Criterion]) -> str:
+    async def _ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> str:
         import openai
 
         if self._client is None:
@@ -71,7 +83,9 @@ class JudgeClient:
         while True:
             request: dict[str, Any] = {name: value for name, value in wishes.items() if name not in self._refused}
             recorder = Recorder("", "", Secrets())
-            attempt = Attempt(route=self._route, clock=Clock(self._timeout), recorder=recorder, sample=None)
+            attempt = Attempt(
+                route=self._route, network=machine.network, clock=Clock(self._timeout), recorder=recorder, sample=None
+            )
             try:
                 with self._gateway.connected(line, attempt):
                     async with attempt.clock.running():

@@ -3,21 +3,21 @@
 import asyncio
 import time
 from collections import ChainMap, defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
 from agenteval.config import Cache as CacheSettings
-from agenteval.config import Judge, Redaction, Run
+from agenteval.config import Judge, Run
 from agenteval.errors import AgentevalError, InputError
+from agenteval.executors.interface import Executor, Machine
+from agenteval.executors.local import ThisMachine
 from agenteval.gate import Sample
-from agenteval.gateway.budget import Budget
+from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.server import Gateway
 from agenteval.gateway.steps import CachePolicy, StepCache
-from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
@@ -28,11 +28,12 @@ from agenteval.store.cache import Cache
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
-from agenteval.trace.records import Step, Trace, to_jsonl
-from agenteval.trace.redaction import Redactor, user_data
-from agenteval.trace.secrets import Secrets
+from agenteval.trace.files import TraceFile, private_trace
+from agenteval.trace.records import Trace
+from agenteval.trace.redaction import Redactor
 from agenteval.trials.concurrency import in_order
 from agenteval.trials.grading import Grader, publishable
+from agenteval.trials.hiding import Hiding
 from agenteval.trials.job import Job, Trial
 from agenteval.trials.judging import JudgeClient
 from agenteval.trials.options import Options
@@ -52,16 +53,17 @@ class Session:
         self.usage = Usage()
         self.notices: list[str] = []
         self.folder = RunFolder(self.repo.project)
-        self.secrets = Secrets()
-        self.redaction: list[Redaction] = [rule for version in versions for rule in version.config.redact]
         self._options = options
         self._cache = Cache(self.repo.private_dir, self.notices.append)
         self._salt = self._cache.salt()
+        self.hiding = Hiding([rule for version in versions for rule in version.config.redact], self._salt)
         self._not_before = 0 if options.offline else time.time() - (0 if options.no_cache else caching.max_age)
         self._trials = TrialCache(self._cache, self._not_before)
         policy = CachePolicy(self._not_before, options.offline, caching.ignore)
         self.budget = Budget(self.usage, self.settings.max_calls, self.settings.max_cost)
-        self.gateway = Gateway(StepCache(self._cache, policy, self.folder.id, self.usage), self.budget, self.secrets)
+        steps = StepCache(self._cache, policy, self.folder.id, self.usage)
+        self.gateway = Gateway(steps, self.budget, self.hiding.secrets)
+        self._executor: Executor = ThisMachine()
         self._shared_key = [self.settings.timeout, self.settings.tool_timeout, caching.ignore]
 
         self._hosts: dict[Version, Host] = {}
@@ -70,7 +72,8 @@ class Session:
             self._pools[version.revision.tree] = SupportPool(self._host(version), self.settings.tool_timeout)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
         # Base's score for an answer stands, or a branch could lower it to match its own.
-        self.grader = Grader(versions[-1].config.labels, ChainMap(*others, read_reviews(self.repo.project), own))
+        reviews = ChainMap(*others, read_reviews(self.repo.project), own)
+        self.grader = Grader(self._executor, versions[-1].config.labels, reviews)
         self._env = self._hosts[versions[-1]].env
         self._judges: dict[str, JudgeClient] = {}
         self._identities: dict[tuple[Subject, str], str] = {}
@@ -94,12 +97,15 @@ class Session:
             host.close()
         for judge in self._judges.values():
             await judge.close()
+        await self._executor.close()
         await self.gateway.close()
 
     def _host(self, version: Version) -> Host:
         if version not in self._hosts:
-            self._hosts[version] = Host(version, self._salt, max(self.settings.timeout, _LEAST_START_TIMEOUT))
-            self.secrets.add_environment(self._hosts[version].env)
+            self._hosts[version] = self._executor.host(
+                version, self._salt, max(self.settings.timeout, _LEAST_START_TIMEOUT)
+            )
+            self.hiding.secrets.add_environment(self._hosts[version].env)
         return self._hosts[version]
 
     def release(self, version: Version) -> None:
@@ -121,9 +127,10 @@ class Session:
         agent = WorkerAgent(host, self.gateway, route, self.settings.retries)
         runner = TrialRunner(
             agent=agent,
+            executor=self._executor,
             route=route,
             gateway=self.gateway,
-            secrets=self.secrets,
+            secrets=self.hiding.secrets,
             command_id=self.folder.id,
             timeout=self.settings.timeout,
             retries=self.settings.retries,
@@ -157,21 +164,26 @@ class Session:
         return self._trials.history(self._identity(subject, entry) + entry.hash, comparison)
 
     def starts(self, subject: Subject) -> bool:
-        async def try_once(subject: Subject) -> bool:
-            try:
-                async with subject.agent.seat():
-                    return True
-            except CannotStart:
-                return False
+        async def try_once(machine: Machine) -> bool:
+            async with subject.agent.seat(machine):
+                return True
 
-        return self.each([subject], try_once)[0]
+        try:
+            return self._loop.run(self._executor.run(try_once))
+        except (CannotStart, Outage):
+            return False
 
     def run(self, jobs: Sequence[Job]) -> list[Trial]:
         self._asked += len(jobs)
         self._report_progress()
-        for job in jobs:  # this may run `setup`, which must not stall trials that are on the clock
-            self._identity(job.subject, job.entry)
-        return self.each(jobs, self._trial)
+        # This may run `setup`, which must not stall trials that are on the clock.
+        for subject, first in {job.subject: job for job in reversed(jobs)}.items():
+            if not self.is_cached(first):
+                subject.host.warm_up()
+        try:
+            return self.each(jobs, self._trial)
+        finally:
+            self._cache.flush()
 
     def each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
         return self._loop.run(in_order(items, action, self.settings.concurrency))
@@ -183,7 +195,7 @@ class Session:
     async def _trial(self, job: Job) -> Trial:
         subject, entry = job.subject, job.entry
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
-        raw = await self._cached_or_run(job, self.repo.project / trace_path)
+        raw, redactor = await self._traced(job, f"{self.repo.project}/{trace_path}")
         judge = (
             partial(self._judge, entry.scoring.judge, job, raw.trace)
             if entry.task.rubric and entry.scoring.judge
@@ -192,9 +204,7 @@ class Session:
         price = subject.route.model.price
         result, unreviewed = await self.grader.grade(entry, job.key, raw.trace, price, self.pool(entry), judge)
 
-        redactor = self.redactor(entry, raw.trace)
-        (self.repo.project / trace_path).write_bytes(to_jsonl(redactor.steps(raw.trace.steps)))
-        hide = partial(self.hide, redactor=redactor)
+        hide = partial(self.hiding.text, redactor=redactor)
         subject.observed.note(raw.trace, hide)
         unreviewed = unreviewed and publishable(unreviewed, hide, trace_path)
         result = publishable(result, hide, trace_path)
@@ -204,47 +214,33 @@ class Session:
         self._report_progress()
         return trial
 
-    def redactor(self, entry: Entry | None = None, trace: Trace | None = None) -> Redactor:
-        rules = [*self.redaction, *(entry.task.redact if entry else ())]
-        context = None
-        if entry and rules:
-            task = entry.task
-            context = [task.input.context, task.state, task.expected, trace and user_data(trace.steps)]
-            context += [call.args for _, checks in task.evaluations() for call in checks.trajectory.calls]
-        return Redactor(rules, self._salt, context)
-
-    def hide(self, text: str, redactor: Redactor | None = None) -> str:
-        return (self.redactor() if redactor is None else redactor).text(self.secrets.hide(text))
-
-    async def _cached_or_run(self, job: Job, trace_file: Path) -> RawTrial:
+    async def _traced(self, job: Job, path: str) -> tuple[RawTrial, Redactor]:
+        """From the cache, or run. Its redacted trace is then at `path`."""
         subject, entry = job.subject, job.entry
-        identity = self._identity(subject, entry)
-        async with AsyncExitStack() as held:
-            await held.enter_async_context(self._running.setdefault((identity, job.key), asyncio.Lock()))
-            if raw := self._trials.get(subject.host, identity, job.key):
+        identity, redacts = self._identity(subject, entry), self.hiding.redacts(entry)
+        async with self._running.setdefault((identity, job.key), asyncio.Lock()):
+            if cached := self._trials.get(subject.host, identity, job.key):
                 self.usage.cached_trials += 1
-                self.usage.cached_calls += len(raw.trace.model_calls)
-                return raw
-            await held.enter_async_context(self.task_lock(entry))
-            if self.redaction or entry.task.redact:  # what to hide is known only once the trace is whole
-                trace_file = self.repo.private_dir / "live" / f"{digest(str(trace_file))}.jsonl"
-                trace_file.parent.mkdir(exist_ok=True)
-                held.callback(trace_file.unlink, missing_ok=True)
-            raw = await subject.runner.run(entry, job.key, self.pool(entry), partial(_writing_to, trace_file))
-            self._trials.put(subject.host, identity, job.key, raw)
-            return raw
+                self.usage.cached_calls += len(cached.trace.model_calls)
+                raw = cached
+            else:
+                # What to redact is known only once the trace is whole.
+                live = private_trace(self.repo.private_dir) if redacts else closing(TraceFile(path))
+                async with self.task_lock(entry):
+                    with live as file:
+                        raw = await subject.runner.run(entry, job.key, self.pool(entry), file)
+                self._trials.put(subject.host, identity, job.key, raw)
+        redactor = self.hiding.redactor(entry, raw.trace)
+        if cached or redacts:
+            with closing(TraceFile(path)) as file:
+                file.append(redactor.steps(raw.trace.steps))
+        return raw, redactor
 
     async def _judge(self, judge: Judge, job: Job, trace: Trace) -> list[JudgeScore]:
         if (name := judge.model_dump_json()) not in self._judges:
             self._judges[name] = JudgeClient(
-                judge, self._env, self.gateway, self._cache, self.usage, self.settings.timeout
+                judge, self._env, self.gateway, self._executor, self._cache, self.usage, self.settings.timeout
             )
         # One unlucky verdict on an answer that never varies must not be able to confirm itself.
         sample = "" if job.key.isdigit() else job.key
         return await self._judges[name].verdict(job.entry.task, trace, sample, self._not_before)
-
-
-@contextmanager
-def _writing_to(path: Path) -> Iterator[Callable[[Step], object]]:
-    with path.open("wb", buffering=0) as file:
-        yield lambda step: file.closed or file.write(to_jsonl([step]))

@@ -8,6 +8,7 @@ from typing import Any
 from agenteval.gateway.attempt import Route
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
+from agenteval.library.task import TrajectoryChecks
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
 from agenteval.runner.agents import WorkerAgent
@@ -17,8 +18,13 @@ from agenteval.trace.records import Step, Trace
 _CANNOT_CHANGE_AN_ANSWER = {"name", "price", "concurrency", "retry", "api_key_env"}
 # A trace that shows nothing meets all of these.
 _LIMITS = {"forbidden_tools", "max_calls", "max_steps", "max_retries", "max_tokens"}
-_FIRST_TRIALS_KEPT = 300  # their prompts and replies stay in memory
+# Their prompts and replies stay in memory.
+_FIRST_TRIALS_KEPT, _CHARACTERS_KEPT = 300, 10_000_000
 Hide = Callable[[str], str]
+
+
+def _has_limits(checks: TrajectoryChecks) -> bool:
+    return any(getattr(checks, name) not in (None, [], {}) for name in _LIMITS & checks.model_fields_set)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Observed:
     limited_tasks: set[str] = field(default_factory=set)  # with limits on tools that agenteval does not serve
     tasks_with_calls: set[str] = field(default_factory=set)
     tools_seen_in_traffic: bool = False
+    _characters: int = 0
 
     @property
     def silent(self) -> bool:
@@ -53,8 +60,10 @@ class Observed:
 
     def note(self, trace: Trace, hide: Hide) -> None:
         task_id = trace.end["task_id"]
-        if len(self.first_trials) < _FIRST_TRIALS_KEPT:
-            self.first_trials.setdefault(task_id, FirstTrial(trace.model_calls, hide))
+        has_room = len(self.first_trials) < _FIRST_TRIALS_KEPT and self._characters < _CHARACTERS_KEPT
+        if has_room and task_id not in self.first_trials:
+            self.first_trials[task_id] = FirstTrial(trace.model_calls, hide)
+            self._characters += len(str(trace.model_calls))
         if trace.calls:
             self.tasks_with_calls.add(task_id)
         self.tools_seen_in_traffic |= any(call["source"] == "traffic" for call in trace.calls)
@@ -109,10 +118,7 @@ class Subject:
     def task_identity(self, entry: Entry, support_data: str) -> str:
         """All that can change a trial of this task, but the trial key. Checks and labels cannot."""
         task = entry.task
-        limited = any(
-            checks.trajectory.model_dump(include=_LIMITS, exclude_defaults=True) for _, checks in task.evaluations()
-        )
-        if limited and not entry.tools:
+        if not entry.tools and any(_has_limits(checks.trajectory) for _, checks in task.evaluations()):
             self.observed.limited_tasks.add(entry.id)
         given = task.model_dump(include={"input", "tools", "state", "faults"})
         seen_by_hooks = entry.hash if entry.hooks else None

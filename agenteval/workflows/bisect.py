@@ -9,9 +9,10 @@ from agenteval.processes.version import Version
 from agenteval.repo.range_log import RangeLog
 from agenteval.repo.revisions import WORKING_TREE, Revision
 from agenteval.repo.tree import Tree
-from agenteval.results import BisectReport, DiffResult, Suspect, TaskBisection, Usage
+from agenteval.results import DiffResult, Usage
 from agenteval.search.bisect import bisect
 from agenteval.search.history import Commit
+from agenteval.search_results import BisectReport, Suspect, TaskBisection
 from agenteval.trials.options import Options
 from agenteval.workflows.diff import diff_versions
 from agenteval.workflows.pairing import DiffRequest
@@ -116,11 +117,11 @@ class _Bisect(Search[str]):
         failures = self.sampler.start_failures
         ends = (self.base.revision.commit, self._log.uncommitted or self.head.revision.commit) if failures else ()
         return [
-            f"At {commit[:7]} the agent does not start: {shorten(self.session.hide(failure), 300)}"
+            f"At {commit[:7]} the agent does not start: {shorten(self.session.hiding.text(failure), 300)}"
             for commit, failure in failures.items()
             if commit not in ends
         ][:3]
 
     def _suspect(self, commit: str) -> Suspect:
-        subject = self.session.hide(self._log.commits[commit].subject)
+        subject = self.session.hiding.text(self._log.commits[commit].subject)
         return Suspect(commit=None if commit == self._log.uncommitted else commit, subject=subject)

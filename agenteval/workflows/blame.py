@@ -10,9 +10,10 @@ from agenteval.processes.version import Version
 from agenteval.repo.changes import Changes
 from agenteval.repo.range_log import RangeLog
 from agenteval.repo.revisions import Revision
-from agenteval.results import BlameReport, Culprit, DiffResult, Usage
+from agenteval.results import Culprit, DiffResult, Usage
 from agenteval.search.blame import Answer, blame
 from agenteval.search.mixtures import Mixture
+from agenteval.search_results import BlameReport
 from agenteval.trials.options import Options
 from agenteval.workflows.culprit import Describer
 from agenteval.workflows.pairing import DiffRequest, pair_up
@@ -78,7 +79,7 @@ def add_culprits(
             try:
                 task.culprit = first if same_for_all else search.find(task.id)[0]
             except AgentevalError as error:  # it must not cost the diff its report
-                task.culprit = Culprit(reason=session.hide(str(error)))
+                task.culprit = Culprit(reason=session.hiding.text(str(error)))
         result.usage = session.usage
         session.folder.save(result)
 
@@ -106,11 +107,10 @@ class _Blame(Search[Mixture]):
 
     def base_failure(self) -> list[str]:
         failure = self.sampler.start_failures.get(frozenset())
-        return (
-            []
-            if not failure or self.sampler.ends[0].agent.start_failure
-            else [f"With head's copy of the tasks and ignored files, base does not start: {self.session.hide(failure)}"]
-        )
+        if not failure or self.sampler.ends[0].agent.start_failure:
+            return []
+        cause = self.session.hiding.text(failure)
+        return [f"With head's copy of the tasks and ignored files, base does not start: {cause}"]
 
     def find(self, task: str) -> tuple[Culprit, Answer | None]:
         found = blame(self.changes.line_counts, **self.arguments(task, "blame"))

@@ -1,7 +1,6 @@
 """The smoke test before a paid run."""
 
 import asyncio
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
@@ -94,16 +93,16 @@ def _check_replay(
 
     async def run_again(entry: Entry) -> Trace:
         await asyncio.sleep(_CLOCK_TICK)
-        return (await runner.run(entry, "check", session.pool(entry), nullcontext)).trace
+        return (await runner.run(entry, "check", session.pool(entry))).trace
 
     [trace] = session.each([entry], run_again)
-    live, redactor = subject.observed.first_trials[entry.id], session.redactor(entry, trace)
+    live, redactor = subject.observed.first_trials[entry.id], session.hiding.redactor(entry, trace)
     miss = first_miss(
         session.gateway.masks,
         entry.id,
         live.calls,
         trace.model_calls,
-        lambda text: session.hide(live.hide(text), redactor),
+        lambda text: session.hiding.text(live.hide(text), redactor),
     )
     findings.notices += filter(None, [miss])
     return [Item(name="a second run is replayed", status="ok")] if trace.finished and not miss else []
@@ -114,13 +113,13 @@ async def _check_task(session: Session, subject: Subject, entry: Entry) -> list[
         agent = ScriptedAgent(script, await session.gateway.open_line())
         runner = replace(subject.runner, agent=agent, with_faults=False, retries=0)
         async with session.task_lock(entry):
-            trace = (await runner.run(entry, "check", session.pool(entry), nullcontext)).trace
+            trace = (await runner.run(entry, "check", session.pool(entry))).trace
         result, _ = await session.grader.grade(entry, "check", trace, None, session.pool(entry), None)
-        redactor = session.redactor(entry, trace)
+        redactor = session.hiding.redactor(entry, trace)
         problems = [failure.message for failure in result.failures] or [result.error or ""]
         refused = (call for call in trace.calls if call["status"] in ("unknown_tool", "invalid_arguments"))
         problems += (f"{call['tool']}: {call['result']['error']}" for call in refused)
-        return result.model_copy(update={"error": session.hide("; ".join(filter(None, problems)), redactor)})
+        return result.model_copy(update={"error": session.hiding.text("; ".join(filter(None, problems)), redactor)})
 
     task = entry.task
     solves = Item(name="its solution passes", status="skipped", detail="no `solution`", task=entry.id)

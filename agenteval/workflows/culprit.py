@@ -41,7 +41,7 @@ class Describer:
                     without=tally(without.get(run[0])),
                 )
                 if commit and commit != self._log.uncommitted:
-                    hunk.commit, hunk.subject = commit, self._session.hide(self._log.commits[commit].subject)
+                    hunk.commit, hunk.subject = commit, self._session.hiding.text(self._log.commits[commit].subject)
                 hunks.append(hunk)
         return hunks
 
@@ -98,10 +98,10 @@ class Describer:
     def _hider(self, file: ChangedFile) -> Callable[[str], str]:
         # The file stands in for a trace, so that rules on fields find their values in a JSON file too.
         texts = Trace([{"text": _text(side.content)} for side in (file.old, file.new) if side])
-        redactor = self._session.redactor(self._entry, texts)
+        redactor = self._session.hiding.redactor(self._entry, texts)
 
         def hide(text: str) -> str:
-            return self._session.hide(
+            return self._session.hiding.text(
                 _URL_QUERY.sub(r"\1?…", text) if file.path.endswith(CONFIG_PATH) else text, redactor
             )
 

@@ -44,7 +44,9 @@ class Findings:
         for subject in subjects:
             seen, where = subject.observed, f"At {subject.version.revision.ref}"
             if failure := subject.agent.start_failure:
-                self.untested.append(f"{where} the agent does not start: {session.hide(failure)}{_start_hint(subject)}")
+                self.untested.append(
+                    f"{where} the agent does not start: {session.hiding.text(failure)}{_start_hint(subject)}"
+                )
             elif seen.failed and not seen.finished:
                 self.untested.append(f"{where} the agent finished no trial: {shorten(seen.first_failure, 500)}")
             elif seen.finished:

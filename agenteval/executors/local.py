@@ -1,0 +1,28 @@
+"""The executor with one machine: this one."""
+
+from collections.abc import Awaitable, Callable
+
+from agenteval.executors.interface import Machine, T
+from agenteval.gateway.network import DirectNetwork
+from agenteval.processes.host import Host
+from agenteval.processes.version import Version
+from agenteval.processes.workers import Message, Worker
+
+
+class ThisMachine:
+    gateway_url = None
+
+    def __init__(self) -> None:
+        self.network = DirectNetwork()
+
+    def host(self, version: Version, salt: bytes, start_timeout: float) -> Host:
+        return Host(version, salt, start_timeout)
+
+    async def start_worker(self, host: Host, spec: Message) -> Worker:
+        return await host.start_worker(spec)
+
+    async def run(self, work: Callable[[Machine], Awaitable[T]]) -> T:
+        return await work(self)
+
+    async def close(self) -> None:
+        await self.network.close()

@@ -1,0 +1,37 @@
+"""A trace's file, written as the trial runs."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from agenteval.trace.records import Step, to_jsonl
+
+
+class TraceFile:
+    def __init__(self, path: str | Path) -> None:
+        self._file = open(path, "wb", buffering=8192)  # noqa: SIM115
+
+    def append(self, steps: Sequence[Step]) -> None:
+        self._file.write(to_jsonl(steps))
+        self._file.flush()
+
+    def replace(self, steps: Sequence[Step]) -> None:
+        if self._file.tell():
+            self._file.truncate(self._file.seek(0))
+        self.append(steps)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def private_trace(private_dir: Path) -> Iterator[TraceFile]:
+    """For a trial whose trace is yet to be redacted."""
+    path = private_dir / "live" / f"{secrets.token_hex(8)}.jsonl"
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with closing(TraceFile(path)) as file:
+            yield file
+    finally:
+        path.unlink(missing_ok=True)
