@@ -29,7 +29,8 @@ class Outcome:
 class PushJudge:
     """The caps are for the whole push, so its branches share them."""
 
-    def __init__(self, project: Project, announce: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, announce: Callable[[str], None], scheduler: str | None = None) -> None:
+        self._scheduler = scheduler
         self._project = project
         self._announce = announce
         self._started = time.monotonic()
@@ -91,6 +92,7 @@ class PushJudge:
                 return _untested(push, settings, f"`hook` on {base.revision.ref} selects no task. {error}")
         arguments = [spec, "--tasks-from", tasks_from(project, base)]
         arguments += [f"--sets={name}" for name in settings.sets] + [f"--tags={name}" for name in settings.tags]
+        arguments += [f"--scheduler={self._scheduler}"] if self._scheduler else []
         calls = [] if settings.max_calls is None else [f"--max-calls={max(0, settings.max_calls - self._calls)}"]
         seconds = settings.max_seconds and settings.max_seconds - (time.monotonic() - self._started)
         self._announce(f"comparing {push.branch} with {base.revision.ref}")

@@ -30,7 +30,9 @@ def command(saved: Path | None, dry_run: bool, name: str, blame: bool, options: 
     from agenteval.trials.options import Options
     from agenteval.workflows.project import Project
 
-    if saved and (blame or options.selection or options != Options(selection=options.selection)):
+    if saved and (
+        blame or options.selection or options != Options(selection=options.selection, scheduler=options.scheduler)
+    ):
         raise AgentevalError("--from runs nothing, so options for running do not apply. Leave them out.")
     if (forge := find_forge(os.environ)) is None and not dry_run:
         raise AgentevalError("This is neither GitHub Actions nor GitLab CI. To see the comment here, add --dry-run.")

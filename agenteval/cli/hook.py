@@ -1,5 +1,6 @@
 import click
 
+from agenteval.cli import options as shared
 from agenteval.cli.output import say, warn
 
 
@@ -29,7 +30,8 @@ def uninstall() -> None:
 @command.command()
 @click.argument("remote", required=False)
 @click.argument("url", required=False)
-def run(remote: str | None, url: str | None) -> int:
+@shared.scheduler
+def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
     """Judge a push, as git describes it on stdin. By hand, judge the current branch."""
     import os
     import sys
@@ -49,7 +51,7 @@ def run(remote: str | None, url: str | None) -> int:
             warn(f"{folder} has no config in this working tree, so it was not tested.", "agenteval")
             continue
         tell = partial(warn, kind=f"agenteval in {project.repo.prefix}" if project.repo.prefix else "agenteval")
-        judge = PushJudge(project, tell)
+        judge = PushJudge(project, tell, scheduler)
         for push in pushes:
             outcome = judge.judge(push)
             if outcome.result:  # stdout is git's, which `git push --porcelain` needs clean

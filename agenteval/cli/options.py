@@ -66,6 +66,12 @@ _FILTERS = (
 )
 
 selecting = _group("selection", _selection, *_FILTERS)
+_SCHEDULER: dict[str, Any] = {
+    "metavar": "ADDRESS",
+    "envvar": "AGENTEVAL_SCHEDULER",
+    "help": "Run the trials on this Dask cluster. Default: $AGENTEVAL_SCHEDULER.",
+}
+scheduler = click.option("--scheduler", **_SCHEDULER)
 _RUNNING = (
     *_FILTERS,
     click.Option(["--trials"], type=int, help="The least number of trials per task."),
@@ -77,6 +83,7 @@ _RUNNING = (
     click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
     click.Option(["--max-calls"], type=int, help="Stop, as incomplete, at this many model calls."),
     click.Option(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
+    click.Option(["--scheduler"], **_SCHEDULER),
 )
 running = _group("options", _options, *_RUNNING)
 running_by_model = _group("by_model", _options_by_model, *_RUNNING)

@@ -31,6 +31,7 @@ FAMILIES = {
     "anthropic": Family(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "azure": Family(("AZURE_OPENAI_ENDPOINT",), None, "AZURE_OPENAI_API_KEY"),
 }
+URL_VARIABLES = tuple(name for family in FAMILIES.values() for name in family.url_variables)
 
 
 def _is_v1(url: str) -> bool:

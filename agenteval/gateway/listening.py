@@ -12,6 +12,7 @@ from agenteval.gateway.steps import StepCache
 from agenteval.jsondata import encode
 from agenteval.trace.secrets import Secrets
 
+LARGEST_REQUEST = 2**27
 _Handler = Callable[[web.Request, Attempt], Awaitable[web.StreamResponse]]
 
 
@@ -21,7 +22,7 @@ class HttpServer:
         self._attempts = attempts
         self._steps = steps
         self._secrets = secrets
-        app = web.Application(client_max_size=2**27)
+        app = web.Application(client_max_size=LARGEST_REQUEST)
         app.router.add_get("/{token}/tools", self._guarded(self._list_tools))
         app.router.add_post("/{token}/tools/{name:.*}", self._guarded(self._call_tool))
         app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", self._guarded(self._model))

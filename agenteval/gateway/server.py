@@ -66,18 +66,18 @@ class Gateway:
         return Route(model, upstreams, key)
 
     @property
-    def url(self) -> str:
+    def url(self) -> str | None:
         """Once a line is open."""
-        assert self._server
-        return self._server.url
+        return self._server.url if self._server else None
 
     async def open_line(self, relay_url: str | None = None) -> Line:
         async with self._starting:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
 
-                self._server = HttpServer(self._attempts, self._steps, self._secrets)
-                await self._server.start()
+                server = HttpServer(self._attempts, self._steps, self._secrets)
+                await server.start()
+                self._server = server
         token = randomness.token_urlsafe(18)
         return Line(token, f"{relay_url or self.url}/{token}")
 

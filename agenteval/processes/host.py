@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
@@ -31,6 +31,14 @@ from agenteval.repo.checkout import Checkout, checkouts_dir
 _PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
 
 
+class OwnPackages(NamedTuple):
+    """What `setup` gave a checkout."""
+
+    node_modules: bool
+    virtualenv: bool
+    products: list[str]
+
+
 class Host:
     def __init__(self, version: Version, salt: bytes, start_timeout: float) -> None:
         self.version = version
@@ -51,6 +59,12 @@ class Host:
     def interpreter(self) -> str:
         checkout = self.preparation.checkout().project if self.agent.setup else None
         return find_interpreter(self.repo, self.agent, checkout)
+
+    @property
+    def own_packages(self) -> OwnPackages:
+        products = self.preparation.checkout().products if self.agent.setup else []
+        virtualenv = Path(self.interpreter).is_relative_to(checkouts_dir(self.repo))
+        return OwnPackages(not self.preparation.borrows_node_modules, virtualenv, products)
 
     @cached_property
     def _probe(self) -> dict[str, Any]:

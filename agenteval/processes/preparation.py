@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -53,6 +54,14 @@ class Preparation:
         if self._failure:
             raise self._failure
         return self._checkout
+
+    @contextmanager
+    def for_elsewhere(self) -> Iterator[Path]:
+        """A folder with the version's files and `include`, and nothing that was made for this machine."""
+        with closing(Checkout(self._tree)) as checkout:
+            checkout.fill(needed=self._is_needed)
+            self._copy_included(checkout)
+            yield checkout.top
 
     def environment(self, checkout: Checkout) -> dict[str, str]:
         # The checkout lies inside the user's .git, which the agent's own git commands must not find.

@@ -76,7 +76,7 @@ def find_interpreter(repo: Repo, agent: Agent, checkout: Path | None) -> str:
     return str(next((python for python in pythons if python.exists()), sys.executable))
 
 
-def probe_interpreter(interpreter: str, env: Mapping[str, str], working_trees: Iterable[Path]) -> dict[str, Any]:
+def probe_interpreter(interpreter: str, env: Mapping[str, str], working_trees: Iterable[Path | str]) -> dict[str, Any]:
     command = [interpreter, "-c", (WORKER_DIR / "probe.py").read_text(), *map(str, working_trees)]
     done = subprocess.run(command, cwd=WORKER_DIR / "site", env=env, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:

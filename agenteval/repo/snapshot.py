@@ -10,7 +10,8 @@ from pathlib import Path
 from agenteval.repo.git import Repo, split_paths
 
 # Left out while untracked, even where nobody ignored them: secrets must not reach the object store.
-_NEVER_ADDED = (".env", ".env.*", "*.env", ".envrc", "__pycache__", "node_modules", ".DS_Store")
+ENV_FILES = (".env", ".env.*", "*.env", ".envrc")
+_NEVER_ADDED = (*ENV_FILES, "__pycache__", "node_modules", ".DS_Store")
 
 
 def snapshot(repo: Repo, private_files: Collection[Path] = ()) -> str:

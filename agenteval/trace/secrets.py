@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from agenteval.jsondata import encode
 
-_SECRET_NAME = re.compile(r"(API_?KEY|_KEY|_TOKEN|_SECRET)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(API_?KEY|_KEY|_TOKEN|_SECRET)$", re.IGNORECASE)
+LEAST_KEY_LENGTH = 8  # a shorter one is a stand-in such as "EMPTY", and hiding it would mangle ordinary answers
 _HIDDEN = b"[key hidden]"
 T = TypeVar("T")
 
@@ -17,13 +18,12 @@ class Secrets:
         self._values: list[bytes] = []
 
     def add(self, value: str) -> None:
-        # A shorter one is a stand-in such as "EMPTY", and hiding it would mangle ordinary answers.
-        if len(value := value.strip()) >= 8 and (escaped := encode(value)[1:-1]) not in self._values:
+        if len(value := value.strip()) >= LEAST_KEY_LENGTH and (escaped := encode(value)[1:-1]) not in self._values:
             self._values = sorted([*self._values, escaped], key=len, reverse=True)
 
     def add_environment(self, env: Mapping[str, str]) -> None:
         for name, value in env.items():
-            if _SECRET_NAME.search(name) and len(value) >= 12 and not value.isdigit():
+            if SECRET_NAME.search(name) and len(value) >= 12 and not value.isdigit():
                 self.add(value)
 
     def hide_in_bytes(self, data: bytes) -> bytes:

@@ -18,6 +18,7 @@ class Options:
     offline: bool = False
     max_calls: int | None = None
     max_cost: float | None = None
+    scheduler: str | None = None
     progress: Callable[[int, int], None] | None = None  # trials done, and trials asked for so far
 
     def __post_init__(self) -> None:

@@ -18,6 +18,7 @@ from agenteval.gate import Sample
 from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.server import Gateway
 from agenteval.gateway.steps import CachePolicy, StepCache
+from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
@@ -63,24 +64,39 @@ class Session:
         self.budget = Budget(self.usage, self.settings.max_calls, self.settings.max_cost)
         steps = StepCache(self._cache, policy, self.folder.id, self.usage)
         self.gateway = Gateway(steps, self.budget, self.hiding.secrets)
-        self._executor: Executor = ThisMachine()
         self._shared_key = [self.settings.timeout, self.settings.tool_timeout, caching.ignore]
 
-        self._hosts: dict[Version, Host] = {}
-        self._pools: dict[object, SupportPool] = {}
-        for version in versions:
-            self._pools[version.revision.tree] = SupportPool(self._host(version), self.settings.tool_timeout)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
         # Base's score for an answer stands, or a branch could lower it to match its own.
         reviews = ChainMap(*others, read_reviews(self.repo.project), own)
-        self.grader = Grader(self._executor, versions[-1].config.labels, reviews)
-        self._env = self._hosts[versions[-1]].env
+        self._hosts: dict[Version, Host] = {}
         self._judges: dict[str, JudgeClient] = {}
         self._identities: dict[tuple[Subject, str], str] = {}
         self._running: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._asked = 0
         self._loop = asyncio.Runner()
+        self._executor = self._choose_executor()
+        try:
+            self._pools: dict[object, SupportPool] = {
+                v.revision.tree: SupportPool(self._host(v), self.settings.tool_timeout) for v in versions
+            }
+        except BaseException:
+            self.__exit__()
+            raise
+        self.grader = Grader(self._executor, versions[-1].config.labels, reviews)
+        self._env = self._hosts[versions[-1]].env
+
+    def _choose_executor(self) -> Executor:
+        if not self._options.scheduler:
+            return ThisMachine()
+        from agenteval.cluster.executor import Cluster
+
+        return Cluster(self._options.scheduler, self.gateway, digest(self._salt.hex())[:16], self._notify)
+
+    def _notify(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
 
     def __enter__(self) -> Self:
         return self

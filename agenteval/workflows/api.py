@@ -29,6 +29,7 @@ class _Shared(TypedDict, total=False):
     offline: bool
     max_calls: int
     max_cost: float
+    scheduler: str
 
 
 def run(

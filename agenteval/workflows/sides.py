@@ -9,7 +9,6 @@ from pathlib import Path
 from agenteval.config import CONFIG_PATH
 from agenteval.errors import AgentevalError
 from agenteval.processes.version import Version
-from agenteval.repo.checkout import checkouts_dir
 from agenteval.repo.dependencies import changed_dependencies, is_node_file, is_python_file
 from agenteval.repo.tree import LeftOut
 from agenteval.trials.subject import Subject
@@ -80,9 +79,9 @@ def _has_own(subject: Subject, path: str) -> bool:
     if not host.agent.setup:
         return False
     if is_node_file(path):
-        return not host.preparation.borrows_node_modules
-    if not is_python_file(path) or Path(host.interpreter).is_relative_to(checkouts_dir(host.repo)):
+        return host.own_packages.node_modules
+    if not is_python_file(path) or host.own_packages.virtualenv:
         return True
     # The interpreter is shared, so the packages can only be in a folder that setup filled, as `pip --target` does.
-    made = {Path(product).name for product in host.preparation.checkout().products}
+    made = {Path(product).name for product in host.own_packages.products}
     return bool(made - {"node_modules", ".venv"}) and not _INSTALLS_INTO_AN_ENVIRONMENT.search(host.agent.setup)
