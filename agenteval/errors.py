@@ -29,6 +29,10 @@ class InputError(AgentevalError):
         super().__init__("\n  ".join([heading, *map(str, self.problems)]))
 
 
+def tells_of_full_disk(text: str) -> bool:
+    return any(words in text.lower() for words in ("no space left on device", "disk quota exceeded", "disk is full"))
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, or lists them."""
     names = sorted(set(known))

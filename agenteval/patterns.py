@@ -1,6 +1,10 @@
 """The user's regular expressions. Unlike `re`, `regex` can stop one that runs too long; it is loaded on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
     import regex
@@ -12,3 +16,15 @@ def compiled(pattern: str, *, ignore_case: bool = False) -> "regex.Pattern[str]"
     import regex
 
     return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+
+
+@contextmanager
+def time_limit(setting: str, pattern: "regex.Pattern[str]", text: str) -> Iterator[float]:
+    """For a pattern that goes through all of a text: a second, and one more for each megabyte."""
+    seconds = MOST_SECONDS + len(text) / 1e6
+    try:
+        yield seconds
+    except TimeoutError:
+        raise AgentevalError(
+            f"The {setting} pattern /{pattern.pattern}/ took over {seconds:.0f} s on one text. Simplify it."
+        ) from None

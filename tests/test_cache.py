@@ -7,11 +7,11 @@ import threading
 import time
 import venv
 from contextlib import closing
-from pathlib import Path
 from sqlite3 import connect
 
 import pytest
 
+from tests.harness.processes import all_end, obey_ctrl_c
 from tests.harness.upstream import echo
 
 
@@ -175,13 +175,6 @@ def test_info_prune_and_clear(one, tmp_path, monkeypatch):
     assert one.json("cache", "info").json["steps"] == 0
 
 
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_after_an_interruption_only_the_call_in_flight_is_paid_again(project, upstream, stop, code):
     project.write(
@@ -199,9 +192,7 @@ def test_after_an_interruption_only_the_call_in_flight_is_paid_again(project, up
     project.task("b", "b")
     stuck, release = threading.Event(), threading.Event()
     upstream.reply = lambda body: (echo(body) == "b2" and (stuck.set(), release.wait(60)) and "b") or echo(body)
-    process = project.spawn(
-        "run", "--concurrency", "1", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = project.spawn("run", "--concurrency", "1", preexec_fn=obey_ctrl_c)
     assert stuck.wait(60)
     assert any(b"b1" in path.read_bytes() for path in project.path.glob(".agenteval/runs/*/run/b.0.jsonl"))
     process.send_signal(stop)
@@ -209,9 +200,7 @@ def test_after_an_interruption_only_the_call_in_flight_is_paid_again(project, up
     release.set()
     assert process.returncode == code
     pids = [pid for body in upstream.requests for pid in body.get("user", "").split()[1:]]
-    for _ in range(300):
-        time.sleep(0.05 * any(map(alive, pids)))
-    assert len(pids) == 4 and not any(map(alive, pids))
+    assert len(pids) == 4 and all_end(pids)
     assert spent(project) == (1, 1)
 
 

@@ -4,7 +4,7 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    errors jsondata patterns record agent documents config results search_results library trace wire scoring gate
+    worker errors jsondata patterns record agent documents config results search_results library trace wire scoring gate
     search repo store processes gateway executors cluster tools runner trials workflows report ci demo cli
     __init__ __main__
 """

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from agenteval.cli.output import report_bug, warn
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, tells_of_full_disk
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -45,7 +45,9 @@ def exit_code_of(args: Sequence[str] | None) -> int:
     except AgentevalError as error:
         warn(str(error), "error")
     except OSError as error:
-        warn(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}", "error")
+        cause = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}"
+        advice = ". Free some space and run again; finished work is kept." if tells_of_full_disk(cause) else ""
+        warn(cause + advice, "error")
     except Exception as error:
         report_bug(error)
     return 2

@@ -47,9 +47,16 @@ def report_bug(error: Exception) -> None:
 
     secrets = Secrets()
     secrets.add_environment(os.environ)
-    with tempfile.NamedTemporaryFile("w", prefix="agenteval-", suffix=".log", delete=False, errors="replace") as log:
-        log.write(secrets.hide("".join(traceback.format_exception(error))))
-    warn(f"agenteval has a bug ({type(error).__name__}). Please report it, with {log.name}", "error")
+    details = secrets.hide("".join(traceback.format_exception(error)))
+    try:
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="agenteval-", suffix=".log", delete=False, errors="replace"
+        ) as log:
+            log.write(details)
+        where = log.name
+    except OSError:  # an escaping error would exit 1, which means a regression
+        where = f"this:\n{details}"
+    warn(f"agenteval has a bug ({type(error).__name__}). Please report it, with {where}", "error")
 
 
 @contextmanager

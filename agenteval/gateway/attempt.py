@@ -39,6 +39,7 @@ class Attempt:
     repeatable: bool = True  # false once something happened that may not happen again, such as a rejected call
     occurrences: Counter[str] = field(default_factory=Counter)
     step_keys: list[str] = field(default_factory=list)
+    slow_steps: list[str] = field(default_factory=list)  # the keys of those that took most of the time limit
     replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's held ids, to its step's key
     drawn_by: set[str] = field(default_factory=set)
     oldest_step: float = field(default_factory=time.time)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agenteval.jsondata import leaves
-from agenteval.patterns import compiled
+from agenteval.patterns import compiled, time_limit
 
 _VALUE = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
 
@@ -24,17 +24,17 @@ class Masks:
             return [self.canonical(child) for child in value]
         if isinstance(value, str):
             for pattern in self._patterns:
-                value = pattern.sub("\0", value)
+                with time_limit("cache.ignore", pattern, value) as seconds:
+                    value = pattern.sub("\0", value, timeout=seconds)
         return value
 
     def matches(self, value: Any) -> set[str]:
-        return {
-            match[0]
-            for pattern in self._patterns
-            for _, text in leaves(value)
-            if isinstance(text, str)
-            for match in pattern.finditer(text)
-        }
+        found: set[str] = set()
+        for pattern in self._patterns:
+            for text in (leaf for _, leaf in leaves(value) if isinstance(leaf, str)):
+                with time_limit("cache.ignore", pattern, text) as seconds:
+                    found.update(match[0] for match in pattern.finditer(text, timeout=seconds))
+        return found
 
     def hidden_values(self, value: Any) -> set[str]:
         """The ids, dates and numbers within the matches."""

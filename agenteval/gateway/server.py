@@ -40,7 +40,7 @@ class Line:
 class Gateway:
     def __init__(self, steps: StepCache, budget: Budget, secrets: Secrets) -> None:
         self.masks = steps.masks
-        self._steps = steps
+        self.steps = steps
         self._budget = budget
         self._secrets = secrets
         self._attempts: dict[str, Attempt] = {}
@@ -75,7 +75,7 @@ class Gateway:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
 
-                server = HttpServer(self._attempts, self._steps, self._secrets)
+                server = HttpServer(self._attempts, self.steps, self._secrets)
                 await server.start()
                 self._server = server
         token = randomness.token_urlsafe(18)

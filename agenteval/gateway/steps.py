@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -31,6 +31,11 @@ class CachePolicy:
     not_before: float  # older entries are drawn again
     offline: bool
     ignore: Sequence[str]
+
+
+def _note_if_slow(attempt: Attempt, key: str, answer: Answer) -> None:
+    if answer.seconds > attempt.clock.limit / 2:
+        attempt.slow_steps.append(key)
 
 
 class StepCache:
@@ -67,12 +72,14 @@ class StepCache:
             if wire.converses:
                 attempt.step_keys.append(key)
             if step and (answer := self._replay(attempt, key, step, wire)):
+                _note_if_slow(attempt, key, answer)
                 return answer, True
             if attempt.route.replay_only:
                 return Answer(400, "application/json", _NOT_STORED, 0), False
             self.require_online()
             answer, storable = await draw()
             attempt.drawn_by.add(self._command_id)
+            _note_if_slow(attempt, key, answer)
             share = attempt.clock.own_share(answer.seconds)
             if storable and attempt.sample and answer.reply and not answer.reply.had_effects:
                 said = str([answer.reply.text, answer.reply.tool_requests])
@@ -91,9 +98,12 @@ class StepCache:
         """
         if any(held in rejection for held in attempt.replayed_ids):
             self._live_only.add(attempt.sample)
-            for key in set(attempt.replayed_ids.values()):
-                self._cache.put("step", key, {"at": -1})
+            self.forget(set(attempt.replayed_ids.values()))
             raise Outage("the provider cannot continue a replayed response. Run again to redraw it.", worth_rerun=True)
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in () if self.policy.offline else keys:
+            self._cache.put("step", key, {"at": -1})
 
     def require_online(self) -> None:
         if self.policy.offline:

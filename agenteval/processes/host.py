@@ -15,7 +15,7 @@ from agenteval.jsondata import digest
 from agenteval.library.sources import Sources
 from agenteval.processes.ports import free_port
 from agenteval.processes.preparation import CannotStart as CannotStart
-from agenteval.processes.preparation import Preparation
+from agenteval.processes.preparation import Preparation, cannot_start
 from agenteval.processes.version import (
     WORKER_DIR,
     Version,
@@ -138,13 +138,13 @@ class Host:
             awaited = "listen on ${PORT}" if spec["role"] == "serve" else "load"
             raise CannotStart(worker.with_output(f"it did not {awaited} within {self._start_timeout:g} s")) from None
         except WorkerDied as error:
-            raise CannotStart(f"{error} {launcher.output()}".strip()) from None
+            raise cannot_start(f"{error} {launcher.output()}".strip()) from None
         if spec["role"] != "support":
             self.check_files(reply)
         if "crash" in reply:
             cause = worker.with_output(reply["crash"]) if spec["role"] == "serve" else reply["crash"]
             worker.close()
-            raise CannotStart(cause)
+            raise cannot_start(cause)
         return worker
 
     def check_files(self, reply: Message) -> None:

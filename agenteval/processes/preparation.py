@@ -2,17 +2,17 @@
 
 import os
 import shutil
-import subprocess
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, tells_of_full_disk
 from agenteval.jsondata import digest
 from agenteval.library.sources import SUPPORT_DIR
 from agenteval.processes.node_modules import NodeModules
+from agenteval.processes.setup import Setup
 from agenteval.processes.version import Version, folder_stamp, read_env_file
 from agenteval.repo.checkout import Checkout, checkouts_dir
 from agenteval.repo.folder import has_uncommitted_edits
@@ -25,6 +25,13 @@ _SHARED_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 
 class CannotStart(Exception):
     """This version's code does not load, or its setup fails."""
+
+
+def cannot_start(cause: str) -> CannotStart | AgentevalError:
+    """A full disk says nothing about the version."""
+    if tells_of_full_disk(cause):
+        return AgentevalError(f"The disk is full, so the agent cannot start: {cause}\nFree some space and run again.")
+    return CannotStart(cause)
 
 
 class Preparation:
@@ -40,6 +47,7 @@ class Preparation:
         # A copy of node_modules would hold the working tree's workspace packages. It is lent instead.
         self._included = [name for name in self._agent.include if Path(name).name != "node_modules"]
         self._checkout: Checkout | None = None
+        self._setup: Setup | None = None
         self._failure: CannotStart | AgentevalError | None = None
         self._preparing = threading.Lock()
 
@@ -102,20 +110,13 @@ class Preparation:
         self._copy_included(checkout)
         self.node_modules.lend_above(checkout.top)
         env = {name: value for name, value in self.environment(checkout).items() if name not in _SHARED_ENVIRONMENT}
+        self._setup = Setup()
         try:
-            done = subprocess.run(
-                ["sh", "-c", self._agent.setup or ""],
-                cwd=checkout.project,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
+            failure = self._setup.run(self._agent.setup or "", checkout.project, env)
         finally:
             self.node_modules.withdraw_above(checkout.top)
-        if done.returncode:
-            output = done.stdout.decode(errors="replace").strip()[-1000:]
-            raise CannotStart(f"agent.setup exited with code {done.returncode}: {output}")
+        if failure:
+            raise cannot_start(failure)
 
     def _copy_included(self, checkout: Checkout) -> None:
         submodules = tuple(f"{path}/" for path in self._tree.submodules if self._is_needed(path))
@@ -136,5 +137,8 @@ class Preparation:
                 copy_unless_versioned(source, target)
 
     def close(self) -> None:
+        if self._setup:
+            self._setup.close()
+            self._setup = None
         if self._checkout:
             self._checkout.close()

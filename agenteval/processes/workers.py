@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from agenteval.worker.leftovers import end_marked, new_mark
+
 Message = dict[str, Any]
 _ORDER = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
@@ -98,13 +100,14 @@ class Launcher:
         self._control, theirs = socket.socketpair()
         self._numbers = itertools.count(1)
         self._workers: dict[int, ForkedWorker] = {}
+        self._mark = new_mark()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             start = "from _agenteval_worker.launcher import main; main()"
             self._process = subprocess.Popen(
-                [interpreter, "-u", "-c", start, str(theirs.fileno()), *preload],
+                [interpreter, "-u", "-c", start, str(theirs.fileno()), self._mark, *preload],
                 cwd=folder,
-                env=env,
+                env={**env, self._mark: "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -133,12 +136,13 @@ class Launcher:
         return self._log.read()[-_LOG_TAIL:].decode(errors="replace").strip()
 
     def close(self) -> None:
+        self._control.close()  # first, so that it ends the workers all at once
         for worker in list(self._workers.values()):
             worker.close()
-        self._control.close()
         try:
             self._process.wait(timeout=0.7)
-        except subprocess.TimeoutExpired:  # still importing, so it has no workers yet
+        except subprocess.TimeoutExpired:  # still importing
             self._process.kill()
-            self._process.wait()
+        if self._process.wait():
+            end_marked(self._mark)
         self._log.close()

@@ -18,7 +18,7 @@ from agenteval.repo.folder import Folder
 from agenteval.repo.git import Repo, split_paths
 from agenteval.repo.tree import Tree
 
-_SPARE_SLOTS = 3
+KEPT_CHECKOUTS = 3
 # Package managers search upwards for a project. These stop them before they reach the user's, and install into it.
 _FENCES = {"package.json": "{}", "pyproject.toml": ""}
 
@@ -53,12 +53,14 @@ def _last_used(slot: Path) -> float:
     return 0
 
 
-def remove_idle_checkouts(repo: Repo) -> int:
+def remove_idle_checkouts(repo: Repo, keep: int = 0) -> int:
+    """Leaves the `keep` that were used last."""
     removed = 0
-    for slot in _slots(repo):
+    for slot in _slots(repo)[: -keep or None]:
         if lock := _try_lock(slot):
             with lock:
-                shutil.rmtree(slot)
+                (slot / "state.json").unlink(missing_ok=True)  # first, so that half a slot is never believed
+                shutil.rmtree(slot, ignore_errors=True)
             removed += 1
     return removed
 
@@ -74,7 +76,7 @@ class Checkout:
         existing = _slots(self._repo)
         candidates = itertools.chain(
             (slot for slot in existing if _read_state(slot).get("tree") == tree.id),
-            existing if len(existing) >= _SPARE_SLOTS else (),
+            existing if len(existing) >= KEPT_CHECKOUTS else (),
             (slot for number in itertools.count() if (slot := folder / str(number)) not in existing),
         )
         self._slot, self._lock = next((slot, lock) for slot in candidates if (lock := _try_lock(slot)))

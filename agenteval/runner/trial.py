@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from agenteval.errors import tells_of_full_disk
 from agenteval.executors.interface import Executor, Machine
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
@@ -123,9 +124,12 @@ class TrialRunner:
             fields = {"error": f"the agent does not start: {error}"}
         except _Crash as error:
             outcome, fields = "crashed", {"error": str(error), "traceback": error.details}
+            if tells_of_full_disk(str(error)):
+                attempt.outage = attempt.outage or Outage(f"{error}. Free some space and run again.")
         except TimeoutError:
             outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
-            if attempt.clock.longest_wait_at_end > self.timeout / 2:
+            if attempt.slow_steps or attempt.clock.longest_wait_at_end > self.timeout / 2:
+                self.gateway.steps.forget(attempt.slow_steps)  # or every replay would run out of time again
                 cause = (
                     f"one model call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
                 )

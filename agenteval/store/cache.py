@@ -1,6 +1,8 @@
 """The private cache: JSON values with an age, in diskcache, never pickled and never outside its database."""
 
+import fcntl
 import json
+import os
 import secrets
 import shutil
 import sqlite3
@@ -134,8 +136,10 @@ class Cache:
     def salt(self) -> bytes:
         """Random, and kept with the cache, so that digests of private values cannot be guessed from a report."""
         path = self.folder.with_name("salt")
-        if not path.exists():
-            path.write_text(secrets.token_hex(16))
+        with path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # two first commands must agree on it
+            if not file.seek(0, os.SEEK_END):
+                file.write(secrets.token_hex(16).encode())
         return path.read_bytes()
 
     def close(self) -> None:

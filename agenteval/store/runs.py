@@ -3,8 +3,8 @@
 import re
 import secrets
 import shutil
-import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest, encode
 from agenteval.results import DiffResult, RunResult
 from agenteval.store.files import first_mistake, read_versioned, write_whole
+from agenteval.trace.files import is_abandoned
 
 RUNS_DIR = ".agenteval/runs"
 KEPT_RUNS = 20
-_ABANDONED_AFTER = 86400
+KEPT_BYTES = 2**30  # besides the newest
 
 
 def parse_result(data: bytes, name: str) -> RunResult | DiffResult:
@@ -40,15 +41,29 @@ def recent_results(project: Path) -> Iterator[RunResult | DiffResult]:
             yield parse_result(path.read_bytes(), str(path))
 
 
-def prune_runs(project: Path, keep: int) -> int:
-    old = [
-        folder
-        for folder in _folders(project)[keep:]
-        if (folder / "result.json").exists() or folder.stat().st_mtime < time.time() - _ABANDONED_AFTER
-    ]
-    for folder in old:
-        shutil.rmtree(folder, ignore_errors=True)
-    return len(old)
+def _size(finished: Path) -> int:
+    """Noted the first time: a run can hold many thousands of traces."""
+    with suppress(OSError, ValueError):
+        return int((finished / "size").read_bytes())
+    size = 0
+    with suppress(OSError):  # another command may be removing it
+        size = sum(path.stat().st_size for path in finished.rglob("*"))
+        (finished / "size").write_text(str(size))
+    return size
+
+
+def _prune(project: Path, just_saved: Path) -> None:
+    kept, size = 1, 0
+    for folder in _folders(project):
+        if folder == just_saved:
+            continue
+        if (folder / "result.json").exists():
+            kept, size = kept + 1, size + _size(folder)
+            unwanted = kept > KEPT_RUNS or size > KEPT_BYTES
+        else:
+            unwanted = is_abandoned(folder)
+        if unwanted:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _file_name(text: str) -> str:
@@ -79,4 +94,4 @@ class RunFolder:
         folder = self._project / RUNS_DIR / self.id
         self._prepare(folder)
         write_whole(folder / "result.json", encode(result.model_dump()))
-        prune_runs(self._project, KEPT_RUNS)
+        _prune(self._project, folder)

@@ -1,11 +1,14 @@
 """A trace's file, written as the trial runs."""
 
 import secrets
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from agenteval.trace.records import Step, to_jsonl
+
+_ABANDONED_AFTER = 86400
 
 
 class TraceFile:
@@ -34,4 +37,16 @@ def private_trace(private_dir: Path) -> Iterator[TraceFile]:
         with closing(TraceFile(path)) as file:
             yield file
     finally:
+        path.unlink(missing_ok=True)
+
+
+def is_abandoned(path: Path) -> bool:
+    """So long untouched that the command which was writing it must have been killed."""
+    with suppress(OSError):
+        return path.stat().st_mtime < time.time() - _ABANDONED_AFTER
+    return False
+
+
+def remove_abandoned_traces(private_dir: Path) -> None:
+    for path in filter(is_abandoned, private_dir.glob("live/*")):
         path.unlink(missing_ok=True)

@@ -4,11 +4,12 @@ import hmac
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from agenteval.config import Redaction
 from agenteval.jsondata import decode_or_keep, leaves
-from agenteval.patterns import compiled
+from agenteval.patterns import compiled, time_limit
 from agenteval.trace.records import Step
 
 # These say what a record is and where it stands. They hold nothing of the user's.
@@ -79,11 +80,15 @@ class Redactor:
             return "[redacted]"
         return f"[hash:{hmac.digest(self._salt, str(value).encode(errors='replace'), 'sha256').hex()[:12]}]"
 
+    def _hide_match(self, action: str, match: Any) -> str:
+        return self._replacement(match[0], action) if match[0] else ""
+
     def text(self, text: str) -> str:
         if self._echo:
             text = self._echo.sub(lambda m: self._replacement(*self._echoes.get(m[0].lower(), ("", "mask"))), text)
         for pattern, action in self._patterns:
-            text = pattern.sub(lambda m, action=action: m[0] and self._replacement(m[0], action), text)  # type: ignore[misc]
+            with time_limit("redact", pattern, text) as seconds:
+                text = pattern.sub(partial(self._hide_match, action), text, timeout=seconds)
         return text
 
     def data(self, value: Any) -> Any:

@@ -22,6 +22,7 @@ from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.processes.host import CannotStart, Host
 from agenteval.processes.version import Version
+from agenteval.repo.checkout import KEPT_CHECKOUTS, remove_idle_checkouts
 from agenteval.results import JudgeScore, Usage
 from agenteval.runner.agents import WorkerAgent
 from agenteval.runner.trial import RawTrial, TrialRunner
@@ -29,7 +30,7 @@ from agenteval.store.cache import Cache
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
-from agenteval.trace.files import TraceFile, private_trace
+from agenteval.trace.files import TraceFile, private_trace, remove_abandoned_traces
 from agenteval.trace.records import Trace
 from agenteval.trace.redaction import Redactor
 from agenteval.trials.concurrency import in_order
@@ -81,8 +82,8 @@ class Session:
             self._pools: dict[object, SupportPool] = {
                 v.revision.tree: SupportPool(self._host(v), self.settings.tool_timeout) for v in versions
             }
-        except BaseException:
-            self.__exit__()
+        except BaseException as error:
+            self.__exit__(error)
             raise
         self.grader = Grader(self._executor, versions[-1].config.labels, reviews)
         self._env = self._hosts[versions[-1]].env
@@ -101,12 +102,15 @@ class Session:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object = None, *_: object) -> None:
         try:
             self._loop.run(self._close())
         finally:
             self._loop.close()
             self._cache.close()
+        if error is None:  # it can take a while, which Ctrl-C must not
+            remove_idle_checkouts(self.repo, KEPT_CHECKOUTS)
+            remove_abandoned_traces(self.repo.private_dir)
 
     async def _close(self) -> None:
         for host in self._hosts.values():

@@ -14,6 +14,7 @@ import traceback
 from typing import Any
 
 from .imports import Layout
+from .leftovers import end_marked
 from .preloading import preload
 from .results import describe_crash
 from .watch import Watch
@@ -31,7 +32,8 @@ _ROLES = {  # imported on demand: a command needs neither asyncio nor HTTP
 
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
-    preload(sys.argv[2:])
+    mark = sys.argv[2]
+    preload(sys.argv[3:])
     layout = Layout.from_environment()
     watch = Watch(layout)
     del sys.argv[1:]
@@ -43,7 +45,7 @@ def main() -> None:
                 return
             (number,) = ORDER.unpack(data)
             if number < 0:
-                _end(workers.pop(-number))
+                _end([workers.pop(-number)])
                 continue
             pid = os.fork()
             if pid == 0:
@@ -55,17 +57,19 @@ def main() -> None:
             for descriptor in descriptors:
                 os.close(descriptor)
     finally:
-        for pid in workers.values():
-            _end(pid)
+        _end(list(workers.values()))
+        end_marked(mark)
         os._exit(0)
 
 
-def _end(pid: int) -> None:
+def _end(pids: list[int]) -> None:
     # A worker is reaped only here, so its id cannot have passed to another process.
-    with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-    os.kill(pid, signal.SIGKILL)
-    os.waitpid(pid, 0)
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+        os.kill(pid, signal.SIGKILL)
+    for pid in pids:
+        os.waitpid(pid, 0)
 
 
 def _become_worker(layout: Layout, watch: Watch, channel: int, log: int) -> None:

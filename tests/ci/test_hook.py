@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.ci.samples import break_agent, push
+from tests.harness.processes import alive
 from tests.harness.project import AGENT, Project
 
 DELTA = {"method": "delta"}
@@ -100,11 +101,6 @@ def test_a_spent_budget_is_incomplete_which_can_be_made_to_block(hooked, by_hand
     break_agent(hooked)
     done = by_hand()
     assert (done.code, len(upstream.requests)) == (4, 1) and "feature was not fully tested" in done.err
-
-
-def alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return bool(state) and "Z" not in state
 
 
 @pytest.mark.parametrize("stuck", ["agent", "setup"])

@@ -1,0 +1,30 @@
+"""What is done before the fork must not change what an agent finds."""
+
+import pytest
+
+REPORTS = """\
+import os, threading, openai
+{first}
+clients = [openai.OpenAI(http_client=openai.DefaultHttpxClient({settings})), openai.OpenAI()]
+def answer(message):
+    contexts = [client._client._transport._pool._ssl_context for client in clients]
+    checks = [(type(c).__name__, c.verify_mode.name, c.check_hostname) for c in contexts]
+    said = clients[0].chat.completions.create(model="m", messages=[{{"role": "user", "content": message}}])
+    sockets = [name for name in os.listdir("/proc/self/fd") if "socket" in os.path.realpath("/proc/self/fd/" + name)]
+    shared = contexts[0] is contexts[1]
+    return str([checks, shared, said.choices[0].message.content, len(sockets), threading.active_count()])
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "settings"), [("", ""), ("", "verify=False"), ("os.environ['SSL_CERT_DIR'] = os.getcwd()", "")]
+)
+def test_clients_check_certificates_as_they_would_without_it(project, upstream, first, settings):
+    project.task("kind", "kind")
+    project.write("agent.py", REPORTS.format(first=first, settings=settings))
+    answers = []
+    for preload in (False, True):
+        project.configure(agent={"python": "agent:answer", "preload": preload})
+        answers.append(project.only_trial()["answer"])
+    assert answers[0] == answers[1] and "CERT_REQUIRED" in answers[1] and ("CERT_NONE" in answers[1]) == bool(settings)
+    assert len(upstream.requests) == 1
