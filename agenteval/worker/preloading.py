@@ -36,8 +36,8 @@ def _call_once(openai: Any, httpx: Any) -> None:
         writer.write(
             b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body) + body
         )
-        await reader.read()
-        writer.close()
+        with contextlib.closing(writer):
+            await reader.read()
 
     async def call() -> None:
         async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:

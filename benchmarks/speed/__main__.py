@@ -35,6 +35,7 @@ from agenteval.cli import main
 atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, file=sys.stderr))
 main()
 """
+KEY = f"sk-{os.urandom(24).hex()}"  # long enough for agenteval to look for it in all that it stores
 SMALL, SLOW = "1,000 tasks", "200 tasks, 200 ms"
 
 
@@ -86,6 +87,7 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
 
     run, diff = ours("run", "--threshold", 1), ours("diff", "HEAD~1..HEAD")
     floor, thousand, tiny = f"floor, {SMALL}", f"agenteval, {SMALL}", "cached diff, 100 tasks"
+    large = "agenteval, 100 KB answers to 1,000"
     # A folder's name is its number of tasks and of other files.
     every = [
         *others(SMALL, 1000, 10, "0/0"),
@@ -95,7 +97,8 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
         *others(SLOW, 200, 20, "200/0"),
         Case(f"agenteval, {SLOW}", f"floor, {SLOW}", [*run, "--concurrency", "20"], 200, scratch / "200-0", "200/0"),
         Case("agenteval, 10,000 tasks", thousand, run, 10_000, scratch / "10000-0"),
-        Case("agenteval, 10,000 tasks, 100 KB answers", thousand, run, 10_000, scratch / "10000-0", "0/100000"),
+        Case(large, large, run, 1000, scratch / "1000-0", "0/100000"),
+        Case("agenteval, 10,000 tasks, 100 KB answers", large, run, 10_000, scratch / "10000-0", "0/100000"),
         Case(tiny, tiny, diff, 0, scratch / "100-0", cached=True),
         Case(f"{tiny}, 50,000 files", tiny, diff, 0, scratch / "100-50000", cached=True),
     ]
@@ -117,7 +120,7 @@ def measure(case: Case, mock: str) -> tuple[float, int | None]:
             return json.load(reply)
 
     def run() -> subprocess.CompletedProcess[str]:
-        env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": "mock"}
+        env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": KEY}
         done = subprocess.run(case.command, cwd=case.folder, env=env, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{case.name} exited {done.returncode}:\n{done.stdout}{done.stderr}")
@@ -128,6 +131,8 @@ def measure(case: Case, mock: str) -> tuple[float, int | None]:
     else:
         for stored in (".git/agenteval", ".agenteval/runs"):
             shutil.rmtree(case.folder / stored, ignore_errors=True)
+        if case.folder != HERE:
+            subprocess.run(["git", "update-ref", "-d", "refs/notes/agenteval"], cwd=case.folder, check=True)
     before, began = calls_so_far(), time.perf_counter()
     done = run()
     seconds = time.perf_counter() - began

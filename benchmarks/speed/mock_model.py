@@ -1,11 +1,16 @@
 """A model that echoes its prompt. /LATENCY_MS/PADDING/v1 is its base URL, and /count says how many calls it served."""
 
 import asyncio
+import random
 import socket
+import string
 
 from aiohttp import web
 
 served = 0
+_chance = random.Random(0)
+_vocabulary = ["".join(_chance.choices(string.ascii_lowercase, k=_chance.randint(2, 9))) for _ in range(2000)]
+WORDS = " ".join(_chance.choices(_vocabulary, k=50_000))  # it compresses about as well as prose
 
 
 async def complete(request: web.Request) -> web.Response:
@@ -13,7 +18,7 @@ async def complete(request: web.Request) -> web.Response:
     body = await request.json()
     served += 1
     await asyncio.sleep(int(request.match_info["latency"]) / 1000)
-    text = f"{body['messages'][-1]['content']} {'x' * int(request.match_info['padding'])}"
+    text = f"{body['messages'][-1]['content']} {WORDS[: int(request.match_info['padding'])]}"
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
     reply = {"id": "mock", "object": "chat.completion", "created": 0, "model": "mock"}
