@@ -54,7 +54,7 @@ def exit_code_of(args: Sequence[str] | None) -> int:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
+    gc.set_threshold(200_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
     code = exit_code_of(None)
     gc.freeze()  # or Python would walk it all once more on the way out
     sys.exit(code)

@@ -28,6 +28,23 @@ _WIRES: dict[str, Wire] = {
 }
 
 
+class _Events:
+    """The stream to the agent, opened by its first event."""
+
+    def __init__(self, request: web.Request) -> None:
+        self._request = request
+        self.stream: web.StreamResponse | None = None
+        self.hide_usage_of: Wire | None = None
+
+    async def send(self, event: bytes) -> None:
+        with suppress(ConnectionError):  # an agent may hang up once it has seen enough
+            if self.stream is None:
+                self.stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+                await self.stream.prepare(self._request)
+            if not (self.hide_usage_of and self.hide_usage_of.is_only_usage(event)):
+                await self.stream.write(event)
+
+
 class ModelCall:
     def __init__(self, request: web.Request, attempt: Attempt, steps: StepCache, secrets: Secrets) -> None:
         self._request = request
@@ -40,9 +57,8 @@ class ModelCall:
         self._headers = forwarded_headers(request.headers, attempt.route.key, secrets)
         if self._target.path != path and "api-key" in self._headers:  # only Azure's own URLs read that header
             self._headers.setdefault("authorization", f"Bearer {self._headers['api-key']}")
-        self._listener = Listener(self._send_event)
-        self._stream: web.StreamResponse | None = None
-        self._hide_usage_of: Wire | None = None
+        self._events = _Events(request)
+        self._listener = Listener(self._events.send)
 
     async def respond(self) -> web.StreamResponse:
         content = await self._request.read()
@@ -56,28 +72,20 @@ class ModelCall:
                 answer = await self._passed_through(content)
         except Outage as outage:
             self._attempt.outage = outage
-            if self._stream:
-                self._stream.force_close()
-                return self._stream
+            if self._events.stream:
+                self._events.stream.force_close()
+                return self._events.stream
             error = {"error": {"message": f"agenteval: {outage}", "type": "agenteval_error"}}
             return web.json_response(error, status=502, headers={"x-should-retry": "false"})
         if not answer.streamed:
             return web.Response(
                 status=answer.status, body=answer.content, headers={"Content-Type": answer.content_type}
             )
-        if self._stream is None:
+        if self._events.stream is None:
             events, rest = split_events(answer.content)
             for event in [*events, rest]:
-                await self._send_event(event)
-        return self._stream or web.Response()
-
-    async def _send_event(self, event: bytes) -> None:
-        with suppress(ConnectionError):  # an agent may hang up once it has seen enough
-            if self._stream is None:
-                self._stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-                await self._stream.prepare(self._request)
-            if not (self._hide_usage_of and self._hide_usage_of.is_only_usage(event)):
-                await self._stream.write(event)
+                await self._events.send(event)
+        return self._events.stream or web.Response()
 
     async def _passed_through(self, content: bytes) -> Answer:
         self._steps.require_online()
@@ -97,7 +105,7 @@ class ModelCall:
         body = wire.override(asked, attempt.route.model)
         path = self._target.path_for(str(body.get("model")))
         counted = wire.with_usage(body)
-        self._hide_usage_of = wire if counted is not body else None
+        self._events.hide_usage_of = wire if counted is not body else None
         attempt.recorder.results_sent(lambda: wire.tool_results(asked))
 
         async def send(body: Body) -> Answer:

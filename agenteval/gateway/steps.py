@@ -85,10 +85,15 @@ class StepCache:
                 said = str([answer.reply.text, answer.reply.tool_requests])
                 step = {"type": answer.content_type, "content": answer.content.decode("latin-1"), "at": time.time()}
                 step["repeats"] = sorted(value for value in ignored if value in said)
-                self._cache.put("step", key, step | {"seconds": answer.seconds, "share": share, "by": self._command_id})
+                await self._store(key, step | {"seconds": answer.seconds, "share": share, "by": self._command_id})
             return answer, False
         finally:
             lock.release()
+
+    async def _store(self, key: str, step: dict[str, Any]) -> None:
+        self._cache.put_later("step", key, step)
+        await asyncio.sleep(0)  # replies that arrived together are written together
+        self._cache.flush()
 
     def redraw_if_forgotten(self, attempt: Attempt, rejection: str) -> None:
         """Raises Outage where a rejected call rests on a replayed reply, which the provider may no longer hold.

@@ -23,6 +23,13 @@ _WRITES_PER_CULL = 50
 T = TypeVar("T")
 
 
+def _compressed(data: bytes) -> bytes:
+    """With tables no larger than the data needs: for a short value, clearing them takes longer than the work."""
+    bits = min(max(len(data).bit_length(), 9), zlib.MAX_WBITS)
+    compressor = zlib.compressobj(1, wbits=bits, memLevel=bits - 7)
+    return compressor.compress(data) + compressor.flush()
+
+
 class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
     """A cache may come from elsewhere. Whatever its rows ask for, nothing is unpickled and no file is opened."""
 
@@ -101,7 +108,7 @@ class Cache:
 
     def put_later(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """It is written with the next `put` or `flush`, in the same transaction."""
-        self._unwritten[f"{kind}:{key}"] = zlib.compress(encode({"at": time.time()} | value), 1)
+        self._unwritten[f"{kind}:{key}"] = _compressed(encode({"at": time.time()} | value))
 
     def flush(self) -> None:
         def write(database: Any) -> None:

@@ -1,5 +1,6 @@
 """The results and redacted traces of recent commands, in .agenteval/runs/."""
 
+import os
 import re
 import secrets
 import shutil
@@ -47,7 +48,7 @@ def _size(finished: Path) -> int:
         return int((finished / "size").read_bytes())
     size = 0
     with suppress(OSError):  # another command may be removing it
-        size = sum(path.stat().st_size for path in finished.rglob("*"))
+        size = sum(os.stat(f"{folder}/{name}").st_size for folder, _, names in os.walk(finished) for name in names)
         (finished / "size").write_text(str(size))
     return size
 
