@@ -16,7 +16,9 @@ class ThisMachine:
         self.network = DirectNetwork()
 
     def host(self, version: Version, salt: bytes, start_timeout: float) -> Host:
-        return Host(version, salt, start_timeout)
+        host = Host(version, salt, start_timeout)
+        host.look_ahead()
+        return host
 
     async def start_worker(self, host: Host, spec: Message) -> Worker:
         return await host.start_worker(spec)

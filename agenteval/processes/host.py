@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -67,8 +68,21 @@ class Host:
         return OwnPackages(not self.preparation.borrows_node_modules, virtualenv, products)
 
     @cached_property
+    def _probing(self) -> Future[dict[str, Any]]:
+        folders, background = [*self._working_trees, checkouts_dir(self.repo)], ThreadPoolExecutor(1)
+        probing = background.submit(probe_interpreter, self.interpreter, self.env, folders)
+        background.shutdown(wait=False)
+        return probing
+
+    @cached_property
     def _probe(self) -> dict[str, Any]:
-        return probe_interpreter(self.interpreter, self.env, [*self._working_trees, checkouts_dir(self.repo)])
+        return self._probing.result()
+
+    def look_ahead(self) -> None:
+        """Start to ask the interpreter what it has installed. Any error is raised when that is needed."""
+        if not self.agent.setup:
+            with suppress(AgentevalError):
+                self._probing  # noqa: B018
 
     @cached_property
     def command(self) -> list[str]:

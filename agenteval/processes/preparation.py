@@ -48,7 +48,7 @@ class Preparation:
         self._included = [name for name in self._agent.include if Path(name).name != "node_modules"]
         self._checkout: Checkout | None = None
         self._setup: Setup | None = None
-        self._failure: CannotStart | AgentevalError | None = None
+        self._failure: Exception | None = None
         self._preparing = threading.Lock()
 
     def checkout(self) -> Checkout:
@@ -57,7 +57,7 @@ class Preparation:
                 self._checkout = Checkout(self._tree)
                 try:
                     self._fill(self._checkout)
-                except (CannotStart, AgentevalError) as error:
+                except Exception as error:  # or the next caller would get half a checkout
                     self._failure = error
         if self._failure:
             raise self._failure

@@ -58,8 +58,8 @@ def score_version(
     project: Project, version: Version, options: Options, threshold: float | None, min_pass_rate: float | None
 ) -> RunResult:
     gate = with_thresholds(version.config.gate, threshold, min_pass_rate)
-    entries = selected(project, version, options)
     with open_session(version, options) as session:
+        entries = selected(project, version, options)  # meanwhile, the session looks at the interpreter
         subject = session.subject("run", version, options.model)
         trials = iter(session.run(_jobs(session, subject, entries)))
         drawn = [(entry, [next(trials) for _ in range(least_trials(session, entry))]) for entry in entries]

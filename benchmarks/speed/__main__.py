@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,7 @@ class Case:
     folder: Path = HERE
     model: str = "0/0"  # latency in milliseconds, and the answer's padding in bytes
     cached: bool = False
+    interrupted: bool = False  # after `calls` calls; the time is from Ctrl-C to the exit
 
 
 def make_repository(folder: Path, tasks: int, other_files: int = 0) -> Path:
@@ -87,7 +89,7 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
 
     run, diff = ours("run", "--threshold", 1), ours("diff", "HEAD~1..HEAD")
     floor, thousand, tiny = f"floor, {SMALL}", f"agenteval, {SMALL}", "cached diff, 100 tasks"
-    large = "agenteval, 100 KB answers to 1,000"
+    large = "agenteval, 1,000 answers of 100 KB"
     # A folder's name is its number of tasks and of other files.
     every = [
         *others(SMALL, 1000, 10, "0/0"),
@@ -98,9 +100,10 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
         Case(f"agenteval, {SLOW}", f"floor, {SLOW}", [*run, "--concurrency", "20"], 200, scratch / "200-0", "200/0"),
         Case("agenteval, 10,000 tasks", thousand, run, 10_000, scratch / "10000-0"),
         Case(large, large, run, 1000, scratch / "1000-0", "0/100000"),
-        Case("agenteval, 10,000 tasks, 100 KB answers", large, run, 10_000, scratch / "10000-0", "0/100000"),
+        Case("agenteval, 10,000 answers of 100 KB", large, run, 10_000, scratch / "10000-0", "0/100000"),
         Case(tiny, tiny, diff, 0, scratch / "100-0", cached=True),
         Case(f"{tiny}, 50,000 files", tiny, diff, 0, scratch / "100-50000", cached=True),
+        Case("Ctrl-C to exit", "Ctrl-C to exit", run, 100, scratch / "1000-0", "200/0", interrupted=True),
     ]
     names = {case.name for case in every if re.search(only, case.name)}
     for case in reversed(every):  # each is listed after the one that it is compared with
@@ -114,17 +117,28 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
 
 def measure(case: Case, mock: str) -> tuple[float, int | None]:
     """Seconds of wall time and, for agenteval, its peak megabytes."""
+    env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": KEY}
 
     def calls_so_far() -> int:
         with urllib.request.urlopen(f"{mock}/count") as reply:
             return json.load(reply)
 
     def run() -> subprocess.CompletedProcess[str]:
-        env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": KEY}
         done = subprocess.run(case.command, cwd=case.folder, env=env, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{case.name} exited {done.returncode}:\n{done.stdout}{done.stderr}")
         return done
+
+    def interrupt() -> float:
+        enough = calls_so_far() + case.calls
+        with subprocess.Popen(case.command, cwd=case.folder, env=env, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and calls_so_far() < enough:
+                time.sleep(0.05)
+            began = time.perf_counter()
+            process.send_signal(signal.SIGINT)
+        if process.returncode != 130:
+            sys.exit(f"{case.name}: it exited {process.returncode}")
+        return time.perf_counter() - began
 
     if case.cached:
         run()
@@ -133,6 +147,8 @@ def measure(case: Case, mock: str) -> tuple[float, int | None]:
             shutil.rmtree(case.folder / stored, ignore_errors=True)
         if case.folder != HERE:
             subprocess.run(["git", "update-ref", "-d", "refs/notes/agenteval"], cwd=case.folder, check=True)
+    if case.interrupted:
+        return interrupt(), None
     before, began = calls_so_far(), time.perf_counter()
     done = run()
     seconds = time.perf_counter() - began
@@ -148,6 +164,7 @@ def main() -> None:
     parser.add_argument("--only", metavar="REGEX", default="")
     args = parser.parse_args()
     samples = defaultdict(list)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     with (
         tempfile.TemporaryDirectory() as scratch,
         subprocess.Popen([sys.executable, HERE / "mock_model.py"], stdout=subprocess.PIPE, text=True) as server,
