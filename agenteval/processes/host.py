@@ -141,6 +141,13 @@ class Host:
         with suppress(CannotStart):
             self._launcher(self.preparation.checkout(), for_agent=True)
 
+    def warm_up_early(self) -> None:
+        """Before the tasks are known to be sound, so `setup` does not run, and an error waits for its usual turn."""
+        if not self.agent.setup:
+            with suppress(AgentevalError):
+                self.preparation.private_inputs  # noqa: B018
+                self.warm_up()
+
     async def start_worker(self, spec: Message) -> ForkedWorker:
         launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), spec["role"] != "support")
         here = {"command": self.command, "port": free_port() if spec["role"] == "serve" else None}

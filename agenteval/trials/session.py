@@ -128,6 +128,11 @@ class Session:
             self.hiding.secrets.add_environment(self._hosts[version].env)
         return self._hosts[version]
 
+    def expect(self, version: Version) -> None:
+        """A version that has never run here is about to, so its libraries can load while its tasks are read."""
+        if self._trials.first_sight(version.fingerprint):
+            self._host(version).warm_up_early()
+
     def release(self, version: Version) -> None:
         """End a version's workers and free its checkout. Not for one that the session was opened with."""
 

@@ -29,6 +29,12 @@ class TrialCache:
         host.uncovered_reads |= stored["uncovered"]
         return RawTrial(Trace(stored["trace"]), stored["by"], stored["steps"], stored["at"])
 
+    def first_sight(self, fingerprint: str) -> bool:
+        seen = self._cache.get("version", fingerprint, self._not_before)
+        if not seen:
+            self._cache.put_later("version", fingerprint, {})
+        return not seen
+
     def put(self, host: Host, identity: str, key: str, trial: RawTrial) -> None:
         if trial.repeatable:
             files = {"uncovered": host.uncovered_reads, "outside": host.outside_files}

@@ -36,7 +36,7 @@ def _call_once(openai: Any, httpx: Any) -> None:
         writer.write(
             b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body) + body
         )
-        with contextlib.closing(writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):  # which asyncio would log
             await reader.read()
 
     async def call() -> None:

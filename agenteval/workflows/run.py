@@ -59,7 +59,8 @@ def score_version(
 ) -> RunResult:
     gate = with_thresholds(version.config.gate, threshold, min_pass_rate)
     with open_session(version, options) as session:
-        entries = selected(project, version, options)  # meanwhile, the session looks at the interpreter
+        session.expect(version)
+        entries = selected(project, version, options)
         subject = session.subject("run", version, options.model)
         trials = iter(session.run(_jobs(session, subject, entries)))
         drawn = [(entry, [next(trials) for _ in range(least_trials(session, entry))]) for entry in entries]

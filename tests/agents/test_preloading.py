@@ -28,3 +28,9 @@ def test_clients_check_certificates_as_they_would_without_it(project, upstream, 
         answers.append(project.only_trial()["answer"])
     assert answers[0] == answers[1] and "CERT_REQUIRED" in answers[1] and ("CERT_NONE" in answers[1]) == bool(settings)
     assert len(upstream.requests) == 1
+
+
+def test_an_agent_that_dies_on_import_is_reported_with_its_own_words_alone(project):
+    project.task("kind", "kind")
+    project.write("agent.py", "import os, openai\nprint('no licence')\nos._exit(1)\n")
+    assert project.only_trial()["error"].endswith("the process exited. Its last output: no licence")
