@@ -199,7 +199,8 @@ def test_no_key_is_stored_or_printed(one, upstream, monkeypatch):
     outputs = [one.cli("run"), one.json("run"), one.cli("show", "crash"), one.cli("show", "kind", "--full")]
     assert upstream.headers[0]["authorization"] == f"Bearer {key}"
     with closing(connect(one.path / ".git/agenteval/cache/cache.db")) as database:
-        stored = [zlib.decompress(value) for (value,) in database.execute("SELECT value FROM Cache")]
+        rows = [value for (value,) in database.execute("SELECT value FROM Cache")]
+    stored = [value if value.startswith(b"{") else zlib.decompress(value) for value in rows]
     stored += [path.read_bytes() for path in one.path.rglob("*") if path.is_file() and path != one.path / ".env"]
     assert not any(key in done.out + done.err for done in outputs)
     assert not any(key.encode() in content for content in stored)

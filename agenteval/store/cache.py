@@ -20,14 +20,17 @@ from agenteval.jsondata import encode
 
 SIZE_LIMIT = 2**30
 _WRITES_PER_CULL = 50
+_WORTH_COMPRESSING = 2000  # bytes
 T = TypeVar("T")
 
 
-def _compressed(data: bytes) -> bytes:
-    """With tables no larger than the data needs: for a short value, clearing them takes longer than the work."""
-    bits = min(max(len(data).bit_length(), 9), zlib.MAX_WBITS)
-    compressor = zlib.compressobj(1, wbits=bits, memLevel=bits - 7)
-    return compressor.compress(data) + compressor.flush()
+def _packed(value: dict[str, Any]) -> bytes:
+    data = encode(value)
+    return zlib.compress(data, 1) if len(data) > _WORTH_COMPRESSING else data
+
+
+def _unpacked(stored: bytes) -> Any:
+    return json.loads(stored if stored.startswith(b"{") else zlib.decompress(stored))
 
 
 class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
@@ -97,7 +100,7 @@ class Cache:
         if not stored:
             return None
         try:
-            value = json.loads(zlib.decompress(stored))
+            value = _unpacked(stored)
             return dict(value) if value["at"] >= not_before else None
         except (zlib.error, ValueError, LookupError, TypeError):
             return None
@@ -108,7 +111,7 @@ class Cache:
 
     def put_later(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """It is written with the next `put` or `flush`, in the same transaction."""
-        self._unwritten[f"{kind}:{key}"] = _compressed(encode({"at": time.time()} | value))
+        self._unwritten[f"{kind}:{key}"] = _packed({"at": time.time()} | value)
 
     def flush(self) -> None:
         def write(database: Any) -> None:

@@ -2,11 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-
-from agenteval.trace.records import Step, to_jsonl
 
 _ABANDONED_AFTER = 86400
 
@@ -15,14 +13,14 @@ class TraceFile:
     def __init__(self, path: str | Path) -> None:
         self._file = open(path, "wb", buffering=8192)  # noqa: SIM115
 
-    def append(self, steps: Sequence[Step]) -> None:
-        self._file.write(to_jsonl(steps))
+    def append(self, lines: bytes) -> None:
+        self._file.write(lines)
         self._file.flush()
 
-    def replace(self, steps: Sequence[Step]) -> None:
+    def replace(self, lines: bytes) -> None:
         if self._file.tell():
             self._file.truncate(self._file.seek(0))
-        self.append(steps)
+        self.append(lines)
 
     def close(self) -> None:
         self._file.close()

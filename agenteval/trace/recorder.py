@@ -11,7 +11,7 @@ from typing import Any
 from agenteval.jsondata import decode_or_keep
 from agenteval.results import Outcome
 from agenteval.trace.files import TraceFile
-from agenteval.trace.records import FORMAT, Step, Trace, reports_failure
+from agenteval.trace.records import FORMAT, Step, Trace, reports_failure, to_jsonl
 from agenteval.trace.secrets import Secrets
 
 
@@ -47,16 +47,21 @@ class Recorder:
         self._served_since_asked: Counter[str] = Counter()
         self.steps: list[Step] = []
 
-    def _step(self, kind: str, latency_ms: float, fields: dict[str, Any]) -> Step:
+    def _step(self, kind: str, latency_ms: float, fields: dict[str, Any]) -> tuple[Step, bytes]:
+        """The record, less any key, and its line."""
         place = {"step_index": len(self.steps), "type": kind, "turn": self._turn, "latency_ms": round(latency_ms, 1)}
-        return self._header | place | self._secrets.hide(fields)
+        line = to_jsonl([step := self._header | place | fields])
+        if self._secrets.hide_in_bytes(line) != line:
+            line = to_jsonl([step := step | self._secrets.hide(fields)])
+        return step, line
 
     def add(self, kind: str, latency_ms: float = 0, **fields: Any) -> None:
-        self.steps.append(self._step(kind, latency_ms, fields))
+        step, line = self._step(kind, latency_ms, fields)
+        self.steps.append(step)
         if self._file and len(self.steps) == 1:
-            self._file.replace(self.steps)  # it may hold an earlier attempt
+            self._file.replace(line)  # it may hold an earlier attempt
         elif self._file:
-            self._file.append(self.steps[-1:])
+            self._file.append(line)
 
     def begin_turn(self, message: str) -> None:
         self._turn += 1
@@ -111,7 +116,7 @@ class Recorder:
         seen = Trace(self.steps).turn(self._turn).calls
         for call in reported:
             fields = _call(call["name"], call["arguments"], call["output"], call["status"], "agent")
-            step = self._step("tool_call", call["latency_ms"], fields)
+            step, _ = self._step("tool_call", call["latency_ms"], fields)
             twin = next((earlier for earlier in seen if earlier["tool"] == call["name"]), None)
             if twin is None:
                 self.steps.append(step)
@@ -123,7 +128,7 @@ class Recorder:
         for index, step in enumerate(self.steps):
             step["step_index"] = index
         if self._file:
-            self._file.replace(self.steps)
+            self._file.replace(to_jsonl(self.steps))
 
     def finish(self, status: Outcome, latency_ms: float, **fields: Any) -> Trace:
         self._flush_unanswered()

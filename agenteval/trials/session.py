@@ -31,7 +31,7 @@ from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.files import TraceFile, private_trace, remove_abandoned_traces
-from agenteval.trace.records import Trace
+from agenteval.trace.records import Trace, to_jsonl
 from agenteval.trace.redaction import Redactor
 from agenteval.trials.concurrency import in_order
 from agenteval.trials.grading import Grader, publishable
@@ -258,7 +258,7 @@ class Session:
         redactor = self.hiding.redactor(entry, raw.trace)
         if cached or redacts:
             with closing(TraceFile(path)) as file:
-                file.append(redactor.steps(raw.trace.steps))
+                file.append(to_jsonl(redactor.steps(raw.trace.steps)))
         return raw, redactor
 
     async def _judge(self, judge: Judge, job: Job, trace: Trace) -> list[JudgeScore]:

@@ -114,3 +114,12 @@ def test_idle_checkouts_are_few_and_busy_ones_stay(several):
     with closing(busy):
         several.cli("run")
     assert len(list(several.path.glob(".git/agenteval/checkouts/*/tree"))) == KEPT_CHECKOUTS + 1 and busy.top.exists()
+
+
+@pytest.mark.parametrize("length", [0, 1900, 2100, 1_000_000])
+def test_a_value_comes_back_whole_whether_or_not_it_was_compressed(tmp_path, length):
+    value = {"at": 1, "text": "é\ud800" + "a" * length}
+    with closing(cache.Cache(tmp_path, pytest.fail)) as kept:
+        kept.put("step", "key", value)
+    with closing(cache.Cache(tmp_path, pytest.fail)) as kept:
+        assert kept.get("step", "key") == value and kept.size() < 500_000
