@@ -21,6 +21,7 @@ from agenteval.jsondata import encode
 SIZE_LIMIT = 2**30
 _WRITES_PER_CULL = 50
 _WORTH_COMPRESSING = 2000  # bytes
+_LITTLE_MEMORY = {"sqlite_mmap_size": 0, "sqlite_cache_size": 2000}  # pages; by default the two take up to 96 MB
 T = TypeVar("T")
 
 
@@ -69,7 +70,7 @@ class Cache:
 
     def _open(self) -> Any:
         if self._database is None:
-            settings = diskcache.DEFAULT_SETTINGS | {"size_limit": SIZE_LIMIT, "cull_limit": 0}
+            settings = diskcache.DEFAULT_SETTINGS | _LITTLE_MEMORY | {"size_limit": SIZE_LIMIT, "cull_limit": 0}
             self._database = _Database(str(self.folder), disk=_InlineBytes, **settings)
         return self._database
 
