@@ -250,13 +250,6 @@ def test_the_first_branch_is_scored_alone(empty, agent):
     assert (done.code, done.statuses, done.json["head"]["score"]) == (0, {"kind": "new"}, 1)
 
 
-def test_says_when_an_override_hides_a_change_of_model(project):
-    project.task("kind", "good")
-    project.branch()
-    project.write("llm.py", (project.path / "llm.py").read_text().replace("small", "tiny"))
-    assert "Base asks for small and head for tiny, but both got large" in project.cli("diff", "--model", "large").err
-
-
 def test_a_model_swap_needs_no_commit(project, upstream):
     upstream.reply = lambda body: "good" if body["model"] == "large" else "no"
     project.task("kind", "good")
@@ -273,3 +266,18 @@ def test_python_api_also_inside_an_event_loop(broken):
     assert agenteval.run("main", repo=broken.path).summary.avg_score == 1
     with pytest.raises(agenteval.AgentevalError, match="Unknown ref"):
         agenteval.run("nowhere", repo=broken.path)
+
+
+def test_an_ok_says_how_little_one_task_can_show_and_what_was_accepted(project):
+    project.task("kind", "good")
+    project.branch()
+    project.write("prompt.txt", "good still")
+    assert project.cli("diff").out.endswith("could have seen little short of a task breaking outright.\n")
+    project.write("prompt.txt", "bad")
+    project.commit("Change\n\nAgenteval-Accept: kind")
+    assert "OK: no other regression confirmed; 1 task accepted." in project.cli("diff").out
+
+
+def test_a_diff_that_hit_its_cap_shows_the_failures_so_far(broken):
+    done = broken.cli("diff", "main..HEAD", "--max-calls", 6)
+    assert done.code == 4 and 'answer lacks "good"' in done.out

@@ -25,6 +25,7 @@ def test_refuses_before_any_model_call(reworked, upstream):
     assert done.json["library_changes"] == {"added": ["added"], "removed": ["deleted"], "edited": ["weakened"]}
     table = reworked.cli("diff", "main..HEAD").out
     assert "tasks edited: weakened" in table and "agenteval diff main..HEAD --tasks-from head" in table
+    assert table.index("--tasks-from both") < table.index("--tasks-from head")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 from agenteval.ci.capped import diff_within
@@ -14,6 +15,8 @@ from agenteval.library.selection import Selection
 from agenteval.processes.version import Version
 from agenteval.repo import remotes
 from agenteval.results import EXIT_CODES, DiffResult
+from agenteval.store.cache import Cache
+from agenteval.trials.trial_cache import ignored_reads
 from agenteval.workflows.project import Project
 
 _BYPASS = "Push unchecked:  git push --no-verify"
@@ -62,7 +65,9 @@ class PushJudge:
         except InputError:  # blocking would stop the push that mends it
             return _untested(push, head.config.hook, f"the config on {start.ref} does not load.")
         if self._same_agent_and_tasks(base, head):
-            return Outcome(f"{push.branch} changes neither the agent nor the tasks of {start.ref}.")
+            ignored = base.revision.tree.fingerprint(()) != head.revision.tree.fingerprint(())
+            caveat = ", going by agent.ignore" * ignored
+            return Outcome(f"{push.branch} changes neither the agent nor the tasks of {start.ref}{caveat}.")
         return self._compare(push, spec, base, head)
 
     def _to_branch(self, push: Push) -> str:
@@ -78,6 +83,10 @@ class PushJudge:
             return True
         if base.fingerprint != after.fingerprint(base.ignore) or base.config != head.config:
             return False
+        repo = self._project.repo
+        with closing(Cache(repo.private_dir, self._announce)) as cache:
+            if any(before.stamp(path) != after.stamp(path) for path in ignored_reads(cache, repo)):
+                return False
         library = readable_library(self._project, base)
         same_tasks = library is not None and library.hash == self._project.library(head).hash
         return same_tasks and before.support_files == after.support_files

@@ -22,6 +22,12 @@ def _opened() -> Iterator[tuple["Project", "Cache"]]:
         yield project, cache
 
 
+def _tell_removed(entries: int, checkouts: int) -> None:
+    from agenteval.report.text import plural
+
+    say(f"Removed {entries:,} {'entry' if entries == 1 else 'entries'} and {plural(checkouts, 'checkout')}.")
+
+
 @click.group("cache")
 def command() -> None:
     """Look at, prune or clear the private cache."""
@@ -58,7 +64,7 @@ def prune() -> None:
     with _opened() as (project, cache):
         config = project.config_on_disk()
         entries = cache.prune(time.time() - (config.cache if config else Settings()).max_age)
-    say(f"Removed {entries:,} entries and {remove_idle_checkouts(project.repo)} checkouts.")
+    _tell_removed(entries, remove_idle_checkouts(project.repo))
 
 
 @command.command()
@@ -71,4 +77,4 @@ def clear() -> None:
     with _opened() as (project, cache):
         entries = cache.clear()
     shutil.rmtree(project.repo.private_dir / "live", ignore_errors=True)
-    say(f"Removed {entries:,} entries and {remove_idle_checkouts(project.repo)} checkouts.")
+    _tell_removed(entries, remove_idle_checkouts(project.repo))

@@ -41,7 +41,7 @@ def judge_stored(
             undecided.append(
                 f"{record.task_id} looks broken ({passes(record.base)}/{len(record.base)} → "
                 f"{passes(record.head)}/{len(record.head)} passed), but base cannot be run and too few of its "
-                "trials are stored to confirm it. Fetch base's commit, or save the baseline with more --trials."
+                "trials are stored to confirm it. Save the baseline with --trials 4 or more, or fetch its commit."
             )
     return regressed, undecided
 

@@ -16,6 +16,8 @@ def record_model_call(attempt: Attempt, wire: Wire, asked: Body, sent: Body, ans
     reply = answer.reply or Reply(shorten(answer.complaint, 2000))
     unreadable = any(not isinstance(request.args, dict) for request in reply.tool_requests)
     attempt.repeatable &= answer.reply is not None
+    entry = attempt.route.model
+    replaced = {name: value for name, value in wire.own_settings(asked).items() if getattr(entry, name) is not None}
     attempt.recorder.add(
         "model_call",
         answer.seconds * 1000,
@@ -33,6 +35,7 @@ def record_model_call(attempt: Attempt, wire: Wire, asked: Body, sent: Body, ans
         input_tokens=reply.input_tokens,
         output_tokens=reply.output_tokens,
         cached=replayed,
+        **({"replaced": replaced} if replaced else {}),
     )
     for request, result in reply.provider_calls:
         attempt.recorder.provider_ran(request, result)

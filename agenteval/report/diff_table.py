@@ -75,7 +75,8 @@ def _tasks(result: DiffResult, every_task: bool) -> list[str]:
         lines.append(header)
         for task, line in zip(listed, body, strict=True):
             lines.append(line)
-            if task.status in ("regressed", "lower") and (reason := why(task.head)):
+            fell = task.status in ("regressed", "lower") or (task.status == "error" and (task.delta or 0) < 0)
+            if fell and (reason := why(task.head)):
                 hint = " · ".join(filter(None, [", ".join(task.labels), f"agenteval show {shlex.quote(task.id)}"]))
                 lines += [f"  {safe(shorten(reason, 300))}", text.dim(f"  {safe(hint)}")]
             if task.culprit:
@@ -132,17 +133,17 @@ def headline(result: DiffResult) -> str:
     if result.verdict == "regressed":
         return f": {plural(statuses['regressed'], 'task')}." if statuses["regressed"] else "."
     if result.verdict == "incomplete":
-        return ": no regression was found, but not everything was tested."
+        return ": no regression was confirmed, but not everything was tested."
     if statuses["new"] == len(result.tasks):
         return ": there is no base to compare with yet."
-    found = (
-        f": no regression confirmed; {plural(statuses['lower'], 'task')} lower."
-        if statuses["lower"]
-        else ": no regression found."
-    )
+    found = ": no regression found."
+    if others := [f"{plural(statuses[name], 'task')} {name}" for name in ("lower", "accepted") if statuses[name]]:
+        found = f": no {'other ' * bool(statuses['accepted'])}regression confirmed; {', '.join(others)}."
     drop = result.suite.detectable_drop
-    if drop is None or drop >= 1:
+    if drop is None:
         return found
+    if drop >= 1:
+        return f"{found} This run could have seen little short of a task breaking outright."
     return (
         f"{found} This run could have seen the suite drop by {drop:.2f} or more."
         if drop

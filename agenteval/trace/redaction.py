@@ -22,7 +22,8 @@ _STRUCTURE = frozenset(
 def user_data(steps: list[Step]) -> list[Any]:
     """Where to look for fields. The model API's own keys are left out: its `name` is a tool's, not a customer's."""
     found = [step.get(key) for step in steps for key in ("args", "result", "state", "state_diff", "text")]
-    return found + [leaf for step in steps for _, leaf in leaves([step.get("prompt"), step.get("raw_output")])]
+    traffic = [step.get(key) for step in steps for key in ("prompt", "raw_output", "replaced")]
+    return found + [leaf for _, leaf in leaves(traffic)]
 
 
 def _spellings(value: Any) -> list[str]:

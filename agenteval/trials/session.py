@@ -208,6 +208,8 @@ class Session:
         try:
             return self.each(jobs, self._trial)
         finally:
+            for host in self._hosts.values():
+                self._trials.remember_reads(host)
             self._cache.flush()
 
     def each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:

@@ -45,6 +45,7 @@ class Observed:
     untraced_paths: set[str] = field(default_factory=set)
     requested_models: set[str] = field(default_factory=set)
     used_models: set[str] = field(default_factory=set)
+    replaced_own_setting: bool = False  # the `models` entry stood in for something that the agent chose
     first_failure: str = ""
     first_rejection: str = ""
     first_trials: dict[str, FirstTrial] = field(default_factory=dict)  # by task
@@ -76,6 +77,7 @@ class Observed:
         for call in trace.model_calls:
             self.requested_models.add(str(call["requested_model"]))
             self.used_models.add(str(call["model"]))
+            self.replaced_own_setting |= any(value is not None for value in call.get("replaced", {}).values())
             if call["status"] == "rejected":
                 self.rejected_calls += 1
                 self.first_rejection = self.first_rejection or hide(call["raw_output"])

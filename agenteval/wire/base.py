@@ -12,6 +12,7 @@ from agenteval.trace.recorder import ToolRequest
 
 Body = dict[str, Any]
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_TOKEN_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _REQUEST_AT_FAULT = re.compile(
     r"invalid_(request|prompt)|request_too_large|context_length|previous_response|content_filter|policy|image"
 )
@@ -59,6 +60,16 @@ class Wire(ABC):
     def prompt(self, body: Body) -> Any:
         """The request's messages, the system prompt first."""
         return body.get("messages")
+
+    def own_settings(self, body: Body) -> Body:
+        """What the agent chose, under the names that a `models` entry has for it."""
+        first = next(iter(objects_in(self.prompt(body))), {})
+        return {
+            "temperature": body.get("temperature"),
+            "top_p": body.get("top_p"),
+            "max_tokens": next((body[name] for name in _TOKEN_LIMITS if name in body), None),
+            "system_prompt": text_of(first.get("content")) if first.get("role") in ("system", "developer") else None,
+        }
 
     def continues(self, body: Body) -> str | None:
         """The id of an earlier reply, where the provider holds the history up to it."""

@@ -69,6 +69,12 @@ def own_address(subject: Subject) -> str | None:
     return None
 
 
+def goes_around(head: Subject, base: Subject | None) -> bool:
+    """Whether an agent that was not seen to call a model probably did."""
+    called_before = base is not None and base.observed.answered_calls
+    return head.observed.silent and bool(called_before or head.host.agent.is_bare_url or own_address(head))
+
+
 def describe(subject: Subject, cause: str | None) -> str | None:
     if subject.observed.silent and subject.version.config.agent.is_bare_url:
         return "agenteval did not start this server, so no call was traced or cached. Add agent.serve for that."

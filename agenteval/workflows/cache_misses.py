@@ -88,6 +88,18 @@ class SideBySide:
                         )
         return None
 
+    def overridden_edit(self) -> str | None:
+        for task_id, _, old, new, hide in self._pairs():
+            before, after = old.get("replaced", {}), new.get("replaced", {})
+            for name in sorted(before.keys() & after.keys()):
+                edit = Difference(name, before[name], after[name])
+                if self._masks.canonical(edit.before) != self._masks.canonical(edit.after) and not edit.generated:
+                    return (
+                        f"The `models` entry replaces the agent's own {name}, so a change to it is untested. In "
+                        f"{task_id}, the sides differ at {edit.shown(hide)}. Take `{name}` out of the entry."
+                    )
+        return None
+
 
 def first_miss(masks: Masks, task_id: str, live: Sequence[Step], again: Sequence[Step], hide: Hide) -> str | None:
     """For two runs of one version, the second from the cache alone. Here any difference comes from the run."""

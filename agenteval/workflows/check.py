@@ -105,7 +105,10 @@ def _check_replay(
         lambda text: session.hiding.text(live.hide(text), redactor),
     )
     findings.notices += filter(None, [miss])
-    return [Item(name="a second run is replayed", status="ok")] if trace.finished and not miss else []
+    if trace.finished and not miss:
+        return [Item(name="a second run is replayed", status="ok")]
+    cause = "its requests vary" if miss else "it did not finish"
+    return [Item(name="a second run is replayed", status="skipped", detail=cause)]
 
 
 async def _check_task(session: Session, subject: Subject, entry: Entry) -> list[Item]:

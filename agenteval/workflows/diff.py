@@ -193,7 +193,8 @@ class _Diff:
             before, after, used = (
                 ", ".join(sorted(names)) for names in (base.requested_models, head.requested_models, head.used_models)
             )
-            self.findings.notices.append(
-                f"Base asks for {before} and head for {after}, but both got {used}, so that change is untested. "
-                "Leave out --model, or the `model` field of the `models` entry."
-            )
+            hidden = f"Base asks for {before} and head for {after}, but both got {used}, so that change is untested."
+            if self.result.head.model:  # a comparison on one model is what was asked for
+                self.findings.notices.append(f"{hidden} Leave out --model.")
+            else:
+                self.findings.untested.append(f"{hidden} Take `model` out of the `models` entry.")

@@ -66,7 +66,7 @@ class Findings:
         if len(subjects) == 2:
             sides = SideBySide(subjects[0], subjects[1], session.gateway.masks)
             self.notices += filter(None, [sides.defeated_cache()])
-            self.untested += filter(None, [sides.masked_edit()])
+            self.untested += filter(None, [sides.masked_edit(), sides.overridden_edit()])
         self.notices += session.notices
 
     def _note_bypass(self, subject: Subject, subjects: Sequence[Subject]) -> None:

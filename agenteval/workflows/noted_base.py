@@ -49,6 +49,8 @@ class NotedSampler(PairSampler):
         # Only head's calls show which model a variable or an env_file chooses on this machine.
         if not models_seen(self.subjects["head"]) <= set(self.offers[draw.task_id].models_seen):
             return False
+        if self.subjects["head"].observed.replaced_own_setting:  # only base's calls can show that it was edited
+            return False
         head = self.trials.get(replace(draw, side="head"))
         agrees = head is not None and head.result.passed and noted.passed and head.result.score == noted.score
         return agrees or not self.must_agree

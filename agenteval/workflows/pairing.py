@@ -126,7 +126,7 @@ def _note_what_is_not_compared(project: Project, result: DiffResult, base: Versi
         before, after = (
             (tree.support_files, tree.fingerprint(())) for tree in (base.revision.tree, head.revision.tree)
         )
-        if before == after:
+        if before == after and not head.config.agent.is_bare_url:
             hint = " For the last commit: agenteval diff HEAD~1" * (base.revision.commit == head.revision.commit)
             project.notices.append(f"Both sides have the same code and model: the agent is compared with itself.{hint}")
 
@@ -155,7 +155,8 @@ def _ways_on(request: DiffRequest, base: str, head: str, base_moved_on: bool) ->
         filter(None, ["agenteval diff", request.range, request.baseline and f"--baseline {request.baseline}"])
     )
     ways = [
-        f"{command} --tasks-from head   runs both versions on the new tasks",
+        f"{command} --tasks-from both   runs both versions on the new tasks and the old ones, so an edit hides nothing",
+        f"{command} --tasks-from head   runs both on the new tasks",
         f"{command} --tasks-from base   runs both on the old tasks",
         f"{command} --common            compares only the tasks that are the same",
     ]

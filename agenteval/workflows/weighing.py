@@ -9,6 +9,7 @@ from agenteval.gate import Decision, Draw, Side
 from agenteval.gate.increase import exceeds
 from agenteval.results import DiffResult, Scores, Suite, TaskDiff, TaskLabels, TaskResult, TrialResult
 from agenteval.trials.pairs import PairSampler
+from agenteval.workflows import bypass
 from agenteval.workflows.findings import Findings
 from agenteval.workflows.summary import measured, scores_of, summarize, task_result
 
@@ -69,12 +70,17 @@ def note_increases(findings: Findings, gate: Gate, sampler: PairSampler, labels:
         return
     measured_apart = any(draw.series == USAGE_SERIES for draw in sampler.trials)
     paired = _paired(sampler, labels, lambda draw: draw.series == (USAGE_SERIES if measured_apart else ""))
+    unseen = bypass.goes_around(sampler.subjects["head"], sampler.subjects.get("base"))
     for name, limit in limits.items():
         means = [[measured(task, _MEASURES[name]) for task in pair] for pair in zip(*paired.values(), strict=True)]
         pairs = [(base, head) for base, head in means if base is not None and head is not None]
         if not pairs or len(pairs) < len(means):
             need = "a `price` on the model, and token counts" if name == "cost" else "that figure from both sides"
             findings.untested.append(f"gate.max_increase.{name} could not be checked: it needs {need}.")
+        elif unseen and not any(head for _, head in pairs):
+            findings.untested.append(
+                f"gate.max_increase.{name} could not be checked: no model call of head's was seen."
+            )
         elif exceeds(pairs, limit, gate.alpha if gate.method == "evidence" else None):
             before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
             findings.blocking.append(
@@ -99,7 +105,8 @@ def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> No
         findings.notices.append(f"Both sides crash or time out on {count}{dead[0]}. See `agenteval show {dead[0]}`.")
     if not findings.untested and all(task.base.score == task.head.score == 0 for task in result.tasks):
         findings.untested.append(
-            "Both sides score 0 on every task, so no regression could show. See why with `agenteval show`. "
+            "Both sides score 0 on every task, so no regression could show. "
+            f"See why with `agenteval show {result.tasks[0].id}`. "
             "If the cause lay outside git, such as a missing variable, run again with --no-cache."
         )
     result.tasks.sort(key=lambda task: task.id)

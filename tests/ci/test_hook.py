@@ -35,6 +35,17 @@ def remote_branches(project):
     return [line.rpartition("/")[2] for line in project.git("ls-remote", "--heads", "origin").splitlines()]
 
 
+def test_an_ignored_file_that_the_agent_was_seen_to_read_is_tested(published, by_hand):
+    on_main(published, agent={"python": "agent:answer", "ignore": ["*.txt"]})
+    published.branch()
+    published.write("prompt.txt", "bad")
+    published.commit()
+    done = by_hand()
+    assert done.code == 0 and "going by agent.ignore" in done.out + done.err
+    published.cli("run", "main")
+    assert by_hand().code == 1
+
+
 def test_blocks_a_regression_until_it_is_accepted_as_told(hooked):
     break_agent(hooked)
     hooked.task("added", "added")

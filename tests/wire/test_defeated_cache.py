@@ -54,11 +54,12 @@ def test_the_diff_shows_a_timestamp_redacted_and_its_fix_works(one, upstream):
 def test_check_sees_whole_seconds_and_pays_once(one, upstream):
     one.write("agent.py", STAMPED % "seconds")
     done = one.cli("check")
-    assert (done.code, len(upstream.requests)) == (0, 1) and "is replayed" not in done.out
+    assert (done.code, len(upstream.requests)) == (0, 1)
+    assert re.search("skipped +a second run is replayed +its requests vary", done.out)
     one.configure(**suggested(done.err))
     upstream.reply = lambda body: "good"
     done = one.cli("check")
-    assert "a second run is replayed" in done.out and "defeats" not in done.err
+    assert re.search("ok +a second run is replayed", done.out) and "defeats" not in done.err
 
 
 def test_check_sees_an_id_drawn_at_import(one):
@@ -108,6 +109,17 @@ def test_an_address_in_the_code_is_named(one, upstream):
     done = one.cli("check")
     assert done.code == 4 and "agent.py:5 gives the client its own address" in done.out
     assert "settings (model) were not applied" in one.json("run", "--model", "big").reasons
+
+
+@pytest.mark.parametrize("base_too", [False, True])
+def test_a_limit_on_tokens_is_not_met_by_calls_that_go_unseen(one, upstream, base_too):
+    one.configure(gate={"method": "delta", "max_increase": {"tokens": 0.5}})
+    if base_too:
+        one.write("agent.py", OWN_ADDRESS % upstream.url)
+    one.branch()
+    one.write("agent.py", OWN_ADDRESS % upstream.url + "# edited")
+    done = one.json("diff")
+    assert done.code == 4 and "gate.max_increase.tokens could not be checked" in done.reasons
 
 
 def test_a_dotenv_that_overrides_is_named(one, upstream):
