@@ -16,7 +16,7 @@ from agenteval.processes.version import Version
 from agenteval.repo import remotes
 from agenteval.results import EXIT_CODES, DiffResult
 from agenteval.store.cache import Cache
-from agenteval.trials.trial_cache import ignored_reads
+from agenteval.store.ignored_reads import ignored_reads
 from agenteval.workflows.project import Project
 
 _BYPASS = "Push unchecked:  git push --no-verify"
@@ -65,8 +65,8 @@ class PushJudge:
         except InputError:  # blocking would stop the push that mends it
             return _untested(push, head.config.hook, f"the config on {start.ref} does not load.")
         if self._same_agent_and_tasks(base, head):
-            ignored = base.revision.tree.fingerprint(()) != head.revision.tree.fingerprint(())
-            caveat = ", going by agent.ignore" * ignored
+            ignored = base.ignore and base.revision.tree.fingerprint(()) != head.revision.tree.fingerprint(())
+            caveat = ", going by agent.ignore" if ignored else ""
             return Outcome(f"{push.branch} changes neither the agent nor the tasks of {start.ref}{caveat}.")
         return self._compare(push, spec, base, head)
 

@@ -27,6 +27,7 @@ from agenteval.results import JudgeScore, Usage
 from agenteval.runner.agents import WorkerAgent
 from agenteval.runner.trial import RawTrial, TrialRunner
 from agenteval.store.cache import Cache
+from agenteval.store.ignored_reads import add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.support_pool import SupportPool
@@ -209,7 +210,7 @@ class Session:
             return self.each(jobs, self._trial)
         finally:
             for host in self._hosts.values():
-                self._trials.remember_reads(host)
+                add_ignored_reads(self._cache, self.repo, host.uncovered_reads)
             self._cache.flush()
 
     def each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:

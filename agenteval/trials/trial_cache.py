@@ -8,18 +8,12 @@ from agenteval.errors import AgentevalError
 from agenteval.gate import Sample
 from agenteval.jsondata import digest
 from agenteval.processes.host import Host
-from agenteval.repo.git import Repo
 from agenteval.runner.trial import RawTrial
 from agenteval.store.cache import Cache
 from agenteval.trace.records import Trace
 
 _REMEMBERED_SCORES = 50
 _WRITE_DELAY = 0.05
-
-
-def ignored_reads(cache: Cache, repo: Repo) -> list[str]:
-    """Files that some version of the agent was seen to read although its fingerprint left them out."""
-    return list((cache.get("reads", repo.prefix) or {}).get("paths", []))
 
 
 class TrialCache:
@@ -47,11 +41,6 @@ class TrialCache:
             # As old as its oldest step, or replaying would keep a stale answer young for ever.
             stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "steps": trial.steps, "at": trial.at}
             self._put_soon("trial", digest([identity, key]), stored | files)
-
-    def remember_reads(self, host: Host) -> None:
-        known = ignored_reads(self._cache, host.repo)
-        if host.uncovered_reads.keys() - known:
-            self._cache.put_later("reads", host.repo.prefix, {"paths": sorted({*known, *host.uncovered_reads})})
 
     def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """Unlike a step, it cost no model call, so it can wait a moment for others to be written with it."""
