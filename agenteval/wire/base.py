@@ -68,7 +68,7 @@ class Wire(ABC):
             "temperature": body.get("temperature"),
             "top_p": body.get("top_p"),
             "max_tokens": next((body[name] for name in _TOKEN_LIMITS if name in body), None),
-            "system_prompt": text_of(first.get("content")) if first.get("role") in ("system", "developer") else None,
+            "system_prompt": text_of(first.get("content")) if is_system_message(first) else None,
         }
 
     def continues(self, body: Body) -> str | None:
@@ -150,6 +150,10 @@ def parameters(body: Body) -> Body:
 def objects_in(value: Any) -> list[Body]:
     """The objects of a list that came from outside and may be anything."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def is_system_message(message: Body) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def text_of(content: Any) -> str:

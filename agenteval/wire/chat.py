@@ -10,6 +10,7 @@ from agenteval.wire.base import (
     Reply,
     Wire,
     count,
+    is_system_message,
     objects_in,
     read_object,
     stream_objects,
@@ -25,7 +26,7 @@ class ChatCompletions(Wire):
         body = with_settings(body, model, "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens")
         if model.system_prompt is not None:
             messages = objects_in(body.get("messages"))
-            replaces = bool(messages) and messages[0].get("role") in ("system", "developer")
+            replaces = bool(messages) and is_system_message(messages[0])
             first = {"role": messages[0]["role"] if replaces else "system", "content": model.system_prompt}
             body["messages"] = [first, *messages[replaces:]]
         return body

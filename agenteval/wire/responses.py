@@ -11,6 +11,7 @@ from agenteval.wire.base import (
     Wire,
     count,
     failure,
+    is_system_message,
     objects_in,
     read_object,
     stream_objects,
@@ -31,7 +32,7 @@ class Responses(Wire):
         body = with_settings(body, model, "max_output_tokens")
         if model.system_prompt is not None:
             items = objects_in(body.get("input"))
-            if not body.get("instructions") and items and items[0].get("role") in ("system", "developer"):
+            if not body.get("instructions") and items and is_system_message(items[0]):
                 body["input"] = [items[0] | {"content": model.system_prompt}, *items[1:]]
             else:
                 body["instructions"] = model.system_prompt

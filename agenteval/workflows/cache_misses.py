@@ -93,7 +93,7 @@ class SideBySide:
             before, after = old.get("replaced", {}), new.get("replaced", {})
             for name in sorted(before.keys() & after.keys()):
                 edit = Difference(name, before[name], after[name])
-                if self._masks.canonical(edit.before) != self._masks.canonical(edit.after) and not edit.generated:
+                if not edit.is_masked(self._masks) and not edit.generated:
                     return (
                         f"The `models` entry replaces the agent's own {name}, so a change to it is untested. In "
                         f"{task_id}, the sides differ at {edit.shown(hide)}. Take `{name}` out of the entry."

@@ -47,6 +47,9 @@ class Difference:
         pairs = zip(*map(_GENERATED.finditer, texts), strict=False)
         return [(old, new) for old, new in pairs if old[0] != new[0]]
 
+    def is_masked(self, masks: Masks) -> bool:
+        return bool(masks.canonical(self.before) == masks.canonical(self.after))
+
     def shown(self, hide: Hide) -> str:
         # Hidden before it is cut, or half a private value would no longer match its rule.
         old, new = (hide(v if isinstance(v, str) else json.dumps(v)) for v in (self.before, self.after))
@@ -72,7 +75,7 @@ def differences(before: Any, after: Any) -> list[Difference]:
 
 def unmasked(masks: Masks, before: Step, after: Step) -> list[Difference]:
     found = differences(request_of(before), request_of(after))
-    return [each for each in found if masks.canonical(each.before) != masks.canonical(each.after)]
+    return [each for each in found if not each.is_masked(masks)]
 
 
 def advice(found: Sequence[Difference], hide: Hide, config: str) -> str:
