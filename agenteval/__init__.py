@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agenteval.agent import AgentResult, BaseAgent, ToolCall, Trajectory
+    from agenteval.api import diff, run
     from agenteval.errors import AgentevalError
-    from agenteval.results import DiffResult, RunResult
-    from agenteval.workflows.api import diff, run
+    from agenteval.results.reports import DiffResult, RunResult
 
 __all__ = [
     "AgentResult",
@@ -25,7 +25,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Lazy, lightest module first: `--help` and agents that only want BaseAgent should not wait for aiohttp.
     if name in __all__:
-        for home in ("agent", "errors", "results", "workflows.api"):
+        for home in ("agent", "errors", "results.reports", "api"):
             if hasattr(module := import_module(f"agenteval.{home}"), name):
                 return getattr(module, name)
     raise AttributeError(f"module 'agenteval' has no attribute {name!r}")

@@ -78,7 +78,7 @@ class Builtin(Schema):
     max_steps: Positive = 20
 
 
-class Agent(Schema):
+class AgentConfig(Schema):
     python: EntryPoint | None = None
     command: Command | None = None
     url: Url | None = None
@@ -194,12 +194,12 @@ class Hook(Schema):
     on_incomplete: Literal["warn", "block"] = "warn"
 
 
-class Cache(Schema):
+class CacheConfig(Schema):
     ignore: Patterns = []
     max_age: Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)] = 7 * 86400
 
 
-class Redaction(Schema):
+class RedactionRule(Schema):
     field: Text | None = None
     pattern: Pattern | None = None
     action: Literal["mask", "hash"] = "mask"
@@ -239,14 +239,14 @@ def _distinct_names(models: list[Model]) -> list[Model]:
 
 class Config(Schema):
     format: Format = 1
-    agent: Agent
+    agent: AgentConfig
     models: Annotated[list[Model], AfterValidator(_distinct_names)] = []
     run: Run = Run()
     scoring: Scoring = Scoring()
     gate: Gate = Gate()
     hook: Hook = Hook()
-    cache: Cache = Cache()
-    redact: list[Redaction] = []
+    cache: CacheConfig = CacheConfig()
+    redact: list[RedactionRule] = []
     labels: list[LabelRule] = []
 
     def choose_model(self, name: str | None) -> Model:

@@ -14,7 +14,7 @@ from agenteval.search.bisect import bisect
 from agenteval.search.blame import blame
 from agenteval.search.history import Commit
 from agenteval.search.mixtures import Mixture
-from agenteval.search.trials import DoesNotStart, Outcome, Scored, Trial
+from agenteval.search.trials import DoesNotStart, Outcome, Scored, SearchDraw
 
 MOST_WRONG_LINES = 0.01
 
@@ -69,9 +69,9 @@ CASES = [
 def run_bisect(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
     culprit = rng.randint(1, case.size)
     base, *commits = (Commit(str(n), (str(n - 1),), str(n)) for n in range(case.size + 1))
-    asked: list[Trial[str]] = []
+    asked: list[SearchDraw[str]] = []
 
-    def run(trials: Sequence[Trial[str]]) -> list[Outcome]:
+    def run(trials: Sequence[SearchDraw[str]]) -> list[Outcome]:
         asked.extend(trials)
         return [case.outcome(int(trial.version) >= culprit, rng) for trial in trials]
 
@@ -87,7 +87,7 @@ def run_blame(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
     guilty = frozenset(rng.sample(changes, 2 if case.shape in ("two together", "either of two") else 1))
     linked = rng.sample(changes, 8 if case.shape == "4 imports" else 0)
     renamed = rng.sample(sorted(set(changes) - guilty), 2) if case.shape == "a rename" else []
-    asked: list[Trial[Mixture]] = []
+    asked: list[SearchDraw[Mixture]] = []
 
     def outcome(version: Mixture) -> Outcome:
         if any(user in version and used not in version for user, used in zip(linked[::2], linked[1::2], strict=True)):
@@ -96,7 +96,7 @@ def run_blame(case: Case, rng: random.Random, width: int) -> tuple[Grade, int]:
             return Scored(0.0, passed=False)
         return case.outcome(bool(guilty & version) if case.shape == "either of two" else guilty <= version, rng)
 
-    def run(trials: Sequence[Trial[Mixture]]) -> list[Outcome]:
+    def run(trials: Sequence[SearchDraw[Mixture]]) -> list[Outcome]:
         asked.extend(trials)
         return [outcome(trial.version) for trial in trials]
 

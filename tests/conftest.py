@@ -9,12 +9,14 @@ from tests.harness.upstream import Upstream
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 _INHERITED = ("GIT_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AGENTEVAL_", "GITHUB_", "GITLAB_", "CI_", "CONDA_")
+# Without bytecode, every push would compile agenteval twice.
+_ALSO_DROPPED = ("GH_TOKEN", "PRE_COMMIT_REMOTE_BRANCH", "PYTHONDONTWRITEBYTECODE")
 
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(_INHERITED) or name in ("VIRTUAL_ENV", "PYTHONPATH", "NO_COLOR"):
+        if name.startswith(_INHERITED) or name in ("VIRTUAL_ENV", "PYTHONPATH", "NO_COLOR", *_ALSO_DROPPED):
             monkeypatch.delenv(name)
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
@@ -48,3 +50,15 @@ def project(empty):
     empty.configure()
     empty.commit("Start")
     return empty
+
+
+@pytest.fixture
+def published(project, tmp_path):
+    """A project with one task that needs the prompt "good", whose main is on a bare remote."""
+    project.configure(gate={"method": "delta"})
+    project.task("kind", "good")
+    project.commit()
+    project.git("init", "-q", "--bare", "-b", "main", str(tmp_path / "remote.git"))
+    project.git("remote", "add", "origin", str(tmp_path / "remote.git"))
+    project.git("push", "-q", "origin", "main")
+    return project

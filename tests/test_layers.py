@@ -4,9 +4,9 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    worker errors jsondata patterns record agent documents config results search_results library trace wire scoring gate
-    search repo store processes gateway executors cluster tools runner trials workflows report ci demo cli
-    __init__ __main__
+    worker errors findings jsondata patterns datamodel agent documents config library results trace wire checks gate
+    search repo store gateway environments agents tools project engine importers diffing+commands api report hook forges
+    ci demo cli __init__ __main__
 """
 
 
@@ -24,7 +24,7 @@ def sources():
 
 
 def test_imports_point_one_way():
-    rank = LAYERS.split().index
+    rank = {name: rank for rank, names in enumerate(LAYERS.split()) for name in names.split("+")}.get
     for layer, path in sources():
         for module in imports(path):
             assert module[0] != "agenteval" or rank(module[1]) <= rank(layer), f"{path} imports {module}"

@@ -1,1 +1,1 @@
-"""The pre-push hook and the pull-request comment."""
+"""Only `cache_guard` is here, because users' CI files run it under this name."""

@@ -7,10 +7,10 @@ import os
 import sys
 from collections.abc import Mapping
 
-from agenteval.ci.changes import fetched_range, find_forge
 from agenteval.errors import AgentevalError
+from agenteval.forges.changes import fetched_range, find_forge
+from agenteval.project import Project
 from agenteval.report.text import safe
-from agenteval.workflows.project import Project
 
 
 def has_redaction_rules(project: Project, env: Mapping[str, str]) -> bool:

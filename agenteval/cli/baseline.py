@@ -6,7 +6,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import Output, say, warn
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.group("baseline")
@@ -22,9 +22,9 @@ def command() -> None:
 @shared.reporting
 def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: Output) -> int:
     """Score every task and save the result, unless something could not be evaluated."""
-    from agenteval.workflows import baseline
-    from agenteval.workflows.project import Project
-    from agenteval.workflows.run import plan_run
+    from agenteval.commands import baseline
+    from agenteval.commands.run import plan_run
+    from agenteval.project import Project
 
     if dry_run:
         return output.emit(plan_run(Project(), ref, options))
@@ -40,11 +40,11 @@ def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: 
 @shared.as_table_or_json
 def list_baselines(format: str) -> None:
     """List the saved baselines."""
+    from agenteval.commands import baseline
+    from agenteval.project import Project
     from agenteval.report import text
     from agenteval.report.formats import as_json
     from agenteval.store.baselines import baseline_names
-    from agenteval.workflows import baseline
-    from agenteval.workflows.project import Project
 
     project = Project()
     saved = {name: baseline.load(project, name) for name in baseline_names(project.root)}
@@ -81,7 +81,7 @@ def list_baselines(format: str) -> None:
 @shared.reporting
 def show(name: str, output: Output) -> int:
     """Print a baseline's scores."""
-    from agenteval.workflows import baseline
-    from agenteval.workflows.project import Project
+    from agenteval.commands import baseline
+    from agenteval.project import Project
 
     return output.emit(baseline.load(Project(), name))

@@ -6,7 +6,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import say, tell_notices, watching
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.command("bisect")
@@ -20,11 +20,11 @@ def command(range: str | None, tasks_from: str | None, options: "Options", forma
     RANGE is as for diff. Without --task, it runs that diff and takes each regressed task.
     Exits 0 with a commit for every task, and 4 without. Run it again to resume.
     """
+    from agenteval.commands.bisect import bisect_tasks, regressions
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.project import Project
     from agenteval.report.formats import as_json
     from agenteval.report.search_table import render_bisect
-    from agenteval.workflows.bisect import bisect_tasks, regressions
-    from agenteval.workflows.pairing import DiffRequest
-    from agenteval.workflows.project import Project
 
     project, request, diff = Project(), DiffRequest(range=range, tasks_from=tasks_from), None
     if not options.selection.ids:

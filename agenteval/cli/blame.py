@@ -8,7 +8,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import say, tell_notices, watching
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 def _apply_command(patch: Path, top: Path) -> str:
@@ -36,12 +36,12 @@ def command(
 
     RANGE is as for diff. Exits 0 with a proved answer, and 4 without. Run it again to resume.
     """
+    from agenteval.commands.blame import blame_task
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.project import Project
     from agenteval.report.formats import as_json
     from agenteval.report.search_table import render_blame
     from agenteval.store.files import write_whole
-    from agenteval.workflows.blame import blame_task
-    from agenteval.workflows.pairing import DiffRequest
-    from agenteval.workflows.project import Project
 
     if options.selection or options.trials:
         raise click.UsageError("blame takes one TASK and decides how often to run it. Leave out filters and --trials.")

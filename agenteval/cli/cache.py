@@ -8,14 +8,14 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import say, warn
 
 if TYPE_CHECKING:
+    from agenteval.project import Project
     from agenteval.store.cache import Cache
-    from agenteval.workflows.project import Project
 
 
 @contextmanager
 def _opened() -> Iterator[tuple["Project", "Cache"]]:
+    from agenteval.project import Project
     from agenteval.store.cache import Cache
-    from agenteval.workflows.project import Project
 
     project = Project()
     with closing(Cache(project.repo.private_dir, warn)) as cache:
@@ -58,12 +58,12 @@ def prune() -> None:
     """Remove entries older than cache.max_age, and idle checkouts."""
     import time
 
-    from agenteval.config import Cache as Settings
+    from agenteval.config import CacheConfig
     from agenteval.repo.checkout import remove_idle_checkouts
 
     with _opened() as (project, cache):
         config = project.config_on_disk()
-        entries = cache.prune(time.time() - (config.cache if config else Settings()).max_age)
+        entries = cache.prune(time.time() - (config.cache if config else CacheConfig()).max_age)
     _tell_removed(entries, remove_idle_checkouts(project.repo))
 
 

@@ -6,7 +6,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import say, tell_notices
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.command("check")
@@ -18,10 +18,10 @@ def command(ref: str | None, options: "Options", format: str) -> int:
 
     Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent or the model does not work.
     """
+    from agenteval.commands.check import check
+    from agenteval.project import Project
     from agenteval.report import check_table
     from agenteval.report.formats import as_json
-    from agenteval.workflows.check import check
-    from agenteval.workflows.project import Project
 
     result = check(Project(), ref, options)
     tell_notices(result.notices)

@@ -8,7 +8,7 @@ from agenteval.cli.output import Output, say, warn
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.command("comment")
@@ -24,11 +24,11 @@ def command(saved: Path | None, dry_run: bool, name: str, blame: bool, options: 
     import os
     from contextlib import redirect_stdout
 
-    from agenteval.ci.changes import diff_change, find_forge
-    from agenteval.ci.comment import Commenter
+    from agenteval.engine.options import Options
+    from agenteval.forges.changes import diff_change, find_forge
+    from agenteval.forges.comment import Commenter
+    from agenteval.project import Project
     from agenteval.store.runs import parse_result
-    from agenteval.trials.options import Options
-    from agenteval.workflows.project import Project
 
     if saved and (
         blame or options.selection or options != Options(selection=options.selection, scheduler=options.scheduler)

@@ -21,9 +21,9 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @shared.reporting
 def command(base: Path, head: Path, common: bool, selection: "Selection", output: Output) -> int:
     """Compare two saved run reports or baselines. Runs nothing."""
+    from agenteval.commands.compare import compare, read_scores
     from agenteval.config import Gate
-    from agenteval.workflows.compare import compare, read_scores
-    from agenteval.workflows.project import Project
+    from agenteval.project import Project
 
     try:
         project = Project()

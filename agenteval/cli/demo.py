@@ -23,14 +23,14 @@ def command(folder: Path | None, port: int | None) -> None:
     import threading
     from urllib.parse import urlsplit
 
+    from agenteval.commands.blame import blame_task
     from agenteval.demo.model import SimulatedModel
     from agenteval.demo.repository import BRANCH, build
+    from agenteval.diffing.diff import diff_versions
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.engine.options import Options
+    from agenteval.project import Project
     from agenteval.report.search_table import render_blame
-    from agenteval.trials.options import Options
-    from agenteval.workflows.blame import blame_task
-    from agenteval.workflows.diff import diff_versions
-    from agenteval.workflows.pairing import DiffRequest
-    from agenteval.workflows.project import Project
 
     with SimulatedModel(port or 0) as model:
         if port is not None:

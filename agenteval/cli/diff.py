@@ -6,7 +6,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import Output, watching
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.command("diff")
@@ -32,11 +32,11 @@ def command(options: "Options", blame: bool, dry_run: bool, output: Output, **gi
       A        A against the working tree
       (none)   where this branch left the default branch, against the working tree
     """
-    from agenteval.results import DiffResult
-    from agenteval.workflows.blame import add_culprits
-    from agenteval.workflows.diff import diff_versions, plan_diff
-    from agenteval.workflows.pairing import DiffRequest
-    from agenteval.workflows.project import Project
+    from agenteval.commands.blame import add_culprits
+    from agenteval.diffing.diff import diff_versions, plan_diff
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.project import Project
+    from agenteval.results.reports import DiffResult
 
     project, request = Project(), DiffRequest(**given)
     with shared.with_progress(options) as shown:

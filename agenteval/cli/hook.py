@@ -12,7 +12,7 @@ def command() -> None:
 @command.command()
 def install() -> None:
     """Set up the pre-push hook. A hook that is already there goes on running."""
-    from agenteval.ci import hook_script
+    from agenteval.hook import script as hook_script
     from agenteval.repo.git import Repo
 
     say("\n".join(hook_script.install(Repo.discover())))
@@ -21,7 +21,7 @@ def install() -> None:
 @command.command()
 def uninstall() -> None:
     """Remove the hook, and put back what was there."""
-    from agenteval.ci import hook_script
+    from agenteval.hook import script as hook_script
     from agenteval.repo.git import Repo
 
     say(hook_script.uninstall(Repo.discover()))
@@ -37,12 +37,12 @@ def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
     import sys
     from functools import partial
 
-    from agenteval.ci.hook import PushJudge
-    from agenteval.ci.pushes import read_pushes
+    from agenteval.hook.judge import PushJudge
+    from agenteval.hook.pushes import read_pushes
+    from agenteval.project import Project
     from agenteval.repo.git import Repo
     from agenteval.repo.hooks import hooked_projects
     from agenteval.report import diff_table
-    from agenteval.workflows.project import Project
 
     repo = Repo.discover()
     pushes = read_pushes(repo, remote, "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()), os.environ)

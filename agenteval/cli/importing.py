@@ -11,11 +11,11 @@ from agenteval.cli.output import say, tell_notices, warn
 @click.option("--set", "task_set", default="regression", show_default=True, help="The folder of tasks/ to write to.")
 def command(logs: tuple[Path, ...], task_set: str) -> None:
     """Turn logged conversations (OpenAI chat messages, JSON or JSONL) into redacted draft tasks."""
+    from agenteval.importers.writing import import_logs
+    from agenteval.project import Project
     from agenteval.report.text import plural
     from agenteval.store.cache import Cache
     from agenteval.trace.secrets import Secrets
-    from agenteval.workflows.importing.writing import import_logs
-    from agenteval.workflows.project import Project
 
     project, secrets = Project(), Secrets()
     secrets.add_environment(os.environ)
@@ -26,4 +26,4 @@ def command(logs: tuple[Path, ...], task_set: str) -> None:
     kept = f"; {imported.existing} had been imported before" if imported.existing else ""
     say(f"Wrote {plural(len(imported.written), 'draft task')} to tasks/{task_set}/{kept}.")
     if imported.written:
-        say("Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks.")
+        say("RedactionRule finds common fields and patterns, not everything. Read each draft, and give it real checks.")

@@ -12,12 +12,12 @@ from agenteval.cli.output import say, warn
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a CI job that comments on requests.")
 def command(python: str | None, program: str | None, ci: str | None) -> None:
     """Write a config, a first task and ignore rules. Overwrites nothing."""
-    from agenteval.ci.workflow_files import NEXT_STEPS, write_workflow
+    from agenteval.commands.init import agent_entry, init, project_to_start
     from agenteval.config import CONFIG_PATH
+    from agenteval.forges.workflow_files import NEXT_STEPS, write_workflow
     from agenteval.repo.git import Repo
     from agenteval.repo.revisions import Revisions
     from agenteval.report.text import safe
-    from agenteval.workflows.init import agent_entry, init, project_to_start
 
     repo = project_to_start(Repo.discover(), Path.cwd().resolve())
     written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})

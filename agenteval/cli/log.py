@@ -12,9 +12,9 @@ from agenteval.cli.output import Output, tell_notices
 @shared.charting
 def command(range: str, task: str | None, model: str | None, max_count: int, output: Output) -> None:
     """Recorded scores along the history of a ref, or of A..B. Runs nothing."""
+    from agenteval.commands.log import read_log
+    from agenteval.project import Project
     from agenteval.report.formats import format_of, render_log
-    from agenteval.workflows.log import read_log
-    from agenteval.workflows.project import Project
 
     if unfit := [file for file in output.files if format_of(file) in ("markdown", "junit")]:
         raise click.UsageError(f"`log` cannot write {unfit[0].name}. End it in .html, .json or .txt.")

@@ -12,8 +12,8 @@ import click
 from agenteval.cli.output import Output, progress_bar
 
 if TYPE_CHECKING:
+    from agenteval.engine.options import Options
     from agenteval.library.selection import Selection
-    from agenteval.trials.options import Options
 
 Command = Callable[..., Any]
 
@@ -40,7 +40,7 @@ def _selection(**given: tuple[str, ...]) -> "Selection":
 
 
 def _options_by_model(model: tuple[str, ...], **given: Any) -> list["Options"]:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
     selection = _selection(**{flag.name: given.pop(flag.name) for flag in _FILTERS if flag.name})
     options = Options(selection=selection, **given)

@@ -13,10 +13,10 @@ import click
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
-    from agenteval.results import Plan
+    from agenteval.commands.saved import Result
+    from agenteval.commands.searching import Watch
+    from agenteval.results.reports import Plan
     from agenteval.search.trials import Progress
-    from agenteval.workflows.saved import Result
-    from agenteval.workflows.searching import Watch
 
 _TRIALS_PER_LOG_LINE = 20
 
@@ -109,7 +109,7 @@ class Output:
 
     def emit(self, result: "Result | Plan") -> int:
         from agenteval.report.formats import format_of, render
-        from agenteval.results import Plan
+        from agenteval.results.reports import Plan
 
         tell_notices(result.notices)
         output, plain = self, ("table", "json")

@@ -8,11 +8,11 @@ from agenteval.cli.output import say
 @click.command("review")
 def command() -> None:
     """Score the answers of the last run or diff that await a person, and see how well the judge agrees."""
+    from agenteval.checks.human import agreement
+    from agenteval.commands.last import pending_reviews
     from agenteval.repo.git import Repo
     from agenteval.report.text import plural, safe
-    from agenteval.scoring.human import agreement
     from agenteval.store.reviews import REVIEWS_PATH, StoredReview, add_review, read_reviews
-    from agenteval.workflows.last import pending_reviews
 
     project = Repo.discover().project
     pending, given = pending_reviews(project), 0

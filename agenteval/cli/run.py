@@ -6,7 +6,7 @@ from agenteval.cli import options as shared
 from agenteval.cli.output import Output
 
 if TYPE_CHECKING:
-    from agenteval.trials.options import Options
+    from agenteval.engine.options import Options
 
 
 @click.command("run")
@@ -24,9 +24,9 @@ def command(
     output: Output,
 ) -> int:
     """Score one version: REF, or the working tree. Repeat --model for several models side by side."""
-    from agenteval.workflows.models import plan_models, run_models
-    from agenteval.workflows.project import Project
-    from agenteval.workflows.run import plan_run, run_version
+    from agenteval.commands.models import plan_models, run_models
+    from agenteval.commands.run import plan_run, run_version
+    from agenteval.project import Project
 
     project, options = Project(), by_model[0]
     models = [one.model for one in by_model if one.model]

@@ -13,10 +13,10 @@ def command(task: str, trial: int | None, full: bool, format: str) -> None:
     """Show a task's trace from the last run, or side by side from the last diff."""
     import shutil
 
+    from agenteval.commands.last import traces_of
     from agenteval.repo.git import Repo
     from agenteval.report import traces
     from agenteval.report.formats import as_json
-    from agenteval.workflows.last import traces_of
 
     sides = traces_of(Repo.discover().project, task, trial)
     if format == "json":

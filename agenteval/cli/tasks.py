@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 @shared.as_table_or_json
 def command(ref: str | None, selection: "Selection", format: str) -> None:
     """Validate and list the tasks of REF, or of the working tree."""
+    from agenteval.project import Project
     from agenteval.repo.revisions import WORKING_TREE
     from agenteval.report import text
     from agenteval.report.formats import as_json
-    from agenteval.workflows.project import Project
-    from agenteval.workflows.summary import labels_of
+    from agenteval.results.summary import labels_of
 
     project = Project()
     tree = project.revisions.resolve(ref).tree if ref else project.revisions.working_files()

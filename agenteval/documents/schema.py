@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from agenteval.datamodel import DataModel
 from agenteval.documents.document import Document, Location, Plain
 from agenteval.errors import Problem, suggest
-from agenteval.record import Record
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
@@ -65,7 +65,7 @@ Seconds = Annotated[float, Field(gt=0)]
 Format = Annotated[Positive, AfterValidator(_known_format)]
 
 
-class Schema(Record):
+class Schema(DataModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")

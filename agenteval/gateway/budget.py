@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agenteval.config import Price
-from agenteval.results import Usage
+from agenteval.results.reports import Usage
 
 ASSUMED_OUTPUT_TOKENS = 1024  # where a request sets no limit of its own
 

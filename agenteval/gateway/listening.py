@@ -7,8 +7,8 @@ from aiohttp import web
 
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.model_call import ModelCall
-from agenteval.gateway.steps import StepCache
 from agenteval.jsondata import encode
 from agenteval.trace.secrets import Secrets
 
@@ -17,7 +17,7 @@ _Handler = Callable[[web.Request, Attempt], Awaitable[web.StreamResponse]]
 
 
 class HttpServer:
-    def __init__(self, attempts: Mapping[str, Attempt], steps: StepCache, secrets: Secrets) -> None:
+    def __init__(self, attempts: Mapping[str, Attempt], steps: CallCache, secrets: Secrets) -> None:
         self.fault: Exception | None = None
         self._attempts = attempts
         self._steps = steps

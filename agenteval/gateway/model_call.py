@@ -8,9 +8,9 @@ from aiohttp import web
 from agenteval.gateway.addresses import Target, family_meant
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.headers import forwarded_headers
 from agenteval.gateway.recording import record_http_call, record_model_call
-from agenteval.gateway.steps import StepCache
 from agenteval.gateway.upstream import Answer, Listener, Outgoing
 from agenteval.jsondata import encode
 from agenteval.trace.secrets import Secrets
@@ -46,7 +46,7 @@ class _Events:
 
 
 class ModelCall:
-    def __init__(self, request: web.Request, attempt: Attempt, steps: StepCache, secrets: Secrets) -> None:
+    def __init__(self, request: web.Request, attempt: Attempt, steps: CallCache, secrets: Secrets) -> None:
         self._request = request
         self._attempt = attempt
         self._steps = steps

@@ -1,7 +1,7 @@
 """A call's record in the trace, which is the same whatever the API."""
 
 from agenteval.gateway.attempt import Attempt
-from agenteval.gateway.steps import NO_BEARING_FIELDS
+from agenteval.gateway.call_cache import NO_BEARING_FIELDS
 from agenteval.gateway.upstream import Answer
 from agenteval.jsondata import shorten
 from agenteval.wire.base import Body, Reply, Wire, parameters

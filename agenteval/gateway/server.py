@@ -11,7 +11,7 @@ from agenteval.config import Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Budget
-from agenteval.gateway.steps import StepCache
+from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.upstream import Upstream
 from agenteval.trace.secrets import Secrets
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Line:
+class WorkerEndpoint:
     token: str
     url: str
 
@@ -38,7 +38,7 @@ class Line:
 
 
 class Gateway:
-    def __init__(self, steps: StepCache, budget: Budget, secrets: Secrets) -> None:
+    def __init__(self, steps: CallCache, budget: Budget, secrets: Secrets) -> None:
         self.masks = steps.masks
         self.steps = steps
         self._budget = budget
@@ -67,10 +67,10 @@ class Gateway:
 
     @property
     def url(self) -> str | None:
-        """Once a line is open."""
+        """Once a endpoint is open."""
         return self._server.url if self._server else None
 
-    async def open_line(self, relay_url: str | None = None) -> Line:
+    async def open_endpoint(self, relay_url: str | None = None) -> WorkerEndpoint:
         async with self._starting:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
@@ -79,16 +79,16 @@ class Gateway:
                 await server.start()
                 self._server = server
         token = randomness.token_urlsafe(18)
-        return Line(token, f"{relay_url or self.url}/{token}")
+        return WorkerEndpoint(token, f"{relay_url or self.url}/{token}")
 
     @contextmanager
-    def connected(self, line: Line, attempt: Attempt) -> Iterator[None]:
-        """The line answers only while it has an attempt."""
-        self._attempts[line.token] = attempt
+    def connected(self, endpoint: WorkerEndpoint, attempt: Attempt) -> Iterator[None]:
+        """The endpoint answers only while it has an attempt."""
+        self._attempts[endpoint.token] = attempt
         try:
             yield
         finally:
-            del self._attempts[line.token]
+            del self._attempts[endpoint.token]
             for task in attempt.in_flight:
                 task.cancel()
             if self._server and self._server.fault:  # ours, or a full disk: it must not be scored as the agent's crash

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from agenteval.config import Redaction, Url
+from agenteval.config import RedactionRule, Url
 from agenteval.documents.schema import (
     Amount,
     Count,
@@ -163,7 +163,7 @@ class Task(Schema):
     expected: DataMap = {}
     evaluation: Evaluation = NO_CHECKS
     solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []
-    redact: list[Redaction] = []
+    redact: list[RedactionRule] = []
     trials: Positive = 1
     lock: Text | None = None
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agenteval.repo.git import Repo, split_paths
 
-_PYTHON, _PROJECT = "agenteval.hookPython", "agenteval.hookProject"  # as in ci/templates/pre-push
+_PYTHON, _PROJECT = "agenteval.hookPython", "agenteval.hookProject"  # as in hook/pre-push
 
 
 def hooks_dir(repo: Repo) -> Path:

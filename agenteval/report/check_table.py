@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from agenteval.commands.check import CheckResult
 from agenteval.report import text
 from agenteval.report.text import paint, plural, safe
-from agenteval.workflows.check import CheckResult
 
 
 def render(result: CheckResult) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from agenteval.jsondata import shorten
 from agenteval.report import search_table, text
 from agenteval.report.text import paint, plural, safe, score, signed
-from agenteval.results import DiffResult, Scores, Summary, TaskDiff
+from agenteval.results.reports import DiffResult, Scores, Summary, TaskDiff
 
 _LISTED = ("regressed", "lower", "error", "accepted", "improved", "higher", "new")
 _MOST_ROWS = 30

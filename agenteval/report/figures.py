@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from agenteval.report.text import money, percent, score
-from agenteval.results import Summary
+from agenteval.results.reports import Summary
 
 
 def _amount(form: str) -> Callable[[float | None], str]:

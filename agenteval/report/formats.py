@@ -8,11 +8,11 @@ from pydantic import BaseModel
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
-from agenteval.results import DiffResult, Plan, RunResult
+from agenteval.results.reports import DiffResult, Plan, RunResult
 
 if TYPE_CHECKING:
-    from agenteval.workflows.log import Log
-    from agenteval.workflows.saved import Result
+    from agenteval.commands.log import Log
+    from agenteval.commands.saved import Result
 
 _BY_EXTENSION = {".json": "json", ".txt": "table", ".md": "markdown", ".html": "html", ".xml": "junit"}
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from agenteval.commands.saved import Result
 from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import changes, counts, headline, why
 from agenteval.report.text import score, signed
-from agenteval.results import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
-from agenteval.workflows.saved import Result
+from agenteval.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
 
 _MOST_LINES = 20
 _BY_STATUS = {"regressed": "failure", "error": "error", "accepted": "skipped", "new": "skipped"}

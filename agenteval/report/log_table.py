@@ -1,9 +1,9 @@
 """Scores along the history, for a terminal."""
 
+from agenteval.commands.log import Log, Point
 from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.text import paint, percent, plural, safe, score, signed
-from agenteval.workflows.log import Log, Point
 
 NOTHING_YET = "No scores are recorded here. Run `agenteval run` on a clean commit, or `agenteval notes fetch`."
 UNTESTED = "A delta here may be noise. For a verdict: agenteval diff OLD..NEW"

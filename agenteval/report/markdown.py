@@ -12,7 +12,7 @@ from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts, headline, why, worst_first
 from agenteval.report.text import percent, plural, score, signed
-from agenteval.results import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
+from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from agenteval.commands.models import ModelsResult
 from agenteval.report import markdown, text
 from agenteval.report.figures import figures, label_counts
 from agenteval.report.text import plural, safe, score
-from agenteval.workflows.models import ModelsResult
 
 UNTESTED = "Differences here may be noise. For a verdict on a swap: agenteval diff HEAD --base-model A --model B"
 

@@ -4,7 +4,7 @@ from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts, why
 from agenteval.report.text import paint, percent, plural, safe, score
-from agenteval.results import Plan, RunResult, Summary, TaskResult
+from agenteval.results.reports import Plan, RunResult, Summary, TaskResult
 
 _MOST_ROWS = 30
 

@@ -12,11 +12,11 @@ from agenteval.jsondata import shorten
 from agenteval.repo.revisions import WORKING_TREE
 from agenteval.report import text
 from agenteval.report.text import paint, plural, safe
-from agenteval.results import BlamedHunk, Culprit, Stamp, Tally
+from agenteval.results.reports import BlamedHunk, Culprit, Stamp, Tally
 
 if TYPE_CHECKING:  # every diff's table loads this module
+    from agenteval.results.searches import BisectReport, BlameReport, SearchReport, TaskBisection
     from agenteval.search.trials import Progress
-    from agenteval.search_results import BisectReport, BlameReport, SearchReport, TaskBisection
 
 _MOST_LINES = 30
 _LONGEST_LINE = 1000

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from agenteval.results import Report, Stamp, Usage
+from agenteval.results.reports import Report, Stamp, Usage
 
 # Controls, line and direction marks, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -8,12 +8,12 @@ from typing import Any
 
 import wcwidth
 
+from agenteval.commands.last import Shown
 from agenteval.jsondata import decode_or_keep, shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts
 from agenteval.report.text import paint, safe, score
 from agenteval.trace.records import Step, Trace
-from agenteval.workflows.last import Shown
 
 Row = tuple[Step | None, Step | None]
 _BRIEF = 240

@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Literal
 
 from agenteval.search.belief import Belief, Hypothesis, Option
+from agenteval.search.criterion import PassCriterion
 from agenteval.search.history import Commit, History
 from agenteval.search.ledger import Ledger, Stopped
 from agenteval.search.trials import Count, OnProgress, Progress, RunTrials
-from agenteval.search.yardstick import Yardstick
 
 CONFIDENCE = 0.95
 # As likely as all commits together, so that an unchanged agent gets a commit named in under one search in twenty.
@@ -28,7 +28,7 @@ class BisectResult:
     before: Count | None = None  # the trials on commits without the culprit, and with it
     after: Count | None = None
     skipped: tuple[str, ...] = ()  # commits that were tried and do not start
-    yardstick: Yardstick = field(default_factory=Yardstick)
+    criterion: PassCriterion = field(default_factory=PassCriterion)
     trials: int = 0
 
 
@@ -55,7 +55,7 @@ def bisect(
     except Stopped as stop:
         result = BisectResult(status="stopped", reason=str(stop))
     skipped = tuple(commit for commit in history.ids if ledger.starts.get(commit) is False)
-    return replace(result, skipped=skipped, yardstick=ledger.yardstick, trials=ledger.spent)
+    return replace(result, skipped=skipped, criterion=ledger.criterion, trials=ledger.spent)
 
 
 def _search(history: History, ledger: Ledger[str], on_progress: OnProgress) -> BisectResult:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from agenteval.search.criterion import PassCriterion
 from agenteval.search.isolate import Report, isolate
 from agenteval.search.ledger import Ledger, Stopped
 from agenteval.search.mixtures import Mixture, Mixtures
 from agenteval.search.proof import Proof
 from agenteval.search.trials import Count, OnProgress, Progress, RunTrials
-from agenteval.search.yardstick import Yardstick
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class BlameResult:
     status: Literal["found", "unchanged", "stopped"]
     reason: str = ""  # why there is no answer; with an answer, why it could not be narrowed from whole hunks
     answer: Answer | None = None
-    yardstick: Yardstick = field(default_factory=Yardstick)
+    criterion: PassCriterion = field(default_factory=PassCriterion)
     trials: int = 0
 
 
@@ -73,7 +73,7 @@ def blame(
     result = _blame_hunks(hunks, ledger, reporter("hunks"))
     if result.answer and any(line > 0 for _, line in result.answer.lines):
         result = _narrow(result.answer, hunks, ledger, reporter("lines"))
-    return replace(result, yardstick=ledger.yardstick, trials=ledger.spent)
+    return replace(result, criterion=ledger.criterion, trials=ledger.spent)
 
 
 def _blame_hunks(hunks: list[Mixture], ledger: Ledger[Mixture], report: Report) -> BlameResult:

@@ -28,7 +28,7 @@ class _BrokenMixture(Exception):
 
 
 def isolate(mixtures: Mixtures, report: Report, *, calibrate: bool) -> Proof | None:
-    """A finished proof, or None if nothing regressed. With `calibrate`, the yardstick may still be refitted."""
+    """A finished proof, or None if nothing regressed. With `calibrate`, the criterion may still be refitted."""
     needs = Needs(len(mixtures.changes))
     while True:
         try:
@@ -43,10 +43,10 @@ def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -
     explanations = Explanations(needs, mixtures.suspects)
     proofs: dict[tuple[int, ...], Proof] = {}
     while True:
-        yardstick = mixtures.ledger.yardstick
+        criterion = mixtures.ledger.criterion
         if calibrate:
             mixtures.calibrate()
-        if mixtures.ledger.yardstick != yardstick:
+        if mixtures.ledger.criterion != criterion:
             proofs.clear()
         hypotheses = [Hypothesis(e.prior, mixtures.affected_by(e.causes), e.helps) for e in explanations.all]
         belief = Belief(hypotheses, mixtures.total())

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Generic
 
-from agenteval.search.trials import Count, DoesNotStart, NotEvaluated, RunTrials, Scored, Trial, V
-from agenteval.search.yardstick import Yardstick, fit_yardstick
+from agenteval.search.criterion import PassCriterion, fit_yardstick
+from agenteval.search.trials import Count, DoesNotStart, NotEvaluated, RunTrials, Scored, SearchDraw, V
 
 TRIALS_TO_PLACE_A_CUT = 10  # on each of base and head, where scores are noisy
 
@@ -25,8 +25,8 @@ class Ledger(Generic[V]):
         self.spent = 0
         self.starts: dict[V, bool] = {}
         self.readings: list[tuple[V, Scored | DoesNotStart]] = []
-        self.high = 0  # the readings that meet the yardstick
-        self.yardstick = Yardstick()
+        self.high = 0  # the readings that meet the criterion
+        self.criterion = PassCriterion()
         self._ends: dict[V, list[Scored]] = {base: [], head: []}
         self._fitted_on = 0
 
@@ -36,13 +36,13 @@ class Ledger(Generic[V]):
         if not self.starts[self._base]:
             raise Stopped("base does not start, so there is no working version to compare with")
         if not self.starts[self._head]:
-            self._measure_by(Yardstick("starts"))
+            self._measure_by(PassCriterion("starts"))
             self._record(self._head, DoesNotStart())
 
     def calibrate(self) -> None:
-        """Refit the yardstick to the trials of base and head, drawing more if a cut would rest on too few."""
+        """Refit the criterion to the trials of base and head, drawing more if a cut would rest on too few."""
         base, head = self._ends[self._base], self._ends[self._head]
-        while self.yardstick.kind != "starts" and self._fitted_on < len(base) + len(head):
+        while self.criterion.kind != "starts" and self._fitted_on < len(base) + len(head):
             self._fitted_on = len(base) + len(head)
             self._measure_by(fit_yardstick(base, head, self._min_delta))
             if self._scores_are_noisy() and not self._passing_tells_ends_apart():
@@ -54,7 +54,9 @@ class Ledger(Generic[V]):
             raise Stopped(f"no answer within the limit of {self.max_trials} trials")
         results: list[bool | None] = []
         for first in range(0, len(versions), self.width):
-            batch = [Trial(version, self.spent + i) for i, version in enumerate(versions[first : first + self.width])]
+            batch = [
+                SearchDraw(version, self.spent + i) for i, version in enumerate(versions[first : first + self.width])
+            ]
             self.spent += len(batch)
             for trial, outcome in zip(batch, self._run(batch), strict=True):
                 if isinstance(outcome, NotEvaluated):
@@ -70,25 +72,25 @@ class Ledger(Generic[V]):
         return (1 << len(self.readings)) - 1
 
     def _record(self, version: V, outcome: Scored | DoesNotStart) -> bool | None:
-        usable = isinstance(outcome, Scored) or self.yardstick.kind == "starts"
+        usable = isinstance(outcome, Scored) or self.criterion.kind == "starts"
         self.starts[version] = usable or self.starts.get(version, False)
         if not usable:
             return None
         if isinstance(outcome, Scored) and version in self._ends:
             self._ends[version].append(outcome)
-        high = self.yardstick.is_high(outcome)
+        high = self.criterion.is_high(outcome)
         self.high |= high << len(self.readings)
         self.readings.append((version, outcome))
         return high
 
-    def _measure_by(self, yardstick: Yardstick) -> None:
-        if yardstick != self.yardstick:
-            self.yardstick = yardstick
-            self.high = sum(yardstick.is_high(outcome) << i for i, (_, outcome) in enumerate(self.readings))
+    def _measure_by(self, criterion: PassCriterion) -> None:
+        if criterion != self.criterion:
+            self.criterion = criterion
+            self.high = sum(criterion.is_high(outcome) << i for i, (_, outcome) in enumerate(self.readings))
 
     def _passing_tells_ends_apart(self) -> bool:
         base, head = (fmean(trial.passed for trial in trials) for trials in self._ends.values())
-        return self.yardstick.kind == "passed" and base > head
+        return self.criterion.kind == "passed" and base > head
 
     def _scores_are_noisy(self) -> bool:
         return len({outcome.score for _, outcome in self.readings if isinstance(outcome, Scored)}) > 2

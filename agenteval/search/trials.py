@@ -8,7 +8,7 @@ V = TypeVar("V", bound=Hashable)
 
 
 @dataclass(frozen=True, slots=True)
-class Trial(Generic[V]):
+class SearchDraw(Generic[V]):
     """One run of the task on one version.
 
     Positions count up from 0 and depend only on the search's arguments and earlier outcomes. Derive the trial
@@ -40,11 +40,11 @@ class NotEvaluated:
 Outcome = Scored | DoesNotStart | NotEvaluated
 
 # Runs one batch, concurrently if it likes, and returns the outcomes in the same order.
-RunTrials = Callable[[Sequence[Trial[V]]], Sequence[Outcome]]
+RunTrials = Callable[[Sequence[SearchDraw[V]]], Sequence[Outcome]]
 
 
 class Count(NamedTuple):
-    high: int  # trials that met the search's yardstick: normally, those that passed
+    high: int  # trials that met the search's criterion: normally, those that passed
     trials: int
 
 

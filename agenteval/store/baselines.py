@@ -6,14 +6,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from agenteval.datamodel import DataModel
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
-from agenteval.record import Record
-from agenteval.results import RunResult, Stamp
+from agenteval.results.reports import RunResult, Stamp
 from agenteval.store.files import first_mistake, read_versioned, write_whole
 
 
-class StoredTask(Record):
+class StoredTask(DataModel):
     id: str
     hash: str
     set: str = "default"

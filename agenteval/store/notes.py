@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from agenteval.datamodel import DataModel
 from agenteval.jsondata import encode
-from agenteval.record import Record
 from agenteval.repo.git import Repo
 from agenteval.repo.notes import Notes
 from agenteval.store.baselines import StoredTask
@@ -19,7 +19,7 @@ class NotedTask(StoredTask):
     reusable: bool = True
 
 
-class Note(Record):
+class Note(DataModel):
     format: Literal[1]
     project: str = ""  # its folder, where that is below the repository's top
     fingerprint: str

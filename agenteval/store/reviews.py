@@ -5,16 +5,16 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
+from agenteval.datamodel import DataModel
 from agenteval.documents.parse import decode
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import encode
-from agenteval.record import Record
 from agenteval.store.files import read_versioned, write_whole
 
 REVIEWS_PATH = ".agenteval/reviews.jsonl"
 
 
-class StoredReview(Record):
+class StoredReview(DataModel):
     format: int = 1
     task_id: str
     task_hash: str

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest, encode
-from agenteval.results import DiffResult, RunResult
+from agenteval.results.reports import DiffResult, RunResult
 from agenteval.store.files import first_mistake, read_versioned, write_whole
 from agenteval.trace.files import is_abandoned
 

@@ -5,13 +5,13 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from agenteval.executors.interface import Machine
+from agenteval.environments.host import CannotStart, Host
+from agenteval.environments.interface import Machine
+from agenteval.environments.workers import Message, Worker, WorkerDied
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
 from agenteval.jsondata import digest
 from agenteval.library.support import Function
-from agenteval.processes.host import CannotStart, Host
-from agenteval.processes.workers import Message, Worker, WorkerDied
 
 SUPPLIED_TO_TOOLS = ("state", "trial_id")
 

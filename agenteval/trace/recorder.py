@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agenteval.jsondata import decode_or_keep
-from agenteval.results import Outcome
+from agenteval.results.reports import Outcome
 from agenteval.trace.files import TraceFile
 from agenteval.trace.records import FORMAT, Step, Trace, reports_failure, to_jsonl
 from agenteval.trace.secrets import Secrets

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from agenteval.jsondata import decode_or_keep, digest, encode
-from agenteval.results import Outcome
+from agenteval.results.reports import Outcome
 
 FORMAT = 1
 Step = dict[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from agenteval.config import Redaction
+from agenteval.config import RedactionRule
 from agenteval.jsondata import decode_or_keep, leaves
 from agenteval.patterns import compiled, time_limit
 from agenteval.trace.records import Step
@@ -44,7 +44,7 @@ def _echo_pattern(text: str) -> str:
 class Redactor:
     """Hides patterns, named fields, and those fields' values wherever else they turn up in `context`."""
 
-    def __init__(self, rules: Sequence[Redaction], salt: bytes, context: Any = None) -> None:
+    def __init__(self, rules: Sequence[RedactionRule], salt: bytes, context: Any = None) -> None:
         self._salt = salt
         self._fields = {rule.field.lower(): rule.action for rule in rules if rule.field}
         self._patterns = [(compiled(rule.pattern), rule.action) for rule in rules if rule.pattern]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from agenteval.project import Project
 from agenteval.repo.checkout import KEPT_CHECKOUTS, Checkout
 from agenteval.store import cache, runs
-from agenteval.workflows.project import Project
 
 SPARE_KILOBYTES = "0,64,220,390"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.ci.forges import FakeGitHub, FakeGitLab
-from tests.ci.samples import break_agent, push
 from tests.harness import ROOT
+from tests.harness.forges import FakeGitHub, FakeGitLab
 from tests.harness.project import Project
+from tests.harness.samples import break_agent, push
 
 OUR_BIN = Path(sys.executable).parent
 
@@ -54,7 +54,7 @@ def tested(project, tmp_path):
 
 def test_the_hook_under_pre_commit(tested, pre_commit, tmp_path, monkeypatch):
     source = Project(tmp_path / "source")
-    for name in ("hooks", "agenteval/ci/templates"):
+    for name in ("hooks", "agenteval/forges/templates"):
         shutil.copytree(ROOT / name, source.path / name, symlinks=True)
     shutil.copy(ROOT / ".pre-commit-hooks.yaml", source.path)
     entry = {"repo": str(source.path), "rev": source.commit(), "hooks": [{"id": "agenteval"}]}

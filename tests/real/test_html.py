@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agenteval.report.formats import render
-from tests.reports.built import hostile, large
+from tests.report.built import hostile, large
 
 
 @pytest.fixture(scope="module")

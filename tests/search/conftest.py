@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from agenteval.processes import host
+from agenteval.environments import host
 
 # A search starts many versions, and importing http.client would be most of each start.
 LLM = """\

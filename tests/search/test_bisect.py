@@ -112,7 +112,7 @@ def test_lists_the_candidates_that_broken_commits_leave():
 
 def test_finds_where_head_stopped_starting():
     result = bisect(BASE, line(20), each(breaks_at(7, before=FAIL, after=DoesNotStart())))
-    assert (result.commit, result.yardstick.kind) == ("7", "starts")
+    assert (result.commit, result.criterion.kind) == ("7", "starts")
 
 
 def test_gives_no_answer_if_base_does_not_start():
@@ -127,7 +127,7 @@ def test_finds_a_drop_in_partial_scores(passed, spread):
     rng = random.Random(0)
     run = each(lambda commit: Scored(rng.gauss(0.6 if int(commit) >= 11 else 0.9, spread), passed))
     result = bisect(BASE, line(20), run)
-    assert (result.commit, result.yardstick.kind) == ("11", "score")
+    assert (result.commit, result.criterion.kind) == ("11", "score")
 
 
 def test_a_drop_within_min_delta_is_no_change():

@@ -122,7 +122,7 @@ def test_half_a_rename_is_not_blamed(culprit):
 
 def test_finds_why_head_does_not_start():
     result = blame([1] * 12, Agent(needs=[((7, 0), "a missing module"), ((1, 0), (10, 0))]))
-    assert (result.answer.lines, result.yardstick.kind) == (whole(7), "starts")
+    assert (result.answer.lines, result.criterion.kind) == (whole(7), "starts")
 
 
 @pytest.mark.parametrize("passed", [True, False])

@@ -4,7 +4,7 @@ import pytest
 
 from agenteval.config import Model
 from agenteval.gateway.addresses import NO_KEY, Target, family_meant, provider_url, sdk_environment
-from agenteval.gateway.server import Line
+from agenteval.gateway.server import WorkerEndpoint
 from agenteval.wire.base import BadReply, Rejected, parameters
 from agenteval.wire.chat import ChatCompletions
 from agenteval.wire.embeddings import Embeddings
@@ -150,7 +150,7 @@ def test_an_azure_call_never_goes_to_openai():
 
 
 def test_telemetry_is_off_whatever_the_caller_has_set():
-    assert Line("", "").environment({"LANGSMITH_TRACING": "true"})["LANGSMITH_TRACING"] == "false"
+    assert WorkerEndpoint("", "").environment({"LANGSMITH_TRACING": "true"})["LANGSMITH_TRACING"] == "false"
 
 
 def test_a_stand_in_key_never_displaces_a_token():

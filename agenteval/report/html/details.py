@@ -7,14 +7,14 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from agenteval.commands.last import best_trial, worst_trial
+from agenteval.commands.saved import trace_of
 from agenteval.jsondata import shorten
 from agenteval.report.html.templating import fill
 from agenteval.report.html.view import Row
 from agenteval.report.traces import align, describe, worth_showing
-from agenteval.results import TrialResult
+from agenteval.results.reports import TrialResult
 from agenteval.trace.records import Step
-from agenteval.workflows.last import best_trial, worst_trial
-from agenteval.workflows.saved import trace_of
 
 TRACES_UNTIL = 3_000_000  # bytes of details so far; the worst tasks come first
 CHECKS_UNTIL = 5_000_000

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from agenteval.commands.log import Log, Point
 from agenteval.report import log_table
 from agenteval.report.html.templating import document
-from agenteval.workflows.log import Log, Point
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 1090, 30, 270
 _MOST_TICKS = 12

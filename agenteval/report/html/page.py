@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agenteval.commands.saved import Result
 from agenteval.report import models_table
 from agenteval.report.figures import figures, label_counts
 from agenteval.report.html.details import details_of
 from agenteval.report.html.templating import document
 from agenteval.report.html.view import Row, View, view_of
-from agenteval.results import DiffResult, Failure, Slice
-from agenteval.workflows.saved import Result
+from agenteval.results.reports import DiffResult, Failure, Slice
 
 _SLICES = {"Difficulty": "by_difficulty", "Tag": "by_tag", "Capability": "by_capability", "Stratum": "by_stratum"}
 _MOST_BARS = 10

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from agenteval.commands.models import ModelsResult
+from agenteval.commands.saved import Result
 from agenteval.report import diff_table, models_table, text
 from agenteval.report.run_table import state_of
 from agenteval.report.text import percent, plural, score
-from agenteval.results import DiffResult, RunResult, Scores, Summary, TaskLabels, TaskResult
-from agenteval.workflows.models import ModelsResult
-from agenteval.workflows.saved import Result
+from agenteval.results.reports import DiffResult, RunResult, Scores, Summary, TaskLabels, TaskResult
 
 _WORST_FIRST = (
     "regressed", "failed", "error", "lower", "accepted", "differs", "improved", "higher", "new", "flaky", "pending",

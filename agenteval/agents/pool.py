@@ -1,0 +1,108 @@
+"""The kinds of agent. Each lends out seats."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from agenteval.agents.process import AgentProcess, WorkerProcess
+from agenteval.config import CONFIG_PATH
+from agenteval.environments.host import CannotStart, Host
+from agenteval.environments.interface import Machine
+from agenteval.environments.workers import Message
+from agenteval.errors import AgentevalError
+from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.server import Gateway, WorkerEndpoint
+from agenteval.jsondata import encode
+from agenteval.library.task import Solution
+
+
+class Agent(Protocol):
+    def process(self, machine: Machine) -> AbstractAsyncContextManager[AgentProcess]:
+        """Raises CannotStart."""
+
+
+class WorkerAgent:
+    """A `python`, `command`, `url` or `builtin` agent."""
+
+    def __init__(self, host: Host, gateway: Gateway, route: Route, retries: int) -> None:
+        self.start_failure: str | None = None
+        self._host = host
+        self._gateway = gateway
+        self._retries = retries
+        self._idle: dict[Machine, list[WorkerProcess]] = defaultdict(list)
+        self._first_start = asyncio.Lock()
+        self._has_started = False
+        agent = host.agent
+        if agent.builtin and not route.model.model:
+            raise AgentevalError(f"The built-in agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
+        if agent.builtin:
+            self._spec = {"role": "builtin", "model": route.model.model, **agent.builtin.model_dump()}
+        else:
+            role = next(kind for kind in ("python", "command", "serve", "url") if getattr(agent, kind))
+            self._spec = {"role": role, "entry": agent.python, "url": agent.url}
+
+    @asynccontextmanager
+    async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
+        process = await self._idle_process(machine) or await self._new_process(machine)
+        try:
+            yield process
+        finally:
+            if process.worker.alive:
+                self._idle[machine].append(process)
+
+    async def _idle_process(self, machine: Machine) -> WorkerProcess | None:
+        while self._idle[machine]:
+            if await (process := self._idle[machine].pop()).is_usable():
+                return process
+        return None
+
+    async def _new_process(self, machine: Machine) -> WorkerProcess:
+        async with self._first_start:  # a version that does not load is found out once, not by every trial
+            if self.start_failure:
+                raise CannotStart(self.start_failure)
+            if not self._has_started:
+                try:
+                    process = await self._start(machine, self._retries)
+                except CannotStart as error:
+                    self.start_failure = str(error)
+                    raise
+                self._has_started = True
+                return process
+        return await self._start(machine, self._retries)
+
+    async def _start(self, machine: Machine, retries: int) -> WorkerProcess:
+        endpoint = await self._gateway.open_endpoint(machine.gateway_url)
+        spec = self._spec | {"env": endpoint.environment(self._host.env)}
+        try:
+            return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
+        except CannotStart:
+            if not retries:
+                raise
+        return await self._start(machine, retries - 1)
+
+
+@dataclass
+class ScriptedAgent:
+    """Makes the calls of a `solution` and gives its answers. With none, it does nothing."""
+
+    script: list[Solution]
+    endpoint: WorkerEndpoint
+
+    @asynccontextmanager
+    async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
+        yield self
+
+    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
+        step = self.script[len(turn["history"]) // 2] if self.script else Solution()
+        own_calls = []
+        for call in step.calls:
+            if attempt.call_tool and attempt.tool_schemas:
+                await attempt.call_tool(call.tool, encode(call.args))
+            else:  # the agent has its own tools
+                own_calls.append(
+                    {"name": call.tool, "arguments": call.args, "output": None, "latency_ms": 0, "status": "success"}
+                )
+        return {"output": step.answer, "calls": own_calls, "tokens": 0, "stopped": False}

@@ -1,0 +1,93 @@
+"""Looking back at recent results: a task's traces, and answers that await a person."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from agenteval.errors import AgentevalError, suggest
+from agenteval.results.reports import DiffResult, Review, RunResult, Scores, TaskLabels, TrialResult
+from agenteval.store.reviews import read_reviews
+from agenteval.store.runs import recent_results
+from agenteval.trace.records import Trace, from_jsonl
+
+_NOTHING_YET = "Nothing has been run here yet. Start with `agenteval run` or `agenteval diff`."
+
+
+@dataclass(frozen=True)
+class Shown:
+    ref: str
+    scores: Scores
+    trial: TrialResult
+    trace: Trace
+    skipped_lines: int
+
+
+@dataclass(frozen=True)
+class Pending:
+    task: TaskLabels
+    review: Review
+    judge_score: float | None
+
+
+def last_result(project: Path) -> RunResult | DiffResult:
+    if result := next(recent_results(project), None):
+        return result
+    raise AgentevalError(_NOTHING_YET)
+
+
+def _sides(result: RunResult | DiffResult) -> Iterator[tuple[TaskLabels, str, Scores]]:
+    if isinstance(result, RunResult):
+        yield from ((task, result.ref, task) for task in result.tasks)
+    else:
+        for task in result.tasks:
+            yield task, result.base.ref, task.base
+            yield task, result.head.ref, task.head
+
+
+def traces_of(project: Path, task_id: str, number: int | None) -> list[Shown]:
+    """From the latest result with this task: its worst trial and, for a diff, base's best beside it."""
+    known: set[str] = set()
+    for result in recent_results(project):
+        known |= {task.id for task in result.tasks}
+        if sides := [(ref, scores) for task, ref, scores in _sides(result) if task.id == task_id and scores.runs]:
+            ref, scores = sides[-1]
+            if number is not None and not 1 <= number <= len(scores.runs):
+                raise AgentevalError(f"--trial must be from 1 to {len(scores.runs)}.")
+            worst = scores.runs[number - 1] if number else worst_trial(scores)
+            best = [(ref, scores, best_trial(scores, worst.key)) for ref, scores in sides[:-1]]
+            return [_load(project, *side) for side in (*best, (ref, scores, worst))]
+    raise AgentevalError(
+        f"No recent result has the task `{task_id}`. {suggest(task_id, known)}" if known else _NOTHING_YET
+    )
+
+
+def worst_trial(scores: Scores) -> TrialResult:
+    """Trials from a baseline or a note have no trace, so here and in `best_trial` they come last."""
+    return min(scores.runs, key=lambda run: (not run.trace, _merit(run)))
+
+
+def best_trial(scores: Scores, key: str) -> TrialResult:
+    """A trial with the other side's `key` shares every step up to the change, which makes the best comparison."""
+    return max(scores.runs, key=lambda run: (bool(run.trace), _merit(run), run.key == key))
+
+
+def _merit(run: TrialResult) -> tuple[bool, float]:
+    return run.passed, 2 if run.score is None else run.score
+
+
+def _load(project: Path, ref: str, scores: Scores, trial: TrialResult) -> Shown:
+    path = project / trial.trace if trial.trace else None
+    return Shown(ref, scores, trial, *from_jsonl(path.read_bytes() if path and path.exists() else b""))
+
+
+def pending_reviews(project: Path) -> list[Pending]:
+    """In the last result, each once, and in an order that does not tell which side gave it."""
+    reviewed = read_reviews(project)
+    pending = {
+        (task.hash, review.key): Pending(task, review, run.judge_score)
+        for task, _, scores in _sides(last_result(project))
+        for run in scores.runs
+        for review in run.reviews
+        if review.score is None and (task.hash, review.key) not in reviewed
+    }
+    return sorted(pending.values(), key=lambda item: (item.task.id, item.review.key))

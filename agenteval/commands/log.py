@@ -1,0 +1,116 @@
+"""Noted scores along a branch's history. Nothing is run."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from agenteval.errors import AgentevalError, suggest
+from agenteval.project import Project
+from agenteval.repo.history import Commit, first_parents
+from agenteval.repo.notes import Notes
+from agenteval.results.summary import mean
+from agenteval.store.notes import Note, Noted, read_notes
+
+_READ_AT_ONCE = 50
+
+
+class Point(BaseModel):
+    commit: str
+    date: str
+    subject: str
+    library_hash: str
+    score: float | None  # None: only part of the suite was scored
+    pass_rate: float | None
+    delta: float | None = None  # from the scored commit before, where that had the same tasks
+    library_changed: bool = False  # since the listed commit before
+    tasks: int
+    tasks_scored: int
+    trials: int
+
+
+class Log(BaseModel):
+    format: int = 1
+    kind: Literal["log"] = "log"
+    ref: str
+    task: str | None = None
+    model: str | None = None
+    notices: list[str] = []
+    commits: list[Point] = []  # newest first
+
+
+def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> tuple[Point, str] | None:
+    """With the hash of the tasks behind it. Of several scores for a task, the newest counts."""
+    scored = [
+        (task, note) for note in notes for task in note.tasks if task.id == task_id or (not task_id and task.in_suite)
+    ]
+    if not scored:
+        return None
+    scored.sort(key=lambda pair: (pair[0].at, len(pair[0].scores)))
+    last_task, last = scored[-1]
+    tasks = list({task.id: task for task, note in scored if note.library_hash == last.library_hash}.values())
+    wanted = 1 if task_id else last.suite_size
+    whole = tasks if len(tasks) >= wanted else []
+    point = Point(
+        commit=commit.id,
+        date=commit.date,
+        subject=commit.subject,
+        library_hash=last.library_hash,
+        score=mean(mean(task.scores) for task in whole),
+        pass_rate=mean(mean(task.passed) for task in whole),
+        tasks=wanted,
+        tasks_scored=len(tasks),
+        trials=sum(len(task.scores) for task in tasks),
+    )
+    return point, last_task.hash if task_id else last.suite_hash
+
+
+def _link(oldest_first: Sequence[tuple[Point, str]]) -> None:
+    tasks_before, score_before = None, None
+    for point, tasks in oldest_first:
+        if tasks_before not in (None, tasks):
+            point.library_changed, score_before = True, None
+        if point.score is not None:
+            point.delta = None if score_before is None else round(point.score - score_before, 9)
+            score_before = point.score
+        tasks_before = tasks
+
+
+def _commits(project: Project, span: str) -> list[Commit]:
+    if "..." in span:
+        raise AgentevalError(f"`log` follows one branch. Use two dots: agenteval log {span.replace('...', '..')}")
+    left, dots, right = span.rpartition("..")
+    stop = project.revisions.resolve(left or "HEAD").commit if dots else None
+    return first_parents(project.repo, project.revisions.resolve(right or "HEAD").commit, stop=stop)
+
+
+def read_log(project: Project, span: str, task_id: str | None, model: str | None, limit: int) -> Log:
+    with_notes = Notes(project.repo).noted()
+    commits = [commit for commit in _commits(project, span) if commit.id in with_notes]
+    points: list[tuple[Point, str]] = []
+    models: set[str] = set()
+    ids: set[str] = set()
+    unread = Noted()
+    for start in range(0, len(commits), _READ_AT_ONCE):
+        batch = commits[start : start + _READ_AT_ONCE]
+        noted = read_notes(project.repo, (commit.id for commit in batch))
+        unread.skipped += noted.skipped
+        for commit in batch:
+            notes = noted.by_commit.get(commit.id, [])
+            models |= {note.model for note in notes}
+            notes = [note for note in notes if (note.model == model if model else note.default_model)]
+            ids |= {task.id for note in notes for task in note.tasks}
+            points += filter(None, [_point(commit, notes, task_id)])
+        if len(points) > limit:  # one more, for the last one's delta
+            break
+    if model and models and model not in models:
+        raise AgentevalError(f"No commit of {span} was scored on `{model}`. {suggest(model, models)}")
+    if task_id and ids and task_id not in ids:
+        raise AgentevalError(f"No commit of {span} has a score for `{task_id}`. {suggest(task_id, ids)}")
+    _link(points[::-1])
+    notices = unread.notices
+    if len(points) > limit:
+        notices.append(f"Older commits have scores too. Raise -n from {limit} to list them.")
+    if models and not ids:
+        notices.append(f"Only other models have scores here. Give --model: {', '.join(sorted(models))}.")
+    return Log(ref=span, task=task_id, model=model, notices=notices, commits=[point for point, _ in points[:limit]])

@@ -1,0 +1,168 @@
+"""One trial, with its retries. It ends scored, failed (the agent's doing) or as an error (anyone else's)."""
+
+import secrets as randomness
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from agenteval.agents.pool import Agent
+from agenteval.agents.process import AgentProcess
+from agenteval.environments.host import CannotStart
+from agenteval.environments.interface import Environment, Machine
+from agenteval.environments.workers import WorkerDied
+from agenteval.errors import tells_of_full_disk
+from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.budget import Outage
+from agenteval.gateway.clock import Clock
+from agenteval.gateway.server import Gateway
+from agenteval.jsondata import digest, encode
+from agenteval.library.loading import Entry
+from agenteval.results.reports import Outcome
+from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
+from agenteval.tools.world import World
+from agenteval.trace.files import TraceFile
+from agenteval.trace.recorder import Recorder
+from agenteval.trace.records import Trace
+from agenteval.trace.secrets import Secrets
+
+RUNNER_VERSION = 1  # raise it when the same agent would leave another trace, so that cached trials are not reused
+
+
+@dataclass(frozen=True)
+class RawTrial:
+    trace: Trace
+    drawn_by: str  # the commands that made its model calls
+    steps: str  # a digest of those calls; empty with none
+    at: float  # when the oldest was made
+    repeatable: bool = True
+    tool_crashed: bool = False
+
+
+class _Crash(Exception):
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
+
+def _require_last_call_answered(trace: Trace) -> None:
+    """An agent may mend a rejected request and go on. One that only hides it behind an answer has failed."""
+    if trace.model_calls and (last := trace.model_calls[-1])["status"] == "rejected":
+        raise _Crash(f"the provider rejected its last request: {last['raw_output']}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRunner:
+    agent: Agent
+    environment: Environment
+    route: Route
+    gateway: Gateway
+    secrets: Secrets
+    command_id: str
+    timeout: float
+    retries: int
+    outage_names: list[str]
+    with_faults: bool = True
+    versioned: bool = True  # false where git does not say which code answers, so no trial may be reused
+
+    async def run(self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None = None) -> RawTrial:
+        retries, reruns = self.retries, self.route.model.retry.max_attempts - 1
+        while True:
+            try:
+                trace, attempt = await self.environment.run(
+                    partial(self._attempt, entry, key, pool, trace_file, self.retries - retries)
+                )
+            except Outage as outage:
+                trace = self._recorder(entry, trace_file).finish("error", 0, state=entry.task.state, error=str(outage))
+                return RawTrial(trace, self.command_id, steps="", at=time.time(), repeatable=False)
+            # A retry has the same key, so it replays the same steps: a second chance for the machine, not the model.
+            if attempt.outage and attempt.outage.worth_rerun and reruns:
+                reruns -= 1
+            elif trace.outcome in ("crashed", "timeout") and retries:
+                retries -= 1
+            else:
+                return RawTrial(
+                    trace,
+                    drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
+                    steps=digest(sorted(attempt.step_keys)) if attempt.step_keys else "",
+                    at=attempt.oldest_step,
+                    repeatable=self.versioned and attempt.repeatable and trace.finished,
+                    tool_crashed=isinstance(attempt.outage, SupportCrash),
+                )
+
+    def _recorder(self, entry: Entry, trace_file: TraceFile | None) -> Recorder:
+        return Recorder(randomness.token_hex(8), entry.id, self.secrets, entry.tools, trace_file)
+
+    async def _attempt(
+        self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None, retries: int, machine: Machine
+    ) -> tuple[Trace, Attempt]:
+        recorder, clock = self._recorder(entry, trace_file), Clock(self.timeout)
+        attempt = Attempt(
+            route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
+        )
+        world = World(entry, pool, machine, attempt, recorder.trace_id, self.with_faults)
+        outcome, fields = await self._outcome(entry, machine, attempt, world)
+        await attempt.settle()  # calls that were cut short record that
+        attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
+        return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields, retries=retries), attempt
+
+    async def _outcome(
+        self, entry: Entry, machine: Machine, attempt: Attempt, world: World
+    ) -> tuple[Outcome, dict[str, Any]]:
+        outcome: Outcome = "crashed"
+        fields: dict[str, Any] = {}
+        try:
+            async with self.agent.process(machine) as process:
+                try:
+                    await world.open()
+                    outcome = await self._converse(entry, process, attempt)
+                    await world.run_hook("read_state")
+                    _require_last_call_answered(Trace(attempt.recorder.steps))
+                finally:
+                    await world.run_hook("after")
+        except CannotStart as error:
+            fields = {"error": f"the agent does not start: {error}"}
+        except _Crash as error:
+            outcome, fields = "crashed", {"error": str(error), "traceback": error.details}
+            if tells_of_full_disk(str(error)):
+                attempt.outage = attempt.outage or Outage(f"{error}. Free some space and run again.")
+        except TimeoutError:
+            outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
+            if attempt.slow_steps or attempt.clock.longest_wait_at_end > self.timeout / 2:
+                self.gateway.steps.forget(attempt.slow_steps)  # or every replay would run out of time again
+                cause = (
+                    f"one model call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
+                )
+                attempt.outage = attempt.outage or Outage(cause, worth_rerun=True)
+        except Outage as outage:
+            attempt.outage = attempt.outage or outage
+        # Even where the agent swallowed it and answered anyway.
+        return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
+
+    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> Outcome:
+        history: list[dict[str, str]] = []
+        given = {
+            "context": entry.task.input.context,
+            "tools": attempt.tool_schemas,
+            "tools_url": process.endpoint.tools_url,
+            "trial_id": attempt.recorder.trace_id,
+        }
+        with self.gateway.connected(process.endpoint, attempt):
+            async with attempt.clock.running():
+                for message in entry.task.messages:
+                    attempt.recorder.begin_turn(message)
+                    try:
+                        reply = await process.take_turn({"message": message, "history": history, **given}, attempt)
+                    except WorkerDied as error:
+                        raise _Crash(str(error)) from None
+                    await attempt.settle()
+                    if "crash" in reply and names_outage(reply, self.outage_names):
+                        raise Outage(f"{reply['crash']} (listed in agent.errors)")
+                    if "crash" in reply:
+                        raise _Crash(reply["crash"], reply["details"])
+                    answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
+                    attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]))
+                    history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
+                    if reply["stopped"]:
+                        return "max_steps_reached"
+        return "completed"

@@ -1,0 +1,72 @@
+"""Finished trials, and the scores that a version has earned so far."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from agenteval.engine.runner import RawTrial
+from agenteval.environments.host import Host
+from agenteval.errors import AgentevalError
+from agenteval.gate import Sample
+from agenteval.jsondata import digest
+from agenteval.store.cache import Cache
+from agenteval.trace.records import Trace
+
+_REMEMBERED_SCORES = 50
+_WRITE_DELAY = 0.05
+
+
+class TrialCache:
+    def __init__(self, cache: Cache, not_before: float) -> None:
+        self._cache = cache
+        self._not_before = not_before
+        self._timer: asyncio.TimerHandle | None = None
+
+    def get(self, host: Host, identity: str, key: str) -> RawTrial | None:
+        stored = self._cache.get("trial", digest([identity, key]), self._not_before)
+        if stored is None or not host.files_unchanged(stored["uncovered"], stored["outside"]):
+            return None
+        host.uncovered_reads |= stored["uncovered"]
+        return RawTrial(Trace(stored["trace"]), stored["by"], stored["steps"], stored["at"])
+
+    def first_sight(self, fingerprint: str) -> bool:
+        seen = self._cache.get("version", fingerprint, self._not_before)
+        if not seen:
+            self._cache.put_later("version", fingerprint, {})
+        return not seen
+
+    def put(self, host: Host, identity: str, key: str, trial: RawTrial) -> None:
+        if trial.repeatable:
+            files = {"uncovered": host.uncovered_reads, "outside": host.outside_files}
+            # As old as its oldest step, or replaying would keep a stale answer young for ever.
+            stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "steps": trial.steps, "at": trial.at}
+            self._put_soon("trial", digest([identity, key]), stored | files)
+
+    def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:
+        """Unlike a step, it cost no model call, so it can wait a moment for others to be written with it."""
+        self._cache.put_later(kind, key, value)
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_WRITE_DELAY, self._write)
+
+    def _write(self) -> None:
+        self._timer = None
+        with suppress(AgentevalError):  # it stays unwritten, and the next write reports it
+            self._cache.flush()
+
+    def _scores(self, scored_as: str) -> dict[str, list[float | bool | str]]:
+        rows = (self._cache.get("scores", scored_as) or {}).get("trials", {})
+        return {key: row for key, row in rows.items() if row[3] >= self._not_before}
+
+    def remember_score(self, scored_as: str, key: str, sample: Sample, at: float) -> None:
+        scores = self._scores(scored_as)
+        if sample.score is not None and scores.get(key) != (row := [sample.score, sample.passed, sample.drawn_by, at]):
+            latest = [*scores.items(), (key, row)][-_REMEMBERED_SCORES:]
+            self._put_soon("scores", scored_as, {"trials": dict(latest)})
+
+    def history(self, scored_as: str, comparison: str) -> list[Sample]:
+        """The scores as they stood when this comparison was first made, so that repeating it takes the same path."""
+        key = digest([scored_as, comparison])
+        if (frozen := self._cache.get("history", key, self._not_before)) is None:
+            frozen = {"trials": list(self._scores(scored_as).values())}
+            self._cache.put_later("history", key, frozen)
+        return [Sample(score, passed, drawn_by) for score, passed, drawn_by, _ in frozen["trials"]]

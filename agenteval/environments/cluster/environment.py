@@ -1,0 +1,117 @@
+"""Runs each piece of work on whichever worker Dask has free."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agenteval.environments.cluster.connection import Connection
+from agenteval.environments.cluster.link import MachineLost
+from agenteval.environments.cluster.machine import RemoteMachine
+from agenteval.environments.cluster.relay import fetch
+from agenteval.environments.cluster.remote_host import RemoteHost, Shipping
+from agenteval.environments.host import Host
+from agenteval.environments.interface import Machine, T
+from agenteval.environments.version import Version
+from agenteval.errors import AgentevalError
+from agenteval.gateway.budget import Outage
+from agenteval.gateway.network import DirectNetwork, Unreachable
+from agenteval.gateway.server import Gateway
+from agenteval.repo.transfer import TreeTransfer
+
+_MACHINES_TRIED = 3
+
+
+class Cluster:
+    def __init__(self, address: str, gateway: Gateway, project: str, notify: Callable[[str], None]) -> None:
+        """Workers keep versions under the name `project`, from one command to the next."""
+        self._connection = Connection(address)
+        self._gateway = gateway
+        self._project = project
+        self._notify = notify
+        self._scratch = tempfile.TemporaryDirectory(prefix="agenteval-")
+        self._shipping = Shipping(TreeTransfer.at(Path(self._scratch.name)), self._on_any_machine, notify)
+        self._to_gateway = DirectNetwork()
+        self._machines: dict[str, RemoteMachine] = {}
+        self._opening: dict[str, asyncio.Lock] = {}
+
+    def host(self, version: Version, salt: bytes, start_timeout: float) -> Host:
+        return RemoteHost(version, salt, start_timeout, self._shipping)
+
+    async def run(self, work: Callable[[Machine], Awaitable[T]]) -> T:
+        for _ in range(_MACHINES_TRIED):
+            taken: Future[RemoteMachine] = Future()
+            holding = asyncio.run_coroutine_threadsafe(self._hold(taken), self._connection.loop)
+            try:
+                machine = await asyncio.wrap_future(taken)
+                running = asyncio.ensure_future(work(machine))
+                with suppress(Exception):
+                    await running
+                # A dying machine can make an agent seem to crash, so nothing counts unless it is still there.
+                if await machine.is_there():
+                    return running.result()
+                cause = machine.link.lost
+                self._notify(f"The Dask worker {machine.address} was lost. Its trials were started again.")
+            except MachineLost as error:
+                cause = str(error)
+            finally:
+                holding.cancel()
+        raise Outage(f"{cause} ({_MACHINES_TRIED} workers were tried)")
+
+    async def _hold(self, taken: Future[RemoteMachine]) -> None:
+        try:
+            async with self._connection.lease() as address:
+                taken.set_result(await self._machine(address))
+                await asyncio.Future()
+        except Exception as error:
+            if not taken.done():
+                taken.set_exception(error)
+
+    async def _machine(self, address: str) -> RemoteMachine:
+        async with self._opening.setdefault(address, asyncio.Lock()):
+            if address not in self._machines or self._machines[address].link.lost:
+                machine = RemoteMachine(self._connection, address, self._pass_to_gateway)
+                await machine.open(self._project)
+                self._machines[address] = machine
+            return self._machines[address]
+
+    def _on_any_machine(self, action: Callable[[RemoteMachine], Coroutine[Any, Any, T]]) -> T:
+        """It takes no lease, as its caller blocks the very trials that may hold them all."""
+
+        async def first_to_answer() -> T:
+            tried: list[str] = []
+            while True:
+                workers = await self._connection.workers()
+                tried.append(min(workers, key=lambda address: (tried.count(address), address not in self._machines)))
+                try:
+                    return await action(await self._machine(tried[-1]))
+                except MachineLost:
+                    if len(tried) == _MACHINES_TRIED:
+                        raise
+
+        try:
+            return self._connection.wait(first_to_answer())
+        except Outage as error:
+            raise AgentevalError(f"Cannot use the cluster: {error}") from None
+
+    async def _pass_to_gateway(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> AsyncGenerator[Any, None]:
+        if self._gateway.url is None:
+            raise Unreachable
+        async for part in fetch(self._to_gateway, method, self._gateway.url + path, headers, body):
+            yield part
+
+    async def close(self) -> None:
+        async def leave() -> None:
+            leaving = asyncio.gather(*(m.link.ask("leave") for m in self._machines.values()), return_exceptions=True)
+            with suppress(TimeoutError):  # a station that is not told ends by itself
+                await asyncio.wait_for(leaving, 1)
+            await self._to_gateway.close()
+
+        await self._connection.call(leave())
+        self._connection.close()
+        self._scratch.cleanup()

@@ -1,0 +1,195 @@
+"""One version, ready to run: its checkout, interpreter and workers. Each is made when first needed."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agenteval.environments.ports import free_port
+from agenteval.environments.preparation import CannotStart as CannotStart
+from agenteval.environments.preparation import Preparation, cannot_start
+from agenteval.environments.version import (
+    WORKER_DIR,
+    Version,
+    agent_environment,
+    file_stamp,
+    find_interpreter,
+    probe_interpreter,
+)
+from agenteval.environments.workers import ForkedWorker, Launcher, Message, WorkerDied
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import digest
+from agenteval.library.sources import Sources
+from agenteval.repo.checkout import Checkout, checkouts_dir
+
+# Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
+_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
+
+
+class OwnPackages(NamedTuple):
+    """What `setup` gave a checkout."""
+
+    node_modules: bool
+    virtualenv: bool
+    products: list[str]
+
+
+class Host:
+    def __init__(self, version: Version, salt: bytes, start_timeout: float) -> None:
+        self.version = version
+        self.repo = version.revision.tree.repo
+        self.agent = version.config.agent
+        self.env = agent_environment(version.revision.tree, self.agent)
+        self.preparation = Preparation(version, self.env, salt)
+        self.uncovered_reads: dict[str, str | None] = {}  # files that the agent read and its fingerprint leaves out
+        self.outside_files: dict[str, list[int] | None] = {}  # code and data that it used from outside git
+        self._start_timeout = start_timeout
+        self._launchers: dict[tuple[str, ...], Launcher] = {}
+
+    @cached_property
+    def _working_trees(self) -> list[Path]:
+        return self.repo.working_trees()
+
+    @cached_property
+    def interpreter(self) -> str:
+        checkout = self.preparation.checkout().project if self.agent.setup else None
+        return find_interpreter(self.repo, self.agent, checkout)
+
+    @property
+    def own_packages(self) -> OwnPackages:
+        products = self.preparation.checkout().products if self.agent.setup else []
+        virtualenv = Path(self.interpreter).is_relative_to(checkouts_dir(self.repo))
+        return OwnPackages(not self.preparation.borrows_node_modules, virtualenv, products)
+
+    @cached_property
+    def _probing(self) -> Future[dict[str, Any]]:
+        folders, background = [*self._working_trees, checkouts_dir(self.repo)], ThreadPoolExecutor(1)
+        probing = background.submit(probe_interpreter, self.interpreter, self.env, folders)
+        background.shutdown(wait=False)
+        return probing
+
+    @cached_property
+    def _probe(self) -> dict[str, Any]:
+        return self._probing.result()
+
+    def look_ahead(self) -> None:
+        """Start to ask the interpreter what it has installed. Any error is raised when that is needed."""
+        if not self.agent.setup:
+            with suppress(AgentevalError):
+                self._probing  # noqa: B018
+
+    @cached_property
+    def command(self) -> list[str]:
+        """`command` or `serve`, where `.venv/bin/python` means the working tree's virtualenv unless setup makes one."""
+        program, *arguments = self.agent.command or self.agent.serve or [""]
+        local = self.repo.project / program
+        if not self.agent.setup and (local.parent.parent / "pyvenv.cfg").exists():
+            program = str(local)
+        return [program, *arguments]
+
+    @cached_property
+    def machine(self) -> str:
+        """A digest of all that is not in git and can change what this version does."""
+        programs = [shutil.which(self.command[0], path=self._search_path()), *self.command[1:]]
+        stamps = [file_stamp(word) for word in programs if word and os.path.isabs(word) and os.path.isfile(word)]
+        prepared = [self.preparation.private_inputs, self.preparation.node_modules.stamps()]
+        # A server in another language may read these unseen.
+        support = self.version.revision.tree.support_files if self.agent.serve else None
+        return digest([prepared, self._probe["python"], self._probe["installed"], stamps, support])
+
+    def _search_path(self) -> str:
+        folder = Path(self.interpreter).parent
+        return os.pathsep.join([str(folder), self.env.get("PATH", os.defpath)])
+
+    @cached_property
+    def _preload(self) -> list[str]:
+        agent = self.agent
+        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
+            return []
+        if agent.python is None:
+            return ["openai"]
+        imported = Sources(self.version.revision.tree).packages_imported(agent.python.partition(":")[0])
+        return [name for name in _PRELOADED if name in imported]
+
+    def _launcher(self, checkout: Checkout, for_agent: bool) -> Launcher:
+        interpreter = sys.executable if for_agent and self.agent.builtin else self.interpreter
+        preload = self._preload if for_agent else []
+        if (key := (interpreter, *preload)) not in self._launchers:
+            layout = {
+                "checkout": str(checkout.top),
+                "project": str(checkout.project),
+                "others": list(map(str, self._working_trees)),
+                "checkouts": str(checkouts_dir(self.repo)),
+                "copies": self._probe["copies"],
+                "sources": self._probe["sources"],
+            }
+            env = self.preparation.environment(checkout)
+            env |= {"AGENTEVAL_LAYOUT": json.dumps(layout), "PATH": self._search_path()}
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
+            ours = "server" if self.agent.url else "command" if self.agent.command else "agents"
+            self._launchers[key] = Launcher(interpreter, checkout.project, env, [f"_agenteval_worker.{ours}", *preload])
+        return self._launchers[key]
+
+    def warm_up(self) -> None:
+        """Have the agent's libraries load in the background."""
+        with suppress(CannotStart):
+            self._launcher(self.preparation.checkout(), for_agent=True)
+
+    def warm_up_early(self) -> None:
+        """Before the tasks are known to be sound, so `setup` does not run, and an error waits for its usual turn."""
+        if not self.agent.setup:
+            with suppress(AgentevalError):
+                self.preparation.private_inputs  # noqa: B018
+                self.warm_up()
+
+    async def start_worker(self, spec: Message) -> ForkedWorker:
+        launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), spec["role"] != "support")
+        here = {"command": self.command, "port": free_port() if spec["role"] == "serve" else None}
+        worker = await launcher.fork()
+        try:
+            async with asyncio.timeout(self._start_timeout):
+                reply = await worker.ask({"env": {}, **here, **spec})
+        except TimeoutError:
+            awaited = "listen on ${PORT}" if spec["role"] == "serve" else "load"
+            raise CannotStart(worker.with_output(f"it did not {awaited} within {self._start_timeout:g} s")) from None
+        except WorkerDied as error:
+            raise cannot_start(f"{error} {launcher.output()}".strip()) from None
+        if spec["role"] != "support":
+            self.check_files(reply)
+        if "crash" in reply:
+            cause = worker.with_output(reply["crash"]) if spec["role"] == "serve" else reply["crash"]
+            worker.close()
+            raise cannot_start(cause)
+        return worker
+
+    def check_files(self, reply: Message) -> None:
+        """Stop if the agent used another version's files, and note those that its fingerprint does not cover."""
+        files, revision = reply["files"], self.version.revision
+        shared = [self.repo.project / name for name in (*self.agent.include, self.agent.env_file) if name]
+        foreign = [path for path in files["foreign"] if not any(map(Path(path).is_relative_to, shared))]
+        if wrong := reply.get("elsewhere") or next(iter(foreign), None):
+            raise AgentevalError(
+                f"The agent at {revision.ref} used {wrong}, which is not in that version's checkout, so its results "
+                "would not be its own.\nBuild paths from the importing file's own, install the project with "
+                "`pip install -e` or agent.setup, and keep the entry point in the repository."
+            )
+        uncovered = (path for path in files["here"] if path in self.preparation.left_out)
+        self.uncovered_reads |= {path: revision.tree.stamp(path) for path in uncovered}
+        self.outside_files |= {path: file_stamp(path) for path in files["outside"]}
+
+    def files_unchanged(self, uncovered: dict[str, str | None], outside: dict[str, Any]) -> bool:
+        """Whether the files that a cached trial used, beyond its fingerprint, are as they were."""
+        return all(self.version.revision.tree.stamp(path) == stamp for path, stamp in uncovered.items()) and all(
+            file_stamp(path) == stamp for path, stamp in outside.items()
+        )
+
+    def close(self) -> None:
+        for launcher in self._launchers.values():
+            launcher.close()
+        self.preparation.close()

@@ -1,0 +1,144 @@
+"""A version's checkout, with what no commit holds: `include`, the products of `setup`, and node_modules."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from agenteval.environments.node_modules import NodeModules
+from agenteval.environments.setup import Setup
+from agenteval.environments.version import Version, folder_stamp, read_env_file
+from agenteval.errors import AgentevalError, tells_of_full_disk
+from agenteval.jsondata import digest
+from agenteval.library.sources import SUPPORT_DIR
+from agenteval.repo.checkout import Checkout, checkouts_dir
+from agenteval.repo.folder import has_uncommitted_edits
+from agenteval.repo.revisions import WORKING_TREE
+from agenteval.repo.tree import LeftOut
+
+# They would have `setup` install into the user's environment, which both sides share.
+_SHARED_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+
+
+class CannotStart(Exception):
+    """This version's code does not load, or its setup fails."""
+
+
+def cannot_start(cause: str) -> CannotStart | AgentevalError:
+    """A full disk says nothing about the version."""
+    if tells_of_full_disk(cause):
+        return AgentevalError(f"The disk is full, so the agent cannot start: {cause}\nFree some space and run again.")
+    return CannotStart(cause)
+
+
+class Preparation:
+    def __init__(self, version: Version, env: Mapping[str, str], salt: bytes) -> None:
+        self.left_out = LeftOut(version.ignore)
+        self.borrows_node_modules = False
+        self._revision = version.revision
+        self._tree = version.revision.tree
+        self._repo = self._tree.repo
+        self._agent = version.config.agent
+        self._env = env
+        self._salt = salt
+        # A copy of node_modules would hold the working tree's workspace packages. It is lent instead.
+        self._included = [name for name in self._agent.include if Path(name).name != "node_modules"]
+        self._checkout: Checkout | None = None
+        self._setup: Setup | None = None
+        self._failure: Exception | None = None
+        self._preparing = threading.Lock()
+
+    def checkout(self) -> Checkout:
+        with self._preparing:
+            if self._checkout is None:
+                self._checkout = Checkout(self._tree)
+                try:
+                    self._fill(self._checkout)
+                except Exception as error:  # or the next caller would get half a checkout
+                    self._failure = error
+        if self._failure:
+            raise self._failure
+        return self._checkout
+
+    @contextmanager
+    def for_elsewhere(self) -> Iterator[Path]:
+        """A folder with the version's files and `include`, and nothing that was made for this machine."""
+        with closing(Checkout(self._tree)) as checkout:
+            checkout.fill(needed=self._is_needed)
+            self._copy_included(checkout)
+            yield checkout.top
+
+    def environment(self, checkout: Checkout) -> dict[str, str]:
+        # The checkout lies inside the user's .git, which the agent's own git commands must not find.
+        return {**self._env, "PWD": str(checkout.project), "GIT_CEILING_DIRECTORIES": str(checkouts_dir(self._repo))}
+
+    @cached_property
+    def node_modules(self) -> NodeModules:
+        return NodeModules(self._tree)
+
+    @cached_property
+    def private_inputs(self) -> str:
+        """A digest of what the working tree and the environment add. Raises where they cannot be used."""
+        for name in self._included:
+            if not (self._repo.project / name).exists():
+                raise AgentevalError(f"agent.include: {name} is not in the working tree. Create it, or remove it.")
+        for name in filter(self._is_needed, self._tree.submodules if self._revision.ref == WORKING_TREE else ()):
+            if has_uncommitted_edits(self._repo.project / name):
+                raise AgentevalError(
+                    f"The submodule {name} has uncommitted edits, which would go untested. Commit them inside it."
+                )
+        names = sorted({*self._agent.env, *read_env_file(self._tree, self._agent), "PYTHONPATH"})
+        included = [folder_stamp(self._repo.project / name) for name in self._included]
+        return digest([self._salt.hex(), {name: self._env.get(name) for name in names}, included])
+
+    def _is_needed(self, path: str) -> bool:
+        if path in self._tree.submodules and path in self._included:
+            return False
+        return path not in self.left_out or path.startswith(SUPPORT_DIR)
+
+    def _fill(self, checkout: Checkout) -> None:
+        setup = self._agent.setup
+        dependencies = digest([setup, self._tree.dependency_files, self.private_inputs]) if setup else ""
+        checkout.fill(dependencies, self._tree.id, (lambda: self._set_up(checkout)) if setup else None, self._is_needed)
+        self._copy_included(checkout)
+        self.borrows_node_modules = self.node_modules.lend(checkout.top)
+
+    def _set_up(self, checkout: Checkout) -> None:
+        self._copy_included(checkout)
+        self.node_modules.lend_above(checkout.top)
+        env = {name: value for name, value in self.environment(checkout).items() if name not in _SHARED_ENVIRONMENT}
+        self._setup = Setup()
+        try:
+            failure = self._setup.run(self._agent.setup or "", checkout.project, env)
+        finally:
+            self.node_modules.withdraw_above(checkout.top)
+        if failure:
+            raise cannot_start(failure)
+
+    def _copy_included(self, checkout: Checkout) -> None:
+        submodules = tuple(f"{path}/" for path in self._tree.submodules if self._is_needed(path))
+
+        def copy_unless_versioned(source: str | Path, target: str | Path) -> None:
+            # Overwriting a file that git has would give both sides the working tree's version of it.
+            path = os.path.relpath(target, checkout.project)
+            if path not in self._tree.paths and not (path.startswith(submodules) and os.path.exists(target)):
+                shutil.copy2(source, target)
+
+        for name in self._included:
+            source, target = self._repo.project / name, checkout.project / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                skip = shutil.ignore_patterns(".git", "__pycache__")
+                shutil.copytree(source, target, ignore=skip, copy_function=copy_unless_versioned, dirs_exist_ok=True)
+            else:
+                copy_unless_versioned(source, target)
+
+    def close(self) -> None:
+        if self._setup:
+            self._setup.close()
+            self._setup = None
+        if self._checkout:
+            self._checkout.close()

@@ -1,0 +1,102 @@
+"""Pull requests on GitHub and GitHub Enterprise, as Actions describes them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from agenteval.errors import AgentevalError
+from agenteval.forges.api import Api, ForgeError
+from agenteval.forges.forge import Change, required
+from agenteval.jsondata import leaves
+
+_ACTIONS_LOGIN = "github-actions[bot]"
+
+
+class GitHub:
+    max_bytes = 65_536
+    token_advice = "Set GITHUB_TOKEN, with `permissions: pull-requests: write`. A fork's job never gets that."
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.token = (env.get("GITHUB_TOKEN") or env.get("GH_TOKEN", "")).strip()
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/vnd.github+json"}
+        # No default address: an Enterprise token must never go to the public host.
+        self._api = Api(required(env, "GITHUB_API_URL"), headers)
+        self._graphql = Api(env.get("GITHUB_GRAPHQL_URL", ""), headers)
+        self._repository = required(env, "GITHUB_REPOSITORY")
+        self._event_name = env.get("GITHUB_EVENT_NAME", "")
+        self.relays_another_job = self._event_name == "workflow_run"
+        try:
+            payload = json.loads(Path(required(env, "GITHUB_EVENT_PATH")).read_bytes())
+        except ValueError:
+            raise AgentevalError("GITHUB_EVENT_PATH does not hold JSON. Leave it as Actions sets it.") from None
+        self._event: dict[str, Any] = dict(leaves(payload))
+
+    def change(self) -> Change:
+        def fields(*paths: str) -> list[str]:
+            return [str(self._event.get(path) or "").removeprefix("refs/heads/") for path in paths]
+
+        if "merge_group.head_sha" in self._event:
+            base, head, branch = fields("merge_group.base_sha", "merge_group.head_sha", "merge_group.base_ref")
+            return Change(base, head, branch, "merge queue")
+        if "pull_request.number" not in self._event:
+            raise AgentevalError(
+                f"A `{self._event_name}` event has no pull request to compare. "
+                "Run this on `pull_request`, or post a saved result with --from FILE."
+            )
+        from_fork = self._event.get("pull_request.head.repo.full_name") != self._repository
+        if from_fork and self._event_name == "pull_request_target":
+            raise AgentevalError(
+                "This would run a fork's code with your secrets. Run the diff on `pull_request`, "
+                "and post it from `workflow_run` with --from FILE."
+            )
+        return Change(*fields(*(f"pull_request.{path}" for path in ("base.sha", "head.sha", "base.ref", "head.ref"))))
+
+    @cached_property
+    def _number(self) -> int:
+        if number := self._event.get("pull_request.number"):
+            return int(number)
+        if not self.relays_another_job:
+            raise ForgeError(f"a `{self._event_name}` event has no pull request")
+        # From GitHub's own record of the run, never from the result, which the fork wrote.
+        source, branch, commit = (
+            str(self._event.get(f"workflow_run.{path}"))
+            for path in ("head_repository.full_name", "head_branch", "head_sha")
+        )
+        query = urlencode({"state": "open", "head": f"{source.partition('/')[0]}:{branch}"})
+        for pull in self._api.items(f"/repos/{self._repository}/pulls?{query}"):
+            if pull["head"]["sha"] == commit:
+                return int(pull["number"])
+        raise ForgeError(f"no open pull request is still at {commit[:7]}")
+
+    @cached_property
+    def _login(self) -> str:
+        try:
+            return str(self._api.call("GET", "/user")["login"])
+        except ForgeError as error:
+            if error.status != 403 or error.retry_in is not None:
+                raise
+        # An app's token, as Actions' is, may not ask that way.
+        try:
+            with suppress(LookupError, TypeError):
+                viewer = self._graphql.call("POST", "", {"query": "{viewer{login}}"})["data"]["viewer"]
+                return f"{viewer['login'].removesuffix('[bot]')}[bot]"
+        except ForgeError as error:
+            if error.retry_in is not None:
+                raise
+        return _ACTIONS_LOGIN
+
+    def own_comments(self) -> Iterator[tuple[int, str]]:
+        for comment in self._api.items(f"/repos/{self._repository}/issues/{self._number}/comments"):
+            if comment["user"] and comment["user"]["login"] == self._login:
+                yield comment["id"], comment["body"]
+
+    def write(self, body: str, comment_id: int | None) -> None:
+        issues = f"/repos/{self._repository}/issues"
+        if comment_id is None:
+            self._api.call("POST", f"{issues}/{self._number}/comments", {"body": body})
+        else:
+            self._api.call("PATCH", f"{issues}/comments/{comment_id}", {"body": body})

@@ -1,0 +1,138 @@
+"""Judging a push: one outcome for each branch in it."""
+
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+from agenteval.config import CONFIG_PATH, Hook
+from agenteval.environments.version import Version
+from agenteval.errors import AgentevalError, InputError
+from agenteval.hook.capped import diff_within
+from agenteval.hook.pushes import NoBase, Push, range_of
+from agenteval.library.selection import Selection
+from agenteval.project import Project
+from agenteval.repo import remotes
+from agenteval.results.reports import EXIT_CODES, DiffResult
+from agenteval.store.cache import Cache
+from agenteval.store.ignored_reads import ignored_reads
+
+_BYPASS = "Push unchecked:  git push --no-verify"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str = ""
+    exit_code: int = 0
+    result: DiffResult | None = None
+
+
+class PushJudge:
+    """The caps are for the whole push, so its branches share them."""
+
+    def __init__(self, project: Project, announce: Callable[[str], None], scheduler: str | None = None) -> None:
+        self._scheduler = scheduler
+        self._project = project
+        self._announce = announce
+        self._started = time.monotonic()
+        self._calls = 0
+
+    def judge(self, push: Push) -> Outcome:
+        try:
+            return self._judge(push)
+        except AgentevalError as error:
+            return Outcome(f"{error}\nPush blocked: {push.branch} could not be checked.\n  {_BYPASS}", 2)
+
+    def _judge(self, push: Push) -> Outcome:
+        project = self._project
+        pushed = project.revisions.resolve(push.local_name)
+        has_config = CONFIG_PATH in pushed.tree.paths
+        try:
+            if (spec := range_of(project.repo, push)) is None:
+                return Outcome(f"{push.branch} is new on the remote, so there is nothing to compare it with.")
+        except NoBase as reason:
+            return _untested(push, project.version(pushed).config.hook, str(reason)) if has_config else Outcome()
+        start = project.revisions.resolve_range(spec).base
+        if not has_config and CONFIG_PATH not in start.tree.paths:
+            return Outcome(f"{push.branch} was not tested: its commits have no {CONFIG_PATH}.")
+        if not has_config:
+            raise AgentevalError(f"{push.local_name} removes {CONFIG_PATH}, which {start.ref} has.")
+        head = project.version(pushed)
+        try:
+            base = project.version(start, head.config)
+        except InputError:  # blocking would stop the push that mends it
+            return _untested(push, head.config.hook, f"the config on {start.ref} does not load.")
+        if self._same_agent_and_tasks(base, head):
+            ignored = base.ignore and base.revision.tree.fingerprint(()) != head.revision.tree.fingerprint(())
+            caveat = ", going by agent.ignore" if ignored else ""
+            return Outcome(f"{push.branch} changes neither the agent nor the tasks of {start.ref}{caveat}.")
+        return self._compare(push, spec, base, head)
+
+    def _to_branch(self, push: Push) -> str:
+        """A trailer committed on another branch would accept nothing here, and a later regression there."""
+        checked_out = remotes.current_branch(self._project.repo).removeprefix("refs/heads/")
+        if push.local_name in ("HEAD", checked_out):
+            return ""
+        return f"git checkout {shlex.quote(push.local_name)} && "
+
+    def _same_agent_and_tasks(self, base: Version, head: Version) -> bool:
+        before, after = base.revision.tree, head.revision.tree
+        if before is after:
+            return True
+        if base.fingerprint != after.fingerprint(base.ignore) or base.config != head.config:
+            return False
+        repo = self._project.repo
+        with closing(Cache(repo.private_dir, self._announce)) as cache:
+            if any(before.stamp(path) != after.stamp(path) for path in ignored_reads(cache, repo)):
+                return False
+        library = self._project.readable_library(base)
+        same_tasks = library is not None and library.hash == self._project.library(head).hash
+        return same_tasks and before.support_files == after.support_files
+
+    def _compare(self, push: Push, spec: str, base: Version, head: Version) -> Outcome:
+        project, settings = self._project, base.config.hook
+        if selection := Selection(sets=settings.sets, tags=settings.tags):
+            libraries = filter(None, [project.readable_library(base), project.library(head)])
+            try:
+                selection.choose(*(library.entries.values() for library in libraries))
+            except AgentevalError as error:
+                return _untested(push, settings, f"`hook` on {base.revision.ref} selects no task. {error}")
+        arguments = [spec, "--tasks-from", project.tasks_for_gating(base)]
+        arguments += [f"--sets={name}" for name in settings.sets] + [f"--tags={name}" for name in settings.tags]
+        arguments += [f"--scheduler={self._scheduler}"] if self._scheduler else []
+        calls = [] if settings.max_calls is None else [f"--max-calls={max(0, settings.max_calls - self._calls)}"]
+        seconds = settings.max_seconds and settings.max_seconds - (time.monotonic() - self._started)
+        self._announce(f"comparing {push.branch} with {base.revision.ref}")
+        result = diff_within(seconds, project.root, arguments + calls)
+        again = shlex.join(["agenteval", "diff", *arguments])
+        if result is None:
+            reason = f"stopped at hook.max_seconds ({settings.max_seconds:g}). Finished work is kept."
+            return _untested(push, settings, f"{reason}\n  Finish it:       {again}")
+        self._calls += result.usage.model_calls
+        if result.verdict == "regressed":
+            return Outcome(_blocked(push, result, again, self._to_branch(push)), result.exit_code, result)
+        if result.verdict != "ok":
+            return _untested(push, settings, f"see above.\n  Finish it:       {again}", result)
+        return Outcome(result=result)
+
+
+def _untested(push: Push, settings: Hook, reason: str, result: DiffResult | None = None) -> Outcome:
+    message = f"{push.branch} was not {'fully ' * bool(result)}tested: {reason}"
+    if settings.on_incomplete == "block":
+        return Outcome(f"Push blocked: {message}\n  {_BYPASS}", EXIT_CODES["incomplete"], result)
+    return Outcome(f"INCOMPLETE, which does not block. {message}", 0, result)
+
+
+def _blocked(push: Push, result: DiffResult, again: str, to_branch: str) -> str:
+    regressed = [task.id for task in result.tasks if task.status == "regressed"]
+    names = list(dict.fromkeys(name.removesuffix("@base") for name in regressed))
+    accepted = ", ".join(names) if 0 < len(names) <= 10 and not result.suite.regressed else "suite"
+    trailer = shlex.quote(f"Agenteval-Accept: {accepted}")
+    steps = [
+        *(f"See why:         agenteval show {shlex.quote(name)}" for name in regressed[:1]),
+        f"Run it again:    {again}",
+        f"Accept it:       {to_branch}git commit --allow-empty -m 'Accept the lower score' -m {trailer}",
+        _BYPASS,
+    ]
+    return "\n  ".join([f"Push blocked: {push.branch} is worse than {result.base.ref}.", *steps])

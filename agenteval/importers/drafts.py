@@ -1,0 +1,107 @@
+"""One conversation as a redacted task, with its logged tool results as canned tools."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from agenteval.config import RedactionRule
+from agenteval.documents.document import Plain
+from agenteval.documents.parse import parse
+from agenteval.documents.schema import as_data, validate
+from agenteval.errors import AgentevalError, Problem
+from agenteval.importers.logs import turns_of
+from agenteval.jsondata import digest
+from agenteval.library.task import Task
+from agenteval.trace.records import reports_failure
+from agenteval.trace.redaction import Redactor
+from agenteval.wire.base import Body, objects_in
+
+_PERSONAL_FIELDS = (
+    "email phone phone_number first_name last_name full_name dob date_of_birth address1 address2 street ssn "
+    "card_number password api_key access_token"
+)
+_PERSONAL_PATTERNS = (
+    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+    r"(?<![\d.])(?:\d{4}[ -]?){3}\d{3,4}(?!\d)",  # a card number
+    r"\+\d[\d -]{7,16}\d|(?<!\d)\d{3}[-.]\d{3}[-.]\d{4}(?!\d)",  # a phone number
+    r"\bsk-[\w-]{16,}",
+)
+# Hashed, not masked, so that a value in a message still matches the same value in a canned call.
+DEFAULT_RULES = [
+    *(RedactionRule(field=name, action="hash") for name in _PERSONAL_FIELDS.split()),
+    *(RedactionRule(pattern=pattern, action="hash") for pattern in _PERSONAL_PATTERNS),
+]
+_HEADER = """\
+# A draft from a logged conversation. Read it for personal data before you commit it, and replace its checks,
+# which only repeat what the log shows, with what a good answer needs.
+"""
+
+
+def draft_task(record: Body, rules: Sequence[RedactionRule], salt: bytes) -> Body | None:
+    if not (turns := turns_of(record["messages"])):
+        return None
+    redactor = Redactor(rules, salt, [turn["calls"] for turn in turns])
+    calls = [
+        [(name, redactor.data(args), redactor.data(result)) for name, args, result in turn["calls"]] for turn in turns
+    ]
+    every_call = [call for own in calls for call in own]
+    succeeded = list(dict.fromkeys(name for name, _, result in every_call if not reports_failure(result)))
+    messages = [redactor.text(turn["message"]) for turn in turns]
+    return {
+        "id": f"logged_{digest(record['messages'])[:10]}",
+        "tags": ["draft"],
+        **(
+            {"turns": [{"message": text} for text in messages]}
+            if len(turns) > 1
+            else {"input": {"message": messages[0]}}
+        ),
+        "evaluation": {"trajectory": {"required_tools": succeeded}} if succeeded else {"must_match": [r"\S"]},
+        "tools": _canned_tools(every_call, record.get("tools")),
+        "solution": [
+            {"calls": [{"tool": name, "args": args} for name, args, _ in own], "answer": redactor.text(turn["answer"])}
+            for turn, own in zip(turns, calls, strict=True)
+        ],
+    }
+
+
+def _canned_tools(calls: list[tuple[str, Body, Any]], logged_schemas: Any) -> list[Body]:
+    described = {
+        spec.get("name"): spec for spec in objects_in([tool.get("function") for tool in objects_in(logged_schemas)])
+    }
+    tools: dict[str, Body] = {}
+    # The first reply whose arguments fit is used, so the most exact come first.
+    for name, args, result in sorted(calls, key=lambda call: -len(call[1])):
+        about = {key: value for key, value in described.get(name, {}).items() if key in ("description", "parameters")}
+        tool = tools.setdefault(
+            name, {"name": name, "parameters": {"type": "object", "properties": {}}, **about, "replies": []}
+        )
+        if "parameters" not in about:
+            tool["parameters"]["properties"] |= {key: {} for key in args}
+        tool["replies"].append({"args": args, "result": result})
+    return list(tools.values())
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> Any:
+        # PyYAML leaves `1e3` bare, and loses some line separators outside double quotes.
+        exact = as_data(Plain(text)) != text or not text.replace("\n", "").isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if exact else "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(draft: Body, source: str) -> bytes:
+    draft = json.loads(json.dumps(draft, ensure_ascii=False).encode(errors="replace"))  # half an emoji is not text
+    content = (_HEADER + yaml.dump(draft, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)).encode()
+    problems: list[Problem] = []
+    for document in parse(source, content, problems):
+        validate(Task, document.value, document, (), problems)
+    if problems:
+        raise AgentevalError(f"{source} cannot become a task: {problems[0].text} Nothing was imported.")
+    return content

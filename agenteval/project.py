@@ -1,0 +1,112 @@
+"""A project's versions, configs and libraries."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from agenteval.config import CONFIG_PATH, Config, Scoring, parse_config
+from agenteval.environments.version import Version
+from agenteval.errors import AgentevalError, InputError, Problem
+from agenteval.library.loading import Library, load_library
+from agenteval.library.selection import Selection
+from agenteval.library.sources import TASKS_DIR, is_task_file
+from agenteval.repo.git import Repo
+from agenteval.repo.revisions import WORKING_TREE, Revision, Revisions
+from agenteval.repo.snapshot import ignored_files
+from agenteval.repo.tree import Tree
+from agenteval.results.reports import Stamp
+
+
+class Project:
+    def __init__(self, start: str | os.PathLike[str] = ".") -> None:
+        self.repo = Repo.discover(start)
+        self.root = self.repo.project
+        self.notices: list[str] = []
+        self.revisions = Revisions(self.repo, self._env_files())
+        self._read: dict[Tree, tuple[Config | None, Library]] = {}
+
+    def config_on_disk(self) -> Config | None:
+        path = self.root / CONFIG_PATH
+        return parse_config(path.read_bytes()) if path.exists() else None
+
+    def _env_files(self) -> list[Path]:
+        with suppress(InputError):  # reported later, together with the tasks' mistakes
+            if (config := self.config_on_disk()) and config.agent.env_file:
+                return [(self.root / config.agent.env_file).resolve()]
+        return []
+
+    def read(self, tree: Tree, ref: str, borrowed: Config | None = None) -> tuple[Config | None, Library]:
+        """A version's own config and its library. Raises InputError with the mistakes of both."""
+        if tree not in self._read:
+            problems = self._unreadable_tasks(tree, ref)
+            config = None
+            try:
+                config = self._config(tree)
+            except InputError as error:
+                problems += error.problems
+            scored_by = config or borrowed
+            try:
+                self._read[tree] = config, load_library(tree, scored_by.scoring if scored_by else Scoring())
+            except InputError as error:
+                problems += error.problems
+            if problems:
+                self._read.pop(tree, None)
+                raise InputError(problems, "" if ref == WORKING_TREE else ref)
+            self.notices += [f"{path} holds no task." for path in self._read[tree][1].empty_files]
+        return self._read[tree]
+
+    def _config(self, tree: Tree) -> Config | None:
+        data = tree.read_if_present(CONFIG_PATH)
+        return None if data is None else parse_config(data)
+
+    def _unreadable_tasks(self, tree: Tree, ref: str) -> list[Problem]:
+        if ref == WORKING_TREE and (ignored := list(filter(is_task_file, ignored_files(self.repo, TASKS_DIR)))):
+            self.notices.append(f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out.")
+        folders = [path for path in (*tree.links, *tree.submodules) if f"{path}/".startswith(TASKS_DIR)]
+        text = "tasks behind a linked folder or a submodule are not read. Commit the files themselves."
+        return [Problem(path, 1, text) for path in folders if "." not in path and "/_" not in path]
+
+    def library(self, version: Version) -> Library:
+        return self.read(version.revision.tree, version.revision.ref, version.config)[1]
+
+    def readable_library(self, version: Version) -> Library | None:
+        try:
+            return self.library(version)
+        except InputError:
+            return None
+
+    def tasks_for_gating(self, base: Version) -> str:
+        """The hook and the comment run both sides' tasks, unless base's do not load: the mending change must pass."""
+        return "head" if self.readable_library(base) is None else "both"
+
+    def version(self, revision: Revision, borrowed: Config | None = None) -> Version:
+        try:
+            own = self._config(revision.tree)
+        except InputError:
+            own, _ = self.read(revision.tree, revision.ref)  # raises again, with the tasks' mistakes too
+        if (config := own or borrowed) is None:
+            if revision.ref != WORKING_TREE and (self.root / CONFIG_PATH).exists():
+                fix = "Commit it, or use the working tree: `agenteval run`, `agenteval diff main`."
+                raise AgentevalError(f"{revision.ref} has no {CONFIG_PATH}. {fix}")
+            raise AgentevalError(
+                f"There is no {CONFIG_PATH} in this repository, or git ignores it. Run `agenteval init`."
+            )
+        return Version(revision, config, tuple(config.agent.ignore), has_own_config=own is not None)
+
+
+def or_default(selection: Selection, config: Config) -> Selection:
+    """`run.sets` applies unless sets or tasks are named."""
+    return selection if selection.sets or selection.ids else replace(selection, sets=config.run.sets)
+
+
+def stamp(version: Version, library: Library, model: str | None) -> Stamp:
+    revision = version.revision
+    return Stamp(
+        ref=revision.ref,
+        commit=revision.commit,
+        dirty=revision.dirty,
+        fingerprint=version.fingerprint,
+        library_hash=library.hash,
+        model=model,
+    )

@@ -1,0 +1,1 @@
+"""What commands return. These models are also the JSON output, field for field."""

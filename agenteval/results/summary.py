@@ -1,0 +1,87 @@
+"""Trials into the scores of a task, and tasks into a summary."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+
+from agenteval.library.hashing import LABEL_FIELDS
+from agenteval.library.loading import Entry
+from agenteval.results.repeats import pass_at_k, pass_hat_k
+from agenteval.results.reports import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(fmean(known), 9) if known else None
+
+
+def labels_of(entry: Entry) -> TaskLabels:
+    labels = entry.task.model_dump(include=set(LABEL_FIELDS), exclude_none=True)
+    return TaskLabels(id=entry.id, hash=entry.hash, set=entry.set, **labels)
+
+
+def scores_of(runs: Sequence[TrialResult]) -> Scores:
+    labels = {label for run in runs for failure in run.failures for label in failure.labels}
+    return Scores(
+        score=mean(run.score for run in runs),
+        result_score=mean(run.result_score for run in runs),
+        process_score=mean(run.process_score for run in runs),
+        trials=len(runs),
+        passed=sum(run.passed for run in runs),
+        errors=sum(run.score is None for run in runs),
+        pending=sum(any(review.score is None for review in run.reviews) for run in runs),
+        labels=sorted(labels),
+        runs=list(runs),
+    )
+
+
+def task_result(labels: TaskLabels, runs: Sequence[TrialResult]) -> TaskResult:
+    return TaskResult(**vars(labels) | vars(scores_of(runs)))
+
+
+def pass_rate(task: Scores) -> float | None:
+    return task.passed / (task.trials - task.errors) if task.trials > task.errors else None
+
+
+def measured(task: Scores, measure: str) -> float | None:
+    """The mean of `steps`, `tokens`, `latency_ms` or `cost` over the scored trials."""
+    return mean(getattr(run, measure) for run in task.runs if run.score is not None)
+
+
+def summarize(tasks: Sequence[TaskResult]) -> Summary:
+    scored = [task for task in tasks if task.score is not None]
+    runs = [run for task in scored for run in task.runs if run.score is not None]
+    counts = [(task.trials - task.errors, task.passed) for task in scored]
+    repeats = range(1, min((trials for trials, _ in counts), default=0) + 1)
+
+    def sliced(names: Callable[[TaskResult], Iterable[str]]) -> dict[str, Slice]:
+        groups = defaultdict(list)
+        for task in tasks:
+            for name in set(names(task)):
+                groups[name].append(task)
+        return {
+            name: Slice(tasks=len(group), avg_score=mean(t.score for t in group), pass_rate=mean(map(pass_rate, group)))
+            for name, group in sorted(groups.items())
+        }
+
+    return Summary(
+        avg_score=mean(task.score for task in scored),
+        pass_rate=mean(map(pass_rate, scored)),
+        avg_result_score=mean(task.result_score for task in scored),
+        avg_process_score=mean(task.process_score for task in scored),
+        avg_steps=mean(measured(task, "steps") for task in scored),
+        avg_tokens=mean(measured(task, "tokens") for task in scored),
+        avg_latency_ms=mean(measured(task, "latency_ms") for task in scored),
+        avg_cost=mean(measured(task, "cost") for task in scored),
+        tool_errors=sum(run.tool_errors for run in runs),
+        duplicate_calls=sum(run.duplicate_calls for run in runs),
+        parse_errors=sum(run.parse_errors for run in runs),
+        labels=dict(Counter(label for task in scored for label in task.labels).most_common()),
+        pass_at_k={k: round(pass_at_k(counts, k), 9) for k in repeats},
+        pass_hat_k={k: round(pass_hat_k(counts, k), 9) for k in repeats},
+        unstable=[task.id for task, (trials, passed) in zip(scored, counts, strict=True) if 0 < passed < trials],
+        by_difficulty=sliced(lambda task: [task.difficulty]),
+        by_tag=sliced(lambda task: task.tags),
+        by_capability=sliced(lambda task: task.capability),
+        by_stratum=sliced(lambda task: [f"{name}: {value}" for name, value in task.strata.items()]),
+    )

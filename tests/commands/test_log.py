@@ -1,0 +1,81 @@
+import pytest
+
+from tests.store.noting import FIXTURE, put
+
+KIND, PLAIN, _ = FIXTURE["tasks"]
+
+
+def note(kind=1, **changes):
+    return FIXTURE | {"tasks": [KIND | {"scores": [kind], "passed": [kind == 1]}, PLAIN]} | changes
+
+
+@pytest.fixture
+def history(project):
+    edited = {"library_hash": "new", "suite_hash": "new"}
+    for subject, lines in {
+        "First": [note()],
+        "Unscored": [],
+        "Partial": [note(tasks=[KIND])],
+        "Worse": [note(0.5), note(0, model="tiny", default_model=False)],
+        "Edit <b>plain</b>\x1b[2J": [note(**edited)],
+    }.items():
+        project.commit(subject)
+        if lines:
+            put(project, *lines)
+    return project
+
+
+def column(done, name):
+    return [point[name] for point in done.json["commits"]]
+
+
+def test_the_first_format_is_read_and_other_lines_are_counted(project):
+    put(project, FIXTURE, "by hand", FIXTURE | {"format": 2}, note(7))
+    done = project.json("log")
+    assert [column(done, name) for name in ("score", "pass_rate", "trials")] == [[0.375], [0.25], [3]]
+    assert "Skipped 3 unreadable lines" in done.err
+
+
+def test_no_delta_crosses_a_change_of_library_or_rests_on_part_of_the_suite(history):
+    done = history.json("log")
+    assert column(done, "score") == [0.5, 0.25, None, 0.5]
+    assert column(done, "delta") == [None, -0.25, None, None]
+    assert column(done, "library_changed") == [True, False, False, False]
+    lines = history.cli("log").out.splitlines()
+    assert "library changed" in lines[4] and "only 1 of 2 tasks" in lines[6] and r"\x1b" in lines[3]
+
+
+def test_a_task_stays_comparable_while_others_change(history):
+    assert column(history.json("log", "--task", "kind"), "delta") == [0.5, -0.25, -0.25, None]
+    put(history, note(tasks=[KIND | {"hash": "new"}]))
+    assert "task changed" in history.cli("log", "--task", "kind").out
+
+
+def test_ranges_limits_and_models(history):
+    assert column(history.json("log", "HEAD~3..HEAD~1"), "subject") == ["Worse", "Partial"]
+    assert column(history.json("log", "--task", "kind", "-n", 1), "delta") == [0.5]
+    assert column(history.json("log", "--model", "tiny"), "score") == [0]
+
+
+def test_partial_runs_add_up_and_the_newest_score_counts(project):
+    later = KIND | {"scores": [0], "passed": [False], "at": KIND["at"] + 1}
+    put(project, note(tasks=[KIND]), note(tasks=[later]), note(tasks=[PLAIN | {"scores": [1]}]))
+    assert column(project.json("log"), "score") == [0.5]
+
+
+def test_the_chart_breaks_its_line_where_the_library_changed(history):
+    page = history.cli("log", "--format", "html").out
+    assert [page.count(part) for part in ("<polyline", "<circle", '<line class="break"', "<b>plain")] == [2, 3, 1, 0]
+
+
+def test_bad_input_names_the_next_step(history):
+    assert "agenteval notes fetch" in history.cli("log", "HEAD~5").out
+    for args, words in {
+        ("--task", "kinf"): "Did you mean `kind`?",
+        ("--model", "tin"): "Did you mean `tiny`?",
+        ("mian",): "Did you mean `main`?",
+        ("main...HEAD",): "Use two dots",
+        ("-o", "log.xml"): "End it in .html",
+    }.items():
+        done = history.cli("log", *args)
+        assert done.code == 2 and words in done.err

@@ -1,0 +1,74 @@
+import re
+from typing import Literal, get_args, get_origin
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from pydantic import BaseModel
+
+from agenteval.report.markdown import render
+from agenteval.results.reports import LibraryChanges, RunResult, Slice, Summary, TaskResult
+from tests.harness.samples import diff, scores, task
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PIECES = [
+    *("`", "``", "`" * 90, "|", "\\", "\\|", "\n", "\r", "\n\n", " ", "\u2028", "\x1b[2J", "\x9b", "\ud800", "$"),
+    *("@team", "#26", "\n/merge", "\n::error::x", "##[error]", "</details>", "<!--", "![a](b)", "**", "EVIL"),
+]
+
+
+def poisoned(value, text):
+    """With `text` in every string that the schema leaves free."""
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        free = [name for name, field in fields.items() if get_origin(field.annotation) is not Literal]
+        return value.model_copy(update={name: poisoned(getattr(value, name), text) for name in free})
+    if isinstance(value, list):
+        return [poisoned(child, text) for child in value]
+    if isinstance(value, dict):
+        return {poisoned(key, text): poisoned(child, text) for key, child in value.items()}
+    return text if isinstance(value, str) and value != "regressed" else value
+
+
+def samples():
+    changes = LibraryChanges(added=["a"], removed=["b"], edited=["c"])
+    texts = {"reasons": ["reason"], "notices": ["notice"]}
+    broken = task("broken", "why")
+    broken.head.labels = ["LABEL"]
+    whole = diff(broken, task("fine"), library_changes=changes, config_changes=["gate.alpha"], **texts)
+    summary = Summary(avg_score=0.5, by_tag={"tag": Slice(tasks=1, avg_score=0, pass_rate=0)})
+    tasks = [TaskResult(id="one", hash="h", **dict(scores(0, "why")))]
+    run = RunResult(commit="c", library_hash="l", model="m", summary=summary, tasks=tasks, **texts)
+    return [whole, whole.model_copy(update={"verdict": "refused"}), run]
+
+
+def shape(markdown):
+    """All that a reader's browser gets, but the contents of code spans."""
+    return re.sub(r"<code>.*?</code>", "<code/>", PARSER.render(markdown))
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join), st.sampled_from(samples()))
+def test_whatever_a_result_says_stays_text(text, result):
+    rendered = render(poisoned(result, text))
+    assert shape(rendered) == shape(render(poisoned(result, "plain")))
+    assert not re.search(r"^\s*(/|::)|##\[|[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028]|`{5}", rendered, re.MULTILINE)
+    rendered.encode()
+
+
+def test_text_survives_as_it_was():
+    assert "<code>a|b `c` &lt;d&gt; 退款</code>" in PARSER.render(render(diff(task("one", "a|b `c` <d> 退款"))))
+
+
+def test_the_verdict_then_changes_then_regressions_and_the_rest_is_folded():
+    result = samples()[0]
+    result.config_changes = [f"agent.env.{number}" for number in range(30)] + ["gate.alpha"]
+    rendered = render(result)
+    order = ["REGRESSED: 1 task", "Tasks removed", "gate.alpha", "`broken`", "`why`", "<details>", "`fine`"]
+    assert sorted(order, key=rendered.index) == order
+
+
+@pytest.mark.parametrize("verdict", get_args(RunResult.model_fields["verdict"].annotation))
+def test_the_verdict_survives_any_limit(verdict):
+    rendered = render(diff(task("one"), verdict=verdict, reasons=["长" * 600] * 50), max_bytes=2000)
+    assert verdict.upper() in rendered and len(rendered.encode()) <= 2000
