@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from agenteval.gate import Decision
+from agenteval.findings import verdict
+from agenteval.gate import Decision, findings_of
 from agenteval.gate.increase import student_tail
 from benchmarks import scenarios
 from benchmarks.scenarios import Change, Suite, flat, subset, suite_falls, tasks_fall, unchanged
@@ -90,8 +91,9 @@ def cells(data: Path) -> list[Cell]:
     return [replace(cell, change_name=name, change=changes[name]) for cell, chosen in groups for name in chosen]
 
 
-def blocks(decision: Decision) -> bool:
-    return decision.suite_regressed or any(task.status == "regressed" for task in decision.tasks.values())
+def blocks(decision: Decision, *, strict: bool = False) -> bool:
+    statuses = [task.status for task in decision.tasks.values()]
+    return verdict(statuses, findings_of(decision, strict=strict)) == "regressed"
 
 
 def first_drops(agents: SimulatedAgents) -> list[float]:
@@ -122,8 +124,8 @@ def measure(number: int, data: Path, diffs: int, seed: int) -> str:
         totals["New trials"] += agents.new_trials / len(agents.base) / 2
         totals["0.05 rule"] += max(drops) > 0.05
         totals["t-test"] += t_test_blocks(drops)
-        totals["`--strict`"] += blocks(decision) or any(task.status == "lower" for task in decision.tasks.values())
-        totals["Undecided"] += bool(decision.undecided)
+        totals["`--strict`"] += blocks(decision, strict=True)
+        totals["Undecided"] += bool(decision.too_few_stored)
         totals["Drift"] += decision.drift
         totals["Covers"] += low <= agents.true_delta <= high
     figures = [format(totals[name] / diffs, ".2f" if "trials" in name.lower() else ".1%") for name in COLUMNS]

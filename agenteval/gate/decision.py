@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agenteval.findings import Finding
 from agenteval.gate.sampling import Draw
 
 Status = Literal["regressed", "improved", "lower", "higher", "flaky", "unchanged", "accepted", "error", "new"]
@@ -38,4 +39,32 @@ class Decision:
     suite_lower: bool = False  # the interval is wholly below zero
     drift: bool = False
     detectable_drop: float | None = None  # the smallest fall of the suite's mean that this run would likely have seen
-    undecided: list[str] = field(default_factory=list)  # sentences: why the verdict can be no better than incomplete
+    # The tasks that look broken beside too few stored trials, each with its passes, such as "1/1 → 0/12".
+    too_few_stored: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def undecided(self) -> list[str]:
+        return [str(finding) for finding in findings_of(self, strict=False) if finding.effect == "incomplete"]
+
+
+def findings_of(decision: Decision, *, strict: bool) -> list[Finding]:
+    """What a decision says for the verdict, besides each task's status."""
+    findings = []
+    if decision.suite_regressed:
+        message = "The suite as a whole is worse, beyond what noise explains."
+        fix = "Look at the tasks that fell. If the drop is meant, commit with the trailer `Agenteval-Accept: suite`."
+        findings.append(Finding("suite-regressed", "blocks", message, fix))
+    statuses = {task.status for task in decision.tasks.values()}
+    # An accepted drop pulls the suite's mean down too, so the mean says nothing then.
+    if strict and ("lower" in statuses or (decision.suite_lower and "accepted" not in statuses)):
+        message = "--strict blocks on drops that were seen but not confirmed."
+        fix = "Raise --trials to tell them from noise, or run without --strict."
+        findings.append(Finding("strict-drop", "blocks", message, fix))
+    for task_id, passed in decision.too_few_stored.items():
+        message = (
+            f"{task_id} looks broken ({passed} passed), but base cannot be run and too few of its trials are stored "
+            "to confirm it."
+        )
+        fix = "Save the baseline with --trials 4 or more, or fetch its commit."
+        findings.append(Finding("too-few-stored-trials", "incomplete", message, fix, task_id))
+    return findings

@@ -22,8 +22,8 @@ def rest_of_least_trials(record: Record, least: int) -> list[Request]:
 
 def judge_stored(
     records: Sequence[Record], question: Question, sampler: Sampler, alpha_each: float
-) -> tuple[set[str], list[str]]:
-    """The ids that regressed, and a sentence for each task that looks broken but cannot be confirmed."""
+) -> tuple[set[str], dict[str, str]]:
+    """The ids that regressed, and the passes of each task that looks broken but cannot be confirmed."""
     # Fixed before head's results are known and tested once, so stopping early can only clear a task.
     planned = {record: _head_trials_needed(len(record.base), alpha_each) for record in records if record.usable}
     doubtful = list(planned)
@@ -31,18 +31,15 @@ def judge_stored(
         # Doubling keeps the batches few.
         more = {r: min(r.asked("head"), planned[r] - r.asked("head")) for r in doubtful}
         draw_batch(sampler, [(record, HEAD) for record in doubtful for _ in range(more[record])])
-    regressed, undecided = set(), []
+    regressed, undecided = set(), {}
     for record, count in planned.items():
         if record.asked("head") < count or not looks_worse(record.base, record.head, question.min_delta):
             continue
         if _p_value(record.base, record.head) <= alpha_each:
             regressed.add(record.task_id)
         elif _looks_broken(record, question.min_delta):
-            undecided.append(
-                f"{record.task_id} looks broken ({passes(record.base)}/{len(record.base)} → "
-                f"{passes(record.head)}/{len(record.head)} passed), but base cannot be run and too few of its "
-                "trials are stored to confirm it. Save the baseline with --trials 4 or more, or fetch its commit."
-            )
+            sides = (record.base, record.head)
+            undecided[record.task_id] = " → ".join(f"{passes(trials)}/{len(trials)}" for trials in sides)
     return regressed, undecided
 
 

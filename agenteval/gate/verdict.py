@@ -68,7 +68,7 @@ def _by_evidence(question: Question, sampler: Sampler) -> Decision:
     decision.suite_regressed = suite.regressed
     decision.drift = suite.drift or any(record.drift for record in records)
     decision.detectable_drop = detectable_drop(samples, min((r.stored for r in records if r.stored), default=None))
-    decision.undecided = undecided
+    decision.too_few_stored = undecided
     return decision
 
 

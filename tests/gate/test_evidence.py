@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from agenteval.gate import Draw, Sample
+from agenteval.gate import Draw, Sample, findings_of
 from tests.gate.scripted import ERROR, FAIL, PASS, Scripted, fixed, ids, statuses
 
 
@@ -140,7 +140,7 @@ def test_stored_trials_confirm_a_break_or_say_that_they_cannot(stored: int, stat
     sampler = Scripted(fixed(t0=(PASS, head)), stored=stored)
     decision = sampler.decide(ids(10))
     assert statuses(decision) == {"t0": status}
-    assert [sentence.split()[0] for sentence in decision.undecided] == (["t0"] if status == "lower" else [])
+    assert [finding.task for finding in findings_of(decision, strict=False)] == (["t0"] if status == "lower" else [])
     assert all(draw.index < stored and not draw.series for draw in sampler.draws if draw.side == "base")
 
 
