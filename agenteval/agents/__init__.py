@@ -1,1 +1,1 @@
-"""Runs one version's agent on a task, and returns the raw trace."""
+"""The kinds of agent, a module for each, and the pool of processes that run one version's agent."""

@@ -1,31 +1,69 @@
-"""The kinds of agent. Each lends out seats."""
+"""The processes that run an agent.
+
+Each takes one trial at a time and has its own gateway endpoint, which is how a model call is tied to its trial.
+"""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from agenteval.agents.process import AgentProcess, WorkerProcess
+from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.environments.host import CannotStart, Host
-from agenteval.environments.interface import Machine
-from agenteval.environments.workers import Message
+from agenteval.environments.machines import Machine
+from agenteval.environments.workers import Message, Worker, WorkerDied
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
 from agenteval.jsondata import encode
 from agenteval.library.task import Solution
 
 
+class AgentProcess(Protocol):
+    @property
+    def endpoint(self) -> WorkerEndpoint: ...
+
+    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
+        """`output`, `calls`, `reports_calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied."""
+
+
+@dataclass
+class WorkerProcess:
+    endpoint: WorkerEndpoint
+    worker: Worker
+    host: Host
+
+    async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
+        reply = await self.worker.ask(turn)
+        self.host.check_files(reply)
+        if "outage" in reply:
+            raise Outage(reply["outage"], worth_rerun=True)
+        if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
+            reply["crash"] = reply["details"] = self.worker.with_output(reply["crash"])
+        return reply
+
+    async def is_usable(self) -> bool:
+        """A server may have died since its last trial, which must not cost the next one."""
+        if self.host.launch.listens:
+            with suppress(WorkerDied):
+                reply = await self.worker.ask({"health": True})
+                self.host.check_files(reply)
+                if not reply["healthy"]:
+                    self.worker.close()
+        return self.worker.alive
+
+
 class Agent(Protocol):
     def process(self, machine: Machine) -> AbstractAsyncContextManager[AgentProcess]:
-        """Raises CannotStart."""
+        """A process for the length of one attempt. Raises CannotStart."""
 
 
 class WorkerAgent:
-    """A `python`, `command`, `url` or `builtin` agent."""
+    """A version's agent, of any kind. Its workers start when first needed, and are reused."""
 
     def __init__(self, host: Host, gateway: Gateway, route: Route, retries: int) -> None:
         self.start_failure: str | None = None
@@ -35,14 +73,10 @@ class WorkerAgent:
         self._idle: dict[Machine, list[WorkerProcess]] = defaultdict(list)
         self._first_start = asyncio.Lock()
         self._has_started = False
-        agent = host.agent
-        if agent.builtin and not route.model.model:
-            raise AgentevalError(f"The built-in agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
-        if agent.builtin:
-            self._spec = {"role": "builtin", "model": route.model.model, **agent.builtin.model_dump()}
-        else:
-            role = next(kind for kind in ("python", "command", "serve", "url") if getattr(agent, kind))
-            self._spec = {"role": role, "entry": agent.python, "url": agent.url}
+        kind = kind_of(host.agent)
+        if kind.needs_model and not route.model.model:
+            raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
+        self._spec = {"handler": kind.launch.handler, "model": route.model.model, **kind.arguments}
 
     @asynccontextmanager
     async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
@@ -105,4 +139,4 @@ class ScriptedAgent:
                 own_calls.append(
                     {"name": call.tool, "arguments": call.args, "output": None, "latency_ms": 0, "status": "success"}
                 )
-        return {"output": step.answer, "calls": own_calls, "tokens": 0, "stopped": False}
+        return {"output": step.answer, "calls": own_calls, "reports_calls": True, "tokens": 0, "stopped": False}

@@ -10,6 +10,7 @@ from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
 from agenteval.agents.pool import WorkerAgent
+from agenteval.agents.registry import kind_of
 from agenteval.config import CacheConfig, Judge, Run
 from agenteval.engine.concurrency import in_order
 from agenteval.engine.grading import Grader, publishable
@@ -20,9 +21,9 @@ from agenteval.engine.redaction import Redaction
 from agenteval.engine.runner import RawTrial, TrialRunner
 from agenteval.engine.subject import Subject
 from agenteval.engine.trial_cache import TrialCache
+from agenteval.environments.choose import open_environment
 from agenteval.environments.host import CannotStart, Host
-from agenteval.environments.interface import Environment, Machine
-from agenteval.environments.local import ThisMachine
+from agenteval.environments.machines import Environment, Machine
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.gate import Sample
@@ -89,11 +90,8 @@ class Engine:
         self._env = self._hosts[versions[-1]].env
 
     def _choose_environment(self) -> Environment:
-        if not self._options.scheduler:
-            return ThisMachine()
-        from agenteval.environments.cluster.environment import Cluster
-
-        return Cluster(self._options.scheduler, self.gateway, digest(self._salt.hex())[:16], self._notify)
+        key = digest(self._salt.hex())[:16]
+        return open_environment(self._options.scheduler, self.gateway, key, lambda found: self._notify(str(found)))
 
     def _notify(self, text: str) -> None:
         if text not in self.notices:
@@ -123,7 +121,10 @@ class Engine:
     def _host(self, version: Version) -> Host:
         if version not in self._hosts:
             self._hosts[version] = self._environment.host(
-                version, self._salt, max(self.settings.timeout, _LEAST_START_TIMEOUT)
+                version,
+                kind_of(version.config.agent).launch,
+                self._salt,
+                max(self.settings.timeout, _LEAST_START_TIMEOUT),
             )
             self.redaction.secrets.add_environment(self._hosts[version].env)
         return self._hosts[version]

@@ -11,7 +11,7 @@ from agenteval.checks.check import CannotScore, Check
 from agenteval.checks.human import human_checks
 from agenteval.checks.score import measure, score_failed, score_finished
 from agenteval.config import LabelRule, Price
-from agenteval.environments.interface import Environment, Machine
+from agenteval.environments.machines import Environment, Machine
 from agenteval.gateway.budget import Outage
 from agenteval.jsondata import shorten
 from agenteval.library.loading import Entry

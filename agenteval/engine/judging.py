@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from agenteval.checks.check import CannotScore
 from agenteval.checks.judge import Messages, ask_judge, judge_messages, reply_schema
 from agenteval.config import Judge, Model
-from agenteval.environments.interface import Environment, Machine
+from agenteval.environments.machines import Environment, Machine
 from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage

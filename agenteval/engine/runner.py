@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agenteval.agents.pool import Agent
-from agenteval.agents.process import AgentProcess
+from agenteval.agents.pool import Agent, AgentProcess
 from agenteval.environments.host import CannotStart
-from agenteval.environments.interface import Environment, Machine
+from agenteval.environments.machines import Environment, Machine
 from agenteval.environments.workers import WorkerDied
 from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route

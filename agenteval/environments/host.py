@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agenteval.environments.ports import free_port
 from agenteval.environments.preparation import CannotStart as CannotStart
 from agenteval.environments.preparation import Preparation, cannot_start
 from agenteval.environments.version import (
@@ -22,14 +21,19 @@ from agenteval.environments.version import (
     find_interpreter,
     probe_interpreter,
 )
-from agenteval.environments.workers import ForkedWorker, Launcher, Message, WorkerDied
+from agenteval.environments.workers import (
+    SUPPORT_HANDLER,
+    ForkedWorker,
+    Launch,
+    Launcher,
+    Message,
+    WorkerDied,
+    free_port,
+)
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
 from agenteval.library.sources import Sources
 from agenteval.repo.checkout import Checkout, checkouts_dir
-
-# Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
-_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
 
 
 class OwnPackages(NamedTuple):
@@ -41,8 +45,9 @@ class OwnPackages(NamedTuple):
 
 
 class Host:
-    def __init__(self, version: Version, salt: bytes, start_timeout: float) -> None:
+    def __init__(self, version: Version, launch: Launch, salt: bytes, start_timeout: float) -> None:
         self.version = version
+        self.launch = launch
         self.repo = version.revision.tree.repo
         self.agent = version.config.agent
         self.env = agent_environment(version.revision.tree, self.agent)
@@ -86,8 +91,8 @@ class Host:
 
     @cached_property
     def command(self) -> list[str]:
-        """`command` or `serve`, where `.venv/bin/python` means the working tree's virtualenv unless setup makes one."""
-        program, *arguments = self.agent.command or self.agent.serve or [""]
+        """The agent's program, where `.venv/bin/python` means the working tree's virtualenv unless setup makes one."""
+        program, *arguments = self.launch.command or [""]
         local = self.repo.project / program
         if not self.agent.setup and (local.parent.parent / "pyvenv.cfg").exists():
             program = str(local)
@@ -99,9 +104,7 @@ class Host:
         programs = [shutil.which(self.command[0], path=self._search_path()), *self.command[1:]]
         stamps = [file_stamp(word) for word in programs if word and os.path.isabs(word) and os.path.isfile(word)]
         prepared = [self.preparation.private_inputs, self.preparation.node_modules.stamps()]
-        # A server in another language may read these unseen.
-        support = self.version.revision.tree.support_files if self.agent.serve else None
-        return digest([prepared, self._probe["python"], self._probe["installed"], stamps, support])
+        return digest([prepared, self._probe["python"], self._probe["installed"], stamps])
 
     def _search_path(self) -> str:
         folder = Path(self.interpreter).parent
@@ -109,16 +112,15 @@ class Host:
 
     @cached_property
     def _preload(self) -> list[str]:
-        agent = self.agent
-        if agent.command or agent.url or not agent.preload or sys.platform != "linux":
+        if not self.agent.preload or sys.platform != "linux":
             return []
-        if agent.python is None:
-            return ["openai"]
-        imported = Sources(self.version.revision.tree).packages_imported(agent.python.partition(":")[0])
-        return [name for name in _PRELOADED if name in imported]
+        if self.launch.if_imported_by is None:
+            return list(self.launch.preload)
+        imported = Sources(self.version.revision.tree).packages_imported(self.launch.if_imported_by)
+        return [name for name in self.launch.preload if name in imported]
 
     def _launcher(self, checkout: Checkout, for_agent: bool) -> Launcher:
-        interpreter = sys.executable if for_agent and self.agent.builtin else self.interpreter
+        interpreter = sys.executable if for_agent and self.launch.in_our_interpreter else self.interpreter
         preload = self._preload if for_agent else []
         if (key := (interpreter, *preload)) not in self._launchers:
             layout = {
@@ -132,8 +134,8 @@ class Host:
             env = self.preparation.environment(checkout)
             env |= {"AGENTEVAL_LAYOUT": json.dumps(layout), "PATH": self._search_path()}
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
-            ours = "server" if self.agent.url else "command" if self.agent.command else "agents"
-            self._launchers[key] = Launcher(interpreter, checkout.project, env, [f"_agenteval_worker.{ours}", *preload])
+            handler = f"_agenteval_worker.{self.launch.handler.partition(':')[0]}"
+            self._launchers[key] = Launcher(interpreter, checkout.project, env, [handler, *preload])
         return self._launchers[key]
 
     def warm_up(self) -> None:
@@ -149,21 +151,24 @@ class Host:
                 self.warm_up()
 
     async def start_worker(self, spec: Message) -> ForkedWorker:
-        launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), spec["role"] != "support")
-        here = {"command": self.command, "port": free_port() if spec["role"] == "serve" else None}
+        """`spec` has the `handler` and its arguments. Raises CannotStart."""
+        for_agent = spec["handler"] != SUPPORT_HANDLER
+        listens = for_agent and self.launch.listens
+        launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), for_agent)
+        here = {"command": self.command, "port": free_port() if listens else None}
         worker = await launcher.fork()
         try:
             async with asyncio.timeout(self._start_timeout):
                 reply = await worker.ask({"env": {}, **here, **spec})
         except TimeoutError:
-            awaited = "listen on ${PORT}" if spec["role"] == "serve" else "load"
+            awaited = "listen on ${PORT}" if listens else "load"
             raise CannotStart(worker.with_output(f"it did not {awaited} within {self._start_timeout:g} s")) from None
         except WorkerDied as error:
             raise cannot_start(f"{error} {launcher.output()}".strip()) from None
-        if spec["role"] != "support":
+        if for_agent:
             self.check_files(reply)
         if "crash" in reply:
-            cause = worker.with_output(reply["crash"]) if spec["role"] == "serve" else reply["crash"]
+            cause = worker.with_output(reply["crash"]) if listens else reply["crash"]
             worker.close()
             raise cannot_start(cause)
         return worker

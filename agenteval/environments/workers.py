@@ -8,8 +8,10 @@ import socket
 import struct
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,10 +21,35 @@ Message = dict[str, Any]
 _ORDER = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
 _LOG_TAIL = 1000
+SUPPORT_HANDLER = "support:Support"  # runs tasks/_support/; any other handler is an agent
+# A port looks free until its server binds it. Given out twice, one side's server could answer for the other.
+_recent_ports: deque[int] = deque(maxlen=1000)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What to start for a version's agent. It is plain data, so that it can be sent to another machine."""
+
+    handler: str  # the class in worker/ that takes its turns, as module:Class
+    command: Sequence[str] = ()  # a program that the handler runs
+    listens: bool = False  # that program is a server: it needs a port, logs its errors, and may die between trials
+    preload: Sequence[str] = ()  # libraries to import once, before the workers are forked
+    if_imported_by: str | None = None  # preload only those that this module of the project imports
+    in_our_interpreter: bool = False  # agenteval's own, not the project's
+
+
+def free_port() -> int:
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port: int = probe.getsockname()[1]
+        if port not in _recent_ports:
+            _recent_ports.append(port)
+            return port
 
 
 class WorkerDied(Exception):
-    pass
+    """The process exited before it answered."""
 
 
 def followed_by(output: str, cause: str) -> str:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from agenteval.environments.host import CannotStart, Host
-from agenteval.environments.interface import Machine
-from agenteval.environments.workers import Message, Worker, WorkerDied
+from agenteval.environments.machines import Machine
+from agenteval.environments.workers import SUPPORT_HANDLER, Message, Worker, WorkerDied
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
 from agenteval.jsondata import digest
@@ -45,7 +45,7 @@ class SupportPool:
         idle = self._idle[machine]
         try:
             with (clock or Clock(0)).paused():
-                worker = idle.pop() if idle else await machine.start_worker(self._host, {"role": "support"})
+                worker = idle.pop() if idle else await machine.start_worker(self._host, {"handler": SUPPORT_HANDLER})
             async with asyncio.timeout(self.timeout):
                 reply = await worker.ask(request)
         except (CannotStart, WorkerDied) as error:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from agenteval.environments.interface import Machine
+from agenteval.environments.machines import Machine
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.network import Unreachable

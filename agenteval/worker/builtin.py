@@ -5,13 +5,22 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from openai import OpenAI
+from .python import PythonAgent, Toolbox
 
-from .toolbox import Toolbox
+
+class BuiltinAgent(PythonAgent):
+    def start(self) -> dict[str, Any]:
+        with open(self._spec["prompt"], "rb") as file:
+            content = file.read()
+        prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+        self._target = ToolLoop(prompt, self._spec["model"], self._spec["max_steps"])
+        return {}
 
 
 class ToolLoop:
     def __init__(self, prompt: str, model: str, max_steps: int) -> None:
+        from openai import OpenAI  # not at the top: the project's interpreter loads this module too
+
         self._client = OpenAI(max_retries=0, timeout=None)
         self._prompt = prompt
         self._model = model

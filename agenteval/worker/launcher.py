@@ -20,14 +20,6 @@ from .results import describe_crash
 from .watch import Watch
 
 ORDER = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
-_ROLES = {  # imported on demand: a command needs neither asyncio nor HTTP
-    "python": (".agents", "PythonAgent"),
-    "builtin": (".agents", "BuiltinAgent"),
-    "command": (".command", "CommandAgent"),
-    "url": (".server", "RemoteAgent"),
-    "serve": (".server", "ServedAgent"),
-    "support": (".support", "Support"),
-}
 
 
 def main() -> None:
@@ -97,8 +89,8 @@ def _plain(value: Any) -> Any:
 def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
-    module, name = _ROLES[spec["role"]]
-    role = getattr(importlib.import_module(module, __package__), name)(spec, layout)
+    module, name = spec["handler"].split(":")  # imported on demand: a command needs neither asyncio nor HTTP
+    handler = getattr(importlib.import_module(f".{module}", __package__), name)(spec, layout)
     sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     os.environ.update(spec["env"])
     watch.start()
@@ -114,6 +106,6 @@ def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
         channel.sendall(encoded.encode() + b"\n")
         return succeeded
 
-    if reply(role.start):
+    if reply(handler.start):
         for request in requests:
-            reply(lambda request=request: role.handle(request))
+            reply(lambda request=request: handler.handle(request))

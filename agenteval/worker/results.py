@@ -63,9 +63,17 @@ def read_result(result: Any) -> dict[str, Any]:
     return {
         "output": "" if output is None else output,
         "calls": [_read_step(step) for step in steps],
+        "reports_calls": trajectory is not None and not _is_default(result, trajectory),
         "tokens": _number(_field(trajectory, "total_tokens")),
         "stopped": _field(result, "status") == "max_steps_reached",
     }
+
+
+def _is_default(result: Any, trajectory: Any) -> bool:
+    """An `AgentResult` that was given no trajectory still has an empty one, which says nothing about its calls."""
+    declared = getattr(result, "__dataclass_fields__", {}).get("trajectory")
+    default = getattr(declared, "default_factory", None)
+    return callable(default) and bool(trajectory == default())
 
 
 def _read_step(step: Any) -> dict[str, Any]:

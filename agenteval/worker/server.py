@@ -26,7 +26,7 @@ _LOG_DELAY = 0.1  # servers log an exception, or exit, only after they have answ
 _NOT_THE_AGENTS_DOING = (401, 403, 407, 429, 502, 503, 504)
 
 
-class RemoteAgent:
+class UrlAgent:
     """A bare `url`."""
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
@@ -60,7 +60,7 @@ class RemoteAgent:
             return response, content
 
 
-class ServedAgent(RemoteAgent):
+class ServedAgent(UrlAgent):
     """`url` with `serve`."""
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:

@@ -10,8 +10,8 @@ import types
 import typing
 from typing import Any
 
-from .calling import declared, finish
 from .imports import Layout
+from .python import declared, finish
 
 _PACKAGE = "_support"
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}

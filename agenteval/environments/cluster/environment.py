@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from agenteval.environments.cluster.machine import RemoteMachine
 from agenteval.environments.cluster.relay import fetch
 from agenteval.environments.cluster.remote_host import RemoteHost, Shipping
 from agenteval.environments.host import Host
-from agenteval.environments.interface import Machine, T
+from agenteval.environments.machines import Machine, T
 from agenteval.environments.version import Version
+from agenteval.environments.workers import Launch
 from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.network import DirectNetwork, Unreachable
 from agenteval.gateway.server import Gateway
@@ -26,20 +29,20 @@ _MACHINES_TRIED = 3
 
 
 class Cluster:
-    def __init__(self, address: str, gateway: Gateway, project: str, notify: Callable[[str], None]) -> None:
+    def __init__(self, address: str, gateway: Gateway, project: str, report: Callable[[Finding], None]) -> None:
         """Workers keep versions under the name `project`, from one command to the next."""
         self._connection = Connection(address)
         self._gateway = gateway
         self._project = project
-        self._notify = notify
+        self._report = cache(report)  # so that each finding is reported once
         self._scratch = tempfile.TemporaryDirectory(prefix="agenteval-")
-        self._shipping = Shipping(TreeTransfer.at(Path(self._scratch.name)), self._on_any_machine, notify)
+        self._shipping = Shipping(TreeTransfer.at(Path(self._scratch.name)), self._on_any_machine, self._report)
         self._to_gateway = DirectNetwork()
         self._machines: dict[str, RemoteMachine] = {}
         self._opening: dict[str, asyncio.Lock] = {}
 
-    def host(self, version: Version, salt: bytes, start_timeout: float) -> Host:
-        return RemoteHost(version, salt, start_timeout, self._shipping)
+    def host(self, version: Version, launch: Launch, salt: bytes, start_timeout: float) -> Host:
+        return RemoteHost(version, launch, salt, start_timeout, self._shipping)
 
     async def run(self, work: Callable[[Machine], Awaitable[T]]) -> T:
         for _ in range(_MACHINES_TRIED):
@@ -54,7 +57,9 @@ class Cluster:
                 if await machine.is_there():
                     return running.result()
                 cause = machine.link.lost
-                self._notify(f"The Dask worker {machine.address} was lost. Its trials were started again.")
+                message = f"The Dask worker {machine.address} was lost. Its trials were started again."
+                fix = "If this happens often, see that worker's log for the cause."
+                self._report(Finding("cluster-worker-lost", "note", message, fix))
             except MachineLost as error:
                 cause = str(error)
             finally:

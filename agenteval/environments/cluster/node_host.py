@@ -12,6 +12,7 @@ from agenteval.config import AgentConfig, Config
 from agenteval.environments.cluster.keys import is_key
 from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.version import Version, probe_interpreter
+from agenteval.environments.workers import Launch
 from agenteval.jsondata import digest
 from agenteval.repo.revisions import Revision
 from agenteval.repo.transfer import TreeTransfer
@@ -24,6 +25,7 @@ class Order:
     tree: str  # the parcel
     prefix: str
     agent: AgentConfig
+    launch: Launch
     ignore: tuple[str, ...]
     env: dict[str, str]  # over the worker's own
     key_variables: list[str]
@@ -52,7 +54,7 @@ class NodeHost(Host):
     def __init__(self, order: Order, folder: Path) -> None:
         tree = Tree(TreeTransfer.at(folder, order.prefix), order.tree)
         version = Version(Revision(order.ref, "", tree), Config(agent=order.agent), order.ignore)
-        super().__init__(version, b"", order.start_timeout)
+        super().__init__(version, order.launch, b"", order.start_timeout)
         self.env |= order.env
         self._key_variables = order.key_variables
 

@@ -16,8 +16,9 @@ from agenteval.environments.cluster.node_host import Facts, Order
 from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.preparation import Preparation
 from agenteval.environments.version import Version, read_env_file
-from agenteval.environments.workers import Message
+from agenteval.environments.workers import Launch, Message
 from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
 from agenteval.gateway.addresses import URL_VARIABLES
 from agenteval.jsondata import digest
 from agenteval.repo.snapshot import ENV_FILES
@@ -30,13 +31,13 @@ _numbers = itertools.count()
 class Shipping:
     parcels: TreeTransfer
     on_any_machine: Callable[[Callable[[RemoteMachine], Coroutine[Any, Any, Any]]], Any]
-    notify: Callable[[str], None]
+    report: Callable[[Finding], None]
     wrapping: threading.Lock = field(default_factory=threading.Lock)
 
 
 class RemoteHost(Host):
-    def __init__(self, version: Version, salt: bytes, start_timeout: float, shipping: Shipping) -> None:
-        super().__init__(version, salt, start_timeout)
+    def __init__(self, version: Version, launch: Launch, salt: bytes, start_timeout: float, shipping: Shipping) -> None:
+        super().__init__(version, launch, salt, start_timeout)
         self.number = next(_numbers)
         self._shipping = shipping
         self._preparing: dict[RemoteMachine, asyncio.Task[Facts]] = {}
@@ -50,13 +51,13 @@ class RemoteHost(Host):
         urls = {name: self.env[name] for name in URL_VARIABLES if name in self.env}
         self.env = committed | urls | theirs | self._settings
         if missing := sorted(read_env_file(tree, self.agent).keys() - {*names, *self.env}):
-            shipping.notify(
-                f"{self.agent.env_file} stays on this machine, and the workers lack {', '.join(missing[:5])}. "
-                "Set keys on the workers, and list other variables under agent.env."
-            )
+            message = f"{self.agent.env_file} stays on this machine, and the workers lack {', '.join(missing[:5])}."
+            fix = "Set keys on the workers, and list other variables under agent.env."
+            shipping.report(Finding("cluster-lacks-variables", "note", message, fix))
         sent = [name for name in self.agent.include if not self._is_env_file(name)]
         for name in sorted({*self.agent.include} - {*sent, self.agent.env_file}):
-            shipping.notify(f"{name} may hold keys, so it stays on this machine. Set its variables on the workers.")
+            message = f"{name} may hold keys, so it stays on this machine."
+            shipping.report(Finding("cluster-file-not-sent", "note", message, "Set its variables on the workers."))
         config = version.config.model_copy(update={"agent": self.agent.model_copy(update={"include": sent})})
         self.preparation = Preparation(replace(version, config=config), self.env, salt)
 
@@ -78,6 +79,7 @@ class RemoteHost(Host):
             tree=parcel,
             prefix=self.repo.prefix,
             agent=self.agent.model_copy(update={"include": [], "env_file": env_file}),
+            launch=self.launch,
             ignore=self.version.ignore,
             env=self._settings,
             key_variables=self._key_variables,
@@ -125,8 +127,7 @@ class RemoteHost(Host):
     @cached_property
     def machine(self) -> str:
         private, facts = self.preparation.private_inputs, self._facts
-        support = self.version.revision.tree.support_files if self.agent.serve else None
-        return digest(["cluster", private, facts.python, facts.installed, facts.rest, support])
+        return digest(["cluster", private, facts.python, facts.installed, facts.rest])
 
     def warm_up(self) -> None:
         """Which workers will be needed is not yet known."""

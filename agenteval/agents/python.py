@@ -1,0 +1,20 @@
+"""`python`: a function or class, imported into the worker."""
+
+from agenteval.agents.kind import AgentKind
+from agenteval.config import AgentConfig
+from agenteval.environments.workers import Launch
+
+# Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
+_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
+
+
+def describe(agent: AgentConfig) -> AgentKind:
+    assert agent.python
+    module = agent.python.partition(":")[0]
+    return AgentKind(
+        launch=Launch("python:PythonAgent", preload=_PRELOADED, if_imported_by=module),
+        arguments={"entry": agent.python},
+        reads_are_watched=True,
+        language="python",
+        entry_points=[module],
+    )
