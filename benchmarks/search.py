@@ -10,9 +10,8 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from agenteval.search.bisect import bisect
+from agenteval.search.bisect import Commit, bisect
 from agenteval.search.blame import blame
-from agenteval.search.history import Commit
 from agenteval.search.mixtures import Mixture
 from agenteval.search.trials import DoesNotStart, Outcome, Scored, SearchDraw
 
@@ -139,8 +138,10 @@ def report(case: Case, options: argparse.Namespace) -> tuple[list[str], bool]:
     if case.shape == "one":
         plain_right, _, plain_trials = measure(run_plain, case, options)
         plain = f"{plain_right:.1%}, {plain_trials:g}"
-    shape = case.shape if case.before != case.after else "nothing" + " (scores)" * (case.shape == "scores")
-    figures = [f"{right:.1%}", f"{wrong:.1%}", f"{trials:g}", target + " MISSED" * missed, plain]
+    shape = case.shape
+    if case.before == case.after:
+        shape = "nothing (scores)" if case.shape == "scores" else "nothing"
+    figures = [f"{right:.1%}", f"{wrong:.1%}", f"{trials:g}", f"{target} MISSED" if missed else target, plain]
     return [case.search, f"{case.before:.0%} / {case.after:.0%}", shape, *figures], missed
 
 

@@ -20,13 +20,12 @@ from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import shorten
 from agenteval.project import Project
-from agenteval.repo.range_log import RangeLog
+from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import WORKING_TREE, Revision
 from agenteval.repo.tree import Tree
 from agenteval.results.reports import DiffResult, Usage
 from agenteval.results.searches import BisectReport, Suspect, TaskBisection
-from agenteval.search.bisect import bisect
-from agenteval.search.history import Commit
+from agenteval.search.bisect import Commit, bisect
 
 
 def regressions(project: Project, request: DiffRequest, options: Options) -> DiffResult:

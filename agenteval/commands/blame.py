@@ -23,7 +23,7 @@ from agenteval.errors import AgentevalError
 from agenteval.library.selection import Selection
 from agenteval.project import Project
 from agenteval.repo.changes import Changes
-from agenteval.repo.range_log import RangeLog
+from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import Revision
 from agenteval.results.reports import Culprit, DiffResult, Usage
 from agenteval.results.searches import BlameReport

@@ -10,11 +10,11 @@ from agenteval.config import CONFIG_PATH
 from agenteval.engine.engine import Engine
 from agenteval.library.loading import Entry
 from agenteval.repo.changes import ChangedFile, Changes, File
-from agenteval.repo.range_log import RangeLog
+from agenteval.repo.history import RangeLog
 from agenteval.results.reports import BlamedHunk
 from agenteval.search.blame import Answer
 from agenteval.search.hunks import Change, is_binary, split_lines
-from agenteval.search.mixtures import Line, Mixture
+from agenteval.search.mixtures import ChangedLine, Mixture
 from agenteval.trace.records import Trace
 
 _URL_QUERY = re.compile(r"(https?://[^\s?]+)\?[^\s\"']+")  # in a model's address, it may hold a key
@@ -58,30 +58,30 @@ class Describer:
         places = [f"{self._pieces[line[0]].file.path}:{self._line_number(line)}" for line in firsts]
         return ", ".join(places[:_PLACES_LISTED]) + ", …" * (len(places) > _PLACES_LISTED)
 
-    def _runs(self, lines: Mixture, part_of: dict[Line, Mixture]) -> Iterator[list[Line]]:
+    def _runs(self, lines: Mixture, part_of: dict[ChangedLine, Mixture]) -> Iterator[list[ChangedLine]]:
         """Neighbouring lines that came from one commit, and were proved as one."""
 
-        def key(numbered: tuple[int, Line]) -> object:
+        def key(numbered: tuple[int, ChangedLine]) -> object:
             rank, line = numbered
             return line[0], line[1] - rank, part_of.get(line), self._origin(line)
 
         return ([line for _, line in run] for _, run in groupby(enumerate(sorted(lines)), key))
 
-    def _change(self, line: Line) -> Change | None:
+    def _change(self, line: ChangedLine) -> Change | None:
         hunk = self._pieces[line[0]].hunk
         return hunk[line[1]] if hunk else None
 
-    def _line_number(self, line: Line) -> int:
+    def _line_number(self, line: ChangedLine) -> int:
         return change.line if (change := self._change(line)) else 1
 
-    def _origin(self, line: Line) -> str | None:
+    def _origin(self, line: ChangedLine) -> str | None:
         path, change = self._pieces[line[0]].file.path, self._change(line)
         if change is None:
             return self._log.last_to_touch(path)
         added_by = self._additions(path).get(change.line) if change.added else None
         return added_by or (self._removals(path).get(change.removed.rstrip(b"\r\n")) if change.removed else None)
 
-    def _patch(self, run: Sequence[Line]) -> str:
+    def _patch(self, run: Sequence[ChangedLine]) -> str:
         file = self._pieces[run[0][0]].file
         if changes := [change for line in run if (change := self._change(line))]:
             removed, added = [c.removed for c in changes if c.removed], [c.added for c in changes if c.added]

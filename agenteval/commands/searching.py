@@ -20,7 +20,7 @@ from agenteval.jsondata import digest
 from agenteval.project import Project
 from agenteval.repo.revisions import Revision
 from agenteval.results.reports import DiffResult, Tally, TaskDiff, Usage
-from agenteval.search.criterion import PassCriterion
+from agenteval.search.ledger import PassCriterion
 from agenteval.search.trials import Count, Progress, V
 
 Watch = Callable[[str, Progress], None]  # told the task, too

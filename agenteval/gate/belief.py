@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from agenteval.gate.record import Record
-from agenteval.gate.trial import Trial, mean_score, passes
+from agenteval.gate.evidence import Observation, TaskEvidence, mean_score, passes
 
 # (pass rate, weight): most tasks nearly always pass or nearly always fail.
 USUAL_RATES = ((0.02, 0.3), (0.2, 0.13), (0.5, 0.14), (0.8, 0.13), (0.98, 0.3))
@@ -18,17 +17,19 @@ SUSPECT = 5.0  # and over which it looks changed
 STALE_HISTORY = 0.1  # the chance that history says nothing about base as it is today
 SCORE_SPREAD = 0.1  # of partial scores, until a task shows its own
 SCORE_FALLS = (1.5, 3.0)  # in standard deviations
-MOST_COUNTED = 100  # longer records are scaled down to this, or their likelihoods would underflow
+MOST_COUNTED = 100  # longer counts are scaled down to this, or their likelihoods would underflow
 
 Count = tuple[int, int]  # passes, trials
 
 
-def suspicion(record: Record) -> float:
+def suspicion(task: TaskEvidence) -> float:
     """How much better a fall explains this task's trials than no change does: a Bayes factor."""
-    return odds_of_fall(record.base, record.head, record.history)
+    return odds_of_fall(task.base, task.head, task.history)
 
 
-def odds_of_fall(before: Sequence[Trial], after: Sequence[Trial], history: Sequence[Trial] = ()) -> float:
+def odds_of_fall(
+    before: Sequence[Observation], after: Sequence[Observation], history: Sequence[Observation] = ()
+) -> float:
     by_passes = _odds_from_passes(_count(before), _count(after), _count(history))
     earlier = [*history, *before]
     if is_graded([*earlier, *after]):
@@ -36,20 +37,20 @@ def odds_of_fall(before: Sequence[Trial], after: Sequence[Trial], history: Seque
     return by_passes
 
 
-def is_graded(trials: Sequence[Trial]) -> bool:
+def is_graded(trials: Sequence[Observation]) -> bool:
     """Whether the scores say more than passed or failed."""
     return any(trial.score != trial.passed for trial in trials)
 
 
 @lru_cache(maxsize=4096)
 def steadiness(passed: int, trials: int) -> float:
-    """The chance that a task with this record, having passed once more, passes again."""
+    """The chance that a task with these counts, having passed once more, passes again."""
     count = _scaled(passed, trials)
     weights = [(rate, weight * rate * _likelihood(rate, count)) for rate, weight in USUAL_RATES]
     return sum(rate * weight for rate, weight in weights) / sum(weight for _, weight in weights)
 
 
-def _count(trials: Sequence[Trial]) -> Count:
+def _count(trials: Sequence[Observation]) -> Count:
     return _scaled(passes(trials), len(trials))
 
 
@@ -74,7 +75,7 @@ def _odds_from_passes(before: Count, after: Count, history: Count) -> float:
     return fell / sum(weight * fit(rate, rate) for rate, weight in USUAL_RATES)
 
 
-def _odds_from_scores(before: Sequence[Trial], after: Sequence[Trial]) -> float:
+def _odds_from_scores(before: Sequence[Observation], after: Sequence[Observation]) -> float:
     was, now = mean_score(before), mean_score(after)
     squares = sum([(t.score - was) ** 2 for t in before]) + sum([(t.score - now) ** 2 for t in after])
     spread = math.sqrt((SCORE_SPREAD**2 + squares) / (len(before) + len(after) - 1))

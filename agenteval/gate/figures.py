@@ -6,8 +6,8 @@ They rest on the least rounds alone. Every later trial was drawn because of how 
 import math
 from collections.abc import Sequence
 
-from agenteval.gate.decision import Decision, TaskDecision
-from agenteval.gate.trial import ROUNDING, Pair, Trial, mean_score, passes
+from agenteval.gate.evidence import ROUNDING, Observation, Pair, mean_score, passes
+from agenteval.gate.interface import Decision, TaskDecision
 
 Z_95 = 1.96
 UNSEEN_FLIPS = 2  # one each way, so that a few pairs that agree do not pass for certainty
@@ -17,7 +17,7 @@ SIGNAL_NEEDED = 2.3
 MORE_IF_ALL_FLAKY = 2.0
 ROUNDS_RELIED_ON = 6
 
-Sides = tuple[Sequence[Trial], Sequence[Trial]]
+Sides = tuple[Sequence[Observation], Sequence[Observation]]
 
 
 def sides_of(pairs: Sequence[Pair]) -> Sides:
@@ -41,7 +41,7 @@ def summarise(tasks: dict[str, TaskDecision], samples: Sequence[Sides]) -> Decis
 
 def difference_interval(samples: Sequence[Sides]) -> tuple[float, float]:
     """95%, for head's mean less base's on these very tasks."""
-    if all(base == head and all(trial.steps for trial in head) for base, head in samples):
+    if all(base == head and all(trial.calls_digest for trial in head) for base, head in samples):
         return 0.0, 0.0
     gaps = [mean_score(head) - mean_score(base) for base, head in samples]
     centre = sum(gaps) / len(gaps)
@@ -74,7 +74,7 @@ def detectable_drop(samples: Sequence[Sides], most_rounds: int | None) -> float 
     return min(drop, total) / len(samples)
 
 
-def _variance_of_gap(base: Sequence[Trial], head: Sequence[Trial]) -> float:
+def _variance_of_gap(base: Sequence[Observation], head: Sequence[Observation]) -> float:
     if len(base) == len(head):
         return _variance_of_mean([now.score - was.score for was, now in zip(base, head, strict=True)])
     return _variance_of_mean([trial.score for trial in base]) + _variance_of_mean([trial.score for trial in head])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from agenteval.gate.trial import ROUNDING
+from agenteval.gate.evidence import ROUNDING
 
 DOUBLING = 1 / 3  # as a change relative to the sum of both sides
 

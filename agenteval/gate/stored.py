@@ -4,47 +4,55 @@ import math
 from collections.abc import Sequence
 
 from agenteval.gate.belief import CLEARED, odds_of_fall
-from agenteval.gate.decision import Question
-from agenteval.gate.record import BASE, HEAD, Record, Request, draw_batch
-from agenteval.gate.sampling import Sampler
-from agenteval.gate.trial import Trial, looks_worse, passes, sign_beyond
+from agenteval.gate.evidence import (
+    BASE,
+    HEAD,
+    Observation,
+    Request,
+    TaskEvidence,
+    draw_batch,
+    looks_worse,
+    passes,
+    sign_beyond,
+)
+from agenteval.gate.interface import Question, Sampler
 
 LEAST_HEAD_TRIALS = 12
 MOST_HEAD_TRIALS = 40
 
 
-def rest_of_least_trials(record: Record, least: int) -> list[Request]:
+def rest_of_least_trials(task: TaskEvidence, least: int) -> list[Request]:
     """What is left of the stored trials, and of head's least number, once the pairs are drawn."""
-    if not record.stored:
+    if not task.stored:
         return []
-    return [(record, BASE)] * (record.stored - record.asked("base")) + [(record, HEAD)] * (least - record.asked("head"))
+    return [(task, BASE)] * (task.stored - task.asked("base")) + [(task, HEAD)] * (least - task.asked("head"))
 
 
 def judge_stored(
-    records: Sequence[Record], question: Question, sampler: Sampler, alpha_each: float
+    tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler, alpha_each: float
 ) -> tuple[set[str], dict[str, str]]:
     """The ids that regressed, and the passes of each task that looks broken but cannot be confirmed."""
     # Fixed before head's results are known and tested once, so stopping early can only clear a task.
-    planned = {record: _head_trials_needed(len(record.base), alpha_each) for record in records if record.usable}
+    planned = {task: _head_trials_needed(len(task.base), alpha_each) for task in tasks if task.usable}
     doubtful = list(planned)
-    while doubtful := [r for r in doubtful if r.usable and r.asked("head") < planned[r] and _in_doubt(r)]:
+    while doubtful := [t for t in doubtful if t.usable and t.asked("head") < planned[t] and _in_doubt(t)]:
         # Doubling keeps the batches few.
-        more = {r: min(r.asked("head"), planned[r] - r.asked("head")) for r in doubtful}
-        draw_batch(sampler, [(record, HEAD) for record in doubtful for _ in range(more[record])])
+        more = {t: min(t.asked("head"), planned[t] - t.asked("head")) for t in doubtful}
+        draw_batch(sampler, [(task, HEAD) for task in doubtful for _ in range(more[task])])
     regressed, undecided = set(), {}
-    for record, count in planned.items():
-        if record.asked("head") < count or not looks_worse(record.base, record.head, question.min_delta):
+    for task, count in planned.items():
+        if task.asked("head") < count or not looks_worse(task.base, task.head, question.min_delta):
             continue
-        if _p_value(record.base, record.head) <= alpha_each:
-            regressed.add(record.task_id)
-        elif _looks_broken(record, question.min_delta):
-            sides = (record.base, record.head)
-            undecided[record.task_id] = " → ".join(f"{passes(trials)}/{len(trials)}" for trials in sides)
+        if _p_value(task.base, task.head) <= alpha_each:
+            regressed.add(task.task_id)
+        elif _looks_broken(task, question.min_delta):
+            sides = (task.base, task.head)
+            undecided[task.task_id] = " → ".join(f"{passes(trials)}/{len(trials)}" for trials in sides)
     return regressed, undecided
 
 
-def _in_doubt(record: Record) -> bool:
-    return not record.replayed and odds_of_fall(record.base, record.head) >= CLEARED
+def _in_doubt(task: TaskEvidence) -> bool:
+    return not task.replayed and odds_of_fall(task.base, task.head) >= CLEARED
 
 
 def _head_trials_needed(stored: int, alpha: float) -> int:
@@ -56,7 +64,7 @@ def _head_trials_needed(stored: int, alpha: float) -> int:
     return LEAST_HEAD_TRIALS
 
 
-def _p_value(base: Sequence[Trial], head: Sequence[Trial]) -> float:
+def _p_value(base: Sequence[Observation], head: Sequence[Observation]) -> float:
     """Fisher's exact test. What counts as high is read from the pooled trials, blind to their sides."""
     pooled = [*base, *head]
     high = [trial.passed for trial in pooled]
@@ -69,8 +77,8 @@ def _p_value(base: Sequence[Trial], head: Sequence[Trial]) -> float:
     return as_extreme / math.comb(len(pooled), highs)
 
 
-def _looks_broken(record: Record, min_delta: float) -> bool:
+def _looks_broken(task: TaskEvidence, min_delta: float) -> bool:
     """Base mostly passed and head hardly ever does, or every score of head is below every stored one."""
-    lost_passes = passes(record.base) > len(record.base) / 2 and passes(record.head) < len(record.head) / 12
-    gap = min(trial.score for trial in record.base) - max(trial.score for trial in record.head)
+    lost_passes = passes(task.base) > len(task.base) / 2 and passes(task.head) < len(task.head) / 12
+    gap = min(trial.score for trial in task.base) - max(trial.score for trial in task.head)
     return lost_passes or sign_beyond(gap, min_delta) > 0

@@ -1,16 +1,27 @@
 """The suite test: whole rounds of pairs, until the evidence of a broad drop is strong or has faded."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agenteval.gate.decision import Question
-from agenteval.gate.drift import base_has_drifted, contradicts
+from agenteval.gate.belief import steadiness
+from agenteval.gate.evidence import (
+    PAIR,
+    SHARED,
+    Observation,
+    Pair,
+    TaskEvidence,
+    contradicts,
+    draw_batch,
+    mean_score,
+    passes,
+)
 from agenteval.gate.figures import difference_interval, sides_of
-from agenteval.gate.record import PAIR, SHARED, Record, draw_batch
-from agenteval.gate.sampling import Sampler
-from agenteval.gate.trial import Pair, mean_score, passes
-from agenteval.gate.wager import Wager
+from agenteval.gate.interface import Question, Sampler
+
+KEPT_SHARES = (0.93, 0.86, 0.72, 0.35)  # one bet for each share of base's passes that head might keep
+SCORE_STEADINESS = 0.7  # stands in where a pair differs only in partial score
 
 RECHECK = "recheck"
 MOST_ROUNDS = 10
@@ -19,7 +30,33 @@ LEAST_SHARE = 0.6  # of the usual score, for a task to stay in later rounds
 GIVE_UP_RECHECK = 0.1
 WORTH_RECHECKING = 10.0
 QUIET_ROUNDS = 2  # in a row, in which no further task differed
+DRIFT_STANDARD_ERRORS = 2.0
 MOST_DROPS_PER_TASK = 3  # past this it is a case for the task's own test, and says nothing more about the suite
+
+
+class SuiteEValue:
+    """A bet, pair after pair, that head does worse. An unchanged agent makes it a fair game, coupled or not.
+
+    So with no task worse, the chance that it ever reaches x is at most 1/x.
+    """
+
+    def __init__(self, min_delta: float) -> None:
+        self._min_delta = min_delta
+        self._logs = [0.0] * len(KEPT_SHARES)
+
+    def bet(self, pair: Pair) -> None:
+        drop = pair.drop(self._min_delta)
+        if not drop:
+            return
+        # A failure says more on a task that always passed, so more is staked there.
+        flipped = pair.base.passed != pair.head.passed
+        steady = steadiness(pair.earlier_passes, pair.earlier_trials) if flipped else SCORE_STEADINESS
+        for i, kept in enumerate(KEPT_SHARES):
+            self._logs[i] += math.log1p(drop * (1 - kept) / (1 + kept - 2 * kept * steady))
+
+    @property
+    def value(self) -> float:
+        return sum(math.exp(min(log, 500)) for log in self._logs) / len(self._logs)
 
 
 @dataclass
@@ -31,21 +68,21 @@ class SuiteResult:
 class SuiteTest:
     """Only pairs drawn together can raise the alarm. The others can only call for a recheck."""
 
-    def __init__(self, records: Sequence[Record], question: Question, sampler: Sampler) -> None:
-        self._records = [record for record in records if record.pairs]
+    def __init__(self, tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler) -> None:
+        self._tasks = [task for task in tasks if task.pairs]
         self._min_delta = question.min_delta
         self._sampler = sampler
         self._enough = 2 / question.alpha
-        self._all = Wager(question.min_delta)
-        self._fresh = Wager(question.min_delta)
+        self._all = SuiteEValue(question.min_delta)
+        self._fresh = SuiteEValue(question.min_delta)
         self._any_stale = False
-        self._drops: Counter[Record] = Counter()
+        self._drops: Counter[TaskEvidence] = Counter()
 
     def run(self) -> SuiteResult:
-        """Go on from the least rounds, which the records hold already."""
-        first_pairs = [list(record.pairs) for record in self._records]
-        rounds = min((len(record.pairs) for record in self._records), default=0)
-        moved = [self._bet(record, record.pairs) for record in self._records]
+        """Go on from the least rounds, which the tasks hold already."""
+        first_pairs = [list(task.pairs) for task in self._tasks]
+        rounds = min((len(task.pairs) for task in self._tasks), default=0)
+        moved = [self._bet(task, task.pairs) for task in self._tasks]
         quiet = 0 if any(moved) else rounds
         while rounds < MOST_ROUNDS and quiet < QUIET_ROUNDS and self._undecided():
             quiet = 0 if self._round(self._informative(SHARED), SHARED) else quiet + 1
@@ -64,7 +101,7 @@ class SuiteTest:
 
     def _recheck(self) -> bool:
         """Run both sides anew, and say whether base has drifted."""
-        seen = {r: len(r.pairs) for r in self._records if r.usable and r.stored is None and not r.replayed}
+        seen = {t: len(t.pairs) for t in self._tasks if t.usable and t.stored is None and not t.replayed}
         chosen = list(seen)
         self._drops.clear()
         quiet = 0
@@ -73,50 +110,66 @@ class SuiteTest:
             if quiet >= QUIET_ROUNDS or not GIVE_UP_RECHECK <= self._fresh.value < self._enough:
                 break
             chosen = self._informative(RECHECK)
-        split = {r: (r.pairs[:count], r.pairs[count:]) for r, count in seen.items() if r.pairs[count:]}
+        split = {t: (t.pairs[:count], t.pairs[count:]) for t, count in seen.items() if t.pairs[count:]}
         if not base_has_drifted(list(split.values())):
             return False
-        for record, (_, new) in split.items():
-            record.drift = contradicts(record.old_base, [pair.base for pair in new], self._min_delta, 1)
-            record.keep_only(RECHECK, new)
+        for task, (_, new) in split.items():
+            task.drift = contradicts(task.old_base, [pair.base for pair in new], self._min_delta, 1)
+            task.keep_only(RECHECK, new)
         return True
 
-    def _informative(self, series: str) -> list[Record]:
+    def _informative(self, series: str) -> list[TaskEvidence]:
         """The tasks worth another round: those that head has touched, and where base has most to lose."""
         levels = {
-            record: max(mean_score(known := record.history + record.base), passes(known) / len(known))
-            for record in self._records
-            if (record.stored is None or (series == SHARED and record.asked("base") < record.stored))
-            and self._drops[record] < MOST_DROPS_PER_TASK
-            and record.usable
-            and not record.replayed
+            task: max(mean_score(known := task.history + task.base), passes(known) / len(known))
+            for task in self._tasks
+            if (task.stored is None or (series == SHARED and task.asked("base") < task.stored))
+            and self._drops[task] < MOST_DROPS_PER_TASK
+            and task.usable
+            and not task.replayed
         }
         scoring = [level for level in levels.values() if level]
         least = LEAST_SHARE * sum(scoring) / max(len(scoring), 1)
-        return [record for record, level in levels.items() if level > least]
+        return [task for task, level in levels.items() if level > least]
 
-    def _round(self, records: Sequence[Record], series: str) -> bool:
-        counts = [len(record.pairs) for record in records]
-        draw_batch(self._sampler, [(record, PAIR) for record in records], series)
-        moved = [self._bet(record, record.pairs[count:]) for record, count in zip(records, counts, strict=True)]
+    def _round(self, tasks: Sequence[TaskEvidence], series: str) -> bool:
+        counts = [len(task.pairs) for task in tasks]
+        draw_batch(self._sampler, [(task, PAIR) for task in tasks], series)
+        moved = [self._bet(task, task.pairs[count:]) for task, count in zip(tasks, counts, strict=True)]
         return any(moved)
 
-    def _bet(self, record: Record, pairs: Sequence[Pair]) -> bool:
+    def _bet(self, task: TaskEvidence, pairs: Sequence[Pair]) -> bool:
         """Say whether this task's sides differed for the first time."""
-        differed_before = record in self._drops
+        differed_before = task in self._drops
         for pair in pairs:
             drop = pair.drop(self._min_delta)
-            if not drop or self._drops[record] >= MOST_DROPS_PER_TASK:
+            if not drop or self._drops[task] >= MOST_DROPS_PER_TASK:
                 continue
-            self._drops[record] += drop
+            self._drops[task] += drop
             self._all.bet(pair)
             # Where base cannot be run, its stored trials are all that there will ever be.
-            if pair.fresh or record.stored is not None:
+            if pair.fresh or task.stored is not None:
                 self._fresh.bet(pair)
             else:
                 self._any_stale = True
-        return record in self._drops and not differed_before
+        return task in self._drops and not differed_before
 
     def _lower_on_balance(self) -> bool:
         """The stakes favour steady tasks, but a suite that gained more than it lost has not regressed."""
-        return sum(sum(p.drop(self._min_delta) for p in r.pairs) / len(r.pairs) for r in self._records) > 0
+        return sum(sum(p.drop(self._min_delta) for p in t.pairs) / len(t.pairs) for t in self._tasks) > 0
+
+
+def base_has_drifted(tasks: Sequence[tuple[Sequence[Pair], Sequence[Pair]]]) -> bool:
+    """Whether base did worse across the suite in the new pairs: then the provider changed, and not the commit.
+
+    Takes (earlier pairs, new pairs) per task.
+    """
+    falls = []
+    for earlier, new in tasks:
+        if stored := [pair.base for pair in earlier if not pair.fresh]:
+            falls.append(_level(stored) - _level([pair.base for pair in new]))
+    return sum(falls) > DRIFT_STANDARD_ERRORS * math.sqrt(sum(fall**2 for fall in falls))
+
+
+def _level(trials: Sequence[Observation]) -> float:
+    return mean_score(trials) + sum(trial.passed for trial in trials) / len(trials)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from agenteval.repo.tree import LeftOut, Tree
 from agenteval.search.hunks import FileEdit, Hunk
-from agenteval.search.mixtures import Line, Mixture
+from agenteval.search.mixtures import ChangedLine, Mixture
 from agenteval.search.patch import render_patch
 
 _REGULAR, _SUBMODULE = "100", "160000"
@@ -91,7 +91,7 @@ class Changes:
         )
 
     def _unlike_head(self, mixture: Mixture) -> Iterator[tuple[ChangedFile, File | None]]:
-        chosen: dict[ChangedFile, set[Line]] = {piece.file: set() for piece in self.pieces}
+        chosen: dict[ChangedFile, set[ChangedLine]] = {piece.file: set() for piece in self.pieces}
         for hunk, line in mixture:
             chosen[self.pieces[hunk].file].add((self.pieces[hunk].number, line))
         for changed, lines in chosen.items():
@@ -126,7 +126,8 @@ def _pieces(path: str, old: File | None, new: File | None) -> list[Piece]:
         edit = FileEdit(old.content, new.content)
         if not edit.whole:
             file = ChangedFile(path, old, new, edit)
-            return [Piece(file)] * (old.mode != new.mode) + [Piece(file, n) for n in range(len(edit.hunks))]
+            hunks = [Piece(file, number) for number in range(len(edit.hunks))]
+            return hunks if old.mode == new.mode else [Piece(file), *hunks]
     return [Piece(ChangedFile(path, old, new, None))]
 
 

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from agenteval.search.criterion import PassCriterion
+from agenteval.search.causes import Proof
 from agenteval.search.isolate import Report, isolate
-from agenteval.search.ledger import Ledger, Stopped
+from agenteval.search.ledger import Ledger, PassCriterion, Stopped
 from agenteval.search.mixtures import Mixture, Mixtures
-from agenteval.search.proof import Proof
 from agenteval.search.trials import Count, OnProgress, Progress, RunTrials
 
 

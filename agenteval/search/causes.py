@@ -1,26 +1,33 @@
-"""The explanations that blame weighs, grown one change at a time.
+"""The explanations that blame weighs, grown one change at a time, and the proof of the one that leads.
 
 There are too many sets of changes to list. But along a chain of versions, each one change larger than the last,
 only the last change of a cause shows. So an explanation starts as a guess at that change, and when the guess leads
 it is split: that is all, or an earlier change is needed too, or a later change breaks the task on its own.
+Versions and sets of changes are bit masks.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from agenteval.search.masks import union
-from agenteval.search.needs import Needs
+from agenteval.search.ledger import members, union
+from agenteval.search.mixtures import HunkDependencies
+from agenteval.search.trials import Count
 
 PRIOR_REGRESSED = 0.7
 PRIOR_HELPS = 0.03
 SHARE_TOGETHER = 0.2
 SHARE_ANOTHER = 0.1
 
+# A false claim ever reaches an e-value of E with probability at most 1/E, however often it is looked at.
+EVIDENCE_REVERT = 50.0
+EVIDENCE_NEEDED = 20.0
+ROUNDS_TO_REFUTE = 5  # a confident bet loses nearly everything on one unlucky round
+
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """A version is affected if it has every change of any one of the `causes`. Sets of changes are bit masks."""
+    """A version is affected if it has every change of any one of the `causes`."""
 
     causes: tuple[int, ...]
     prior: float
@@ -31,20 +38,20 @@ class Explanation:
 
 
 class Explanations:
-    def __init__(self, needs: Needs, suspects: int) -> None:
-        self._needs, self._suspects = needs, suspects
+    def __init__(self, graph: HunkDependencies, suspects: int) -> None:
+        self._graph, self._suspects = graph, suspects
         self.chains: list[list[int]] = []
-        self.all = list(self._branch(Explanation((), 1.0), (), 0, needs.chain(0, suspects), PRIOR_REGRESSED))
+        self.all = list(self._branch(Explanation((), 1.0), (), 0, graph.chain(0, suspects), PRIOR_REGRESSED))
         share = PRIOR_HELPS / len(self.all)
         self.all += [Explanation(guess.causes, share, complete=True, helps=True) for guess in self.all]
 
     def split(self, index: int) -> None:
-        needs, guess = self._needs, self.all[index]
+        graph, guess = self._graph, self.all[index]
         *settled, last = guess.causes
-        together = needs.chain(needs.with_needs(last), guess.earlier)
-        others = needs.everything & ~needs.with_dependents(union(guess.causes))
+        together = graph.chain(graph.with_dependencies(last), guess.earlier)
+        others = graph.everything & ~graph.with_dependents(union(guess.causes))
         # A cause made only of earlier changes would have shown first, so the next one ends in a later change.
-        another = needs.chain(needs.with_needs(others & guess.earlier), others & self._suspects)
+        another = graph.chain(graph.with_dependencies(others & guess.earlier), others & self._suspects)
         children = [
             *self._branch(guess, tuple(settled), last, together, SHARE_TOGETHER),
             *self._branch(guess, guess.causes, 0, another, SHARE_ANOTHER),
@@ -64,3 +71,63 @@ class Explanations:
         for before, added in steps:
             earlier = before & self._suspects & ~partial
             yield Explanation((*settled, partial | added), parent.prior * share / len(steps), earlier, chains=chains)
+
+
+@dataclass(slots=True)
+class _Claim:
+    """That one version does better than another."""
+
+    better: int
+    worse: int
+    required: float
+    evidence: float = 1.0
+
+
+class Proof:
+    """Tests one explanation on trials drawn after it was chosen."""
+
+    def __init__(self, causes: tuple[int, ...], graph: HunkDependencies) -> None:
+        self.causes, self.guilty = causes, union(causes)
+        self.applied = graph.with_dependencies(self.guilty)
+        self.revert = graph.with_dependents(self.guilty)
+        self.reverted = graph.everything & ~self.revert
+        self.alone = [graph.with_dependencies(cause) for cause in causes]
+        self.without = [_lesser_versions(cause, graph) for cause in causes]
+        self._claims = [_Claim(self.reverted, self.applied, EVIDENCE_REVERT)]
+        for alone, without in zip(self.alone, self.without, strict=True):
+            if len(causes) > 1:
+                self._claims.append(_Claim(self.reverted, alone, EVIDENCE_NEEDED))
+            self._claims += [_Claim(lesser, alone, EVIDENCE_NEEDED) for lesser in without.values()]
+        self._results: dict[int, list[bool]] = {}
+        self.left_in_head: dict[int, Count] = {}  # for each of several causes, head with only the others reverted
+
+    @property
+    def refuted(self) -> bool:
+        rounds = len(self._results.get(self.reverted, ()))
+        return rounds >= ROUNDS_TO_REFUTE and self._claims[0].evidence < 1 / EVIDENCE_REVERT
+
+    def next_round(self) -> list[int]:
+        """The versions that the open claims compare. Empty once all are proved."""
+        return list(dict.fromkeys(version for claim in self._open() for version in (claim.better, claim.worse)))
+
+    def record(self, results: dict[int, bool], before: float, after: float) -> None:
+        """Bet on one round at the rates expected before it was drawn. Poor rates cost trials, never validity."""
+        mean = (before + after) / 2
+        for claim in self._open():
+            for version, rate in ((claim.better, before), (claim.worse, after)):
+                claim.evidence *= rate / mean if results[version] else (1 - rate) / (1 - mean)
+        for version, high in results.items():
+            self._results.setdefault(version, []).append(high)
+
+    def count(self, version: int) -> Count:
+        return Count(sum(self._results[version]), len(self._results[version]))
+
+    def _open(self) -> list[_Claim]:
+        return [claim for claim in self._claims if claim.evidence < claim.required]
+
+
+def _lesser_versions(cause: int, graph: HunkDependencies) -> dict[int, int]:
+    """For each part of a cause, base with the rest of it."""
+    alone = graph.with_dependencies(cause)
+    units = (graph.unit(change) for change in members(cause))
+    return {unit: alone & ~graph.with_dependents(unit) for unit in units if unit != alone}

@@ -4,13 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, combinations, pairwise
 
-from agenteval.search.belief import Belief, Hypothesis, Option
-from agenteval.search.causes import Explanation, Explanations
-from agenteval.search.masks import members
-from agenteval.search.mixtures import Mixtures
-from agenteval.search.needs import Needs
-from agenteval.search.proof import Proof
-from agenteval.search.rates import Fit
+from agenteval.search.belief import Belief, Fit, Hypothesis, Option
+from agenteval.search.causes import Explanation, Explanations, Proof
+from agenteval.search.ledger import members
+from agenteval.search.mixtures import HunkDependencies, Mixtures
 
 SPLIT_AT = 0.5
 PROVE_AT = 0.7
@@ -29,18 +26,18 @@ class _BrokenMixture(Exception):
 
 def isolate(mixtures: Mixtures, report: Report, *, calibrate: bool) -> Proof | None:
     """A finished proof, or None if nothing regressed. With `calibrate`, the criterion may still be refitted."""
-    needs = Needs(len(mixtures.changes))
+    graph = HunkDependencies(len(mixtures.changes))
     while True:
         try:
-            return _search(mixtures, needs, report, calibrate)
+            return _search(mixtures, graph, report, calibrate)
         except _BrokenMixture as broken:
-            # A new need changes the chains, so explanations are grown afresh. The trials so far still count.
+            # A new dependency changes the chains, so explanations are grown afresh. The trials so far still count.
             if not mixtures.starts(broken.mask):
-                needs.learn(broken.mask, mixtures.starts)
+                graph.learn(broken.mask, mixtures.starts)
 
 
-def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -> Proof | None:
-    explanations = Explanations(needs, mixtures.suspects)
+def _search(mixtures: Mixtures, graph: HunkDependencies, report: Report, calibrate: bool) -> Proof | None:
+    explanations = Explanations(graph, mixtures.suspects)
     proofs: dict[tuple[int, ...], Proof] = {}
     while True:
         criterion = mixtures.ledger.criterion
@@ -62,31 +59,33 @@ def _search(mixtures: Mixtures, needs: Needs, report: Report, calibrate: bool) -
             return None
         if chance >= PROVE_AT:
             if leader.causes not in proofs:
-                proofs[leader.causes] = Proof(leader.causes, needs)
+                proofs[leader.causes] = Proof(leader.causes, graph)
             proof = proofs[leader.causes]
             if proof.next_round():
                 _prove(proof, mixtures, belief.fits[index])
                 continue
             if chance >= ANSWER_AT:
-                return _fewest_causes(proof, mixtures, needs, partial(report, chance, True), belief.fits[index])
+                return _fewest_causes(proof, mixtures, graph, partial(report, chance, True), belief.fits[index])
         chains = (explanations.chains[chain] for chain in leader.chains)
         options = [option for chain in chains for option in _options(chain, explanations.all, belief)]
-        _draw(mixtures, belief.batch(options, (0, needs.everything), mixtures.ledger.width))
+        _draw(mixtures, belief.batch(options, (0, graph.everything), mixtures.ledger.width))
 
 
-def _fewest_causes(proof: Proof, mixtures: Mixtures, needs: Needs, report: Callable[[], None], rates: Fit) -> Proof:
+def _fewest_causes(
+    proof: Proof, mixtures: Mixtures, graph: HunkDependencies, report: Callable[[], None], rates: Fit
+) -> Proof:
     """Drop causes that need not be reverted: half a rename breaks base too, but is harmless at head."""
     # Such crashes make the task look more reliably broken than it is, and bold bets would refute the true cause.
     rates = rates._replace(before=min(rates.before, 1 - CAUTIOUS_RATE), after=max(rates.after, CAUTIOUS_RATE))
     count = len(proof.causes)
     for size in sorted(size for size in {1, 2, count - 1} if 0 < size < count):
         for causes in combinations(proof.causes, size):
-            rival = Proof(causes, needs)
+            rival = Proof(causes, graph)
             while rival.next_round() and not rival.refuted:
                 report()
                 _prove(rival, mixtures, rates)
             if not rival.refuted:
-                return _fewest_causes(rival, mixtures, needs, report, rates)
+                return _fewest_causes(rival, mixtures, graph, report, rates)
             if size == count - 1:
                 (spared,) = set(proof.causes) - set(causes)
                 proof.left_in_head[spared] = rival.count(rival.reverted)

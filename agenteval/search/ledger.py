@@ -1,13 +1,47 @@
-"""The trials of one search: their positions, batches, limit and outcomes."""
+"""The trials of one search: their positions, batches, limit and outcomes.
 
-from collections.abc import Sequence
+Each outcome is read as high or low by what tells base from head: passing, a score above some cut, or starting at all.
+The searches keep sets of small integers as bit masks, so that a union or a count over thousands costs one operation.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
-from typing import Generic
+from typing import Generic, Literal
 
-from agenteval.search.criterion import PassCriterion, fit_yardstick
 from agenteval.search.trials import Count, DoesNotStart, NotEvaluated, RunTrials, Scored, SearchDraw, V
 
 TRIALS_TO_PLACE_A_CUT = 10  # on each of base and head, where scores are noisy
+
+
+@dataclass(frozen=True, slots=True)
+class PassCriterion:
+    kind: Literal["passed", "score", "starts"] = "passed"
+    cut: float = 0.0  # for "score" only
+
+    def is_high(self, outcome: Scored | DoesNotStart) -> bool:
+        if isinstance(outcome, DoesNotStart):
+            return False
+        if self.kind == "score":
+            return outcome.score > self.cut
+        return self.kind == "starts" or outcome.passed
+
+
+def fit_criterion(base: Sequence[Scored], head: Sequence[Scored], min_delta: float) -> PassCriterion:
+    """Passing, unless the mean fell by over `min_delta` and a cut in the scores separates the sides better."""
+    base_mean, head_mean = fmean(trial.score for trial in base), fmean(trial.score for trial in head)
+    if base_mean - head_mean <= min_delta:
+        return PassCriterion()
+
+    def gap(criterion: PassCriterion) -> float:
+        return sum(map(criterion.is_high, base)) / len(base) - sum(map(criterion.is_high, head)) / len(head)
+
+    scores = sorted({trial.score for trial in (*base, *head)})
+    midpoint = (base_mean + head_mean) / 2
+    cuts = sorted(((lower + upper) / 2 for lower, upper in pairwise(scores)), key=lambda cut: abs(cut - midpoint))
+    # Ties go to passing, then to the most central cuts: the outer ones would only fit noise.
+    return max([PassCriterion(), *(PassCriterion("score", cut) for cut in cuts[:3])], key=gap)
 
 
 class Stopped(Exception):
@@ -44,7 +78,7 @@ class Ledger(Generic[V]):
         base, head = self._ends[self._base], self._ends[self._head]
         while self.criterion.kind != "starts" and self._fitted_on < len(base) + len(head):
             self._fitted_on = len(base) + len(head)
-            self._measure_by(fit_yardstick(base, head, self._min_delta))
+            self._measure_by(fit_criterion(base, head, self._min_delta))
             if self._scores_are_noisy() and not self._passing_tells_ends_apart():
                 self.draw([end for end, seen in self._ends.items() for _ in range(len(seen), TRIALS_TO_PLACE_A_CUT)])
 
@@ -94,3 +128,17 @@ class Ledger(Generic[V]):
 
     def _scores_are_noisy(self) -> bool:
         return len({outcome.score for _, outcome in self.readings if isinstance(outcome, Scored)}) > 2
+
+
+def members(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def union(masks: Iterable[int]) -> int:
+    result = 0
+    for mask in masks:
+        result |= mask
+    return result

@@ -50,10 +50,12 @@ def test_an_unlucky_base_trial_does_not_hide_a_break(steps: str) -> None:
         if draw.task_id != "t0":
             return PASS
         if draw.index == 0 and not draw.series:
-            return replace(FAIL, steps=steps)
+            return replace(FAIL, calls_digest=steps)
         return PASS if draw.side == "base" else FAIL
 
-    assert statuses(Scripted(script, {"t0": [replace(FAIL, steps=steps)]}).decide(ids(100))) == {"t0": "regressed"}
+    assert statuses(Scripted(script, {"t0": [replace(FAIL, calls_digest=steps)]}).decide(ids(100))) == {
+        "t0": "regressed"
+    }
 
 
 def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
@@ -62,7 +64,7 @@ def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
 
 
 def test_a_replayed_suite_takes_one_round_and_is_exactly_equal() -> None:
-    sampler = Scripted(lambda draw: replace(PASS, steps=draw.task_id))
+    sampler = Scripted(lambda draw: replace(PASS, calls_digest=draw.task_id))
     assert sampler.decide(ids(10)).interval == (0, 0)
     assert len(sampler.draws) == 20
 

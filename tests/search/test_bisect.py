@@ -3,8 +3,7 @@ import time
 
 import pytest
 
-from agenteval.search.bisect import bisect
-from agenteval.search.history import Commit
+from agenteval.search.bisect import Commit, bisect
 from agenteval.search.trials import Count, DoesNotStart, NotEvaluated, Scored
 
 BASE = Commit("0", (), "0")

@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from agenteval.search.needs import Needs
-from agenteval.search.proof import Proof
+from agenteval.search.causes import Proof
+from agenteval.search.mixtures import HunkDependencies
 
 
 def share_proved(cause, rate_of, runs=300):
     rng, proved = random.Random(0), 0
     for _ in range(runs):
-        proof = Proof((cause,), Needs(3))
+        proof = Proof((cause,), HunkDependencies(3))
         for _ in range(30):
             proof.record({version: rng.random() < rate_of(version) for version in proof.next_round()}, 0.8, 0.2)
         proved += not proof.next_round()
@@ -30,7 +30,7 @@ def test_a_true_cause_is_proved_but_rarely_with_a_bystander():
 
 
 def test_one_unlucky_round_does_not_refute_a_cause():
-    proof = Proof((0b001,), Needs(3))
+    proof = Proof((0b001,), HunkDependencies(3))
     proof.record({proof.reverted: False, proof.applied: True}, 0.99, 0.01)
     assert not proof.refuted
     for _ in range(4):

@@ -1,13 +1,53 @@
-"""What the gate is asked, and what it answers."""
+"""What the gate is asked, how it asks for scored trials, and what it answers.
 
-from collections.abc import Mapping
+It does no I/O, so a benchmark can stand in for real agents.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from agenteval.findings import Finding
-from agenteval.gate.sampling import Draw
+
+Side = Literal["base", "head"]
 
 Status = Literal["regressed", "improved", "lower", "higher", "flaky", "unchanged", "accepted", "error", "new"]
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One trial. Asking for the same one again gives the same sample, not a new one.
+
+    The unnamed series is shared with `run`, baselines and other diffs, so its base side may be days old.
+    A named series belongs to this pair of versions alone, so both of its sides are drawn together.
+    """
+
+    task_id: str
+    side: Side
+    index: int
+    series: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    score: float | None  # None: could not be evaluated
+    passed: bool
+    drawn_by: str = ""  # differs between two samples whose model calls were made by different commands
+    calls_digest: str = ""  # of its model calls. Equal and not empty in a pair: head replayed every call of base
+
+
+class Sampler(Protocol):
+    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
+        """Run the trials concurrently. Ask for both sides of a pair in one call."""
+
+    def history(self, task_id: str) -> Sequence[Sample]:
+        """Base's scored trials from before these two versions were first compared. Free, and the same every time.
+
+        They may include trials of the unnamed series that `draw` will return again, and may predate provider drift.
+        """
+
+    def stored_only(self, task_id: str) -> int | None:
+        """Where base cannot be run, how many trials of the unnamed series are stored for it. Otherwise None."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,179 @@
+"""The test of single tasks: find the suspects, then confirm them.
+
+Screening draws single trials, on the side that is in doubt, until each task is cleared or stands out. Confirmation
+draws new pairs, so what made a task a suspect is never counted as evidence against it.
+"""
+
+import math
+from collections.abc import Sequence
+
+from agenteval.gate.belief import CLEARED, FALLS, is_graded, odds_of_fall, suspicion
+from agenteval.gate.evidence import (
+    BASE,
+    HEAD,
+    PAIR,
+    SHARED,
+    Observation,
+    Pair,
+    Request,
+    TaskEvidence,
+    contradicts,
+    draw_batch,
+    looks_worse,
+    mean_score,
+    passes,
+)
+from agenteval.gate.interface import Question, Sampler
+
+MOST_LOOKS = 6
+BASE_CHANCES = 3  # or one unlucky cached trial would hide a breakage for good
+SMALL_SUITE = 40
+WORTH_CONFIRMING = 2.0  # suspicion, once the looks have run out
+STANDS_OUT = 15.0  # suspicion at which more looks would only put off the confirmation
+
+MOST_PAIRS = 40
+GIVE_UP = 0.1
+LARGEST_CLAIM = 100.0  # on the shared alpha, so that one glaring suspect does not starve the others
+PAIRS_TO_SHOW_DRIFT = 8  # fewer, and one lucky stored pass of a hard task would often look like drift
+SLOTS = 10  # trials that usually run at once
+
+
+def clearing_level(tasks: int) -> float:
+    """In a small suite each task is likelier to be the one that changed, and another look costs little."""
+    return CLEARED * min(1.0, max(tasks / SMALL_SUITE, 0.125))
+
+
+def screen(tasks: Sequence[TaskEvidence], sampler: Sampler, cleared: float, drift_series: str) -> None:
+    """Tasks whose stored trials are known to be stale go on in `drift_series`."""
+    for _ in range(MOST_LOOKS):
+        requests = [request for task in tasks if task.usable for request in _next_look(task, cleared)]
+        draw_batch(sampler, [request for request in requests if not request[0].renewed], SHARED)
+        draw_batch(sampler, [request for request in requests if request[0].renewed], drift_series)
+        tasks = list(dict.fromkeys(task for task, _ in requests))
+
+
+def suspects(tasks: Sequence[TaskEvidence], min_delta: float) -> list[TaskEvidence]:
+    """The tasks to confirm, worst first."""
+    found = [task for task in tasks if task.usable and not task.replayed and _is_suspect(task, min_delta)]
+    return sorted(found, key=suspicion, reverse=True)
+
+
+def _is_suspect(task: TaskEvidence, min_delta: float) -> bool:
+    worse = looks_worse(task.base, task.head, min_delta)
+    if worse and not task.varies(min_delta):
+        return True  # whatever history says, nothing seen here speaks against a fall
+    if contradicts(task.old_base, task.new_base + task.head, min_delta, 1):
+        return True  # the commit or the provider: new pairs tell which
+    if not worse and not (task.history and looks_worse(task.history + task.base, task.head, min_delta)):
+        return False
+    return suspicion(task) >= WORTH_CONFIRMING
+
+
+def _next_look(task: TaskEvidence, cleared: float) -> list[Request]:
+    known = task.history + task.base
+    head_passed = passes(task.head)
+    if not head_passed and not passes(known) and len(known) < BASE_CHANCES:
+        return [(task, BASE)] * (BASE_CHANCES - len(known))
+    if task.replayed:
+        # Replaying a failure shows nothing about the path that succeeds, so head follows base until that passes.
+        if head_passed or not passes(known):
+            return []
+        if passes(task.base):
+            return [(task, HEAD)] * (len(task.base) - len(task.head))
+        return [(task, BASE)] * (BASE_CHANCES - len(task.base))
+    if not cleared <= suspicion(task) < STANDS_OUT:
+        return []
+    spotless = head_passed == len(task.head) and not is_graded(task.head)
+    return [(task, HEAD if spotless or len(task.head) < len(known) else BASE)]
+
+
+def _payoffs(rate: float, later_rate: float) -> dict[tuple[bool, bool], float]:
+    """Each outcome's likelihood under a fall, over its likelihood under the mean of the two rates.
+
+    With equal true rates the expectation is at most 1. Pairs that agree pay under 1, so coupling only lowers it.
+    """
+    mean = (rate + later_rate) / 2
+    first = {True: rate / mean, False: (1 - rate) / (1 - mean)}
+    second = {True: later_rate / mean, False: (1 - later_rate) / (1 - mean)}
+    return {(was, now): first[was] * second[now] for was in first for now in second}
+
+
+PAYOFFS = [_payoffs(*fall) for fall in FALLS]
+
+
+class TaskEValue:
+    """The e-value that one task moved in `direction`: 1 for down, -1 for up."""
+
+    def __init__(self, task: TaskEvidence, direction: int, min_delta: float) -> None:
+        self.task = task
+        self.pairs: list[Pair] = []
+        self._direction = direction
+        self._min_delta = min_delta
+        self._seen = len(task.pairs)
+        self._by_passes = [1.0] * len(FALLS)
+        self._by_scores = [1.0] * len(FALLS)
+        self._midpoint = self._find_midpoint()
+
+    @property
+    def value(self) -> float:
+        return (sum(self._by_passes) + sum(self._by_scores)) / (2 * len(FALLS))
+
+    @property
+    def odds(self) -> float:
+        history = self.task.history if self._direction > 0 else ()
+        return odds_of_fall(*self._ordered(self.task.base, self.task.head), history)
+
+    @property
+    def large_enough(self) -> bool:
+        sides = self._ordered([pair.base for pair in self.pairs], [pair.head for pair in self.pairs])
+        return looks_worse(*sides, self._min_delta)
+
+    @property
+    def contradicts_stored(self) -> bool:
+        task = self.task
+        return contradicts(task.old_base, task.new_base + task.head, self._min_delta, self._direction)
+
+    def take_new_pairs(self) -> None:
+        for pair in self.task.pairs[self._seen + len(self.pairs) :]:
+            self.pairs.append(pair)
+            was, now = (pair.base, pair.head) if self._direction > 0 else (pair.head, pair.base)
+            for i, payoff in enumerate(PAYOFFS):
+                self._by_passes[i] *= payoff[was.passed, now.passed]
+                self._by_scores[i] *= payoff[was.score > self._midpoint, now.score > self._midpoint]
+        # Moved only after the bets are settled: a line drawn with the pair in view would rig them.
+        self._midpoint = self._find_midpoint()
+
+    def _find_midpoint(self) -> float:
+        return (mean_score(self.task.base) + mean_score(self.task.head)) / 2
+
+    def _ordered(self, base: list[Observation], head: list[Observation]) -> tuple[list[Observation], list[Observation]]:
+        return (base, head) if self._direction > 0 else (head, base)
+
+
+def confirm(
+    tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler, *, alpha: float, cleared: float, direction: int
+) -> set[str]:
+    """The ids of the tasks that moved. The chance that any of them did not is at most `alpha`."""
+    series = "confirm" if direction > 0 else "gain"
+    tests = [TaskEValue(task, direction, question.min_delta) for task in tasks]
+    claims = {test: math.sqrt(min(max(test.odds, 1.0), LARGEST_CLAIM)) for test in tests}
+    total = sum(claims.values())
+    confirmed = set()
+    while tests:
+        at_once = 2 if 4 * len(tests) <= SLOTS else 1
+        draw_batch(sampler, [(test.task, PAIR) for test in tests for _ in range(at_once)], series)
+        still_open = []
+        for test in tests:
+            task = test.task
+            test.take_new_pairs()
+            if test.value >= total / (claims[test] * alpha) and test.large_enough:
+                confirmed.add(task.task_id)
+            elif test.contradicts_stored and len(test.pairs) >= PAIRS_TO_SHOW_DRIFT:
+                task.drift = True
+                task.keep_only(series, test.pairs)
+            elif task.usable and task.asked("head", series) < MOST_PAIRS:
+                promising = test.value >= GIVE_UP and (test.odds >= cleared or test.value > 1)
+                if promising or test.contradicts_stored:
+                    still_open.append(test)
+        tests = still_open
+    return confirmed
