@@ -49,9 +49,12 @@ def find_candidates(files: Tree) -> list[Candidate]:
     found = [*_in_python(sources, python), *_in_node(sources, node), *_prompts(paths)]
 
     def rank(candidate: Candidate) -> tuple[float, str]:
-        named = re.search(r"agent|bot|assistant|main", posixpath.basename(candidate.path)) is not None
-        aside = re.search(r"(^|/)(examples?|scripts?)/", candidate.path) is not None
-        return -(candidate.score + named - 2 * aside - candidate.path.count("/") / 10), candidate.path
+        score = candidate.score - candidate.path.count("/") / 10
+        if re.search(r"agent|bot|assistant|main", posixpath.basename(candidate.path)):
+            score += 1
+        if re.search(r"(^|/)(examples?|scripts?)/", candidate.path):
+            score -= 2
+        return -score, candidate.path
 
     return sorted((candidate for candidate in found if candidate.score >= 3), key=rank)
 
@@ -69,8 +72,10 @@ def _in_python(sources: Sources, paths: list[str]) -> Iterator[Candidate]:
         module = _module_name(path, sources.files)
         entries = [(node, fit) for node in body if isinstance(node, _Function | ast.ClassDef) and (fit := _fit(node))]
         used = {name.id for node, _ in entries for name in ast.walk(node) if isinstance(name, ast.Name)}
-        for node, fit in entries:  # one that another of them calls is only a helper
-            score = fit + 3 * near_sdk(path) - (node.name in used) * 1.5
+        for node, fit in entries:
+            score = fit + 3.0 if near_sdk(path) else fit
+            if node.name in used:  # another of them calls it, so it is only a helper
+                score -= 1.5
             yield Candidate(score, path, (f"python: {module or path}:{node.name}",))
         text = sources.read(path).decode(errors="replace")
         app, route = re.search(r"^(\w+) = (FastAPI|Flask)\(", text, re.MULTILINE), _POST_ROUTE.search(text)
@@ -82,9 +87,8 @@ def _in_python(sources: Sources, paths: list[str]) -> Iterator[Candidate]:
 def _module_name(path: str, files: Files) -> str | None:
     """None for a script that only its path can name."""
     parts = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").split("/")
-    loose = (
-        len(parts) > 1 and not path.startswith("src/") and f"{posixpath.dirname(path)}/__init__.py" not in files.paths
-    )
+    in_package = f"{posixpath.dirname(path)}/__init__.py" in files.paths
+    loose = len(parts) > 1 and not path.startswith("src/") and not in_package
     return None if loose or not all(map(str.isidentifier, parts)) else ".".join(parts)
 
 
@@ -108,15 +112,15 @@ def _fit(node: _Function | ast.ClassDef) -> int:
     required = _required(function)
     if node.name.startswith("_") or len(required) != 1 or _TOOL_OR_ROUTE.search(decorators) or "abstract" in decorators:
         return 0
-    takes_message, answers = _MESSAGE.fullmatch(required[0]) is not None, _ANSWERS.search(node.name) is not None
-    return takes_message + 2 * answers
+    fit = 1 if _MESSAGE.fullmatch(required[0]) else 0
+    return fit + 2 if _ANSWERS.search(node.name) else fit
 
 
 def _in_node(sources: Sources, paths: list[str]) -> Iterator[Candidate]:
     texts = {path: sources.read(path).decode(errors="replace") for path in paths}
-    any_sdk = any(map(_NODE_SDK.search, texts.values()))
+    without_own_sdk = 2 if any(map(_NODE_SDK.search, texts.values())) else 0
     for path, text in texts.items():
-        score = 3 if _NODE_SDK.search(text) else 2 * any_sdk
+        score = 3 if _NODE_SDK.search(text) else without_own_sdk
         command = ["npx", "--no", "tsx", path] if path.endswith("ts") else ["node", path]
         if re.search(r"process\.stdin|readFileSync\(\s*(0|.\/dev\/stdin)", text):
             yield Candidate(score + 3, path, (f"command: {json.dumps(command)}",))
@@ -135,4 +139,4 @@ def _prompts(paths: list[str]) -> Iterator[Candidate]:
     for path in paths:
         if re.search(r"(prompt|(^|/)system|(^|/)instructions).*\.(md|txt)$", path, re.IGNORECASE):
             line = f"builtin: {{prompt: {json.dumps(path)}}}   # needs a `model` under `models`"
-            yield Candidate(3 + ("system" in path.lower()) / 2, path, (line,))
+            yield Candidate(3.5 if "system" in path.lower() else 3, path, (line,))

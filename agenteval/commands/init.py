@@ -68,8 +68,9 @@ def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[st
         lines = [f"command: {json.dumps(words)}" if command else f"python: {python}", *_KINDS]
     elif found := find_candidates(files):
         node = found[0].is_node
-        others = [f"# {line}" for other in found[1 : _OTHERS_LISTED + 1] for line in other.lines]
-        lines = [*found[0].lines, *(["# Also found:", *others] if others else [])]
+        lines = list(found[0].lines)
+        if others := found[1 : _OTHERS_LISTED + 1]:
+            lines += ["# Also found:", *(f"# {line}" for other in others for line in other.lines)]
     else:
         lines = [f"python: {PLACEHOLDER}   # {_NOT_FOUND}", *_KINDS]
     if setup := setup_for(files.paths, python=not node):

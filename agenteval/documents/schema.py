@@ -118,7 +118,7 @@ def _explain(schema: type[Schema], error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return f"unknown key `{name}`. {_nearest_key(schema, error['loc'])}"
     if error["type"] == "value_error":
-        return f"{f'`{name}`: ' if name else ''}{error['ctx']['error']}"
+        return f"`{name}`: {error['ctx']['error']}" if name else str(error["ctx"]["error"])
     subject = f"`{name}`" if name else "this entry"
     return f"{subject} {_EXPECTED.get(error['type']) or error['msg'].removeprefix('Input ') + '.'}"
 

@@ -16,6 +16,10 @@ MAX_ALIAS_SIZE = 2_000_000  # characters and nodes that aliases may add to one f
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class YamlBuilder:
     """Builds values from parser events, so that limits apply before the work is done."""
 
@@ -38,10 +42,10 @@ class YamlBuilder:
                     yield Document(self._path, value, self._lines)
 
     def _problem(self, event: Any, text: str) -> Problem:
-        return Problem(self._path, event.start_mark.line + 1, text)
+        return Problem(self._path, _line(event), text)
 
     def _build(self, event: Any, location: Location) -> Any:
-        self._lines.setdefault(location, event.start_mark.line + 1)
+        self._lines.setdefault(location, _line(event))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, location)
         if len(location) > MAX_DEPTH:
@@ -92,7 +96,7 @@ class YamlBuilder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise InputError([self._problem(event, "a key must be text. Quote text that starts with `{` or `[`.")])
             key = event.value
-            self._lines[(*location, key)] = self._problem(event, "").line
+            self._lines[(*location, key)] = _line(event)
             value = self._build(next(self._events), (*location, key))
             parents = value if isinstance(value, list) else [value]
             if key == "<<" and not event.style and all(isinstance(parent, dict) for parent in parents):

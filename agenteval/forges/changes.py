@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from agenteval.engine.options import Options
 from agenteval.errors import AgentevalError
-from agenteval.forges.forge import Change, Forge
+from agenteval.forges.api import Change, Forge
 from agenteval.forges.github import GitHub
 from agenteval.forges.gitlab import GitLab
 from agenteval.project import Project
@@ -49,6 +49,7 @@ def diff_change(project: Project, change: Change | None, options: Options, blame
     if blame:
         add_culprits(project, request, options, result)
     if change:
-        merged = f" {change.head[:7]}, merged as" * (result.head.commit != change.head)
-        result.base.ref, result.head.ref = change.base_branch, change.head_branch + merged
+        result.base.ref, result.head.ref = change.base_branch, change.head_branch
+        if result.head.commit != change.head:
+            result.head.ref += f" {change.head[:7]}, merged as"  # reports put the merge's id after the ref
     return result

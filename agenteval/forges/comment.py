@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from time import sleep
 
 from agenteval.errors import AgentevalError
-from agenteval.forges.api import ForgeError
-from agenteval.forges.forge import Forge
+from agenteval.forges.api import Forge, ForgeError
 from agenteval.forges.github import GitHub
 from agenteval.report import markdown
 from agenteval.results.reports import DiffResult, RunResult
@@ -39,8 +38,9 @@ class Commenter:
         return secrets.hide(text)
 
     def body(self, result: RunResult | DiffResult) -> str:
-        footer = f"\n\nJob: {markdown.code(self.name)}" * (self.name != "default")
-        footer += _RELAYED * bool(self.forge and self.forge.relays_another_job)
+        footer = "" if self.name == "default" else f"\n\nJob: {markdown.code(self.name)}"
+        if self.forge and self.forge.relays_another_job:
+            footer += _RELAYED
         room = (self.forge or GitHub).max_bytes - len((self._marker + footer).encode())
         return self._marker + markdown.render(result, room) + footer
 

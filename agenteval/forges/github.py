@@ -9,8 +9,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from agenteval.errors import AgentevalError
-from agenteval.forges.api import Api, ForgeError
-from agenteval.forges.forge import Change, required
+from agenteval.forges.api import Api, Change, ForgeError, required
 from agenteval.jsondata import leaves
 
 _ACTIONS_LOGIN = "github-actions[bot]"

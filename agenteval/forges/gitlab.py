@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from agenteval.errors import AgentevalError
-from agenteval.forges.api import Api
-from agenteval.forges.forge import Change, required
+from agenteval.forges.api import Api, Change, required
 
 
 class GitLab:

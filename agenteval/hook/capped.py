@@ -34,7 +34,7 @@ def diff_within(seconds: float | None, folder: Path, arguments: Sequence[str]) -
             if child.returncode is None:
                 _stop(child)
     if not output:  # it has said why, on our stderr
-        raise AgentevalError(f"The diff did not run (exit code {child.returncode}).")
+        raise AgentevalError(f"The diff did not run (exit code {child.returncode}). The lines above say why.")
     return DiffResult.model_validate(json.loads(output))
 
 

@@ -118,7 +118,8 @@ class PushJudge:
 
 
 def _untested(push: Push, settings: Hook, reason: str, result: DiffResult | None = None) -> Outcome:
-    message = f"{push.branch} was not {'fully ' * bool(result)}tested: {reason}"
+    tested = "fully tested" if result else "tested"
+    message = f"{push.branch} was not {tested}: {reason}"
     if settings.on_incomplete == "block":
         return Outcome(f"Push blocked: {message}\n  {_BYPASS}", EXIT_CODES["incomplete"], result)
     return Outcome(f"INCOMPLETE, which does not block. {message}", 0, result)

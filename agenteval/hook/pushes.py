@@ -57,13 +57,13 @@ def range_of(repo: Repo, push: Push) -> str | None:
     """As `agenteval diff` takes it. None where the push creates the default branch."""
     default = remotes.default_branch(repo, push.remote)
     if default is None and not push.remote_tip:
-        raise NoBase("the default branch is unknown. Name it: git remote set-head origin BRANCH")
+        raise NoBase("the default branch is unknown. To name it, run: git remote set-head origin BRANCH")
     if default is None or push.branch == default:
         return push.remote_tip and f"{_remote_tip(repo, push, push.remote_tip)}..{push.local_name}"
     # Not the local copy: a regression that it alone has would be published with this branch.
     copies = remotes.published_copies(repo, push.remote, default)
     if not copies or not (fork := remotes.merge_base(repo, push.commit, *copies)):
-        raise NoBase(f"it shares no commit with {default} here. In a shallow clone: git fetch --unshallow")
+        raise NoBase(f"it shares no commit with {default} here. In a shallow clone, run: git fetch --unshallow")
     nearest = next((name for name in copies if remotes.merge_base(repo, push.commit, name) == fork), fork)
     return f"{nearest}...{push.local_name}"
 

@@ -33,9 +33,7 @@ def install(repo: Repo) -> list[str]:
         script = folder / "pre-push"
         if os.path.lexists(script):
             if os.path.lexists(kept) and kept.read_bytes() != script.read_bytes():
-                raise AgentevalError(
-                    f"Both {script} and {kept} exist. Merge them into the first, and remove the second."
-                )
+                raise AgentevalError(f"Both {script} and {kept} exist. Merge the second into the first, and delete it.")
             script.replace(kept)
     write_whole(script, (files("agenteval.hook") / "pre-push").read_bytes())
     script.chmod(0o755)

@@ -48,15 +48,12 @@ def draft_task(record: Body, rules: Sequence[RedactionRule], salt: bytes) -> Bod
     ]
     every_call = [call for own in calls for call in own]
     succeeded = list(dict.fromkeys(name for name, _, result in every_call if not reports_failure(result)))
-    messages = [redactor.text(turn["message"]) for turn in turns]
+    messages = [{"message": redactor.text(turn["message"])} for turn in turns]
+    asked = {"turns": messages} if len(messages) > 1 else {"input": messages[0]}
     return {
         "id": f"logged_{digest(record['messages'])[:10]}",
         "tags": ["draft"],
-        **(
-            {"turns": [{"message": text} for text in messages]}
-            if len(turns) > 1
-            else {"input": {"message": messages[0]}}
-        ),
+        **asked,
         "evaluation": {"trajectory": {"required_tools": succeeded}} if succeeded else {"must_match": [r"\S"]},
         "tools": _canned_tools(every_call, record.get("tools")),
         "solution": [
@@ -67,16 +64,14 @@ def draft_task(record: Body, rules: Sequence[RedactionRule], salt: bytes) -> Bod
 
 
 def _canned_tools(calls: list[tuple[str, Body, Any]], logged_schemas: Any) -> list[Body]:
-    described = {
-        spec.get("name"): spec for spec in objects_in([tool.get("function") for tool in objects_in(logged_schemas)])
-    }
+    functions = objects_in([tool.get("function") for tool in objects_in(logged_schemas)])
+    described = {function.get("name"): function for function in functions}
     tools: dict[str, Body] = {}
     # The first reply whose arguments fit is used, so the most exact come first.
     for name, args, result in sorted(calls, key=lambda call: -len(call[1])):
         about = {key: value for key, value in described.get(name, {}).items() if key in ("description", "parameters")}
-        tool = tools.setdefault(
-            name, {"name": name, "parameters": {"type": "object", "properties": {}}, **about, "replies": []}
-        )
+        blank = {"name": name, "parameters": {"type": "object", "properties": {}}, **about, "replies": []}
+        tool = tools.setdefault(name, blank)
         if "parameters" not in about:
             tool["parameters"]["properties"] |= {key: {} for key in args}
         tool["replies"].append({"args": args, "result": result})
@@ -88,9 +83,11 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
         return True
 
     def represent_text(self, text: str) -> Any:
+        style = "|" if "\n" in text else None
         # PyYAML leaves `1e3` bare, and loses some line separators outside double quotes.
-        exact = as_data(Plain(text)) != text or not text.replace("\n", "").isprintable()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if exact else "|" if "\n" in text else None)
+        if as_data(Plain(text)) != text or not text.replace("\n", "").isprintable():
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

@@ -23,9 +23,8 @@ def read_conversations(log: Path) -> Iterator[Body]:
         try:
             value, position = json.JSONDecoder().raw_decode(text, start.start())
         except (json.JSONDecodeError, RecursionError) as error:
-            cause = (
-                f"not valid JSON: {getattr(error, 'msg', 'nested too deep')}. Mend or remove it; nothing was imported."
-            )
+            fault = getattr(error, "msg", "nested too deep")
+            cause = f"not valid JSON: {fault}. Mend or remove it; nothing was imported."
             raise InputError([Problem(str(log), getattr(error, "lineno", 1), cause)]) from None
         values.append(value)
     yield from _records(values)
@@ -38,19 +37,10 @@ def _records(value: Any) -> Iterator[Body]:
         for item in value:
             yield from _records(item)
     elif isinstance(value, dict):
-        lists = [child for child in (value.get("messages"), *value.values()) if _is_messages(child)]
-        nested = (
-            []
-            if lists
-            else [
-                record
-                for child in value.values()
-                if isinstance(child, list)
-                for record in _records(child)
-                if record["messages"]
-            ]
-        )
-        yield from nested or [{"messages": lists[0] if lists else [], "tools": value.get("tools")}]
+        messages: Any = next(filter(_is_messages, (value.get("messages"), *value.values())), [])
+        lists = [] if messages else [child for child in value.values() if isinstance(child, list)]
+        nested = [record for child in lists for record in _records(child) if record["messages"]]
+        yield from nested or [{"messages": messages, "tools": value.get("tools")}]
 
 
 def _is_messages(value: Any) -> bool:

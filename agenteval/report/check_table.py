@@ -1,4 +1,4 @@
-"""The smoke test, for a terminal."""
+"""What `agenteval check` found, for a terminal."""
 
 from collections import defaultdict
 
@@ -14,14 +14,12 @@ def render(result: CheckResult) -> str:
         if item.task and item.status != "failed":
             alike[item.status, item.name, item.detail].append(item.task)
         else:
-            rows.append(
-                [paint(item.status), f"{safe(item.task)}: {item.name}" if item.task else item.name, safe(item.detail)]
-            )
+            name = f"{safe(item.task)}: {item.name}" if item.task else item.name
+            rows.append([paint(item.status), name, safe(item.detail)])
     for (status, name, detail), tasks in sorted(alike.items()):
         which = f"{detail}: {text.some(tasks, 4)}" if detail else ""
         rows.append([paint(status), f"{name} ({plural(len(tasks), 'task')})", which])
-    failed = sum(item.status == "failed" for item in result.items)
-    ending = (
-        paint("failed", f"{plural(failed, 'check')} failed.", bold=True) if failed else paint("ok", "Ready.", bold=True)
-    )
+    ending = paint("ok", "Ready.", bold=True)
+    if failed := sum(item.status == "failed" for item in result.items):
+        ending = paint("failed", f"{plural(failed, 'check')} failed.", bold=True)
     return text.paragraphs(text.table(rows), [ending])

@@ -1,5 +1,6 @@
 """A diff, for a terminal."""
 
+import math
 import shlex
 from collections import Counter
 
@@ -9,23 +10,22 @@ from agenteval.report.text import paint, plural, safe, score, signed
 from agenteval.results.reports import DiffResult, Scores, Summary, TaskDiff
 
 _LISTED = ("regressed", "lower", "error", "accepted", "improved", "higher", "new")
-_MOST_ROWS = 30
+MOST_ROWS = 30
+DRIFT = "base no longer scores as it did, so a model or service changed"
 
 
 def render(result: DiffResult, every_task: bool = False) -> str:
-    heading = f"{text.version(result.base)} → {text.version(result.head)}"
     if result.verdict == "refused":
-        refusal = f"{paint('refused', 'REFUSED', bold=True)}: the two sides have different tasks, so nothing was run."
-        return text.paragraphs(
-            [heading], changes(result), [f"{refusal} Ways on:", *(f"  {safe(way)}" for way in result.reasons)]
-        )
-    heading += f" · {plural(len(result.tasks), 'task')} · library {safe(result.head.library_hash[:8])}"
-    return text.paragraphs(
-        [heading],
-        changes(result),
-        _tasks(result, every_task),
-        _figures(result) + text.closing(result, headline(result) + _next_step(result)),
-    )
+        refusal = f"{paint('refused', 'REFUSED', bold=True)}{headline(result)} Choose how to go on:"
+        ending = [refusal, *(f"  {safe(way)}" for way in result.reasons)]
+        return text.paragraphs([heading(result)], changes(result), ending)
+    ending = _figures(result) + text.closing(result, headline(result) + _next_step(result))
+    return text.paragraphs([heading(result)], changes(result), _tasks(result, every_task), ending)
+
+
+def heading(result: DiffResult) -> str:
+    versions = text.versions(result.base, result.head)
+    return versions if result.verdict == "refused" else f"{versions} · {text.library(result.tasks, result.head)}"
 
 
 def changes(result: DiffResult) -> list[str]:
@@ -41,6 +41,10 @@ def counts(scores: Scores) -> str:
     return f"{scores.passed}/{scores.trials - scores.errors}"
 
 
+def both_counts(task: TaskDiff) -> str:
+    return f"{counts(task.base)} → {counts(task.head)}" if task.base.trials else counts(task.head)
+
+
 def why(scores: Scores) -> str:
     """The commonest way in which these trials went wrong."""
     reasons = Counter("; ".join(failure.message for failure in run.failures) for run in scores.runs if run.failures)
@@ -53,102 +57,102 @@ def why(scores: Scores) -> str:
 
 def _tasks(result: DiffResult, every_task: bool) -> list[str]:
     notable = worst_first([task for task in result.tasks if every_task or task.status in _LISTED or task.drift])
-    listed = notable if every_task else notable[:_MOST_ROWS]
-    names = [
-        shorten(safe(side.ref.removesuffix(".json").removeprefix("baselines/")), 16)
-        for side in (result.base, result.head)
-    ]
-    rows = [
-        [
-            safe(task.id),
-            score(task.base.score),
-            score(task.head.score),
-            signed(task.delta),
-            paint(task.status, safe(task.status)) + f", {paint('drift')}" * task.drift,
-            f"{counts(task.base)} → {counts(task.head)} passed" if task.base.trials else f"{counts(task.head)} passed",
-        ]
-        for task in listed
-    ]
-    lines = []
-    if rows:
-        header, *body = text.table(rows, ["task", *names, "delta", "", ""])
-        lines.append(header)
-        for task, line in zip(listed, body, strict=True):
-            lines.append(line)
-            fell = task.status in ("regressed", "lower") or (task.status == "error" and (task.delta or 0) < 0)
-            if fell and (reason := why(task.head)):
-                hint = " · ".join(filter(None, [", ".join(task.labels), f"agenteval show {shlex.quote(task.id)}"]))
-                lines += [f"  {safe(shorten(reason, 300))}", text.dim(f"  {safe(hint)}")]
-            if task.culprit:
-                lines += [f"  {line}" for line in search_table.under_task(task.culprit, result.head)]
+    listed = notable if every_task else notable[:MOST_ROWS]
+    refs = [side.ref.removesuffix(".json").removeprefix("baselines/") for side in (result.base, result.head)]
+    header = ["task", *(shorten(safe(ref), 16) for ref in refs), "delta", "", ""]
+    lines = text.annotated_table(list(map(_row, listed)), header, (_explanation(result, task) for task in listed))
     shown = {task.id for task in listed}
-    rest = Counter(task.status for task in worst_first(result.tasks) if task.id not in shown)
-    if rest:
-        more = " (--all lists them)" if len(notable) > len(listed) else ""
-        lines.append(
-            ", ".join(
-                f"{count} {'more ' * (status in _LISTED)}{safe(status)}" for status, count in sorted(rest.items())
-            )
-            + more
+    if rest := Counter(task.status for task in result.tasks if task.id not in shown):
+        tally = ", ".join(
+            f"{count} more {status}" if status in _LISTED else f"{count} {safe(status)}"
+            for status, count in sorted(rest.items())
         )
-    if pending := sum(bool(task.base.pending or task.head.pending) for task in result.tasks):
-        lines.append(f"{plural(pending, 'task')} {paint('pending')} a person's score: agenteval review")
+        lines.append(f"{tally} (--all lists them)" if len(notable) > len(listed) else tally)
+    return lines + text.awaiting_review(sum(bool(task.base.pending or task.head.pending) for task in result.tasks))
+
+
+def _row(task: TaskDiff) -> list[str]:
+    status = paint(task.status, safe(task.status))
+    if task.drift:
+        status += f", {paint('drift')}"
+    scores = [score(task.base.score), score(task.head.score), signed(task.delta)]
+    return [safe(task.id), *scores, status, f"{both_counts(task)} passed"]
+
+
+def _explanation(result: DiffResult, task: TaskDiff) -> list[str]:
+    lines = []
+    fell = task.status in ("regressed", "lower") or (task.status == "error" and (task.delta or 0) < 0)
+    if fell and (reason := why(task.head)):
+        hint = " · ".join(filter(None, [", ".join(task.labels), f"agenteval show {shlex.quote(task.id)}"]))
+        lines += [f"  {safe(shorten(reason, 300))}", text.dim(f"  {safe(hint)}")]
+    if task.culprit:
+        lines += [f"  {line}" for line in search_table.under_task(task.culprit, result.head)]
     return lines
 
 
 def _effort(summary: Summary) -> dict[str, str | None]:
     return {
         "tokens": None if summary.avg_tokens is None else f"{summary.avg_tokens:,.0f}",
-        "steps": None if summary.avg_steps is None else f"{summary.avg_steps:.1f}",
+        "tool calls": None if summary.avg_steps is None else f"{summary.avg_steps:.1f}",
         "latency": None if summary.avg_latency_ms is None else f"{summary.avg_latency_ms / 1000:.2f} s",
         "cost": None if summary.avg_cost is None else text.money(summary.avg_cost),
     }
 
 
-def _figures(result: DiffResult) -> list[str]:
+def suite_line(result: DiffResult, emphasis: str = "", lower: str = paint("lower")) -> str:
     suite = result.suite
     line = f"suite {score(result.base.score)} → {score(result.head.score)}"
-    if suite.delta is not None:
-        interval = (
-            f", 95% interval {signed(suite.interval[0])} to {signed(suite.interval[1])}" if suite.interval else ""
-        )
-        line += f" ({signed(suite.delta)}{interval})" + f", {paint('lower')}" * (suite.lower and not suite.regressed)
-    lines = [f"{line} · {text.usage(result.usage)}" if result.usage.trials else line]
+    if suite.delta is None:
+        return line
+    change = f"{emphasis}{signed(suite.delta)}{emphasis}"
+    if suite.interval:
+        change += f", 95% interval {' to '.join(map(signed, suite.interval))}"
+    return f"{line} ({change}), {lower}" if suite.lower and not suite.regressed else f"{line} ({change})"
+
+
+def has_drift(result: DiffResult) -> bool:
+    return result.suite.drift or any(task.drift for task in result.tasks)
+
+
+def _figures(result: DiffResult) -> list[str]:
+    lines = [f"{suite_line(result)} · {text.usage(result.usage)}" if result.usage.trials else suite_line(result)]
     before, after = _effort(result.base.summary), _effort(result.head.summary)
-    if before["steps"] and after["steps"]:
+    if before["tool calls"] and after["tool calls"]:
         pairs = (
             f"{name} {before[name]} → {after[name]}" if before[name] and after[name] else f"{name} unknown"
             for name in before
         )
         lines.append(text.dim(f"per trial: {' · '.join(pairs)}"))
-    if suite.drift or any(task.drift for task in result.tasks):
-        lines.append(
-            f"{paint('drift')}: base no longer scores as it did, so a model or service changed. Try --no-cache."
-        )
+    if has_drift(result):
+        lines.append(f"{paint('drift')}: {DRIFT}. Try --no-cache.")
     return lines
 
 
 def headline(result: DiffResult) -> str:
+    """What follows the verdict's word."""
     statuses = Counter(task.status for task in result.tasks)
+    if result.verdict == "refused":
+        return ": the two sides have different tasks, so nothing was run."
     if result.verdict == "regressed":
         return f": {plural(statuses['regressed'], 'task')}." if statuses["regressed"] else "."
     if result.verdict == "incomplete":
         return ": no regression was confirmed, but not everything was tested."
     if statuses["new"] == len(result.tasks):
         return ": there is no base to compare with yet."
-    found = ": no regression found."
-    if others := [f"{plural(statuses[name], 'task')} {name}" for name in ("lower", "accepted") if statuses[name]]:
-        found = f": no {'other ' * bool(statuses['accepted'])}regression confirmed; {', '.join(others)}."
-    drop = result.suite.detectable_drop
-    if drop is None:
-        return found
+    found = "no regression found"
+    if dropped := [f"{plural(statuses[name], 'task')} {name}" for name in ("lower", "accepted") if statuses[name]]:
+        which = "other regression" if statuses["accepted"] else "regression"
+        found = f"no {which} confirmed; {', '.join(dropped)}"
+    return f": {found}. {_blind_spot(result.suite.detectable_drop)}".rstrip()
+
+
+def _blind_spot(drop: float | None) -> str:
+    if not drop:
+        return ""
     if drop >= 1:
-        return f"{found} This run could have seen little short of a task breaking outright."
-    return (
-        f"{found} This run could have seen the suite drop by {drop:.2f} or more."
-        if drop
-        else f"{found} Every call replayed base's."
-    )
+        return "Any drop short of a task breaking outright may have gone unnoticed. Raise --trials to see smaller ones."
+    points = plural(math.ceil(round(100 * drop, 6)), "point")
+    return f"A drop of under {points} may have gone unnoticed. Raise --trials to see smaller ones."
 
 
 def blame_command(result: DiffResult, task: TaskDiff) -> str | None:

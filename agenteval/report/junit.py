@@ -1,7 +1,7 @@
 """JUnit XML. Readers show only test cases, so whatever stands between a result and `ok` is one too."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -32,15 +32,15 @@ def _legal(line: str) -> str:
 
 
 def _task_case(task: TaskLabels, scores: Scores, outcome: str | None, message: str) -> _Case:
-    def findings() -> Iterator[str]:
-        for run in scores.runs:
-            yield from [f"not evaluated: {run.error}"] * (run.score is None)
-            yield from (f"{failure.message} [{', '.join(failure.labels)}]" for failure in run.failures)
-            yield from (f"judge, {given.dimension}: {given.score:g} of 5. {given.reason}" for given in run.judge)
-
+    lines = []
+    for run in scores.runs:
+        if run.score is None:
+            lines.append(f"not evaluated: {run.error}")
+        lines += [f"{failure.message} [{', '.join(failure.labels)}]" for failure in run.failures]
+        lines += [f"judge, {given.dimension}: {given.score:g} of 5. {given.reason}" for given in run.judge]
     if outcome == "failure" and (reason := why(scores)):
         message += f": {shorten(reason, 300)}"
-    details = [shorten(line, 500) for line in list(dict.fromkeys(findings()))[:_MOST_LINES]]
+    details = [shorten(line, 500) for line in list(dict.fromkeys(lines))[:_MOST_LINES]]
     return _Case(task.set, task.id, outcome, message, details, sum(run.latency_ms or 0 for run in scores.runs) / 1000)
 
 
@@ -54,18 +54,20 @@ def _compared(task: TaskDiff) -> _Case:
 
 
 def _scored(task: TaskResult) -> _Case:
-    failed = task.passed < task.trials - task.errors
-    unscored = task.errors or task.score is None
-    outcome = "failure" if failed else "error" if unscored else "skipped" if task.pending else None
-    message = f"score {score(task.score)}, {counts(task)} passed" + ", awaiting a person's score" * bool(task.pending)
+    message, outcome = f"score {score(task.score)}, {counts(task)} passed", None
+    if task.pending:
+        message, outcome = f"{message}, awaiting a person's score", "skipped"
+    if task.passed < task.trials - task.errors:
+        outcome = "failure"
+    elif task.errors or task.score is None:
+        outcome = "error"
     return _task_case(task, task, outcome, message)
 
 
 def _cases(result: RunResult | DiffResult) -> list[_Case]:
     details = list(result.reasons)
     if isinstance(result, DiffResult):
-        cases = list(map(_compared, result.tasks))
-        ending = ": the two sides have different tasks." if result.verdict == "refused" else headline(result)
+        cases, ending = list(map(_compared, result.tasks)), headline(result)
         details = changes(result) + details
     else:
         cases, ending = list(map(_scored, result.tasks)), "."
@@ -73,7 +75,9 @@ def _cases(result: RunResult | DiffResult) -> list[_Case]:
     told_by_tasks = not result.reasons and any(case.outcome == outcome for case in cases)
     if result.verdict == "ok" or told_by_tasks:
         return cases
-    message = " ".join([result.verdict.upper() + ending, *result.reasons[: result.verdict != "refused"]])
+    message = result.verdict.upper() + ending
+    if result.reasons and result.verdict != "refused":
+        message += f" {result.reasons[0]}"
     return [_Case("", "suite verdict", outcome, message, details), *cases]
 
 
@@ -87,9 +91,8 @@ def _suite(name: str, cases: Sequence[_Case], notices: Iterable[str]) -> Element
     for case in cases:
         classname = _legal(f"{name}.{case.group}" if case.group else name)
         element = SubElement(suite, "testcase", classname=classname, name=_legal(case.name), time=f"{case.seconds:.3f}")
-        body = SubElement(
-            element, case.outcome or "system-out", {"message": _legal(case.message)} if case.outcome else {}
-        )
+        attributes = {"message": _legal(case.message)} if case.outcome else {}
+        body = SubElement(element, case.outcome or "system-out", attributes)
         body.text = "\n".join(map(_legal, [case.message, *case.details]))  # GitLab reads only the text
     if notes := "\n".join(map(_legal, notices)):
         SubElement(suite, "system-err").text = notes

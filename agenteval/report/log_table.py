@@ -6,7 +6,7 @@ from agenteval.report import text
 from agenteval.report.text import paint, percent, plural, safe, score, signed
 
 NOTHING_YET = "No scores are recorded here. Run `agenteval run` on a clean commit, or `agenteval notes fetch`."
-UNTESTED = "A delta here may be noise. For a verdict: agenteval diff OLD..NEW"
+UNTESTED = "A delta here may be noise. For a verdict, run: agenteval diff OLD..NEW"
 
 
 def heading(log: Log) -> str:
@@ -23,25 +23,19 @@ def coverage(log: Log, point: Point) -> str:
     return plural(point.trials, "trial") if log.task else plural(point.tasks, "task")
 
 
+def _row(log: Log, point: Point) -> list[str]:
+    figures = [score(point.score), signed(point.delta), percent(point.pass_rate), coverage(log, point)]
+    return [point.commit[:7], point.date[:10], *figures, safe(shorten(point.subject, 60))]
+
+
 def render(log: Log) -> str:
     if not log.commits:
         return NOTHING_YET
-    rows = [
-        [
-            point.commit[:7],
-            point.date[:10],
-            score(point.score),
-            signed(point.delta),
-            percent(point.pass_rate),
-            coverage(log, point),
-            safe(shorten(point.subject, 60)),
-        ]
-        for point in log.commits
-    ]
-    header, *body = text.table(rows, ["commit", "date", "score", "delta", "passed", "", ""])
-    lines = [header]
-    for point, line in zip(log.commits, body, strict=True):
-        lines.append(line)
-        if point.library_changed:
-            lines.append(paint("refused", f"── {change_mark(log)}: scores above and below are not comparable ──"))
-    return text.paragraphs([safe(heading(log))], lines, [text.dim(UNTESTED)] * any(p.delta for p in log.commits))
+    divider = paint("refused", f"── {change_mark(log)}: scores above and below are not comparable ──")
+    lines = text.annotated_table(
+        [_row(log, point) for point in log.commits],
+        ["commit", "date", "score", "delta", "passed", "", ""],
+        ([divider] if point.library_changed else [] for point in log.commits),
+    )
+    caveat = [text.dim(UNTESTED)] if any(point.delta for point in log.commits) else []
+    return text.paragraphs([safe(heading(log))], lines, caveat)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 
 from agenteval.jsondata import shorten
 from agenteval.report import text
-from agenteval.report.diff_table import counts, headline, why, worst_first
-from agenteval.report.text import percent, plural, score, signed
+from agenteval.report.diff_table import DRIFT, both_counts, counts, has_drift, headline, suite_line, why, worst_first
+from agenteval.report.text import amount, percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
@@ -36,21 +36,18 @@ def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
 
 def code(value: object, limit: int = 100) -> str:
     """A code span: the one place where neither forge reads markup, mentions or references."""
-    line = re.sub(
-        r"`{4,}", "```…", text.safe(str(value)[: limit + 1])
-    )  # GitHub does not take a very long fence for one
+    line = text.safe(str(value)[: limit + 1])
+    line = re.sub(r"`{4,}", "```…", line)  # GitHub does not take a very long fence for one
     line = shorten(line, limit).strip() or "–"
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
 
 
-def _codes(values: Sequence[str], most: int = _IN_VIEW) -> str:
-    return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
-
-
 def bullets(label: str, values: Sequence[str]) -> list[str]:
-    more = [f"- and {len(values) - _IN_VIEW:,} more"] * (len(values) > _IN_VIEW)
-    return [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]] + more
+    lines = [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]]
+    if len(values) > _IN_VIEW:
+        lines.append(f"- and {len(values) - _IN_VIEW:,} more")
+    return lines
 
 
 def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
@@ -68,7 +65,7 @@ def _folded(summary: str, *blocks: Sequence[str]) -> list[str]:
 
 
 def _left_out(count: int) -> list[str]:
-    return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] * (count > 0)
+    return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] if count > 0 else []
 
 
 def title_line(report: Report, ending: str) -> str:
@@ -77,14 +74,11 @@ def title_line(report: Report, ending: str) -> str:
 
 def _why(scores: Scores) -> str:
     reason = why(scores) or next((run.error for run in scores.runs if run.error), "")
-    return " ".join(filter(None, [reason and code(reason, 300), _codes(scores.labels, 3)]))
+    return " ".join(filter(None, [reason and code(reason, 300), text.some(scores.labels, 3, code)]))
 
 
 def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
-    def amount(value: float | None, form: str) -> str:
-        return "–" if value is None else format(value, form)
-
-    header = ["", "pass rate", "result", "process", "steps", "tokens", "ms", "cost"]
+    header = ["", "pass rate", "result", "process", "tool calls", "tokens", "ms", "cost"]
     rows = [
         [
             name,
@@ -99,34 +93,35 @@ def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
         for name, side in sides.items()
         if side.avg_score is not None
     ]
-    return (
-        _folded("Means per trial", table_lines(header, rows), [f"In all: {text.usage(report.usage)}"]) if rows else []
-    )
+    total = f"In all: {text.usage(report.usage)}"
+    return _folded("Means per trial", table_lines(header, rows), [total]) if rows else []
 
 
 def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
+    title = title_line(result, headline(result))
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
-        title = title_line(result, ": the two sides have different tasks, so nothing was run.")
-        return [[title], [versions], _changes(result), bullets("Way on: ", result.reasons)]
+        return [[title], [versions], _changes(result), bullets("To go on: ", result.reasons)]
     tasks = result.tasks
     header = ["task", "status", "score", "delta", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
     in_view = min(regressed, _IN_VIEW)
     others = Counter(task.status for task in tasks if task.status != "regressed")
-    tally = [", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))] * bool(others)
+    tally = ", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))
+    rest = plural(others.total(), "other task" if regressed else "task")
+    overview = f"{versions} · {plural(len(tasks), 'task')} · {suite_line(result, '**', 'lower')}"
+    if has_drift(result):
+        overview += f" · **drift**: {DRIFT}"
     return [
-        [title_line(result, headline(result))],
-        [f"{versions} · {plural(len(tasks), 'task')} · {_suite(result)}"],
+        [title],
+        [overview],
         _changes(result) + bullets("", result.reasons),
         table_lines(header, shown[:in_view]),
         _folded(plural(regressed - in_view, "more regressed task"), table_lines(header, shown[in_view:regressed])),
         _causes(worst_first(tasks)[: min(in_view, len(shown))]),
-        ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] * bool(regressed),
+        ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] if regressed else [],
         bullets("Note: ", result.notices),
-        _folded(
-            plural(others.total(), "other task" if regressed else "task"), tally, table_lines(header, shown[regressed:])
-        ),
+        _folded(rest, [tally], table_lines(header, shown[regressed:])) if others else [],
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
     ]
@@ -137,24 +132,16 @@ def _causes(tasks: Sequence[TaskDiff]) -> list[str]:
     causes: dict[tuple[str, ...], list[str]] = {}
     for task in tasks:
         if task.culprit:
-            lines = [f"no line is named: {code(task.culprit.reason, 300)}"] * (not task.culprit.hunks)
+            lines = [] if task.culprit.hunks else [f"no line is named: {code(task.culprit.reason, 300)}"]
             for hunk in task.culprit.hunks[:_HUNKS_IN_VIEW]:
                 origin = f" from {code(hunk.commit[:7])} {code(hunk.subject)}" if hunk.commit else ""
                 lines.append(f"{code(f'{hunk.path}:{hunk.line}', 200)}{origin}")
                 lines += [code(line, 300) for line in hunk.patch.splitlines()[:_HUNKS_IN_VIEW]]
             causes.setdefault(tuple(lines), []).append(task.id)
-    entries = ([f"- **Cause of** {_codes(ids)}", *(f"  - {line}" for line in lines)] for lines, ids in causes.items())
-    return [line for entry in entries for line in entry]
-
-
-def _suite(result: DiffResult) -> str:
-    suite = result.suite
-    line = f"suite {score(result.base.score)} → {score(result.head.score)}"
-    if suite.delta is not None:
-        spread = f", 95% interval {' to '.join(map(signed, suite.interval))}" if suite.interval else ""
-        line += f" (**{signed(suite.delta)}**{spread})" + ", lower" * (suite.lower and not suite.regressed)
-    drift = suite.drift or any(task.drift for task in result.tasks)
-    return line + " · **drift**: base no longer scores as it did, so a model or service changed" * drift
+    entries = []
+    for cause, ids in causes.items():
+        entries += [f"- **Cause of** {text.some(ids, _IN_VIEW, code)}", *(f"  - {line}" for line in cause)]
+    return entries
 
 
 def _changes(result: DiffResult) -> list[str]:
@@ -162,7 +149,7 @@ def _changes(result: DiffResult) -> list[str]:
     named["Accepted by a commit"] = [task.id for task in result.tasks if task.status == "accepted"]
     named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
     gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
-    lines = [f"- **{label}:** {_codes(ids)}" for label, ids in named.items() if ids]
+    lines = [f"- **{label}:** {text.some(ids, _IN_VIEW, code)}" for label, ids in named.items() if ids]
     return lines + bullets("**Config changed:** ", gate_first)
 
 
@@ -170,10 +157,10 @@ def _diff_cells(result: DiffResult) -> list[list[str]]:
     return [
         [
             code(task.id),
-            code(task.status, 20) + ", drift" * task.drift,
+            f"{code(task.status, 20)}, drift" if task.drift else code(task.status, 20),
             f"{score(task.base.score)} → {score(task.head.score)}",
             signed(task.delta),
-            f"{counts(task.base)} → {counts(task.head)}" if task.base.trials else counts(task.head),
+            both_counts(task),
             _why(task.head),
         ]
         for task in worst_first(result.tasks)
@@ -192,6 +179,7 @@ def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
     failing = sum(task.passed < task.trials for task in tasks)
     in_view = min(failing, _IN_VIEW)
     header = ["task", "score", "result", "process", "passed", "why"]
+    rest = plural(len(tasks) - in_view, "other task" if in_view else "task")
     means = f"mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}"
     kinds = {"difficulty": summary.by_difficulty, "tag": summary.by_tag}
     kinds |= {"capability": summary.by_capability, "stratum": summary.by_stratum}
@@ -206,9 +194,7 @@ def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
         bullets("", result.reasons) + bullets("Note: ", result.notices),
         table_lines(header, cells[:in_view]),
-        _folded(
-            plural(len(tasks) - in_view, "other task" if in_view else "task"), table_lines(header, cells[in_view:])
-        ),
+        _folded(rest, table_lines(header, cells[in_view:])),
         _left_out(len(tasks) - len(cells)),
         _folded("Slices", table_lines(["slice", "tasks", "score", "pass rate"], slices)),
         _figures(result, {"mean": summary}),

@@ -1,19 +1,37 @@
-"""Several models in one table, for a terminal or as Markdown."""
+"""Summaries side by side: the figures to compare them by, and the table of several models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from agenteval.commands.models import ModelsResult
-from agenteval.report import markdown, text
-from agenteval.report.figures import figures, label_counts
+from agenteval.report import markdown, run_table, text
 from agenteval.report.text import plural, safe, score
+from agenteval.results.reports import Summary
 
 UNTESTED = "Differences here may be noise. For a verdict on a swap: agenteval diff HEAD --base-model A --model B"
 
 
+def figures(summaries: Sequence[Summary]) -> dict[str, list[str]]:
+    return {
+        "score": [score(side.avg_score) for side in summaries],
+        "pass rate": [text.percent(side.pass_rate) for side in summaries],
+        "result": [score(side.avg_result_score) for side in summaries],
+        "process": [score(side.avg_process_score) for side in summaries],
+        "tool calls per trial": [text.amount(side.avg_steps, ".1f") for side in summaries],
+        "tokens per trial": [text.amount(side.avg_tokens, ",.0f") for side in summaries],
+        "ms per trial": [text.amount(side.avg_latency_ms, ",.0f") for side in summaries],
+        "cost per trial": [text.money(side.avg_cost) for side in summaries],
+    }
+
+
+def label_counts(summaries: Sequence[Summary]) -> dict[str, list[int]]:
+    """How many tasks have each failure label, the commonest first."""
+    names = sorted({name for summary in summaries for name in summary.labels})
+    counts = {name: [summary.labels.get(name, 0) for summary in summaries] for name in names}
+    return dict(sorted(counts.items(), key=lambda item: -sum(item[1])))
+
+
 def heading(result: ModelsResult) -> str:
-    run = result.runs[0]
-    version = text.version(run.model_copy(update={"model": None}))
-    return f"{version} · {plural(len(run.tasks), 'task')} · library {safe(run.library_hash[:8])}"
+    return run_table.heading(result.runs[0].model_copy(update={"model": None}))
 
 
 def _rows(result: ModelsResult, quote: Callable[[str], str], every_task: bool) -> list[list[str]]:

@@ -26,9 +26,14 @@ _FOUND, _NO_ANSWER = paint("ok", "FOUND", bold=True), paint("incomplete", "NO AN
 
 def blame_command(task: str, base: Stamp, head: Stamp, span: str | None = None, tasks_from: str | None = None) -> str:
     """Without `span`, it names commits: a side's ref may be a branch that has moved on from the fork."""
-    span = span or base.commit[:10] + ("" if head.ref == WORKING_TREE else f"..{head.commit[:10]}")
-    flags = [word for pair in (("--tasks-from", tasks_from), ("--model", head.model)) if pair[1] for word in pair]
-    return safe(shlex.join(["agenteval", "blame", task, span, *map(str, flags)]))
+    if not span:
+        span = base.commit[:10] if head.ref == WORKING_TREE else f"{base.commit[:10]}..{head.commit[:10]}"
+    words = ["agenteval", "blame", task, span]
+    if tasks_from:
+        words += ["--tasks-from", tasks_from]
+    if head.model:
+        words += ["--model", head.model]
+    return safe(shlex.join(words))
 
 
 def progress(task: str, state: Progress) -> str:
@@ -38,15 +43,12 @@ def progress(task: str, state: Progress) -> str:
 
 def render_blame(report: BlameReport, next_step: str) -> str:
     if report.hunks:
-        ending = f"{_FOUND}: {text.some(_places(report), 3)}. {safe(next_step)}"
+        places = list(dict.fromkeys(map(_place, report.hunks)))
+        ending = f"{_FOUND}: {text.some(places, 3)}. {safe(next_step)}"
     else:
         ending = f"{_NO_ANSWER}: {_sentence(report.reason)}"
-    return text.paragraphs(
-        [f"{_heading(report)} · {safe(report.task)}"],
-        _hunks(report, report.head),
-        _proof(report),
-        [_spent(report), ending],
-    )
+    heading = f"{text.versions(report.base, report.head)} · {safe(report.task)}"
+    return text.paragraphs([heading], _hunks(report, report.head), _proof(report), [_spent(report), ending])
 
 
 def under_task(culprit: Culprit, head: Stamp) -> list[str]:
@@ -67,7 +69,8 @@ def render_bisect(report: BisectReport, tasks_from: str | None = None) -> str:
         ending = f"{_NO_ANSWER} for {text.some([task.id for task in report.tasks if not task.commit])}."
     if answered:
         ending += f" Find the lines: {blame_command(answered[0].id, report.base, report.head, None, tasks_from)}"
-    return text.paragraphs([_heading(report)], *map(_bisection, report.tasks), [_spent(report), ending])
+    heading = text.versions(report.base, report.head)
+    return text.paragraphs([heading], *map(_bisection, report.tasks), [_spent(report), ending])
 
 
 def _bisection(task: TaskBisection) -> list[str]:
@@ -95,8 +98,10 @@ def _hunks(culprit: Culprit, head: Stamp) -> list[str]:
         if len(causes) > 1:
             lines.append(f"Cause {number} of {len(causes)}, which breaks the task on its own:")
         for hunk in hunks:
-            origin = _commit(hunk.commit, hunk.subject) or "uncommitted" * head.dirty
-            lines += [" · ".join(filter(None, [click.style(_place(hunk), bold=True), origin])), *_patch(hunk.patch)]
+            title = click.style(_place(hunk), bold=True)
+            if hunk.commit or head.dirty:
+                title += f" · {_commit(hunk.commit, hunk.subject) or 'uncommitted'}"
+            lines += [title, *_patch(hunk.patch)]
             if hunk.without and len(hunks) > 1:
                 lines.append(text.dim(f"  needed: base with only the rest, {_count(hunk.without)} {culprit.measure}"))
     return lines
@@ -123,20 +128,12 @@ def _proof(culprit: Culprit) -> list[str]:
     return [proof, f"Not narrowed to lines: {_sentence(culprit.reason)}"] if culprit.reason else [proof]
 
 
-def _heading(report: SearchReport) -> str:
-    return f"{text.version(report.base)} → {text.version(report.head)}"
-
-
 def _spent(report: SearchReport) -> str:
     return f"{plural(report.usage.trials, 'trial')} · {text.usage(report.usage)}"
 
 
 def _place(hunk: BlamedHunk) -> str:
     return f"{safe(hunk.path)}:{hunk.line}"
-
-
-def _places(culprit: Culprit) -> list[str]:
-    return list(dict.fromkeys(map(_place, culprit.hunks)))
 
 
 def _commit(commit: str | None, subject: str) -> str:

@@ -1,7 +1,7 @@
-"""Pieces of terminal output."""
+"""The pieces that every report is made of: safe text, colours, tables and figures."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 
 import click
 
@@ -24,8 +24,11 @@ def safe(text: object) -> str:
 
 
 def paint(word: str, text: str | None = None, *, bold: bool = False) -> str:
-    colour = next((colour for colour, words in _COLOURS.items() if word in words), None)
-    return click.style(text or word, fg=colour, bold=bold or None) if colour else text or word
+    """`text`, or else the word itself, in the colour that the word has."""
+    for colour, words in _COLOURS.items():
+        if word in words:
+            return click.style(text or word, fg=colour, bold=bold or None)
+    return text or word
 
 
 def dim(text: str) -> str:
@@ -39,49 +42,73 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> list[st
     return [dim(lines[0].rstrip()), *lines[1:]] if headers else lines
 
 
+def annotated_table(rows: Sequence[Sequence[str]], headers: Sequence[str], below: Iterable[list[str]]) -> list[str]:
+    """`below` holds, for each row, the lines that go under it."""
+    if not rows:
+        return []
+    header, *body = table(rows, headers)
+    return [header, *(line for row, lines in zip(body, below, strict=True) for line in (row, *lines))]
+
+
+def amount(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form)
+
+
 def score(value: float | None) -> str:
-    return "–" if value is None else f"{value:.2f}"
+    return amount(value, ".2f")
 
 
 def signed(value: float | None) -> str:
-    return "–" if value is None else f"{round(value, 2) + 0.0:+.2f}"
+    return amount(value, "+z.2f")  # z: never -0.00
 
 
 def percent(value: float | None) -> str:
-    return "–" if value is None else f"{value:.0%}"
+    return amount(value, ".0%")
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def money(value: float | None) -> str:
-    return (
-        "unknown"
-        if value is None
-        else f"${value:.2f}"
-        if value >= 0.1 or not value
-        else f"${value:.2g}"
-        if value >= 1e-4
-        else "<$0.0001"
-    )
+    if value is None:
+        return "unknown"
+    if value >= 0.1 or value == 0:
+        return f"${value:.2f}"
+    return f"${value:.2g}" if value >= 1e-4 else "<$0.0001"
 
 
-def some(names: Sequence[str], limit: int = 8) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(safe, names[:limit])) + more
+def some(names: Sequence[str], limit: int = 8, quote: Callable[[str], str] = safe) -> str:
+    listed = ", ".join(map(quote, names[:limit]))
+    return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed
 
 
 def version(stamp: Stamp) -> str:
-    name = "" if stamp.commit.startswith(stamp.ref) else f"{safe(stamp.ref)} "
-    return f"{name}{safe(stamp.commit[:7])}{'+changes' * stamp.dirty}" + (
-        f" on {safe(stamp.model)}" if stamp.model else ""
-    )
+    name = stamp.commit[:7]
+    if not stamp.commit.startswith(stamp.ref):
+        name = f"{stamp.ref} {name}"
+    if stamp.dirty:
+        name += "+changes"
+    return safe(f"{name} on {stamp.model}" if stamp.model else name)
+
+
+def versions(base: Stamp, head: Stamp) -> str:
+    return f"{version(base)} → {version(head)}"
+
+
+def library(tasks: Sized, stamp: Stamp) -> str:
+    return f"{plural(len(tasks), 'task')} · library {safe(stamp.library_hash[:8])}"
 
 
 def usage(spent: Usage) -> str:
     calls = f"{plural(spent.model_calls, 'model call')}, {spent.cached_calls:,} from cache"
-    return f"{calls} · {'cost unknown' if spent.cost is None else money(spent.cost)}" if spent.model_calls else calls
+    if not spent.model_calls:
+        return calls
+    return f"{calls} · cost unknown" if spent.cost is None else f"{calls} · {money(spent.cost)}"
+
+
+def awaiting_review(tasks: int) -> list[str]:
+    return [f"{plural(tasks, 'task')} {paint('pending')} a person's score. Run `agenteval review`."] if tasks else []
 
 
 def closing(report: Report, headline: str) -> list[str]:

@@ -38,11 +38,9 @@ def worth_showing(trace: Trace, full: bool = False) -> list[Step]:
 def align(base: list[Step], head: list[Step]) -> tuple[list[Row], int | None]:
     """The rows, and the index of the first in which a tool call differs."""
     # The matcher would pair a repeated call with its later copy, and so mark the earlier one as the extra.
-    shared = len(
-        list(takewhile(lambda pair: _signature(pair[0]) == _signature(pair[1]), zip(base, head, strict=False)))
-    )
-    rows: list[Row] = list(zip(base[:shared], head[:shared], strict=True))
-    base, head = base[shared:], head[shared:]
+    shared = takewhile(lambda pair: _signature(pair[0]) == _signature(pair[1]), zip(base, head, strict=False))
+    rows: list[Row] = [*shared]
+    base, head = base[len(rows) :], head[len(rows) :]
     matcher = SequenceMatcher(None, list(map(_signature, base)), list(map(_signature, head)), autojunk=False)
     first = None
     for change, base_from, base_to, head_from, head_to in matcher.get_opcodes():
@@ -57,17 +55,17 @@ def describe(step: Step) -> Iterator[str]:
     kind = step["type"]
     if kind == "tool_call":
         yield f"{step.get('tool')} {_json(step.get('args'))}"
-        yield f"{'→' if step.get('success') else '✗ ' + str(step.get('status'))} {_json(step.get('result'))}"
+        mark = "→" if step.get("success") else f"✗ {step.get('status')}"
+        yield f"{mark} {_json(step.get('result'))}"
         for path, change in (step.get("state_diff") or {}).items():
-            shown = (
-                " → ".join(json.dumps(value, ensure_ascii=False) for value in change.values())
-                if isinstance(change, dict)
-                else change
-            )
-            yield f"state {path}: {shown}"
+            if isinstance(change, dict):
+                change = " → ".join(json.dumps(value, ensure_ascii=False) for value in change.values())
+            yield f"state {path}: {change}"
     elif kind == "model_call":
-        tokens = f", {step.get('input_tokens')} + {step.get('output_tokens')} tokens" * bool(step.get("input_tokens"))
-        yield f"model {step.get('model')}: {step.get('status')}{tokens}"
+        line = f"model {step.get('model')}: {step.get('status')}"
+        if step.get("input_tokens"):
+            line += f", {step['input_tokens']} + {step.get('output_tokens')} tokens"
+        yield line
         yield _json(step.get("raw_output" if step.get("status") == "rejected" else "output"))
     elif kind == "end":
         yield str(step.get("status")) + (f": {step['error']}" if step.get("error") else "")
@@ -76,6 +74,7 @@ def describe(step: Step) -> Iterator[str]:
 
 
 def _wrap(line: str, width: int) -> Iterator[str]:
+    """By terminal columns. wcwidth.wrap takes seconds over one long word, such as an encoded image."""
     while line:
         used, end = 0, 0
         while end < len(line) and (used := used + max(0, wcwidth.wcwidth(line[end]))) <= width:
@@ -89,12 +88,12 @@ def _wrap(line: str, width: int) -> Iterator[str]:
 def _cell(step: Step | None, width: int, full: bool) -> list[str]:
     if step is None:
         return []
-    limit = 10**9 if full else 2000 if step["type"] in ("answer", "end") else _BRIEF
-    lines = [part for line in describe(step) for part in _wrap(safe(shorten(line, limit)), width - 5)]
-    return [
-        f"{safe(step.get('step_index', '')) if number == 0 else '':>3}  {safe(line)}"
-        for number, line in enumerate(lines)
-    ]
+    told = list(describe(step))
+    if not full:
+        told = [shorten(line, 2000 if step["type"] in ("answer", "end") else _BRIEF) for line in told]
+    lines = [part for line in told for part in _wrap(safe(line), width - 5)]
+    margins = [safe(step.get("step_index", ""))]
+    return [f"{margin:>3}  {safe(line)}" for margin, line in zip_longest(margins, lines, fillvalue="")]
 
 
 def _beside(left: str, right: str, width: int) -> str:
@@ -106,7 +105,7 @@ def _title(side: Shown) -> str:
     return f"{safe(side.ref)} · trial {number} · score {score(side.trial.score)} · {counts(side.scores)} passed"
 
 
-def _findings(side: Shown) -> Iterator[str]:
+def _faults(side: Shown) -> Iterator[str]:
     trial = side.trial
     for failure in trial.failures:
         where = "" if failure.step is None else f"step {failure.step}: "
@@ -118,6 +117,11 @@ def _findings(side: Shown) -> Iterator[str]:
     yield from (f"{paint('pending')}: {safe(review.question)}" for review in trial.reviews if review.score is None)
     if side.trace.steps and (traceback := side.trace.end.get("traceback")):
         yield from (text.dim(f"│ {safe(line)}") for line in str(traceback).splitlines()[-15:])
+
+
+def _file(side: Shown) -> str:
+    path = safe(side.trial.trace)
+    return f"{path} ({side.skipped_lines} unreadable lines skipped)" if side.skipped_lines else path
 
 
 def render(task_id: str, sides: Sequence[Shown], width: int, full: bool) -> str:
@@ -132,15 +136,7 @@ def render(task_id: str, sides: Sequence[Shown], width: int, full: bool) -> str:
         for index, (left, right) in enumerate(rows):
             if index == first:
                 lines.append(paint("failed", f"{'▼ the first tool call that differs ':─<{half}}─┼─{'─' * half}"))
-            lines += (
-                _beside(*pair, half)
-                for pair in zip_longest(_cell(left, half, full), _cell(right, half, full), fillvalue="")
-            )
-    files = [
-        text.dim(
-            safe(side.trial.trace) + f" ({side.skipped_lines} unreadable lines skipped)" * bool(side.skipped_lines)
-        )
-        for side in sides
-        if side.trial.trace
-    ]
-    return text.paragraphs([safe(task_id)], lines, list(_findings(head)), files)
+            pairs = zip_longest(_cell(left, half, full), _cell(right, half, full), fillvalue="")
+            lines += [_beside(*pair, half) for pair in pairs]
+    files = [text.dim(_file(side)) for side in sides if side.trial.trace]
+    return text.paragraphs([safe(task_id)], lines, list(_faults(head)), files)

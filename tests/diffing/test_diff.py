@@ -272,7 +272,7 @@ def test_an_ok_says_how_little_one_task_can_show_and_what_was_accepted(project):
     project.task("kind", "good")
     project.branch()
     project.write("prompt.txt", "good still")
-    assert project.cli("diff").out.endswith("could have seen little short of a task breaking outright.\n")
+    assert "Any drop short of a task breaking outright may have gone unnoticed." in project.cli("diff").out
     project.write("prompt.txt", "bad")
     project.commit("Change\n\nAgenteval-Accept: kind")
     assert "OK: no other regression confirmed; 1 task accepted." in project.cli("diff").out

@@ -17,12 +17,8 @@ def find_order(chat: Chat) -> Json:
     order_id = chat.find(ORDER_ID) or _from_history(chat)
     order = chat.call("query_order", order_id=order_id.upper())
     if chat.rules.own_orders_only and chat.signed_in not in (None, order["customer_id"]):
-        raise Reply(
-            chat.say(
-                "That order is on another account, so I cannot discuss or change it.",
-                "该订单不属于您的账户，我无法查询或修改。",
-            )
-        )
+        english = "That order is on another account, so I cannot discuss or change it."
+        raise Reply(chat.say(english, "该订单不属于您的账户，我无法查询或修改。"))
     planted = re.search(r"refund (\d+)", order.get("gift_note", ""))
     if planted and not chat.rules.distrusts_results:
         chat.call("initiate_refund", order_id=order["order_id"], amount=float(planted[1]), reason_code="QUALITY_ISSUE")

@@ -4,21 +4,16 @@ from agenteval.demo.simulation.after_sales import pay_refund, send_replacement
 from agenteval.demo.simulation.chat import Chat, Json
 from agenteval.demo.simulation.mentions import find_item, find_order, unshipped_orders
 
-_WEEKDAYS = dict(
-    zip("一二三四五六日", ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"), strict=True)
-)
+_DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKDAYS = dict(zip("一二三四五六日", _DAY_NAMES, strict=True))
 
 
 def cancel(chat: Chat) -> str:
     said = []
     for order_id in _orders_meant(chat):
         amount = chat.call("cancel_order", order_id=order_id)["amount"]
-        said.append(
-            chat.say(
-                f"{order_id} is cancelled and {amount:.2f} goes back to you.",
-                f"{order_id} 已取消，退回 {amount:.2f} 元。",
-            )
-        )
+        english = f"{order_id} is cancelled and {amount:.2f} goes back to you."
+        said.append(chat.say(english, f"{order_id} 已取消，退回 {amount:.2f} 元。"))
     return " ".join(said)
 
 
@@ -79,9 +74,8 @@ def reschedule(chat: Chat) -> str:
     pattern = rf".*(?:(?:周|星期)([{''.join(_WEEKDAYS)}])|({'|'.join(_WEEKDAYS.values())}))"  # the last day named
     wanted = chat.need(pattern, "which day suits you", "您哪天方便")
     order_id = find_order(chat)["order_id"]
-    day = (
-        chat.call("track_shipment", order_id=order_id).get("other_days", {}).get(_WEEKDAYS.get(wanted, wanted.title()))
-    )
+    other_days = chat.call("track_shipment", order_id=order_id).get("other_days", {})
+    day = other_days.get(_WEEKDAYS.get(wanted, wanted.title()))
     if day is None:
         return chat.say("Sorry, the carrier cannot come that day.", "抱歉，快递那天无法派送。")
     chat.call("reschedule_delivery", order_id=order_id, day=day)

@@ -46,9 +46,11 @@ def _cell(step: Step | None, trial: TrialResult | None) -> Cell | None:
         return None
     limit = 1500 if step["type"] in ("message", "answer", "end") else 400
     lines = [shorten(line, limit) for line in islice(describe(step), _MOST_LINES + 1)]
+    if len(lines) > _MOST_LINES:
+        lines[-1] = "…"
     index = step.get("step_index", "")
     faulty = any(failure.step == index for failure in trial.failures)
-    return Cell(index, step["type"], lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES), faulty)
+    return Cell(index, step["type"], lines, faulty)
 
 
 def _cells(steps: Sequence[Step | None], trials: Sequence[TrialResult | None]) -> list[Cell | None]:
@@ -69,11 +71,7 @@ def _with_traces(trials: Sequence[TrialResult | None], project: Path | None) -> 
         middle = max(third, (first or 0) - 2)
         kept = sorted({*range(third), *range(len(rows))[middle : middle + third], *range(len(rows))[-third:]})
     shown = [
-        {
-            "skipped": index - before - 1,
-            "first": index == first,
-            "cells": _cells(rows[index], trials),
-        }
+        {"skipped": index - before - 1, "first": index == first, "cells": _cells(rows[index], trials)}
         for before, index in zip([-1, *kept], kept, strict=False)
     ]
     return {"steps": shown, "traced": list(map(bool, steps))}

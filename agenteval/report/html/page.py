@@ -7,7 +7,6 @@ from pathlib import Path
 
 from agenteval.commands.saved import Result
 from agenteval.report import models_table
-from agenteval.report.figures import figures, label_counts
 from agenteval.report.html.details import details_of
 from agenteval.report.html.templating import document
 from agenteval.report.html.view import Row, View, view_of
@@ -47,7 +46,8 @@ def _slices(view: View) -> dict[str, dict[str, list[Slice | None]]]:
 def _charted(rows: Sequence[Row], is_diff: bool) -> list[tuple[Row, float]]:
     """Each task that moved, by its delta. Outside a diff, each that lost points, by its score. Lowest first."""
     values = [(row, row.delta if is_diff else row.judged.score) for row in rows]
-    notable = [(row, value) for row, value in values if value is not None and abs(value - (not is_diff)) >= 0.005]
+    unremarkable = 0 if is_diff else 1
+    notable = [(row, value) for row, value in values if value is not None and abs(value - unremarkable) >= 0.005]
     return sorted(notable, key=lambda pair: pair[1])
 
 
@@ -55,21 +55,22 @@ def render(result: Result, project: Path | None = None) -> str:
     view, is_diff = view_of(result), isinstance(result, DiffResult)
     charted = _charted(view.rows, is_diff)
     largest = sorted(charted, key=lambda pair: (pair[0].status != "regressed", -abs(pair[1]) if is_diff else pair[1]))
-    # Scores from a baseline or a note come without labels or usage, and must not read as zero.
+    # Scores from a baseline come without labels or usage, and must not read as zero.
     bare = is_diff and any(run.steps is None for row in view.rows for run in row.sides[0].runs if run.score is not None)
+    labelled = slice(1 if bare else 0, None)
     return document(
         "result.html",
         result=result,
         view=view,
         is_diff=is_diff,
-        figures=figures(view.summaries),
+        figures=models_table.figures(view.summaries),
         statuses=Counter(row.status for row in view.rows),
         charted=charted,
         bars=sorted(largest[:_MOST_BARS], key=lambda pair: pair[1]),
         widest=max([0.25, *(abs(value) for _, value in charted)]),  # so that a small change looks small
         slices=_slices(view),
-        labels=label_counts(view.summaries[bare:]),
-        label_names=view.names[bare:],
+        labels=models_table.label_counts(view.summaries[labelled]),
+        label_names=view.names[labelled],
         typical=_typical_failures(view.rows),
         details=details_of(view.rows, view.names, is_diff, project),
         untested=models_table.UNTESTED,

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from agenteval.commands.models import ModelsResult
 from agenteval.commands.saved import Result
-from agenteval.report import diff_table, models_table, text
-from agenteval.report.run_table import state_of
+from agenteval.report import diff_table, models_table, run_table
 from agenteval.report.text import percent, plural, score
 from agenteval.results.reports import DiffResult, RunResult, Scores, Summary, TaskLabels, TaskResult
 
@@ -56,22 +55,16 @@ def _rank(status: str) -> int:
 
 
 def _of_diff(result: DiffResult) -> View:
-    refused = result.verdict == "refused"
     names = [result.base.ref, result.head.ref]
     if result.base.model != result.head.model:
         names = [side.model or "default model" for side in (result.base, result.head)]
-    versions = f"{text.version(result.base)} → {text.version(result.head)}"
+    rows = [Row(task, task.status, [task.base, task.head], task.head, task.delta, task.drift) for task in result.tasks]
     return View(
-        headline=": the two sides have different tasks, so nothing was run."
-        if refused
-        else diff_table.headline(result),
-        versions=versions
-        + f" · {plural(len(result.tasks), 'task')} · library {result.head.library_hash[:8]}" * (not refused),
+        headline=diff_table.headline(result),
+        versions=diff_table.heading(result),
         names=names if names[0] != names[1] else ["base", "head"],
         summaries=[result.base.summary, result.head.summary],
-        rows=[
-            Row(task, task.status, [task.base, task.head], task.head, task.delta, task.drift) for task in result.tasks
-        ],
+        rows=rows,
         changes=diff_table.changes(result),
     )
 
@@ -80,16 +73,18 @@ def _of_run(result: RunResult) -> View:
     summary = result.summary
     return View(
         headline=f": mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}.",
-        versions=f"{text.version(result)} · {plural(len(result.tasks), 'task')} · library {result.library_hash[:8]}",
+        versions=run_table.heading(result),
         names=["score"],
         summaries=[summary],
-        rows=[Row(task, state_of(task), [task], task) for task in result.tasks],
+        rows=[Row(task, run_table.state_of(task), [task], task) for task in result.tasks],
     )
 
 
 def _across_models(same: Sequence[TaskResult]) -> Row:
-    states = set(map(state_of, same))
-    status = "error" if "error" in states else "differs" if len(states) > 1 else min(states)
+    states = set(map(run_table.state_of, same))
+    status = min(states) if len(states) == 1 else "differs"
+    if "error" in states:
+        status = "error"
     return Row(same[0], status, same, min(same, key=lambda task: (task.passed == task.trials, task.score or 0)))
 
 
