@@ -3,10 +3,12 @@
 import re
 import shlex
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from agenteval.checks.labels import FEATURES
+from agenteval.checks.registry import CHECKS
 from agenteval.documents.document import Document
 from agenteval.documents.parse import parse
 from agenteval.documents.schema import (
@@ -210,15 +212,12 @@ class RedactionRule(Schema):
         return self
 
 
-CheckKind = Literal[
-    "must_contain", "must_not_contain", "must_match", "expected", "scorer", "human", "judge",
-    "max_steps", "max_tokens", "required_tools", "forbidden_tools", "order", "max_calls", "max_retries", "calls",
-    "step_limit", "timeout", "crash",
-]  # fmt: skip
-Feature = Literal[
-    "no_tool_calls", "tool_called", "tool_changed_state", "value_changed", "value_overwritten", "duplicate_call",
-    "invalid_arguments", "unknown_tool", "parse_error", "unrecovered_failure", "refused_call",
-]  # fmt: skip
+if TYPE_CHECKING:
+    CheckKind = str
+    Feature = str
+else:
+    CheckKind = Literal[*(check.name for check in CHECKS)]
+    Feature = Literal[*FEATURES]
 
 
 class LabelRule(Schema):

@@ -4,7 +4,8 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    worker errors findings jsondata patterns datamodel agent documents config library results trace wire checks gate
+    worker errors findings jsondata patterns datamodel agent documents checks config library results trace wire
+    checks.judge+checks.score gate
     search repo store gateway environments agents tools project engine importers diffing+commands api report hook forges
     ci demo cli __init__ __main__
 """
@@ -24,10 +25,16 @@ def sources():
 
 
 def test_imports_point_one_way():
-    rank = {name: rank for rank, names in enumerate(LAYERS.split()) for name in names.split("+")}.get
-    for layer, path in sources():
+    ranks = {name: rank for rank, names in enumerate(LAYERS.split()) for name in names.split("+")}
+
+    def rank(parts):
+        """A module stands with its package, unless it is listed itself."""
+        return ranks.get(".".join(parts[1:3]), ranks[parts[1]])
+
+    for _, path in sources():
+        own = rank(path.relative_to(ROOT).with_suffix("").parts)
         for module in imports(path):
-            assert module[0] != "agenteval" or rank(module[1]) <= rank(layer), f"{path} imports {module}"
+            assert module[0] != "agenteval" or rank(module) <= own, f"{path} imports {module}"
 
 
 def test_the_worker_needs_only_python_3_9_and_its_standard_library():

@@ -1,23 +1,149 @@
-"""The outcome of one check."""
+"""What a check is, what it may look at, and what it gives. docs/adding-a-check.md has an example."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from agenteval.config import CheckKind
+from pydantic import Field
+
+from agenteval.documents.schema import Schema, Text
 from agenteval.jsondata import to_text
+
+Step = dict[str, Any]  # one record of a trace
+Wanted = TypeVar("Wanted")
 
 
 class CannotScore(Exception):
     """The judge, a scorer or a check is at fault, not the agent. The trial is an error."""
 
 
-class Check(NamedTuple):
-    kind: CheckKind
+class Needs(IntEnum):
+    """What a check's result rests on. Checks run, and their failures are listed, in this order."""
+
+    TRAJECTORY = auto()
+    OUTCOME = auto()
+    STATE = auto()
+    SCORER = auto()
+    PERSON = auto()
+    ANSWER = auto()
+    JUDGE = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What one turn of a trial showed or, where `turn` is None, all of it."""
+
+    turn: int | None
+    answer: str  # the last one
+    answered_at: int | None  # its step
+    steps: list[Step]
+    calls: list[Step]  # to tools
+    duplicate_calls: list[Step]
+    tokens: int | None  # None where the model reported no usage
+    end: Step  # the trial's last record, with its `status`, `error` and final `state`
+
+    def calls_to(self, tool: str | None) -> list[Step]:
+        return [call for call in self.calls if call["tool"] == tool]
+
+    def writes_to(self, path: str) -> list[Step]:
+        def overlaps(changed: str) -> bool:
+            return f"{changed}.".startswith(f"{path}.") or path.startswith(f"{changed}.")
+
+        return [call for call in self.calls if any(map(overlaps, call.get("state_diff") or {}))]
+
+
+class Result(NamedTuple):
     passed: bool
     message: str  # what is wrong, where it did not pass
-    step: int | None = None
+    step: int | None = None  # the one that shows it
     tool: str | None = None
-    path: str | None = None
-    turn: int | None = None
+    path: str | None = None  # in the state
+    grade: float | None = None  # from 0 to 1; a result that has one is the judge's part of the score
+
+
+class Label(NamedTuple):
+    """A likely cause of a failure. It applies where the trace has all features in `has`, and none in `lacks`."""
+
+    name: str
+    labels: Sequence[str]
+    suggestion: str = ""
+    has: Sequence[str] = ()
+    lacks: Sequence[str] = ()
+
+
+class Criterion(Schema):
+    dimension: Text
+    description: str = ""
+    weight: Annotated[float, Field(gt=0)] = 1
+
+    def in_turn(self, turn: int | None) -> "Criterion":
+        return self.model_copy(update={"dimension": f"turn {turn}: {self.dimension}"}) if turn else self
+
+
+class Reviewers(Protocol):
+    """Those whom a check can ask about the trial. Each raises where it cannot answer, and the trial is an error."""
+
+    @property
+    def judge_pass(self) -> float | None: ...
+
+    async def judge(self, criterion: Criterion, seen: Evidence) -> tuple[float, str]:
+        """A score from 1 to 5 and its reason, for one of the check's `criteria`."""
+
+    async def scorer(self, name: str, seen: Evidence) -> Any:
+        """What one of the check's `functions` returns."""
+
+    def person(self, question: str, seen: Evidence) -> int | None:
+        """A score from 1 to 5, or None while the answer awaits `agenteval review`."""
+
+
+class Checked(Protocol):
+    """A task, as far as checks know it."""
+
+    @property
+    def expected(self) -> dict[str, Any]: ...
+
+    def evaluations(self) -> Iterator[tuple[int | None, Any]]: ...
+
+
+class Check(Generic[Wanted]):
+    """One thing that a task can ask. `Wanted` is the value that the task gives it."""
+
+    key: ClassVar[str]
+    alias: ClassVar[str | None] = None  # its name in results and label rules, if that is not the key
+    section: ClassVar[Literal["evaluation", "trajectory"] | None] = "evaluation"  # None: it overrides `stated`
+    shape: ClassVar[Any]  # the pydantic type of its value
+    default: ClassVar[Any] = None  # the value that asks nothing; task hashes leave it out
+    needs: ClassVar[Needs]
+    must_see: ClassVar[str | None] = None  # "tool_calls" or "tokens", if a trace that shows none would pass
+    labels: ClassVar[Sequence[Label]] = ()  # the first that applies gives the suggestion
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.key
+
+    def results(self, wanted: Wanted, seen: Evidence) -> Iterable[Result]:
+        """Each result counts as one check in the score. Raises CannotScore."""
+        raise NotImplementedError
+
+    async def ask(self, wanted: Wanted, seen: Evidence, reviewers: Reviewers) -> Iterable[Result]:
+        """A check that needs the judge, a scorer or a person overrides this instead of `results`."""
+        return self.results(wanted, seen)
+
+    def criteria(self, wanted: Wanted) -> list[Criterion]:
+        """What it will ask the judge, who scores all of a task's criteria in one call."""
+        return []
+
+    def functions(self, wanted: Wanted) -> list[str]:
+        """The scorers that it will run. They must be in tasks/_support/, and their code is in the task's hash."""
+        return []
+
+    def stated(self, task: Checked) -> Iterator[tuple[int | None, Wanted]]:
+        """Each value that the task gives it, under its turn."""
+        for turn, evaluation in task.evaluations():
+            wanted = getattr(evaluation.trajectory if self.section == "trajectory" else evaluation, self.key)
+            if wanted != self.default:
+                yield turn, wanted
 
 
 def show(value: Any) -> str:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agenteval.checks.check import CannotScore
-from agenteval.library.task import Criterion, Task
+from agenteval.checks.check import CannotScore, Criterion
+from agenteval.library.task import Task
 from agenteval.results.reports import JudgeScore
 from agenteval.trace.records import Trace
 
@@ -79,8 +79,3 @@ async def ask_judge(
         correction = {"role": "user", "content": f"That cannot be used: {fault}. Reply with the JSON object only."}
         messages = [*messages, {"role": "assistant", "content": reply}, correction]
     raise CannotScore(f"the judge gave no usable verdict in {ATTEMPTS} attempts: {fault}. Try a stronger judge model.")
-
-
-def judge_score(scores: list[JudgeScore], rubric: list[Criterion]) -> float:
-    weighted = sum(given.score * criterion.weight for given, criterion in zip(scores, rubric, strict=True))
-    return (weighted / sum(criterion.weight for criterion in rubric) - 1) / 4

@@ -1,63 +1,74 @@
-"""Why a check failed: rules over features of the trace. Labels are hints, and never decide a verdict."""
+"""Why a check failed: features of the trace, and the labels that several checks share. Labels decide no verdict."""
 
-from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
+from collections.abc import Callable, Sequence
 
-from agenteval.checks.check import Check
-from agenteval.checks.rules import writes_to
-from agenteval.config import Feature, LabelRule
-from agenteval.documents.parse import parse
-from agenteval.results.reports import Failure
-from agenteval.trace.records import Step, Trace
+from agenteval.checks.check import Evidence, Label, Result, Step
 
 
-@cache
-def _built_in() -> list[LabelRule]:
-    [document] = parse("labels.yaml", (files("agenteval.checks") / "labels.yaml").read_bytes(), [])
-    return [LabelRule.model_validate(rule) for rule in document.value]
+def _last_calls(seen: Evidence, *statuses: str) -> list[Step]:
+    """Each tool's last call, if it ended in one of these ways."""
+    return [call for call in {call["tool"]: call for call in seen.calls}.values() if call["status"] in statuses]
 
 
-def _features(check: Check, trace: Trace) -> dict[Feature, list[Step]]:
-    """Each feature, with the steps that show it."""
-    own_calls = [call for call in trace.calls if call["tool"] == check.tool]
-    writes = writes_to(check.path, trace) if check.path else []
-    last_calls = {call["tool"]: call for call in trace.calls}.values()
-    return {
-        "no_tool_calls": [] if trace.calls else trace.steps[-1:],
-        "tool_called": own_calls,
-        "tool_changed_state": [call for call in own_calls if call.get("state_diff")],
-        "value_changed": writes,
-        "value_overwritten": writes[1:],
-        "duplicate_call": trace.duplicate_calls,
-        "invalid_arguments": [call for call in last_calls if call["status"] == "invalid_arguments"],
-        "unknown_tool": [call for call in trace.calls if call["status"] == "unknown_tool"],
-        "parse_error": [call for call in trace.model_calls if call["status"] == "parse_error"],
-        "unrecovered_failure": [call for call in last_calls if call["status"] in ("fault", "timeout")],
-        "refused_call": [call for call in last_calls if call["status"] == "error"],
-    }
+# Each gives the steps that show it.
+FEATURES: dict[str, Callable[[Result, Evidence], list[Step]]] = {
+    "no_tool_calls": lambda _, seen: [] if seen.calls else seen.steps[-1:],
+    "tool_called": lambda failed, seen: seen.calls_to(failed.tool),
+    "tool_changed_state": lambda failed, seen: [call for call in seen.calls_to(failed.tool) if call.get("state_diff")],
+    "value_changed": lambda failed, seen: seen.writes_to(failed.path) if failed.path else [],
+    "value_overwritten": lambda failed, seen: seen.writes_to(failed.path)[1:] if failed.path else [],
+    "duplicate_call": lambda _, seen: seen.duplicate_calls,
+    "invalid_arguments": lambda _, seen: _last_calls(seen, "invalid_arguments"),
+    "unknown_tool": lambda _, seen: [call for call in seen.calls if call["status"] == "unknown_tool"],
+    "parse_error": lambda _, seen: [
+        step for step in seen.steps if step["type"] == "model_call" and step["status"] == "parse_error"
+    ],
+    "unrecovered_failure": lambda _, seen: _last_calls(seen, "fault", "timeout"),
+    "refused_call": lambda _, seen: _last_calls(seen, "error"),
+}
+
+MALFORMED_CALL = Label(
+    "malformed-call",
+    ["PARSE_ERROR"],
+    "The model wrote tool arguments that are not JSON. Simplify the tool's parameters, or raise max_tokens.",
+    has=["parse_error"],
+)
+GAVE_UP = Label(
+    "gave-up",
+    ["RECOVERY_ERROR"],
+    "The agent stopped after a failed call. Say in the prompt what to do when a tool fails.",
+    has=["unrecovered_failure"],
+)
+REJECTED_ARGUMENTS = Label(
+    "rejected-arguments",
+    ["ARGUMENT_ERROR"],
+    "The arguments did not fit the tool's schema. Describe each parameter.",
+    has=["invalid_arguments"],
+)
+INVENTED_TOOL = Label(
+    "invented-tool",
+    ["TOOL_SELECTION_ERROR"],
+    "The agent called a tool that does not exist. Check the tool names in the prompt.",
+    has=["unknown_tool"],
+)
+FAILED_CALLS = (MALFORMED_CALL, GAVE_UP, REJECTED_ARGUMENTS, INVENTED_TOOL)
+WRONG_ANSWER = Label(
+    "wrong-answer",
+    ["ANSWER_ERROR"],
+    "Compare the answer with the tool results. If it is right in other words, loosen the check.",
+)
 
 
-def explain(check: Check, trace: Trace, own_rules: Sequence[LabelRule]) -> Failure:
-    features = _features(check, trace.turn(check.turn))
-    overridden = {rule.name for rule in own_rules}
+def explain(failed: Result, seen: Evidence, rules: Sequence[Label]) -> tuple[list[Label], int]:
+    """The rules that apply to this failure, and the step that shows it."""
     matching = [
         rule
-        for rule in (*own_rules, *(rule for rule in _built_in() if rule.name not in overridden))
+        for rule in rules
         if rule.labels
-        and (not rule.check or check.kind in rule.check)
-        and (not rule.tool or check.tool in rule.tool)
-        and all(features[name] for name in rule.has)
-        and not any(features[name] for name in rule.lacks)
+        and all(FEATURES[name](failed, seen) for name in rule.has)
+        and not any(FEATURES[name](failed, seen) for name in rule.lacks)
     ]
-    step = check.step
     # A check that points only at the answer is better explained by the step that led there.
-    if matching and matching[0].has and step in (None, trace.turn(check.turn).last_answer["step_index"]):
-        step = features[matching[0].has[0]][-1]["step_index"]
-    return Failure(
-        check=check.kind,
-        message=f"turn {check.turn}: {check.message}" if check.turn else check.message,
-        step=trace.end["step_index"] if step is None else step,
-        labels=list(dict.fromkeys(label for rule in matching for label in rule.labels)),
-        suggestion=next((rule.suggestion for rule in matching if rule.suggestion), ""),
-    )
+    if matching and matching[0].has and failed.step in (None, seen.answered_at):
+        return matching, FEATURES[matching[0].has[0]](failed, seen)[-1]["step_index"]
+    return matching, seen.end["step_index"] if failed.step is None else failed.step

@@ -1,16 +1,22 @@
-"""Checks into result, process and final scores."""
+"""From a task and a raw trace to result, process and final scores, and the reason for each failure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from agenteval.checks.check import Check
-from agenteval.checks.judge import judge_score
+from agenteval.checks.check import Check, Evidence, Label, Needs, Result, Reviewers
 from agenteval.checks.labels import explain
-from agenteval.checks.rules import answer_checks, state_checks
-from agenteval.checks.trajectory import trajectory_checks
-from agenteval.config import LabelRule, Price
-from agenteval.library.loading import Entry
-from agenteval.results.reports import Failure, JudgeScore, TrialResult
+from agenteval.checks.registry import checks_of
+from agenteval.config import LabelRule, Price, Scoring
+from agenteval.library.task import Task
+from agenteval.results.reports import Failure, TrialResult
 from agenteval.trace.records import Trace
+
+
+class Ran(NamedTuple):
+    check: Check[Any]
+    seen: Evidence
+    result: Result
 
 
 def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
@@ -33,63 +39,82 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
     )
 
 
-def score_failed(measured: TrialResult, trace: Trace, label_rules: Sequence[LabelRule]) -> TrialResult:
-    check = Check("timeout" if trace.outcome == "timeout" else "crash", False, measured.error or trace.outcome)
-    return as_failed(measured, explain(check, trace, label_rules))
+async def run_checks(task: Task, trace: Trace, reviewers: Reviewers) -> list[Ran]:
+    """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
+    evidence = {turn: _evidence(trace, turn) for turn, _ in task.evaluations()}
+    stated = checks_of(task) if trace.finished else checks_of(task, Needs.OUTCOME)
+    turns = list(evidence)
+    return [
+        Ran(check, evidence[turn], result)
+        for check, turn, wanted in sorted(stated, key=lambda one: (one.check.needs, turns.index(one.turn)))
+        for result in await check.ask(wanted, evidence[turn], reviewers)
+    ]
+
+
+def _evidence(trace: Trace, turn: int | None) -> Evidence:
+    part = trace.turn(turn)
+    return Evidence(
+        turn=turn,
+        answer=part.last_answer["text"],
+        answered_at=part.last_answer["step_index"],
+        steps=part.steps,
+        calls=part.calls,
+        duplicate_calls=part.duplicate_calls,
+        tokens=part.tokens,
+        end=trace.end,
+    )
+
+
+def score(measured: TrialResult, ran: Sequence[Ran], settings: Scoring, own_rules: Sequence[LabelRule]) -> TrialResult:
+    failures = [_failure(one, own_rules) for one in ran if not one.result.passed]
+    if measured.outcome in ("crashed", "timeout"):
+        return as_failed(measured, failures[0])
+
+    rules, process, grades = [], [], []
+    for check, _, given in ran:
+        if given.grade is not None:
+            grades.append(given.grade)
+        elif check.needs in (Needs.TRAJECTORY, Needs.OUTCOME):
+            process.append(given.passed)
+        else:
+            rules.append(given.passed)
+    result, process_score = fmean(rules or [True]), fmean(process or [True])
+    by_judge = fmean(grades) if grades else None
+    if by_judge is not None:
+        result = (1 - settings.judge_weight) * result + settings.judge_weight * by_judge
+    if settings.combine == "penalty":
+        final = max(0.0, result - settings.penalty * process.count(False))
+    else:
+        final = settings.result_weight * result + (1 - settings.result_weight) * process_score
+    return measured.model_copy(
+        update={
+            "score": round(final, 6),
+            "result_score": round(result, 6),
+            "process_score": round(process_score, 6),
+            "judge_score": by_judge,
+            "passed": not failures,
+            "failures": failures,
+        }
+    )
 
 
 def as_failed(result: TrialResult, failure: Failure) -> TrialResult:
     return result.model_copy(update={"score": 0.0, "result_score": 0.0, "process_score": 0.0, "failures": [failure]})
 
 
-def score_finished(
-    measured: TrialResult,
-    entry: Entry,
-    trace: Trace,
-    label_rules: Sequence[LabelRule],
-    other_rules: Sequence[Check] = (),
-    judged: list[JudgeScore] | None = None,
-) -> TrialResult:
-    """`other_rules` come from the user's scorers and from people. Raises CannotScore."""
-    task, settings = entry.task, entry.scoring
-    rules = [*state_checks(task.expected, trace), *other_rules]
-    process: list[Check] = []
-    for turn, evaluation in task.evaluations():
-        seen = trace.turn(turn)
-        rules += _of_turn(turn, answer_checks(evaluation, seen))
-        process += _of_turn(turn, trajectory_checks(evaluation.trajectory, seen))
-    if trace.outcome == "max_steps_reached":
-        process.append(Check("step_limit", False, "stopped at the step limit"))
-    failed = [check for check in (*process, *rules) if not check.passed]
-
-    result, by_judge = _share_passed(rules), None
-    if judged:
-        by_judge = round(judge_score(judged, task.rubric), 6)
-        result = (1 - settings.judge_weight) * result + settings.judge_weight * by_judge
-        if settings.judge_pass is not None and by_judge < settings.judge_pass:
-            worst = min(judged, key=lambda given: given.score)
-            message = f"judge {by_judge:.2f} (least {settings.judge_pass:.2f}); {worst.dimension}: {worst.reason}"
-            failed.append(Check("judge", False, message, trace.last_answer["step_index"]))
-    if settings.combine == "penalty":
-        score = max(0, result - settings.penalty * sum(not check.passed for check in process))
-    else:
-        score = settings.result_weight * result + (1 - settings.result_weight) * _share_passed(process)
-    return measured.model_copy(
-        update={
-            "score": round(float(score), 6),
-            "result_score": round(result, 6),
-            "process_score": round(_share_passed(process), 6),
-            "judge_score": by_judge,
-            "judge": judged or [],
-            "passed": not failed,
-            "failures": [explain(check, trace, label_rules) for check in failed],
-        }
+def _failure(failed: Ran, own_rules: Sequence[LabelRule]) -> Failure:
+    check, seen, result = failed
+    own = [
+        Label(rule.name, rule.labels, rule.suggestion, rule.has, rule.lacks)
+        for rule in own_rules
+        if (not rule.check or check.name in rule.check) and (not rule.tool or result.tool in rule.tool)
+    ]
+    replaced = {rule.name for rule in own_rules}
+    matching, step = explain(result, seen, own + [rule for rule in check.labels if rule.name not in replaced])
+    return Failure(
+        check=check.name,
+        message=f"turn {seen.turn}: {result.message}" if seen.turn else result.message,
+        step=step,
+        labels=list(dict.fromkeys(label for rule in matching for label in rule.labels)),
+        suggestion=next((rule.suggestion for rule in matching if rule.suggestion), ""),
     )
-
-
-def _of_turn(turn: int | None, checks: Iterable[Check]) -> Iterable[Check]:
-    return checks if turn is None else (check._replace(turn=turn) for check in checks)
-
-
-def _share_passed(checks: Sequence[Check]) -> float:
-    return sum(check.passed for check in checks) / len(checks) if checks else 1.0

@@ -8,7 +8,7 @@ from agenteval.cli.output import say
 @click.command("review")
 def command() -> None:
     """Score the answers of the last run or diff that await a person, and see how well the judge agrees."""
-    from agenteval.checks.human import agreement
+    from agenteval.checks.reviewers import agreement
     from agenteval.commands.last import pending_reviews
     from agenteval.repo.git import Repo
     from agenteval.report.text import plural, safe

@@ -1,21 +1,19 @@
 """Scores a raw trace, with the help of the user's scorers, people and the judge, and redacts the result."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from agenteval.checks.check import CannotScore, Check
-from agenteval.checks.human import human_checks
-from agenteval.checks.score import measure, score_failed, score_finished
+from agenteval.checks.check import CannotScore, Criterion, Evidence, Needs
+from agenteval.checks.score import measure, run_checks, score
 from agenteval.config import LabelRule, Price
-from agenteval.environments.machines import Environment, Machine
+from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
-from agenteval.jsondata import shorten
+from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
-from agenteval.results.reports import JudgeScore, TrialResult
+from agenteval.results.reports import JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
 from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import Trace
@@ -44,46 +42,60 @@ class Grader:
         measured = measure(key, trace, price)
         if trace.outcome == "error":
             return measured, None
-        if not trace.finished:
-            return score_failed(measured, trace, self.label_rules), None
-
-        def stored_score(answer: str) -> int | None:
-            review = self.reviews.get((entry.hash, answer))
-            return review.score if review else None
-
-        asked = list(human_checks(entry.task, trace, stored_score))
-        by_people = [check for _, check in asked if check]
-        measured.reviews = [review for review, _ in asked]
+        reviewers = _Reviewers(self, entry, pool, judge)
         try:
-            own = await self.environment.run(partial(_own_checks, entry, trace, pool)) if entry.scorers else []
-            judged = await judge() if judge else None
-            unreviewed = score_finished(measured, entry, trace, self.label_rules, own, judged)
-            if not by_people:
-                return unreviewed, None
-            return score_finished(measured, entry, trace, self.label_rules, own + by_people, judged), unreviewed
+            ran = await run_checks(entry.task, trace, reviewers)
         except (CannotScore, Outage) as error:
-            return measured.model_copy(update={"outcome": "error", "error": str(error), "reviews": []}), None
+            return measured.model_copy(update={"outcome": "error", "error": str(error)}), None
+        measured.judge, measured.reviews = reviewers.judged, reviewers.asked
+        result = score(measured, ran, entry.scoring, self.label_rules)
+        without_people = [one for one in ran if one.check.needs is not Needs.PERSON]
+        if len(without_people) == len(ran):
+            return result, None
+        return result, score(measured, without_people, entry.scoring, self.label_rules)
 
 
-async def _own_checks(entry: Entry, trace: Trace, pool: SupportPool, machine: Machine) -> list[Check]:
-    checks = []
-    for turn, evaluation in entry.task.evaluations():
-        for name in evaluation.scorers:
-            seen = trace.turn(turn)
-            offered = {
-                "answer": seen.last_answer["text"],
-                "state": trace.end["state"],
-                "calls": seen.calls,
-                "trace": seen.steps,
-                "task": entry.task.model_dump(),
-            }
-            result = (await pool.run(machine, "score", entry.scorers[name], offered))["result"]
-            passed, reason = result if isinstance(result, list) and len(result) == 2 else (result, "")
-            if not isinstance(passed, bool):
-                raise CannotScore(f"the scorer {name} must return True, False or (bool, reason).")
-            message = f"{name}: {reason or 'returned False'}"
-            checks.append(Check("scorer", passed, message, seen.last_answer["step_index"], turn=turn))
-    return checks
+@dataclass
+class _Reviewers:
+    """Answers the checks of one trial, and keeps what the judge said and what people were asked."""
+
+    grader: Grader
+    entry: Entry
+    pool: SupportPool
+    ask_judge: Callable[[], Awaitable[list[JudgeScore]]] | None
+    judged: list[JudgeScore] = field(default_factory=list)
+    asked: list[Review] = field(default_factory=list)
+
+    @property
+    def judge_pass(self) -> float | None:
+        return self.entry.scoring.judge_pass
+
+    async def judge(self, criterion: Criterion, seen: Evidence) -> tuple[float, str]:
+        if self.ask_judge is None:
+            raise CannotScore("this task needs a judge. Add `scoring.judge` to the config.")
+        self.judged = self.judged or await self.ask_judge()
+        given = {one.dimension: one for one in self.judged}[criterion.in_turn(seen.turn).dimension]
+        return given.score, given.reason
+
+    async def scorer(self, name: str, seen: Evidence) -> Any:
+        offered = {
+            "answer": seen.answer,
+            "state": seen.end["state"],
+            "calls": seen.calls,
+            "trace": seen.steps,
+            "task": self.entry.task.model_dump(),
+        }
+        function = self.entry.scorers[name]
+        reply = await self.grader.environment.run(lambda machine: self.pool.run(machine, "score", function, offered))
+        return reply["result"]
+
+    def person(self, question: str, seen: Evidence) -> int | None:
+        key = digest([seen.turn, seen.answer.strip()])
+        stored = self.grader.reviews.get((self.entry.hash, key))
+        given = stored.score if stored else None
+        message = "\n".join(self.entry.task.messages[: seen.turn])
+        self.asked.append(Review(key=key, question=question, message=message, answer=seen.answer, score=given))
+        return given
 
 
 def publishable(result: TrialResult, hide: Callable[[str], str], trace_path: str | None) -> TrialResult:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from agenteval.checks.check import Needs
+from agenteval.checks.registry import checks_of
 from agenteval.config import CONFIG_PATH, Scoring
 from agenteval.documents.document import Document, Location
 from agenteval.documents.parse import parse
@@ -105,16 +107,18 @@ class _Resolver:
                 specs[spec.name] = spec
                 blocked(error, "tools", index)
 
-        def functions(names: list[str], role: str) -> dict[str, Function]:
+        def functions(names: list[str], role: str, *location: str) -> dict[str, Function]:
             found = {}
             for name in names:
                 try:
                     found[name] = self.support.function(name, role)
                 except NotInSupport as error:
-                    blocked(error, "evaluation", "scorers")
+                    blocked(error, *location)
             return found
 
-        scorers = functions([name for _, evaluation in task.evaluations() for name in evaluation.scorers], "scorer")
+        scorers: dict[str, Function] = {}
+        for check, _, wanted in checks_of(task, Needs.SCORER):
+            scorers |= functions(check.functions(wanted), "scorer", "evaluation", check.key)
         hooks = functions([name for name in HOOK_NAMES if self.support.has(name) and name not in tools], "hook")
         try:
             state = self.support.fixture(task.state) if isinstance(task.state, str) else task.state
@@ -127,9 +131,10 @@ class _Resolver:
         if task.expected and not specs and "read_state" not in hooks:
             fix = f"List `tools`, or define `read_state` in {SUPPORT_DIR}."
             blocked(f"`expected` checks a state that nothing can change. {fix}", "expected")
-        if task.rubric and self.scoring.judge is None:
-            fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
-            blocked(f"`llm_rubric` needs a judge. {fix}", "evaluation", "llm_rubric")
+        if self.scoring.judge is None:
+            for key in dict.fromkeys(stated.check.key for stated in checks_of(task, Needs.JUDGE)):
+                fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
+                blocked(f"`{key}` needs a judge. {fix}", "evaluation", key)
 
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
         code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])

@@ -4,8 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from agenteval.checks.check import Criterion as Criterion
+from agenteval.checks.check import Needs
+from agenteval.checks.registry import Evaluation, checks_of
+from agenteval.checks.registry import TrajectoryChecks as TrajectoryChecks
+from agenteval.checks.trajectory import Call
 from agenteval.config import RedactionRule, Url
 from agenteval.documents.schema import (
     Amount,
@@ -13,7 +18,6 @@ from agenteval.documents.schema import (
     Data,
     DataMap,
     Format,
-    Patterns,
     Positive,
     Schema,
     Share,
@@ -36,50 +40,6 @@ def _state(value: Any) -> Any:
     if not isinstance(value, dict | str):
         raise ValueError("give a mapping, or the name of a file in tasks/_support/.")
     return str(value) if isinstance(value, str) else as_data(value)
-
-
-class Call(Schema):
-    tool: Text
-    args: DataMap = {}
-
-
-class TrajectoryChecks(Schema):
-    max_steps: Count | None = None
-    max_tokens: Count | None = None
-    required_tools: Texts = []
-    forbidden_tools: Texts = []
-    order: Texts = []
-    max_calls: dict[str, Count] = {}
-    max_retries: Count | None = None
-    calls: list[Call] = []
-
-
-class Criterion(Schema):
-    dimension: Text
-    description: str = ""
-    weight: Annotated[float, Field(gt=0)] = 1
-
-
-def _distinct_dimensions(rubric: list[Criterion]) -> list[Criterion]:
-    if len({criterion.dimension for criterion in rubric}) < len(rubric):
-        raise ValueError("a `dimension` is listed twice. Merge or rename them.")
-    return rubric
-
-
-Alternatives = Annotated[
-    list[Annotated[Texts, Field(min_length=1)]],
-    BeforeValidator(as_list, json_schema_input_type=list[list[str] | str] | str),
-]
-
-
-class Evaluation(Schema):
-    must_contain: Alternatives = []
-    must_not_contain: Alternatives = []
-    must_match: Patterns = []
-    llm_rubric: Annotated[list[Criterion], AfterValidator(_distinct_dimensions)] = []
-    trajectory: TrajectoryChecks = TrajectoryChecks()
-    scorers: Texts = []
-    human: Text | None = None
 
 
 NO_CHECKS = Evaluation()
@@ -207,8 +167,6 @@ class Task(Schema):
 
     @property
     def rubric(self) -> list[Criterion]:
-        return [
-            criterion.model_copy(update={"dimension": f"turn {turn}: {criterion.dimension}"}) if turn else criterion
-            for turn, evaluation in self.evaluations()
-            for criterion in evaluation.llm_rubric
-        ]
+        """All that the task's checks ask the judge."""
+        stated = checks_of(self, Needs.JUDGE)
+        return [criterion.in_turn(turn) for check, turn, wanted in stated for criterion in check.criteria(wanted)]

@@ -11,13 +11,12 @@ from typing import Any
 from agenteval.environments.machines import Machine
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
-from agenteval.gateway.network import Unreachable
-from agenteval.jsondata import decode_or_keep, encode, same
+from agenteval.jsondata import same, to_text
 from agenteval.library.loading import Entry
-from agenteval.library.support import Function
-from agenteval.library.task import Fault, ToolSpec
-from agenteval.tools.arguments import mistakes
-from agenteval.tools.support_pool import SUPPLIED_TO_TOOLS, SupportPool
+from agenteval.library.task import Fault
+from agenteval.tools.arguments import Parameters, parameters_of
+from agenteval.tools.sources import TrialContext, source_of
+from agenteval.tools.support_pool import SupportPool
 from agenteval.trace.records import reports_failure
 
 _NO_FAULT = Fault()
@@ -44,15 +43,18 @@ class World:
         self._trial_id = trial_id
         self._machine = machine
         self._faults = entry.task.faults if faulty else {}
-        self._parameters: dict[str, Any] = {}
+        context = TrialContext(trial_id, pool, machine, attempt.clock)
+        self._sources = {name: source_of(tool, context) for name, tool in entry.tools.items()}
+        self._parameters: dict[str, Parameters] = {}
         self._calls: Counter[str] = Counter()
         self._one_at_a_time = asyncio.Lock()
 
     async def open(self) -> None:
-        for name, tool in self._entry.tools.items():
-            about = await self._pool.describe(self._machine, tool) if isinstance(tool, Function) else tool.model_dump()
-            self._parameters[name] = about["parameters"] or {"type": "object", "properties": {}}
-            function = {"name": name, "description": about["description"], "parameters": self._parameters[name]}
+        for name, source in self._sources.items():
+            description, schema = await source.describe()
+            schema = schema or {"type": "object", "properties": {}}
+            self._parameters[name] = parameters_of(to_text(schema))
+            function = {"name": name, "description": description, "parameters": schema}
             self._attempt.tool_schemas.append({"type": "function", "function": function})
         self._attempt.call_tool = self.call
         await self.run_hook("before")
@@ -93,11 +95,11 @@ class World:
         return result
 
     async def _outcome(self, name: str, args: Any) -> tuple[str, Any]:
-        if (tool := self._entry.tools.get(name)) is None:
+        if (source := self._sources.get(name)) is None:
             return "unknown_tool", {"error": f"there is no tool named {name}"}
         if not isinstance(args, dict):
             return "invalid_arguments", {"error": "the arguments are not a JSON object"}
-        if found := list(mistakes(args, self._parameters[name])):
+        if found := self._parameters[name].mistakes(args):
             return "invalid_arguments", {"error": "; ".join(found)}
 
         fault = self._faults.get(name, _NO_FAULT)
@@ -111,48 +113,12 @@ class World:
         if dice.random() < fault.error_rate or self._calls[name] <= fault.fail_first:
             return "fault", {"error": f"{name} is temporarily unavailable", "retryable": True}
         try:
-            result = await self._run(tool, args)
+            result, self.state = await source.call(args, self.state)
         except TimeoutError:
             self._attempt.repeatable = False
             return timed_out
         status = "error" if reports_failure(result) else "success"
         return status, _with_noise(result, dice) if dice.random() < fault.noise else result
-
-    async def _run(self, tool: Function | ToolSpec, args: dict[str, Any]) -> Any:
-        if isinstance(tool, Function):
-            offered = dict(zip(SUPPLIED_TO_TOOLS, (self.state, self._trial_id), strict=True))
-            args = {name: value for name, value in args.items() if name not in offered}
-            reply = await self._pool.call(self._machine, "call", tool, self._attempt.clock, args=args, offered=offered)
-            self.state = reply["state"]
-            return reply["result"]
-        if tool.url:
-            return await self._forward(tool.name, tool.url, args)
-        return self._canned(tool, args)
-
-    def _canned(self, tool: ToolSpec, args: dict[str, Any]) -> Any:
-        fitting = [reply for reply in tool.replies if same(args, reply.args, extra_keys=True)]
-        if not fitting:
-            return {"error": f"{tool.name} has no result for these arguments"}
-        # Replies with the same `args` are a sequence, whose last one repeats.
-        sequence = [reply for reply in fitting if reply.args == fitting[0].args]
-        self._calls[key := f"{tool.name} {fitting[0].args}"] += 1
-        return sequence[min(self._calls[key], len(sequence)) - 1].result
-
-    async def _forward(self, name: str, url: str, args: dict[str, Any]) -> Any:
-        headers = {"Content-Type": "application/json", "X-Agenteval-Trial": self._trial_id}
-        try:
-            async with (
-                asyncio.timeout(self._pool.timeout),
-                self._machine.network.request("POST", url, headers, encode(args)) as response,
-            ):
-                result = decode_or_keep((await response.read()).decode(response.charset, errors="replace"))
-        except Unreachable as error:
-            raise Outage(f"the service behind {name} cannot be reached: {error}") from None
-        if response.status < 300:
-            return result
-        if response.status in (400, 404, 409, 422):
-            return result if reports_failure(result) else {"error": result or f"HTTP {response.status}"}
-        raise Outage(f"the service behind {name} answered HTTP {response.status}")
 
 
 def _with_noise(result: Any, dice: random.Random) -> Any:

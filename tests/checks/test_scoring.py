@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 
 from agenteval.checks.check import CannotScore
-from agenteval.checks.human import agreement
-from agenteval.checks.score import measure, score_finished
+from agenteval.checks.registry import needing_sight
+from agenteval.checks.reviewers import agreement
+from agenteval.checks.score import measure, run_checks, score
 from agenteval.config import LabelRule
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.secrets import Secrets
@@ -17,7 +20,8 @@ def scored(checks, *calls, answer="done", state=None, rules=(), **scoring):
     recorder.end_turn(answer, [], 100)
     trace = recorder.finish("completed", 0, state=state or {})
     entry = load(f"id: a\ndescription: hi\n{checks}", **scoring).entries["a"]
-    return score_finished(measure("0", trace, None), entry, trace, rules)
+    ran = asyncio.run(run_checks(entry.task, trace, reviewers=None))
+    return score(measure("0", trace, None), ran, entry.scoring, rules)
 
 
 def ok(name, **args):
@@ -57,6 +61,21 @@ def test_trajectory_checks(check, passing, failing, label, step):
 
 def test_max_tokens():
     assert [scored(f"evaluation: {{trajectory: {{max_tokens: {n}}}}}").passed for n in (100, 99)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("limits", "needed"),
+    [
+        ("max_steps: 0, max_tokens: 9", {"max_steps": "tool_calls", "max_tokens": "tokens"}),
+        ("forbidden_tools: a, max_retries: 0", {"forbidden_tools": "tool_calls", "max_retries": "tool_calls"}),
+        ("max_calls: {a: 1}, order: [a]", {"max_calls": "tool_calls"}),
+        ("required_tools: a, calls: [{tool: a}], forbidden_tools: [], max_calls: {}", {}),
+    ],
+)
+def test_checks_that_an_empty_trace_would_pass_say_what_they_must_see(limits, needed):
+    checks = f"evaluation: {{trajectory: {{{limits}}}}}"
+    for task in (f"description: hi\n{checks}", f"turns: [{{message: hi, {checks}}}]"):
+        assert needing_sight(load(f"id: a\n{task}").entries["a"].task) == needed
 
 
 def test_expected_follows_dotted_paths():

@@ -115,6 +115,16 @@ def test_a_models_mistakes_are_answered_and_are_no_error(play):
     assert (trial["score"], trial["tool_errors"]) == (1, 5)
 
 
+def test_a_whole_number_written_as_a_float_reaches_the_function_as_an_int(play, project):
+    project.write(
+        "tasks/_support/cart.py",
+        "def add(qty: int, sizes: list[int] | None, price: int | float): return f'got {qty} {sizes} {price}'",
+    )
+    whole = {"qty": 2.0, "sizes": [3.0], "price": 4.0}
+    _, made = play(("add", whole), ("add", whole | {"qty": 2.5}), tools="add")
+    assert [call["result"] for call in made] == ["got 2 [3] 4.0", {"error": "qty must be of type integer"}]
+
+
 def test_a_bug_in_a_tool_is_an_error(play):
     trial, _ = play(refund(0))
     assert trial["score"] is None and "ZeroDivisionError: division by zero (tasks/_support/shop.py:9)" in trial["error"]
