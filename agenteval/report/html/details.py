@@ -37,7 +37,8 @@ def _trials(row: Row, is_diff: bool) -> list[TrialResult | None]:
     gained = row.status in ("improved", "higher")
     low, high = row.sides if gained else reversed(row.sides)
     worst = worst_trial(low) if low.runs else None
-    best = best_trial(high, worst.key if worst else "") if high.runs else None
+    paired_with = worst.key if worst else ""
+    best = best_trial(high, paired_with) if high.runs else None
     return [worst, best] if gained else [best, worst]
 
 
