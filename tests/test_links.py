@@ -1,0 +1,40 @@
+"""Every relative link in the manual leads to a file, and to a heading in it."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+from markdown_it import MarkdownIt
+
+from tests.harness import ROOT
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+
+
+def links(page):
+    inline = (child for token in tokens(page) for child in token.children or ())
+    return [urlsplit(target) for child in inline if (target := child.attrs.get("href") or child.attrs.get("src"))]
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    parsed = tokens(page)
+    headings = (parsed[index + 1].content for index, token in enumerate(parsed) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_resolves():
+    broken = []
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for link in links(page):
+            if link.scheme:
+                continue
+            target = page.parent / unquote(link.path) if link.path else page
+            if not target.exists() or (link.fragment and link.fragment not in anchors(target)):
+                broken.append(f"{page.name}: {link.geturl()}")
+    assert not broken, "\n".join(broken)
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= {link.path for link in links(ROOT / "README.md")}
