@@ -3,12 +3,14 @@ import asyncio
 import pytest
 
 from agenteval.checks.check import CannotScore
-from agenteval.checks.registry import needing_sight
+from agenteval.checks.labels import FEATURES
+from agenteval.checks.registry import CHECKS, needing_sight
 from agenteval.checks.reviewers import agreement
 from agenteval.checks.score import measure, run_checks, score
 from agenteval.config import LabelRule
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.secrets import Secrets
+from tests.harness import ROOT
 from tests.harness.library import load
 
 
@@ -105,3 +107,9 @@ def test_users_add_and_override_label_rules():
 def test_agreement_between_people_and_the_judge():
     found = agreement([(5, 1), (4, 0.5), (1, 0), (2, 0.75)])
     assert (found.same_side, found.kappa, found.mean_gap) == (0.75, 0.5, 0.75)
+
+
+def test_built_in_label_rules_name_real_features_and_are_in_the_manual():
+    manual = (ROOT / "docs/scores.md").read_text()
+    for rule in (rule for check in CHECKS for rule in check.labels):
+        assert {*rule.has, *rule.lacks} <= FEATURES.keys() and f"`{rule.name}`" in manual, rule.name
