@@ -1,23 +1,30 @@
-"""`run` and `diff` as Python functions."""
+"""`run` and `diff` as Python functions. Each takes every flag of its command, and a test holds them to that."""
 
 import asyncio
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypedDict, TypeVar, Unpack
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from agenteval.commands.run import run_version
-from agenteval.diffing.diff import diff_versions
+from agenteval.cli.output import Output
+from agenteval.commands.blame import with_culprits
+from agenteval.commands.run import RunRequest, preview_run, run_version
+from agenteval.diffing.diff import diff_versions, preview_diff
 from agenteval.diffing.plan import DiffRequest
 from agenteval.engine.options import Options
 from agenteval.library.selection import Selection
 from agenteval.project import Project
-from agenteval.results.reports import DiffResult, RunResult
+from agenteval.results.reports import DiffResult, Plan, RunResult
 
-T = TypeVar("T")
+T = TypeVar("T", bound=RunResult | DiffResult | Plan)
+PathName = str | os.PathLike[str]
 
 
-class _Shared(TypedDict, total=False):
+class _RunFlags(TypedDict, total=False):
+    repo: PathName
+    threshold: float | None
+    min_pass_rate: float | None
     sets: Sequence[str]
     tags: Sequence[str]
     difficulty: Sequence[str]
@@ -30,60 +37,88 @@ class _Shared(TypedDict, total=False):
     max_calls: int
     max_cost: float
     scheduler: str
+    format: Literal["table", "json", "markdown", "html", "junit"]  # the result is printed only if this is given
+    output: PathName | Sequence[PathName]
+    all: bool
 
 
-def run(
-    ref: str | None = None,
-    *,
-    repo: str | os.PathLike[str] = ".",
-    threshold: float | None = None,
-    min_pass_rate: float | None = None,
-    **options: Unpack[_Shared],
-) -> RunResult:
+class _DiffFlags(_RunFlags, total=False):
+    baseline: str | None
+    tasks_from: str | None
+    common: bool
+    strict: bool
+    confirm_gains: bool
+    base_model: str
+    blame: bool
+
+
+@overload
+def run(ref: str | None = None, *, dry_run: Literal[False] = False, **flags: Unpack[_RunFlags]) -> RunResult: ...
+@overload
+def run(ref: str | None = None, *, dry_run: bool, **flags: Unpack[_RunFlags]) -> RunResult | Plan: ...
+def run(ref: str | None = None, *, dry_run: bool = False, **flags: Unpack[_RunFlags]) -> RunResult | Plan:
     """Score one version, by default the working tree. Arguments mean what the flags of `agenteval run` do.
 
     Raises AgentevalError where the command would exit 2. Any other outcome is in the result's `verdict`.
     """
-    return _outside_event_loop(lambda: run_version(Project(repo), ref, _options(options), threshold, min_pass_rate))
+    repo, output, rest = _taken_apart(flags, _RunFlags.__optional_keys__)
+    request = RunRequest(ref=ref, **rest)
+    return _carry_out(repo, output, lambda project: (preview_run if dry_run else run_version)(project, request))
 
 
-def diff(
-    range: str | None = None,
-    *,
-    repo: str | os.PathLike[str] = ".",
-    baseline: str | None = None,
-    tasks_from: str | None = None,
-    common: bool = False,
-    strict: bool = False,
-    confirm_gains: bool = False,
-    **options: Unpack[_Shared],
-) -> DiffResult:
+@overload
+def diff(range: str | None = None, *, dry_run: Literal[False] = False, **flags: Unpack[_DiffFlags]) -> DiffResult: ...
+@overload
+def diff(range: str | None = None, *, dry_run: bool, **flags: Unpack[_DiffFlags]) -> DiffResult | Plan: ...
+def diff(range: str | None = None, *, dry_run: bool = False, **flags: Unpack[_DiffFlags]) -> DiffResult | Plan:
     """Compare two versions. Arguments mean what the flags of `agenteval diff` do.
 
     Raises AgentevalError where the command would exit 2. Any other outcome, `refused` too, is in `verdict`.
     """
-    request = DiffRequest(
-        range=range, baseline=baseline, tasks_from=tasks_from, common=common, strict=strict, confirm_gains=confirm_gains
-    )
-    return _outside_event_loop(lambda: diff_versions(Project(repo), request, _options(options)))
+    repo, output, rest = _taken_apart(flags, _DiffFlags.__optional_keys__)
+    blame = rest.pop("blame", False)
+    request = DiffRequest(range=range, **rest)
+
+    def compare(project: Project) -> DiffResult | Plan:
+        if dry_run:
+            return preview_diff(project, request)
+        result = diff_versions(project, request)
+        return with_culprits(project, request, result) if blame else result
+
+    return _carry_out(repo, output, compare)
 
 
-def _options(given: _Shared) -> Options:
-    if unknown := given.keys() - _Shared.__optional_keys__:
+def _taken_apart(flags: _RunFlags, known: frozenset[str]) -> tuple[PathName, Output, dict[str, Any]]:
+    """The project's folder, where the result goes, and the fields of the command's request."""
+    if unknown := flags.keys() - known:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    rest: dict[str, Any] = dict(given)
-    filters = (rest.pop(name, None) or () for name in ("sets", "tags", "difficulty", "tasks"))
-    sets, tags, difficulty, ids = ([names] if isinstance(names, str) else names for names in filters)
-    return Options(selection=Selection(sets=sets, tags=tags, difficulty=difficulty, ids=ids), **rest)
+    rest: dict[str, Any] = dict(flags)
+
+    def several(name: str) -> Sequence[Any]:
+        given = rest.pop(name, None) or ()
+        return [given] if isinstance(given, str | os.PathLike) else given
+
+    output = Output(rest.pop("format", None), tuple(map(Path, several("output"))), rest.pop("all", False))
+    selection = Selection(
+        sets=several("sets"), tags=several("tags"), difficulty=several("difficulty"), ids=several("tasks")
+    )
+    options = Options(selection=selection, **{name: rest.pop(name) for name in rest.keys() & Options.__annotations__})
+    return rest.pop("repo", "."), output, rest | {"options": options}
 
 
-def _outside_event_loop(work: Callable[[], T]) -> T:
-    """A session runs its own loop, which a notebook's or an async test's thread cannot hold."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
+def _carry_out(repo: PathName, output: Output, command: Callable[[Project], T]) -> T:
+    project = Project(repo)
+    if _in_event_loop():  # an engine runs its own loop, which a notebook's or an async test's thread cannot hold
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(work).result()
-    return work()
+            result = thread.submit(command, project).result()
+    else:
+        result = command(project)
+    output.emit(result, project.root)
+    return result
+
+
+def _in_event_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False

@@ -1,6 +1,7 @@
 """A project's versions, configs and libraries."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from agenteval.config import CONFIG_PATH, Config, Scoring, parse_config
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError, Problem
+from agenteval.findings import Finding
 from agenteval.library.loading import Library, load_library
 from agenteval.library.selection import Selection
 from agenteval.library.sources import TASKS_DIR, is_task_file
@@ -22,7 +24,6 @@ class Project:
     def __init__(self, start: str | os.PathLike[str] = ".") -> None:
         self.repo = Repo.discover(start)
         self.root = self.repo.project
-        self.notices: list[str] = []
         self.revisions = Revisions(self.repo, self._env_files())
         self._read: dict[Tree, tuple[Config | None, Library]] = {}
 
@@ -39,7 +40,7 @@ class Project:
     def read(self, tree: Tree, ref: str, borrowed: Config | None = None) -> tuple[Config | None, Library]:
         """A version's own config and its library. Raises InputError with the mistakes of both."""
         if tree not in self._read:
-            problems = self._unreadable_tasks(tree, ref)
+            problems = _linked_task_folders(tree)
             config = None
             try:
                 config = self._config(tree)
@@ -53,19 +54,19 @@ class Project:
             if problems:
                 self._read.pop(tree, None)
                 raise InputError(problems, "" if ref == WORKING_TREE else ref)
-            self.notices += [f"{path} holds no task." for path in self._read[tree][1].empty_files]
         return self._read[tree]
 
     def _config(self, tree: Tree) -> Config | None:
         data = tree.read_if_present(CONFIG_PATH)
         return None if data is None else parse_config(data)
 
-    def _unreadable_tasks(self, tree: Tree, ref: str) -> list[Problem]:
+    def unread_tasks(self, library: Library, ref: str) -> Iterator[Finding]:
+        """Task files that the user may believe are in this library."""
+        for path in library.empty_files:
+            yield Finding("task-file-empty", "note", f"{path} holds no task.", "Add one, or delete the file.")
         if ref == WORKING_TREE and (ignored := list(filter(is_task_file, ignored_files(self.repo, TASKS_DIR)))):
-            self.notices.append(f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out.")
-        folders = [path for path in (*tree.links, *tree.submodules) if f"{path}/".startswith(TASKS_DIR)]
-        text = "tasks behind a linked folder or a submodule are not read. Commit the files themselves."
-        return [Problem(path, 1, text) for path in folders if "." not in path and "/_" not in path]
+            message = f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out."
+            yield Finding("task-file-ignored", "note", message, "Take them out of .gitignore.")
 
     def library(self, version: Version) -> Library:
         return self.read(version.revision.tree, version.revision.ref, version.config)[1]
@@ -93,6 +94,12 @@ class Project:
                 f"There is no {CONFIG_PATH} in this repository, or git ignores it. Run `agenteval init`."
             )
         return Version(revision, config, tuple(config.agent.ignore), has_own_config=own is not None)
+
+
+def _linked_task_folders(tree: Tree) -> list[Problem]:
+    folders = [path for path in (*tree.links, *tree.submodules) if f"{path}/".startswith(TASKS_DIR)]
+    text = "tasks behind a linked folder or a submodule are not read. Commit the files themselves."
+    return [Problem(path, 1, text) for path in folders if "." not in path and "/_" not in path]
 
 
 def or_default(selection: Selection, config: Config) -> Selection:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, say, warn
+from agenteval.cli.output import Output, progress_bar, say, warn
 
 if TYPE_CHECKING:
     from agenteval.engine.options import Options
@@ -22,17 +22,16 @@ def command() -> None:
 @shared.reporting
 def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: Output) -> int:
     """Score every task and save the result, unless something could not be evaluated."""
-    from agenteval.commands import baseline
-    from agenteval.commands.run import plan_run
+    from agenteval.commands.run import RunRequest, preview_run, run_for_baseline
     from agenteval.project import Project
 
+    request = RunRequest(ref=ref, options=options)
     if dry_run:
-        return output.emit(plan_run(Project(), ref, options))
-    with shared.with_progress(options) as options:
-        saved = baseline.save(Project(), name, ref, options)
-    code = output.emit(saved.result)
-    outcomes = {True: "is saved. Commit it.", False: "is unchanged.", None: "was not written: the run was not whole."}
-    warn(f"{saved.path} {outcomes[saved.written]}")
+        return output.emit(preview_run(Project(), request))
+    with progress_bar() as progress:
+        result, outcome = run_for_baseline(Project(), name, request, progress)
+    code = output.emit(result)
+    warn(outcome)
     return code
 
 
@@ -40,14 +39,13 @@ def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: 
 @shared.as_table_or_json
 def list_baselines(format: str) -> None:
     """List the saved baselines."""
-    from agenteval.commands import baseline
     from agenteval.project import Project
     from agenteval.report import text
     from agenteval.report.formats import as_json
-    from agenteval.store.baselines import baseline_names
+    from agenteval.store.baselines import baseline_names, load_baseline
 
     project = Project()
-    saved = {name: baseline.load(project, name) for name in baseline_names(project.root)}
+    saved = {name: load_baseline(project.root, name) for name in baseline_names(project.root)}
     rows = [
         {
             "name": name,
@@ -65,13 +63,8 @@ def list_baselines(format: str) -> None:
             [name, one.commit[:7], one.library_hash[:8], len(one.tasks), text.score(one.summary.avg_score)]
             for name, one in saved.items()
         ]
-        say(
-            "\n".join(
-                text.table(
-                    [list(map(text.safe, row)) for row in cells], ["name", "commit", "library", "tasks", "score"]
-                )
-            )
-        )
+        safe_cells = [list(map(text.safe, row)) for row in cells]
+        say("\n".join(text.table(safe_cells, ["name", "commit", "library", "tasks", "score"])))
     else:
         say("No baseline yet. Save one with `agenteval baseline save`.")
 
@@ -81,7 +74,7 @@ def list_baselines(format: str) -> None:
 @shared.reporting
 def show(name: str, output: Output) -> int:
     """Print a baseline's scores."""
-    from agenteval.commands import baseline
     from agenteval.project import Project
+    from agenteval.store.baselines import load_baseline
 
-    return output.emit(baseline.load(Project(), name))
+    return output.emit(load_baseline(Project().root, name))

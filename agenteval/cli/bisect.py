@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import say, tell_notices, watching
+from agenteval.cli.output import progress_bar, say, tell_notices, watching
 
 if TYPE_CHECKING:
     from agenteval.engine.options import Options
@@ -26,12 +26,12 @@ def command(range: str | None, tasks_from: str | None, options: "Options", forma
     from agenteval.report.formats import as_json
     from agenteval.report.search_table import render_bisect
 
-    project, request, diff = Project(), DiffRequest(range=range, tasks_from=tasks_from), None
+    project, request, diff = Project(), DiffRequest(range=range, tasks_from=tasks_from, options=options), None
     if not options.selection.ids:
-        with shared.with_progress(options) as shown:
-            diff = regressions(project, request, shown)
+        with progress_bar() as progress:
+            diff = regressions(project, request, progress)
     with watching() as watch:
-        report = bisect_tasks(project, request, options, diff, watch)
+        report = bisect_tasks(project, request, diff, watch)
     tell_notices(report.notices)
     say(as_json(report) if format == "json" else render_bisect(report, tasks_from))
     return report.exit_code

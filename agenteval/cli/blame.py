@@ -38,22 +38,27 @@ def command(
     """
     from agenteval.commands.blame import blame_task
     from agenteval.diffing.plan import DiffRequest
+    from agenteval.findings import Finding
     from agenteval.project import Project
     from agenteval.report.formats import as_json
     from agenteval.report.search_table import render_blame
+    from agenteval.results.searches import BlameReport
     from agenteval.store.files import write_whole
 
     if options.selection or options.trials:
         raise click.UsageError("blame takes one TASK and decides how often to run it. Leave out filters and --trials.")
     project = Project()
     with watching() as watch:
-        report, revert = blame_task(project, task, DiffRequest(range=range, tasks_from=tasks_from), options, watch)
+        report, revert = blame_task(
+            project, task, DiffRequest(range=range, tasks_from=tasks_from, options=options), watch
+        )
     next_step = "For the revert, add --patch FILE."
     if patch and revert:
         write_whole(patch, revert)
         next_step = f"Revert it: {_apply_command(patch, project.repo.top)}"
     elif patch:
-        report.notices.append(f"With no answer, {patch} was not written.")
+        unwritten = Finding("no-patch", "note", f"With no answer, {patch} was not written.")
+        report = BlameReport(**dict(report) | {"findings": [*report.findings, unwritten]})
     tell_notices(report.notices)
     say(as_json(report) if format == "json" else render_blame(report, next_step))
     return report.exit_code

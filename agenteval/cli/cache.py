@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import say, warn
+from agenteval.cli.output import say, tell_notices
 
 if TYPE_CHECKING:
     from agenteval.project import Project
@@ -18,7 +18,7 @@ def _opened() -> Iterator[tuple["Project", "Cache"]]:
     from agenteval.store.cache import Cache
 
     project = Project()
-    with closing(Cache(project.repo.private_dir, warn)) as cache:
+    with closing(Cache(project.repo.private_dir, lambda finding: tell_notices([finding]))) as cache:
         yield project, cache
 
 

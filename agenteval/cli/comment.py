@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, say, warn
+from agenteval.cli.output import Output, progress_bar, say, warn
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
@@ -39,11 +39,11 @@ def command(saved: Path | None, dry_run: bool, name: str, blame: bool, options: 
     commenter = Commenter(forge, name, os.environ)
     change = forge.change() if forge and not saved else None
     try:
-        with shared.with_progress(options) as options:
+        with progress_bar() as progress:
             if saved:
                 result = parse_result(saved.read_bytes(), str(saved))
             else:
-                result = diff_change(Project(), change, options, blame)
+                result = diff_change(Project(), change, options, blame, progress)
     except Exception as error:
         if not dry_run:
             warn(commenter.publish(commenter.failure_body(error)))

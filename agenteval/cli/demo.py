@@ -3,8 +3,7 @@ from pathlib import Path
 
 import click
 
-from agenteval.cli.options import with_progress
-from agenteval.cli.output import Output, say, watching
+from agenteval.cli.output import Output, progress_bar, say, watching
 from agenteval.errors import AgentevalError
 
 
@@ -41,15 +40,15 @@ def command(folder: Path | None, port: int | None) -> None:
         say(f"Built {folder}: a refund agent on main, and three small prompt edits on the branch {BRANCH}.")
         say("Its model is simulated: a small program that follows the prompt's rules and slips now and then.")
         say("Everything else is real.\n\n$ agenteval diff main..HEAD")
-        request, options = DiffRequest(range="main..HEAD"), Options(model="simulated")
-        with with_progress(options) as shown:
-            result = diff_versions(Project(folder), request, shown)
+        request = DiffRequest(range="main..HEAD", options=Options(model="simulated"))
+        with progress_bar() as progress:
+            result = diff_versions(Project(folder), request, progress)
         Output().emit(result)
         if not (regressed := [task.id for task in result.tasks if task.status == "regressed"]):
             raise AgentevalError("The demo did not find the regression that it planted. The lines above may say why.")
         say(f"\n$ agenteval blame {regressed[0]} main..HEAD")
         with watching() as watch:
-            blamed, _ = blame_task(Project(folder), regressed[0], request, options, watch)
+            blamed, _ = blame_task(Project(folder), regressed[0], request, watch)
     say(render_blame(blamed, "That line is behind the double refund."))
     if not blamed.hunks:
         raise AgentevalError("The demo did not find the line that it planted. The lines above may say why.")

@@ -1,12 +1,9 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, watching
-
-if TYPE_CHECKING:
-    from agenteval.engine.options import Options
+from agenteval.cli.output import Output, progress_bar, watching
 
 
 @click.command("diff")
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
 @shared.running
 @shared.dry_run
 @shared.reporting
-def command(options: "Options", blame: bool, dry_run: bool, output: Output, **given: Any) -> int:
+def command(blame: bool, dry_run: bool, output: Output, **given: Any) -> int:
     """Compare two versions, task by task, and give a verdict.
 
     \b
@@ -32,16 +29,17 @@ def command(options: "Options", blame: bool, dry_run: bool, output: Output, **gi
       A        A against the working tree
       (none)   where this branch left the default branch, against the working tree
     """
-    from agenteval.commands.blame import add_culprits
-    from agenteval.diffing.diff import diff_versions, plan_diff
+    from agenteval.commands.blame import with_culprits
+    from agenteval.diffing.diff import diff_versions, preview_diff
     from agenteval.diffing.plan import DiffRequest
     from agenteval.project import Project
-    from agenteval.results.reports import DiffResult
 
     project, request = Project(), DiffRequest(**given)
-    with shared.with_progress(options) as shown:
-        result = (plan_diff if dry_run else diff_versions)(project, request, shown)
-    if blame and isinstance(result, DiffResult):
+    if dry_run:
+        return output.emit(preview_diff(project, request))
+    with progress_bar() as progress:
+        result = diff_versions(project, request, progress)
+    if blame:
         with watching() as watch:
-            add_culprits(project, request, options, result, watch)
+            result = with_culprits(project, request, result, watch)
     return output.emit(result)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from agenteval.cli.output import say, tell_notices, warn
+from agenteval.cli.output import say, tell_notices
 
 
 @click.command("import")
@@ -20,7 +20,7 @@ def command(logs: tuple[Path, ...], task_set: str) -> None:
     project, secrets = Project(), Secrets()
     secrets.add_environment(os.environ)
     config = project.config_on_disk()
-    salt = Cache(project.repo.private_dir, warn).salt()
+    salt = Cache(project.repo.private_dir, lambda finding: tell_notices([finding])).salt()
     imported = import_logs(project.root, logs, task_set, config.redact if config else [], salt, secrets)
     tell_notices(f"skipped {reason}" for reason in imported.skipped)
     kept = f"; {imported.existing} had been imported before" if imported.existing else ""

@@ -1,15 +1,14 @@
 """Flags that several commands share. Each group reaches the command as one argument."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agenteval.cli.output import Output, progress_bar
+from agenteval.cli.output import Output
 
 if TYPE_CHECKING:
     from agenteval.engine.options import Options
@@ -115,9 +114,3 @@ common = click.option("--common", is_flag=True, help="Compare only the tasks tha
 def thresholds(command: Command) -> Command:
     command = click.option("--min-pass-rate", type=float, help="Exit 1 if the pass rate is under this.")(command)
     return click.option("--threshold", type=float, help="Exit 1 if the mean score is under this.")(command)
-
-
-@contextmanager
-def with_progress(options: "Options") -> Iterator["Options"]:
-    with progress_bar() as progress:
-        yield replace(options, progress=progress)

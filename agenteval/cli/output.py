@@ -13,7 +13,7 @@ import click
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
-    from agenteval.commands.saved import Result
+    from agenteval.commands.recent import Result
     from agenteval.commands.searching import Watch
     from agenteval.results.reports import Plan
     from agenteval.search.trials import Progress
@@ -34,9 +34,9 @@ def warn(text: str, kind: str = "") -> None:
     say(prefix + "\n".join(map(safe, text.split("\n"))), err=True)
 
 
-def tell_notices(notices: Iterable[str]) -> None:
+def tell_notices(notices: Iterable[object]) -> None:
     for notice in notices:
-        warn(notice.replace("\n", " "), "note")
+        warn(str(notice).replace("\n", " "), "note")
 
 
 def report_bug(error: Exception) -> None:
@@ -97,7 +97,7 @@ def watching() -> Iterator["Watch"]:
 
 @dataclass(frozen=True)
 class Output:
-    format: str = "table"
+    format: str | None = "table"  # None: nothing is printed
     files: tuple[Path, ...] = ()
     every_task: bool = False
 
@@ -107,17 +107,23 @@ class Output:
         for file in self.files:  # before anything is paid for
             format_of(file)
 
-    def emit(self, result: "Result | Plan") -> int:
+    def emit(self, result: "Result | Plan", project: Path | None = None) -> int:
+        """HTML takes its traces from `project`, by default the one that holds the current folder."""
         from agenteval.report.formats import format_of, render
         from agenteval.results.reports import Plan
 
-        tell_notices(result.notices)
-        output, plain = self, ("table", "json")
+        if self.format:
+            tell_notices(result.notices)
+        output, plain = self, (None, "table", "json")
         if isinstance(result, Plan) and not {self.format, *map(format_of, self.files)} <= set(plain):
             warn("A dry run has no scores, so it gives only a table or JSON.", "note")
             files = tuple(file for file in self.files if format_of(file) in plain)
             output = Output(self.format if self.format in plain else "table", files)
-        output.send(lambda name, every_task: render(result, name, every_task, _project() if name == "html" else None))
+        output.send(
+            lambda name, every_task: render(
+                result, name, every_task, (project or _project()) if name == "html" else None
+            )
+        )
         return 0 if isinstance(result, Plan) else result.exit_code
 
     def send(self, render: Callable[[str, bool], str]) -> None:
@@ -126,7 +132,8 @@ class Output:
         from agenteval.store.files import write_whole
 
         try:
-            say(render(self.format, self.every_task))
+            if self.format:
+                say(render(self.format, self.every_task))
         finally:  # a closed pipe must not cost the files
             for file in self.files:
                 name = format_of(file)

@@ -11,7 +11,7 @@ from agenteval.cli.output import Output
 @shared.reporting
 def command(file: Path | None, output: Output) -> None:
     """Give the last result, or one saved as JSON, in another format. Runs nothing, and exits 0 whatever the verdict."""
-    from agenteval.commands.saved import latest, read_result
+    from agenteval.commands.recent import latest, read_result
     from agenteval.repo.git import Repo
 
     output.emit(read_result(file) if file else latest(Repo.discover().project))

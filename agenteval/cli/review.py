@@ -9,7 +9,7 @@ from agenteval.cli.output import say
 def command() -> None:
     """Score the answers of the last run or diff that await a person, and see how well the judge agrees."""
     from agenteval.checks.reviewers import agreement
-    from agenteval.commands.last import pending_reviews
+    from agenteval.commands.recent import pending_reviews
     from agenteval.repo.git import Repo
     from agenteval.report.text import plural, safe
     from agenteval.store.reviews import REVIEWS_PATH, StoredReview, add_review, read_reviews

@@ -13,7 +13,7 @@ def command(task: str, trial: int | None, full: bool, format: str) -> None:
     """Show a task's trace from the last run, or side by side from the last diff."""
     import shutil
 
-    from agenteval.commands.last import traces_of
+    from agenteval.commands.recent import traces_of
     from agenteval.repo.git import Repo
     from agenteval.report import traces
     from agenteval.report.formats import as_json

@@ -25,9 +25,8 @@ def command(ref: str | None, selection: "Selection", format: str) -> None:
     tree = project.revisions.resolve(ref).tree if ref else project.revisions.working_files()
     _, library = project.read(tree, ref or WORKING_TREE)
     entries = [library.entries[name] for name in selection.choose(library.entries.values())]
-    tell_notices(
-        [*project.notices, *(f"cannot run yet: {problem}" for entry in entries for problem in entry.obstacles)]
-    )
+    tell_notices(project.unread_tasks(library, ref or WORKING_TREE))
+    tell_notices(f"cannot run yet: {problem}" for entry in entries for problem in entry.obstacles)
     if format == "json":
         tasks = [labels_of(entry).model_dump() | {"path": entry.path} for entry in entries]
         say(as_json({"format": 1, "library_hash": library.hash, "tasks": tasks}))

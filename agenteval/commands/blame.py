@@ -1,87 +1,93 @@
 """The lines that broke a task."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 from agenteval.commands.culprit import Describer
 from agenteval.commands.searching import (
     Search,
     Watch,
     measure,
-    pair_on_one_library,
+    only_tasks,
+    plan_search,
     regressed_tasks,
-    session_after,
     tally,
     unwatched,
 )
 from agenteval.config import Model
-from agenteval.diffing.plan import DiffRequest, pair_up
-from agenteval.diffing.sides import separate_sides
-from agenteval.engine.options import Options
+from agenteval.diffing.base import BaseMode
+from agenteval.diffing.plan import DiffRequest, plan_diff
+from agenteval.engine.engine import Engine
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
 from agenteval.library.selection import Selection
 from agenteval.project import Project
 from agenteval.repo.changes import Changes
 from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import Revision
-from agenteval.results.reports import Culprit, DiffResult, Usage
+from agenteval.results.reports import Culprit, DiffResult
 from agenteval.results.searches import BlameReport
 from agenteval.search.blame import Answer, blame
 from agenteval.search.mixtures import Mixture
 
 
 def blame_task(
-    project: Project, task: str, request: DiffRequest, options: Options, watch: Watch = unwatched
+    project: Project, task: str, request: DiffRequest, watch: Watch = unwatched
 ) -> tuple[BlameReport, bytes]:
     """The report, and a patch that takes its answer out of head: empty with no answer, and never redacted."""
-    options = replace(options, selection=replace(options.selection, ids=[task]))
-    _, pairing = pair_on_one_library(project, request, options)
-    with session_after(Usage(), pairing, options) as engine:
-        search = _Blame(project, pairing, engine, options, watch)
+    _, plan = plan_search(project, only_tasks(request, Selection(ids=[task])))
+    with Engine(plan.versions, plan.settings) as engine:
+        search = _Blame(project, plan, engine, watch)
         culprit, answer = search.find(task)
-        notices = (
-            search.notices() + search.base_failure() + (search.describer(task).companions(answer) if answer else [])
-        )
-    sides = pairing.result
+        findings = [*search.findings(), *search.base_failure()]
+        if answer:
+            findings += search.describer(task).companions(answer)
+    sides = plan.heading
     report = BlameReport(
-        **dict(culprit), task=task, base=sides.base, head=sides.head, notices=notices, usage=engine.usage
+        **dict(culprit), task=task, base=sides.base, head=sides.head, findings=findings, usage=engine.usage
     )
     return report, search.changes.revert(answer.revert) if answer else b""
 
 
-def add_culprits(
-    project: Project, request: DiffRequest, options: Options, result: DiffResult, watch: Watch = unwatched
-) -> None:
-    """Give each regressed task of a finished diff its `culprit`, and save the diff again as the last result.
+def with_culprits(project: Project, request: DiffRequest, result: DiffResult, watch: Watch = unwatched) -> DiffResult:
+    """A finished diff, with a `culprit` for each regressed task. It is saved again as the last result.
 
-    `request` and `options` are the diff's own. What it spent counts against their caps, and its verdict stands.
+    `request` is the diff's own. What the diff spent counts against its caps, and its verdict stands.
     """
-    regressed = regressed_tasks(result)
-    if not regressed:
-        return
-    pairing = pair_up(project, request, replace(options, selection=Selection(ids=[task.id for task in regressed])))
-    pairing = separate_sides(pairing, [])
-    unchanged = all(task.id in pairing.entries and pairing.entries[task.id].hash == task.hash for task in regressed)
-    if not unchanged or pairing.head.fingerprint != result.head.fingerprint:
-        result.notices.append(f"{result.head.ref} changed during the diff, so nothing is blamed. Run it again.")
-        return
-    if pairing.base is None:
-        result.notices.append(f"Nothing is blamed, since that needs the code behind {result.base.ref}.")
-        return
+
+    def changed(*findings: Finding, **fields: Any) -> DiffResult:
+        return DiffResult(**dict(result) | {"findings": [*result.findings, *findings], **fields})
+
+    if not (regressed := regressed_tasks(result)):
+        return result
+    plan = plan_diff(project, only_tasks(request, Selection(ids=[task.id for task in regressed])))
+    same_tasks = all(task.id in plan.entries and plan.entries[task.id].hash == task.hash for task in regressed)
+    if not same_tasks or plan.head.fingerprint != result.head.fingerprint:
+        message = f"{result.head.ref} changed during the diff, so nothing is blamed."
+        return changed(Finding("nothing-blamed", "note", message, "Run it again."))
+    if plan.base.mode is BaseMode.BASELINE_ONLY:
+        message = f"Nothing is blamed, since that needs the code behind {result.base.ref}."
+        return changed(Finding("nothing-blamed", "note", message))
+    findings = []
     if result.base.model != result.head.model:
-        result.notices.append("The sides ran on different models. Blame weighs only changes in git, on head's model.")
-    with session_after(result.usage, pairing, options) as engine:
-        search = _Blame(project, pairing, engine, options, watch)
+        message = "The sides ran on different models. Blame weighs only changes in git, on head's model."
+        findings.append(Finding("blame-on-one-model", "note", message))
+
+    culprits: dict[str, Culprit] = {}
+    with Engine(plan.versions, plan.settings, spent=result.usage) as engine:
+        search = _Blame(project, plan, engine, watch)
         for task in regressed:
-            first = regressed[0].culprit
-            same_for_all = first and first.measure == "started"  # a head that does not start
-            try:
-                task.culprit = first if same_for_all else search.find(task.id)[0]
+            first = culprits.get(regressed[0].id)
+            try:  # a head that does not start has one cause for all its tasks
+                culprits[task.id] = first if first and first.measure == "started" else search.find(task.id)[0]
             except AgentevalError as error:  # it must not cost the diff its report
-                task.culprit = Culprit(reason=engine.redaction.text(str(error)))
-        result.usage = engine.usage
-        engine.folder.save(result)
+                culprits[task.id] = Culprit(reason=engine.redaction.text(str(error)))
+        tasks = [task.model_copy(update={"culprit": culprits.get(task.id)}) for task in result.tasks]
+        blamed = changed(*findings, tasks=tasks, usage=engine.usage)
+        engine.folder.save(blamed)
+    return blamed
 
 
 class _Blame(Search[Mixture]):
@@ -94,7 +100,7 @@ class _Blame(Search[Mixture]):
         return RangeLog(self.base.revision, self.head.revision)
 
     def describer(self, task: str) -> Describer:
-        return Describer(self.changes, self._log, self.engine, self.pairing.entries[task])
+        return Describer(self.changes, self._log, self.engine.redaction, self.plan.entries[task])
 
     def version(self, name: Mixture) -> Version:
         tree = self.project.revisions.tree(self.changes.tree_of(name))
@@ -105,12 +111,12 @@ class _Blame(Search[Mixture]):
             raise AgentevalError("half of a change of provider would send one's key or model name to another")
         return version
 
-    def base_failure(self) -> list[str]:
+    def base_failure(self) -> Iterator[Finding]:
         failure = self.sampler.start_failures.get(frozenset())
-        if not failure or self.sampler.ends[0].agent.start_failure:
-            return []
-        cause = self.engine.redaction.text(failure)
-        return [f"With head's copy of the tasks and ignored files, base does not start: {cause}"]
+        if failure and not self.sampler.ends[0].agent.start_failure:
+            cause = self.engine.redaction.text(failure)
+            message = f"With head's copy of the tasks and ignored files, base does not start: {cause}"
+            yield Finding("mixed-base-does-not-start", "note", message)
 
     def find(self, task: str) -> tuple[Culprit, Answer | None]:
         found = blame(self.changes.line_counts, **self.arguments(task, "blame"))
@@ -122,5 +128,5 @@ class _Blame(Search[Mixture]):
 
 
 def _same_account(one: Model, other: Model, *, with_model: bool) -> bool:
-    fields = {"base_url", "api_key_env", *["model"] * with_model}
+    fields = {"base_url", "api_key_env", "model"} if with_model else {"base_url", "api_key_env"}
     return one.model_dump(include=fields) == other.model_dump(include=fields)

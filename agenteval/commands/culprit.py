@@ -7,7 +7,8 @@ from itertools import groupby
 
 from agenteval.commands.searching import tally
 from agenteval.config import CONFIG_PATH
-from agenteval.engine.engine import Engine
+from agenteval.engine.redaction import Redaction
+from agenteval.findings import Finding
 from agenteval.library.loading import Entry
 from agenteval.repo.changes import ChangedFile, Changes, File
 from agenteval.repo.history import RangeLog
@@ -22,8 +23,8 @@ _PLACES_LISTED = 5
 
 
 class Describer:
-    def __init__(self, changes: Changes, log: RangeLog, engine: Engine, entry: Entry) -> None:
-        self._pieces, self._log, self._session, self._entry = changes.pieces, log, engine, entry
+    def __init__(self, changes: Changes, log: RangeLog, redaction: Redaction, entry: Entry) -> None:
+        self._pieces, self._log, self._redaction, self._entry = changes.pieces, log, redaction, entry
         self._additions, self._removals = cache(log.additions), cache(log.removals)
 
     def hunks(self, answer: Answer) -> list[BlamedHunk]:
@@ -41,22 +42,24 @@ class Describer:
                     without=tally(without.get(run[0])),
                 )
                 if commit and commit != self._log.uncommitted:
-                    hunk.commit, hunk.subject = commit, self._session.redaction.text(self._log.commits[commit].subject)
+                    hunk.commit, hunk.subject = commit, self._redaction.text(self._log.commits[commit].subject)
                 hunks.append(hunk)
         return hunks
 
-    def companions(self, answer: Answer) -> list[str]:
+    def companions(self, answer: Answer) -> list[Finding]:
         """The innocent changes that had to move with the answer."""
         groups = (
             ("Base also got what the answer needs to start", answer.support),
             ("The revert also takes out what does not start without the answer", answer.revert - answer.lines),
         )
-        return [f"{text}: {self._places(lines)}." for text, lines in groups if lines]
+        return [
+            Finding("lines-moved-too", "note", f"{text}: {self._places(lines)}.") for text, lines in groups if lines
+        ]
 
     def _places(self, lines: Mixture) -> str:
         firsts = [next(own) for _, own in groupby(sorted(lines), key=lambda line: line[0])]
         places = [f"{self._pieces[line[0]].file.path}:{self._line_number(line)}" for line in firsts]
-        return ", ".join(places[:_PLACES_LISTED]) + ", …" * (len(places) > _PLACES_LISTED)
+        return ", ".join([*places[:_PLACES_LISTED], "…"] if len(places) > _PLACES_LISTED else places)
 
     def _runs(self, lines: Mixture, part_of: dict[ChangedLine, Mixture]) -> Iterator[list[ChangedLine]]:
         """Neighbouring lines that came from one commit, and were proved as one."""
@@ -98,10 +101,10 @@ class Describer:
     def _hider(self, file: ChangedFile) -> Callable[[str], str]:
         # The file stands in for a trace, so that rules on fields find their values in a JSON file too.
         texts = Trace([{"text": _text(side.content)} for side in (file.old, file.new) if side])
-        redactor = self._session.redaction.redactor(self._entry, texts)
+        redactor = self._redaction.redactor(self._entry, texts)
 
         def hide(text: str) -> str:
-            return self._session.redaction.text(
+            return self._redaction.text(
                 _URL_QUERY.sub(r"\1?…", text) if file.path.endswith(CONFIG_PATH) else text, redactor
             )
 

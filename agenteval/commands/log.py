@@ -6,11 +6,13 @@ from typing import Literal
 from pydantic import BaseModel
 
 from agenteval.errors import AgentevalError, suggest
+from agenteval.findings import Finding
 from agenteval.project import Project
 from agenteval.repo.history import Commit, first_parents
 from agenteval.repo.notes import Notes
+from agenteval.results.reports import Result
 from agenteval.results.summary import mean
-from agenteval.store.notes import Note, Noted, read_notes
+from agenteval.store.notes import Note, read_notes
 
 _READ_AT_ONCE = 50
 
@@ -29,13 +31,11 @@ class Point(BaseModel):
     trials: int
 
 
-class Log(BaseModel):
-    format: int = 1
+class Log(Result):
     kind: Literal["log"] = "log"
     ref: str
     task: str | None = None
     model: str | None = None
-    notices: list[str] = []
     commits: list[Point] = []  # newest first
 
 
@@ -90,11 +90,11 @@ def read_log(project: Project, span: str, task_id: str | None, model: str | None
     points: list[tuple[Point, str]] = []
     models: set[str] = set()
     ids: set[str] = set()
-    unread = Noted()
+    unread = 0
     for start in range(0, len(commits), _READ_AT_ONCE):
         batch = commits[start : start + _READ_AT_ONCE]
         noted = read_notes(project.repo, (commit.id for commit in batch))
-        unread.skipped += noted.skipped
+        unread += noted.skipped
         for commit in batch:
             notes = noted.by_commit.get(commit.id, [])
             models |= {note.model for note in notes}
@@ -108,9 +108,14 @@ def read_log(project: Project, span: str, task_id: str | None, model: str | None
     if task_id and ids and task_id not in ids:
         raise AgentevalError(f"No commit of {span} has a score for `{task_id}`. {suggest(task_id, ids)}")
     _link(points[::-1])
-    notices = unread.notices
+    findings = []
+    if unread:
+        message = f"Skipped {unread} unreadable {'line' if unread == 1 else 'lines'} in the git notes."
+        findings.append(Finding("git-notes-unreadable", "note", message, "If a newer agenteval wrote there, upgrade."))
     if len(points) > limit:
-        notices.append(f"Older commits have scores too. Raise -n from {limit} to list them.")
+        fix = f"Raise -n from {limit} to list them."
+        findings.append(Finding("more-commits", "note", "Older commits have scores too.", fix))
     if models and not ids:
-        notices.append(f"Only other models have scores here. Give --model: {', '.join(sorted(models))}.")
-    return Log(ref=span, task=task_id, model=model, notices=notices, commits=[point for point, _ in points[:limit]])
+        fix = f"Give --model: {', '.join(sorted(models))}."
+        findings.append(Finding("other-models-only", "note", "Only other models have scores here.", fix))
+    return Log(ref=span, task=task_id, model=model, findings=findings, commits=[point for point, _ in points[:limit]])

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agenteval.commands.run import plan_run, score_version
+from agenteval.commands.run import RunRequest, preview_run, score_version
 from agenteval.config import Run
-from agenteval.engine.options import Options
+from agenteval.engine.engine import Progress
 from agenteval.errors import AgentevalError
+from agenteval.findings import Finding, verdict
 from agenteval.jsondata import encode
 from agenteval.project import Project
 from agenteval.results.reports import Plan, Report, RunResult, Summary, Usage
@@ -35,51 +36,48 @@ def _total(runs: Sequence[RunResult]) -> Usage:
     return Usage.model_validate({name: None if None in values else sum(values) for name, values in columns.items()})
 
 
-def _with_what_is_left(options: Options, caps: Run, spent: Usage) -> Options:
+def _left_of(caps: Run, spent: Usage) -> dict[str, Any]:
     """A cap is on the command, not on each model."""
-    calls = None if caps.max_calls is None else max(0, caps.max_calls - spent.model_calls)
-    cost = (
-        None if caps.max_cost is None else max(0, caps.max_cost - (caps.max_cost if spent.cost is None else spent.cost))
-    )
-    return replace(options, max_calls=calls, max_cost=cost)
+    left: dict[str, Any] = {}
+    if caps.max_calls is not None:
+        left["max_calls"] = max(0, caps.max_calls - spent.model_calls)
+    if caps.max_cost is not None:
+        left["max_cost"] = 0 if spent.cost is None else max(0, caps.max_cost - spent.cost)
+    return left
+
+
+def _on_model(request: RunRequest, model: str, **caps: Any) -> RunRequest:
+    return replace(request, options=replace(request.options, model=model, **caps))
 
 
 def side_by_side(runs: Sequence[RunResult]) -> ModelsResult:
-    result = ModelsResult(
-        verdict=next((run.verdict for bad in ("regressed", "incomplete") for run in runs if run.verdict == bad), "ok"),
-        reasons=[f"{run.model}: {reason}" for run in runs for reason in run.reasons],
-        notices=list(dict.fromkeys(notice for run in runs for notice in run.notices)),
-        usage=_total(runs),
-        runs=list(runs),
-    )
+    findings = [
+        finding if finding.effect == "note" else replace(finding, message=f"{run.model}: {finding.message}")
+        for run in runs
+        for finding in run.findings
+    ]
     if unscored := {task.id for run in runs for task in run.tasks if task.score is None}:
-        result.notices.append(f"The figures leave out {len(unscored)} task(s) that some model has no score for.")
-    return result
+        message = f"The figures leave out {len(unscored)} task(s) that some model has no score for."
+        findings.append(Finding("tasks-left-out", "note", message))
+    statuses = (status for run in runs for status in run.statuses)
+    return ModelsResult(verdict=verdict(statuses, findings), findings=findings, usage=_total(runs), runs=list(runs))
 
 
-def run_models(
-    project: Project,
-    ref: str | None,
-    options: Options,
-    models: Sequence[str],
-    threshold: float | None,
-    min_pass_rate: float | None,
-) -> ModelsResult:
-    version = project.version(project.revisions.resolve(ref))
-    caps = options.applied_to(version.config.run)
+def run_models(project: Project, request: RunRequest, models: Sequence[str], progress: Progress | None) -> ModelsResult:
+    version = request.version(project)
+    caps = request.options.engine_settings(version.config.run, version.config.cache).run
     unpriced = [name for name in models if version.config.choose_model(name).price is None]
     if unpriced and caps.max_cost is not None:  # before the models ahead of it are paid for
         raise AgentevalError(f"max_cost needs a `price` on the model `{unpriced[0]}`. Add one, or use max_calls.")
     runs: list[RunResult] = []
     for name in models:
-        left = _with_what_is_left(replace(options, model=name), caps, _total(runs))
-        runs.append(score_version(project, version, left, threshold, min_pass_rate))
+        runs.append(score_version(project, version, _on_model(request, name, **_left_of(caps, _total(runs))), progress))
     result = side_by_side(runs)
     write_whole(project.root / LAST_MODELS, encode(result.model_dump()))
     return result
 
 
-def plan_models(project: Project, ref: str | None, options: Options, models: Sequence[str]) -> Plan:
-    plans = {name: plan_run(project, ref, replace(options, model=name)) for name in models}
+def preview_models(project: Project, request: RunRequest, models: Sequence[str]) -> Plan:
+    plans = {name: preview_run(project, _on_model(request, name)) for name in models}
     sides = [side.model_copy(update={"ref": f"{name} at {side.ref}"}) for name, p in plans.items() for side in p.sides]
-    return Plan(tasks=plans[models[0]].tasks, sides=sides, notices=list(dict.fromkeys(project.notices)))
+    return Plan(tasks=plans[models[0]].tasks, sides=sides, findings=plans[models[0]].findings)

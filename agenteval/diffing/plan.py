@@ -1,21 +1,38 @@
 """What a diff compares: two versions, the rules that apply, and one set of tasks for both."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
 
-from agenteval.commands import baseline
-from agenteval.config import Config
-from agenteval.engine.options import Options
+from agenteval.agents.registry import kind_of
+from agenteval.config import Config, Gate
+from agenteval.diffing.base import Base, BaseMode, changed_for_agent, choose_base
+from agenteval.diffing.result import Heading
+from agenteval.engine.options import EngineSettings, Options, with_thresholds
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
+from agenteval.findings import Finding
 from agenteval.jsondata import leaves, shorten
 from agenteval.library.loading import Entry, Library
-from agenteval.library.selection import Labelled, changes_between
+from agenteval.library.selection import Labelled, LibraryChanges, Selection, changes_between
 from agenteval.project import Project, or_default, stamp
+from agenteval.repo.revisions import WORKING_TREE, Range
 from agenteval.repo.tree import LeftOut
-from agenteval.results.reports import DiffResult, LibraryChanges, RunResult, Side
+from agenteval.results.reports import Stamp
 
+ACCEPT_TRAILER = "Agenteval-Accept"
 BASE_SUFFIX = "@base"
 _FROM_BASE = ("gate", "hook", "agent.ignore", "run.sets", "cache.ignore")
+
+
+class TaskSource(Enum):
+    SAME = "same"  # the sides must have the same tasks, or the diff is refused
+    COMMON = "common"
+    HEAD = "head"
+    BASE = "base"
+    BOTH = "both"  # head's, and base's version of each that head edits or removes
+    REF = "ref"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,154 +46,218 @@ class DiffRequest:
     base_model: str | None = None
     threshold: float | None = None
     min_pass_rate: float | None = None
-
-
-@dataclass(kw_only=True)
-class Pairing:
-    rules: Version  # the range's base: a branch cannot loosen its own check
-    base: Version | None  # None: a baseline whose code is gone
-    head: Version
-    stored: RunResult | None
-    result: DiffResult  # stamped, with its changes; final where it is refused
-    entries: dict[str, Entry] = field(default_factory=dict)
-    known_ids: set[str] = field(default_factory=set)  # on either side, selected or not
-    lender: Version | None = None  # named by --tasks-from REF
+    options: Options = field(default_factory=Options)
 
     @property
-    def versions(self) -> list[Version]:
-        return list(dict.fromkeys(filter(None, (self.lender, self.rules, self.base, self.head))))
+    def task_source(self) -> TaskSource:
+        if self.tasks_from and self.common:
+            raise AgentevalError("--tasks-from and --common are two ways to choose the tasks. Use one.")
+        if not self.tasks_from:
+            return TaskSource.COMMON if self.common else TaskSource.SAME
+        return TaskSource(self.tasks_from) if self.tasks_from in ("head", "base", "both") else TaskSource.REF
 
 
-def pair_up(project: Project, request: DiffRequest, options: Options) -> Pairing:
-    tasks_from = request.tasks_from
-    if tasks_from and request.common:
-        raise AgentevalError("--tasks-from and --common are two ways to choose the tasks. Use one.")
+@dataclass(frozen=True, kw_only=True)
+class DiffPlan:
+    base: Base
+    head: Version
+    versions: list[Version]  # all whose tasks, reviews or redaction rules apply, head last
+    entries: Mapping[str, Entry]  # none where the diff is refused
+    gate: Gate  # base's: a branch cannot loosen its own check
+    changed_dependencies: list[str]
+    base_timeout: float  # its own. Both sides run under head's.
+    settings: EngineSettings
+    strict: bool
+    confirm_gains: bool
+    accepted: frozenset[str]  # by trailers: task ids, or `suite`
+    heading: Heading
+    findings: tuple[Finding, ...]
+
+    @property
+    def refused(self) -> bool:
+        return not self.entries
+
+    @cached_property
+    def rounds(self) -> dict[str, int]:
+        return {name: self.settings.least_trials(entry) for name, entry in self.entries.items()}
+
+
+def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
+    source, options = request.task_source, request.options
     span = project.revisions.resolve_range(request.range)
-    lender = None
-    if tasks_from not in (None, "head", "base", "both"):
-        lender = project.version(project.revisions.resolve(tasks_from))
+    lender = project.version(project.revisions.resolve(request.tasks_from)) if source is TaskSource.REF else None
     head = project.version(span.head, lender.config if lender else None)
     head_library = project.library(head)
     rules = project.version(span.base, head.config)
     head = replace(head, ignore=rules.ignore)
+    base = choose_base(project, rules, head, request.baseline)
 
-    stored = baseline.load_for_diff(project, request.baseline, rules, head) if request.baseline else None
-    base = baseline.version_behind(project, stored, rules, head) if stored else rules
-    base_library = _base_library(project, base or rules, needed=tasks_from != "head" and lender is None)
-    base_tasks: dict[str, Labelled] = {task.id: task for task in stored.tasks} if stored else {**base_library.entries}
-    if not base_tasks and not rules.has_own_config and not tasks_from:
-        project.notices.append(f"{rules.revision.ref} has no config or tasks yet, so it runs with {span.head.ref}'s.")
-        tasks_from = "head"
-
-    selection = or_default(options.selection, rules.config)
-    selection = replace(selection, ids=[name.removesuffix(BASE_SUFFIX) for name in selection.ids])
-    lent = project.library(lender).entries if lender else {}
-    chosen = selection.choose(base_tasks.values(), head_library.entries.values(), lent.values())
-    changes = changes_between(base_tasks, head_library.entries, chosen)
-    base_model = request.base_model or (stored.model if stored else options.model)
-    base_stamp = stored or stamp(rules, base_library, base_model)
-    result = DiffResult(
+    tasks = _choose_tasks(project, source, options.selection, base, rules, head, lender)
+    if base.baseline:
+        base_stamp = Stamp(**base.baseline.model_dump(include=set(Stamp.model_fields)))
+        base_model = request.base_model or base_stamp.model
+    else:
+        base_model = request.base_model or options.model
+        base_stamp = stamp(rules, tasks.base_library, base_model)
+    stamps = [base_stamp.model_copy(update={"model": base_model}), stamp(head, head_library, options.model)]
+    if tasks.library_hash:
+        stamps = [one.model_copy(update={"library_hash": tasks.library_hash}) for one in stamps]
+    heading = Heading(
+        base=stamps[0],
+        head=stamps[1],
         method=rules.config.gate.method,
-        base=Side(**base_stamp.model_dump(include=set(Side.model_fields) - {"summary"})),
-        head=Side(**dict(stamp(head, head_library, options.model))),
         range=None if request.baseline else request.range,
         tasks_from=request.tasks_from,
-        library_changes=changes,
+        library_changes=tasks.changes,
         config_changes=_config_changes(rules.config, head.config),
     )
-    if span.base_moved_on and not stored:
-        project.notices.append(
-            f"{span.base.ref} has commits that {span.head.ref} lacks, so its own changes count too. "
-            f"For the branch's alone: agenteval diff {span.base.ref}...{_head_ref(span.head.ref)}"
+
+    accepted = frozenset(project.revisions.trailers(ACCEPT_TRAILER, rules.revision, head.revision))
+    findings = [*project.unread_tasks(head_library, span.head.ref), *base.findings, *tasks.findings]
+    findings += _what_is_not_compared(project, heading, base.version or rules, head)
+    findings += _trailers(accepted, tasks.known_ids)
+    if not tasks.entries:
+        findings.append(_tasks_differ(request, span))
+    elif span.base_moved_on and base.mode is BaseMode.COMMIT:
+        message = f"{span.base.ref} has commits that {span.head.ref} lacks, so its own changes count too."
+        findings.append(Finding("base-moved-on", "note", message, f"For the branch's alone: {_from_the_fork(span)}"))
+    saved_on = base.baseline and base.baseline.model
+    if saved_on and saved_on != head.config.choose_model(options.model).name:
+        message = f"{heading.base.ref} was saved with --model {saved_on}, and head runs on another model."
+        findings.append(
+            Finding("baseline-other-model", "note", message, "Give the same --model to compare like with like.")
         )
-    _note_what_is_not_compared(project, result, base or rules, head)
-    if stored and stored.model and stored.model != head.config.choose_model(options.model).name:
-        project.notices.append(f"{stored.ref} was saved with --model {stored.model}, and head runs on another model.")
-    pairing = Pairing(rules=rules, base=base, head=head, stored=stored, result=result, lender=lender)
-    pairing.known_ids = {
-        name + end for name in (*base_tasks, *head_library.entries, *lent) for end in ("", BASE_SUFFIX)
-    }
-    if changes and not tasks_from and not request.common:
-        result.verdict = "refused"
-        result.reasons = _ways_on(request, span.base.ref, span.head.ref, span.base_moved_on)
-        result.notices = [notice for notice in project.notices if "has commits that" not in notice]
-        return pairing
 
-    source = lent if lender else base_library.entries if tasks_from == "base" else head_library.entries
-    left_out = {*changes.added, *changes.edited} if request.common else set()
-    pairing.entries = {name: source[name] for name in chosen if name in source and name not in left_out}
-    if tasks_from == "both":
-        pairing.entries |= _as_base_had_them(base_library, changes)
-    if not pairing.entries:
+    cache = rules.config.cache.model_copy(update={"max_age": min(v.config.cache.max_age for v in (rules, head))})
+    return DiffPlan(
+        base=base,
+        head=head,
+        versions=list(dict.fromkeys(filter(None, (lender, rules, base.version, head)))),
+        entries=tasks.entries,
+        gate=with_thresholds(rules.config.gate, request.threshold, request.min_pass_rate),
+        changed_dependencies=changed_for_agent(base.version, head) if base.version else [],
+        base_timeout=rules.config.run.timeout,
+        settings=options.engine_settings(head.config.run, cache),
+        strict=request.strict,
+        confirm_gains=request.confirm_gains,
+        accepted=accepted,
+        heading=heading,
+        findings=tuple(findings),
+    )
+
+
+@dataclass(frozen=True)
+class _Tasks:
+    entries: dict[str, Entry]
+    changes: LibraryChanges
+    base_library: Library
+    library_hash: str | None  # of the one library on which both sides' scores are earned, where one was chosen
+    known_ids: set[str]  # on either side, selected or not
+    findings: list[Finding]
+
+
+def _choose_tasks(
+    project: Project,
+    source: TaskSource,
+    selection: Selection,
+    base: Base,
+    rules: Version,
+    head: Version,
+    lender: Version | None,
+) -> _Tasks:
+    findings, base_ref = [], rules.revision.ref
+    try:
+        base_library = project.library(base.version or rules)
+    except InputError as error:
+        if source not in (TaskSource.HEAD, TaskSource.REF):
+            raise AgentevalError(f"{error}\nIf this branch mends them, use --tasks-from head.") from None
+        base_library, message = Library({}), f"The tasks on {base_ref} do not load, so all are listed as added."
+        findings.append(Finding("base-tasks-unreadable", "note", message))
+    base_tasks: dict[str, Labelled] = (
+        {t.id: t for t in base.baseline.tasks} if base.baseline else {**base_library.entries}
+    )
+    if not base_tasks and not rules.has_own_config and source in (TaskSource.SAME, TaskSource.COMMON):
+        source, message = (
+            TaskSource.HEAD,
+            f"{base_ref} has no config or tasks yet, so it runs with {head.revision.ref}'s.",
+        )
+        findings.append(Finding("base-not-set-up", "note", message))
+
+    head_tasks = project.library(head).entries
+    library = base_library if source is TaskSource.BASE else project.library(lender or head)
+    selection = or_default(selection, rules.config)
+    selection = replace(selection, ids=[name.removesuffix(BASE_SUFFIX) for name in selection.ids])
+    chosen = selection.choose(base_tasks.values(), head_tasks.values(), library.entries.values())
+    changes = changes_between(base_tasks, head_tasks, chosen)
+    known = {name + end for name in (*base_tasks, *head_tasks, *library.entries) for end in ("", BASE_SUFFIX)}
+    if changes and source is TaskSource.SAME:
+        return _Tasks({}, changes, base_library, None, known, findings)
+
+    left_out = {*changes.added, *changes.edited} if source is TaskSource.COMMON else set()
+    entries = {name: library.entries[name] for name in chosen if name in library.entries and name not in left_out}
+    if source is TaskSource.BOTH:
+        for name in filter(base_library.entries.__contains__, (*changes.edited, *changes.removed)):
+            entries[name + BASE_SUFFIX] = replace(base_library.entries[name], id=name + BASE_SUFFIX)
+    if not entries:
         raise AgentevalError("No selected task is left to compare. Try --tasks-from head.")
-    if tasks_from:  # both sides' scores are earned on this library
-        used = project.library(lender) if lender else base_library if tasks_from == "base" else head_library
-        result.base.library_hash = result.head.library_hash = used.hash
-    return pairing
+    library_hash = None if source in (TaskSource.SAME, TaskSource.COMMON) else library.hash
+    return _Tasks(entries, changes, base_library, library_hash, known, findings)
 
 
-def _note_what_is_not_compared(project: Project, result: DiffResult, base: Version, head: Version) -> None:
+def _what_is_not_compared(project: Project, heading: Heading, base: Version, head: Version) -> Iterator[Finding]:
     left_out = LeftOut(head.ignore)
     if edits := [path for path in project.revisions.edits_since(head.revision) if path not in left_out]:
-        project.notices.append(
-            f"Uncommitted edits, as in {edits[0]}, are not part of {head.revision.ref}. "
-            "A range with no dots, such as `main`, ends at the working tree."
-        )
-    elif (result.base.fingerprint, result.base.model) == (result.head.fingerprint, result.head.model):
-        before, after = (
-            (tree.support_files, tree.fingerprint(())) for tree in (base.revision.tree, head.revision.tree)
-        )
-        if before == after and not head.config.agent.is_bare_url:
-            hint = " For the last commit: agenteval diff HEAD~1" * (base.revision.commit == head.revision.commit)
-            project.notices.append(f"Both sides have the same code and model: the agent is compared with itself.{hint}")
+        message = f"Uncommitted edits, as in {edits[0]}, are not part of {head.revision.ref}."
+        fix = "A range with no dots, such as `main`, ends at the working tree."
+        yield Finding("uncommitted-edits", "note", message, fix)
+    elif (heading.base.fingerprint, heading.base.model) == (heading.head.fingerprint, heading.head.model):
+        before, after = ((v.revision.tree.support_files, v.revision.tree.fingerprint(())) for v in (base, head))
+        if before == after and kind_of(head.config.agent).versioned:
+            message = "Both sides have the same code and model: the agent is compared with itself."
+            fix = "For the last commit: agenteval diff HEAD~1" if base.revision.commit == head.revision.commit else ""
+            yield Finding("same-version", "note", message, fix)
 
 
-def _base_library(project: Project, base: Version, needed: bool) -> Library:
-    try:
-        return project.library(base)
-    except InputError as error:
-        if needed:
-            raise AgentevalError(f"{error}\nIf this branch mends them, use --tasks-from head.") from None
-        project.notices.append(f"The tasks on {base.revision.ref} do not load, so all are listed as added.")
-        return Library({})
+def _trailers(accepted: frozenset[str], known_ids: set[str]) -> Iterator[Finding]:
+    if "suite" in accepted:
+        yield Finding("diff-accepted", "note", f"A commit accepts this whole diff ({ACCEPT_TRAILER}: suite).")
+    for name in sorted(accepted - {"suite", *known_ids}):
+        message = f"{ACCEPT_TRAILER} names no task: `{name}`."
+        yield Finding("accepted-task-unknown", "note", message, "Correct it in a new commit.")
 
 
-def _as_base_had_them(base_library: Library, changes: LibraryChanges) -> dict[str, Entry]:
-    names = [name for name in (*changes.edited, *changes.removed) if name in base_library.entries]
-    return {name + BASE_SUFFIX: replace(base_library.entries[name], id=name + BASE_SUFFIX) for name in names}
+def _from_the_fork(span: Range) -> str:
+    return f"agenteval diff {span.base.ref}...{'HEAD' if span.head.ref == WORKING_TREE else span.head.ref}"
 
 
-def _head_ref(ref: str) -> str:
-    return "HEAD" if " " in ref else ref
-
-
-def _ways_on(request: DiffRequest, base: str, head: str, base_moved_on: bool) -> list[str]:
-    command = " ".join(
-        filter(None, ["agenteval diff", request.range, request.baseline and f"--baseline {request.baseline}"])
-    )
+def _tasks_differ(request: DiffRequest, span: Range) -> Finding:
+    words = ["agenteval diff", request.range, request.baseline and f"--baseline {request.baseline}"]
+    command = " ".join(filter(None, words))
     ways = [
         f"{command} --tasks-from both   runs both versions on the new tasks and the old ones, so an edit hides nothing",
         f"{command} --tasks-from head   runs both on the new tasks",
         f"{command} --tasks-from base   runs both on the old tasks",
         f"{command} --common            compares only the tasks that are the same",
     ]
-    if base_moved_on and not request.baseline:
-        ways.insert(
-            0, f"agenteval diff {base}...{_head_ref(head)}   compares with the commit where the branch left {base}"
-        )
-    return ways
+    if span.base_moved_on and not request.baseline:
+        ways.insert(0, f"{_from_the_fork(span)}   compares with the commit where the branch left {span.base.ref}")
+    return refusal(ways)
+
+
+def refusal(ways_on: list[str]) -> Finding:
+    message = "The two sides have different tasks, so nothing was run."
+    return Finding("tasks-differ", "incomplete", message, "\n".join(ways_on))
 
 
 def _config_changes(base: Config, head: Config) -> list[str]:
-    before, after = (dict(leaves(config.model_dump(exclude={"redact", "labels"}))) for config in (base, head))
-
     def shown(value: object) -> str:
         return "unset" if value is None else shorten(str(value).partition("?")[0], 40)  # a URL's query may hold a key
 
-    changed = [key for key in before | after if before.get(key) != after.get(key)]
-    return [
-        f"{key}: {shown(before.get(key))} → {shown(after.get(key))}"
-        + (" (base's applies)" if key.startswith(_FROM_BASE) else "")
-        for key in changed
-        if [] not in (before.get(key), after.get(key))
-    ]
+    before, after = (dict(leaves(config.model_dump(exclude={"redact", "labels"}))) for config in (base, head))
+    changes = []
+    for key in before | after:
+        old, new = before.get(key), after.get(key)
+        if old != new and [] not in (old, new):
+            whose = " (base's applies)" if key.startswith(_FROM_BASE) else ""
+            changes.append(f"{key}: {shown(old)} → {shown(new)}{whose}")
+    return changes

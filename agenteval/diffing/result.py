@@ -1,113 +1,132 @@
-"""A gate's decision, and the trials behind it, into the rows and figures of a diff."""
+"""The gate's decision, and the trials behind it, as the rows and figures of a diff."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from agenteval.config import Gate
-from agenteval.diffing import bypass
-from agenteval.diffing.findings import Findings
-from agenteval.engine.pairs import PairSampler
-from agenteval.gate import Decision, Draw, Side
-from agenteval.gate.increase import exceeds
-from agenteval.results.reports import DiffResult, Scores, Suite, TaskDiff, TaskLabels, TaskResult, TrialResult
-from agenteval.results.summary import measured, scores_of, summarize, task_result
+from agenteval.findings import Finding, Verdict
+from agenteval.gate import Decision, Draw
+from agenteval.library.selection import LibraryChanges
+from agenteval.results.reports import (
+    DiffResult,
+    Scores,
+    Side,
+    Stamp,
+    Suite,
+    Summary,
+    TaskDiff,
+    TaskLabels,
+    TaskResult,
+    TrialResult,
+    Usage,
+)
+from agenteval.results.summary import scores_of, summarize, task_result
 
-USAGE_SERIES = "usage"
-_MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
+Trials = Mapping[Draw, TrialResult]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heading:
+    """What a result says of the two sides before any trial."""
+
+    base: Stamp
+    head: Stamp
+    method: str
+    library_changes: LibraryChanges
+    range: str | None = None
+    tasks_from: str | None = None
+    config_changes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Figures:
+    score: float | None = None
+    pass_rate: float | None = None
+    summary: Summary = field(default_factory=Summary)
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    tasks: list[TaskDiff] = field(default_factory=list)
+    base: Figures = Figures()
+    head: Figures = Figures()
+    suite: Suite = field(default_factory=Suite)
+    share_scored: float = 0  # of the tasks, in head's figures
 
 
 def task_diff(labels: TaskLabels, status: str, base: Scores, head: Scores, drift: bool = False) -> TaskDiff:
-    delta = None if base.score is None or head.score is None else round(head.score - base.score, 9)
     named = {name: getattr(labels, name) for name in TaskLabels.model_fields}
+    delta = _delta(base.score, head.score)
     return TaskDiff(**named, status=status, delta=delta, labels=head.labels, drift=drift, base=base, head=head)
 
 
-def fill_in(
-    result: DiffResult,
-    decision: Decision,
-    sampler: PairSampler,
-    labels: Mapping[str, TaskLabels],
-    rounds: Mapping[str, int],
-) -> None:
-    for task_id, decided in decision.tasks.items():
-        base, head = (
-            scores_of([sampler.trials[draw].result for draw in decided.shown if draw.side == side])
-            for side in ("base", "head")
-        )
-        result.tasks.append(task_diff(labels[task_id], decided.status, base, head, decided.drift))
+def _delta(base: float | None, head: float | None) -> float | None:
+    return None if base is None or head is None else round(head - base, 9)
+
+
+def scoreboard(
+    decision: Decision | None, trials: Trials, labels: Mapping[str, TaskLabels], rounds: Mapping[str, int]
+) -> Scoreboard:
+    """A task that the decision leaves out has no base, and is `new`."""
+    tasks = []
+    for name in sorted(rounds):
+        if decision and (decided := decision.tasks.get(name)):
+            base, head = (scores_of([trials[d] for d in decided.shown if d.side == side]) for side in ("base", "head"))
+            tasks.append(task_diff(labels[name], decided.status, base, head, decided.drift))
+        else:
+            head = scores_of([trials[Draw(name, "head", index)] for index in range(rounds[name])])
+            tasks.append(task_diff(labels[name], "new", Scores(), head))
+    if decision is None:
+        summary = summarize([task_result(labels[task.id], task.head.runs) for task in tasks])
+        share = sum(task.head.score is not None for task in tasks) / len(tasks)
+        return Scoreboard(tasks, head=Figures(summary.avg_score, summary.pass_rate, summary), share_scored=share)
+
     # Only the least rounds: later ones were drawn because of how these came out.
-    paired = _paired(sampler, labels, lambda draw: not draw.series and draw.index < rounds[draw.task_id])
-    result.base.score, result.head.score = decision.base_score, decision.head_score
-    result.base.summary, result.head.summary = summarize(paired["base"]), summarize(paired["head"])
-    result.suite = Suite(
+    before, after = paired(trials, labels, lambda draw: not draw.series and draw.index < rounds[draw.task_id])
+    suite = Suite(
+        delta=_delta(decision.base_score, decision.head_score),
         interval=decision.interval,
         regressed=decision.suite_regressed,
         lower=decision.suite_lower,
         drift=decision.drift,
         detectable_drop=decision.detectable_drop,
     )
-    if decision.base_score is not None and decision.head_score is not None:
-        result.suite.delta = round(decision.head_score - decision.base_score, 9)
+    return Scoreboard(
+        tasks,
+        base=Figures(decision.base_score, summary=summarize(before)),
+        head=Figures(decision.head_score, decision.head_pass_rate, summarize(after)),
+        suite=suite,
+        share_scored=sum(task.delta is not None for task in tasks) / len(tasks),
+    )
 
 
-def _paired(
-    sampler: PairSampler, labels: Mapping[str, TaskLabels], counts: Callable[[Draw], bool]
-) -> dict[Side, list[TaskResult]]:
-    """Each task's pairs in which both sides were scored."""
-    runs: dict[Side, dict[str, list[TrialResult]]] = {"base": defaultdict(list), "head": defaultdict(list)}
-    for draw, base in sampler.trials.items():
-        head = sampler.trials.get(replace(draw, side="head")) if draw.side == "base" and counts(draw) else None
-        if head and base.result.score is not None and head.result.score is not None:
-            runs["base"][draw.task_id].append(base.result)
-            runs["head"][draw.task_id].append(head.result)
-    return {side: [task_result(labels[name], trials) for name, trials in tasks.items()] for side, tasks in runs.items()}
+def paired(
+    trials: Trials, labels: Mapping[str, TaskLabels], counts: Callable[[Draw], bool]
+) -> tuple[list[TaskResult], list[TaskResult]]:
+    """Base's and head's results, from each task's pairs in which both sides were scored."""
+    pairs: dict[str, list[tuple[TrialResult, TrialResult]]] = defaultdict(list)
+    for draw, base in trials.items():
+        head = trials.get(replace(draw, side="head")) if draw.side == "base" and counts(draw) else None
+        if head and base.score is not None and head.score is not None:
+            pairs[draw.task_id].append((base, head))
+    before = [task_result(labels[name], [base for base, _ in own]) for name, own in pairs.items()]
+    return before, [task_result(labels[name], [head for _, head in own]) for name, own in pairs.items()]
 
 
-def note_increases(findings: Findings, gate: Gate, sampler: PairSampler, labels: Mapping[str, TaskLabels]) -> None:
-    limits = gate.max_increase.model_dump(exclude_none=True)
-    if not limits:
-        return
-    measured_apart = any(draw.series == USAGE_SERIES for draw in sampler.trials)
-    paired = _paired(sampler, labels, lambda draw: draw.series == (USAGE_SERIES if measured_apart else ""))
-    unseen = bypass.goes_around(sampler.subjects["head"], sampler.subjects.get("base"))
-    for name, limit in limits.items():
-        means = [[measured(task, _MEASURES[name]) for task in pair] for pair in zip(*paired.values(), strict=True)]
-        pairs = [(base, head) for base, head in means if base is not None and head is not None]
-        if not pairs or len(pairs) < len(means):
-            need = "a `price` on the model, and token counts" if name == "cost" else "that figure from both sides"
-            findings.untested.append(f"gate.max_increase.{name} could not be checked: it needs {need}.")
-        elif unseen and not any(head for _, head in pairs):
-            findings.untested.append(
-                f"gate.max_increase.{name} could not be checked: no model call of head's was seen."
-            )
-        elif exceeds(pairs, limit, gate.alpha if gate.method == "evidence" else None):
-            before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
-            findings.blocking.append(
-                f"Mean {name} rose from {before:.4g} to {after:.4g}, past the limit of +{limit:.0%}."
-            )
-
-
-def _never_finished(scores: Scores) -> bool:
-    return bool(scores.runs) and all(run.outcome in ("crashed", "timeout") for run in scores.runs)
-
-
-def conclude(result: DiffResult, findings: Findings, strict: bool = False) -> None:
-    statuses = [task.status for task in result.tasks]
-    if result.suite.regressed:
-        findings.blocking.append("The suite as a whole is worse, beyond what noise explains.")
-    if strict and ("lower" in statuses or (result.suite.lower and "accepted" not in statuses)):
-        findings.blocking.append("--strict blocks on drops that were seen but not confirmed.")
-    if "error" in statuses and not findings.untested:
-        findings.untested.append("Some tasks could not be evaluated.")
-    if dead := [task.id for task in result.tasks if _never_finished(task.base) and _never_finished(task.head)]:
-        count = f"{len(dead)} tasks, such as " * (len(dead) > 1)
-        findings.notices.append(f"Both sides crash or time out on {count}{dead[0]}. See `agenteval show {dead[0]}`.")
-    if not findings.untested and all(task.base.score == task.head.score == 0 for task in result.tasks):
-        findings.untested.append(
-            "Both sides score 0 on every task, so no regression could show. "
-            f"See why with `agenteval show {result.tasks[0].id}`. "
-            "If the cause lay outside git, such as a missing variable, run again with --no-cache."
-        )
-    result.tasks.sort(key=lambda task: task.id)
-    findings.conclude(result, regressed="regressed" in statuses)
+def diff_result(
+    heading: Heading, scores: Scoreboard, verdict: Verdict, findings: Sequence[Finding], usage: Usage
+) -> DiffResult:
+    base, head = (
+        Side(**stamp.model_dump(include=set(Stamp.model_fields)), score=figures.score, summary=figures.summary)
+        for stamp, figures in ((heading.base, scores.base), (heading.head, scores.head))
+    )
+    return DiffResult(
+        **{name: value for name, value in vars(heading).items() if name not in ("base", "head")},
+        base=base,
+        head=head,
+        verdict=verdict,
+        findings=list(findings),
+        usage=usage,
+        suite=scores.suite,
+        tasks=scores.tasks,
+    )

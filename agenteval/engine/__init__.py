@@ -1,1 +1,1 @@
-"""Trials that are cached, or run and scored: what the gate and the workflows draw from."""
+"""Trials: one attempt, from task to scored trace; the cache of trials; and the samplers for the gate and searches."""

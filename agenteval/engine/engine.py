@@ -1,39 +1,43 @@
-"""One command's trials: it owns the cache, the gateway and every process, and closes them all."""
+"""One command's trials. The engine owns the cache, the gateway and every process, and closes them all."""
 
 import asyncio
 import time
 from collections import ChainMap, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Self, TypeVar
 from weakref import WeakValueDictionary
 
-from agenteval.agents.pool import WorkerAgent
+from agenteval.agents.pool import ScriptedAgent, WorkerAgent
 from agenteval.agents.registry import kind_of
-from agenteval.config import CacheConfig, Judge, Run
-from agenteval.engine.concurrency import in_order
+from agenteval.engine.bypass import find_bypass
+from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts, is_silent
 from agenteval.engine.grading import Grader, publishable
-from agenteval.engine.job import Job, Trial
-from agenteval.engine.judging import JudgeClient
-from agenteval.engine.options import Options
+from agenteval.engine.judging import Judges
+from agenteval.engine.options import CacheMode, EngineSettings
 from agenteval.engine.redaction import Redaction
 from agenteval.engine.runner import RawTrial, TrialRunner
-from agenteval.engine.subject import Subject
+from agenteval.engine.subject import Job, Subject, Trial
 from agenteval.engine.trial_cache import TrialCache
 from agenteval.environments.choose import open_environment
 from agenteval.environments.host import CannotStart, Host
-from agenteval.environments.machines import Environment, Machine
+from agenteval.environments.machines import Machine
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
+from agenteval.findings import Finding
 from agenteval.gate import Sample
 from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.call_cache import CachePolicy, CallCache
+from agenteval.gateway.differences import Hide, first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
+from agenteval.library.sources import SUPPORT_DIR
+from agenteval.library.task import Solution
 from agenteval.repo.checkout import KEPT_CHECKOUTS, remove_idle_checkouts
-from agenteval.results.reports import JudgeScore, Usage
+from agenteval.results.reports import PlannedSide, TrialResult, Usage
 from agenteval.store.cache import Cache
 from agenteval.store.ignored_reads import add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
@@ -44,88 +48,89 @@ from agenteval.trace.records import Trace, to_jsonl
 from agenteval.trace.redaction import Redactor
 
 _LEAST_START_TIMEOUT = 60
+Progress = Callable[[int, int], None]  # trials done, and trials asked for so far
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class Engine:
-    def __init__(self, versions: Sequence[Version], settings: Run, caching: CacheConfig, options: Options) -> None:
-        """`versions` are those whose tasks may run, and whose redaction rules and reviews apply, head last."""
-        self.repo = versions[-1].revision.tree.repo
-        self.settings = options.applied_to(settings)
-        self.usage = Usage()
-        self.notices: list[str] = []
-        self.folder = RunFolder(self.repo.project)
-        self._options = options
-        self._cache = Cache(self.repo.private_dir, self.notices.append)
-        self._salt = self._cache.salt()
-        self.redaction = Redaction([rule for version in versions for rule in version.config.redact], self._salt)
-        self._not_before = 0 if options.offline else time.time() - (0 if options.no_cache else caching.max_age)
-        self._trials = TrialCache(self._cache, self._not_before)
-        policy = CachePolicy(self._not_before, options.offline, caching.ignore)
-        self.budget = Budget(self.usage, self.settings.max_calls, self.settings.max_cost)
-        steps = CallCache(self._cache, policy, self.folder.id, self.usage)
-        self.gateway = Gateway(steps, self.budget, self.redaction.secrets)
-        self._shared_key = [self.settings.timeout, self.settings.tool_timeout, caching.ignore]
+    def __init__(
+        self,
+        versions: Sequence[Version],
+        settings: EngineSettings,
+        progress: Progress | None = None,
+        spent: Usage | None = None,
+    ) -> None:
+        """`versions` are those whose tasks may run, and whose redaction rules and reviews apply, head last.
 
+        What the command has already `spent` counts against its caps.
+        """
+        self._repo = repo = versions[-1].revision.tree.repo
+        self._limits, self._progress = settings.run, progress
+        self._offline = settings.cache_mode is CacheMode.OFFLINE
+        self.settings = settings
+        self.usage = spent.model_copy() if spent else Usage()
+        self.findings: list[Finding] = []  # about the cache and the machines, not about the agent
+        self.folder = RunFolder(repo.project)
+
+        self._cache = Cache(repo.private_dir, self.findings.append)
+        self._salt = self._cache.salt()
+        self.cache_id = digest(self._salt.hex())[:16]
+        self.redaction = Redaction([rule for version in versions for rule in version.config.redact], self._salt)
+        policy = CachePolicy(_oldest_reusable(settings), self._offline, settings.cache.ignore)
+        self._trials = TrialCache(self._cache, policy.not_before)
+        budget = Budget(self.usage, self._limits.max_calls, self._limits.max_cost)
+        calls = CallCache(self._cache, policy, self.folder.id, self.usage)
+        self._masks = calls.masks
+        self._gateway = Gateway(calls, budget, self.redaction.secrets)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
         # Base's score for an answer stands, or a branch could lower it to match its own.
-        reviews = ChainMap(*others, read_reviews(self.repo.project), own)
+        reviews = ChainMap(*others, read_reviews(repo.project), own)
+
         self._hosts: dict[Version, Host] = {}
-        self._judges: dict[str, JudgeClient] = {}
-        self._identities: dict[tuple[Subject, str], str] = {}
+        self._facts: dict[Subject, list[TrialFacts]] = defaultdict(list)
+        self._repeats: dict[TrialFacts, Repeat] = {}
         self._running: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._asked = 0
         self._loop = asyncio.Runner()
-        self._environment = self._choose_environment()
+        self._environment = open_environment(settings.scheduler, self._gateway, self.cache_id, self.findings.append)
+        self._grader = Grader(self._environment, versions[-1].config.labels, reviews)
+        self._judges = Judges(self._gateway, self._environment, self._cache, self.usage, policy, self._limits.timeout)
         try:
             self._pools: dict[object, SupportPool] = {
-                v.revision.tree: SupportPool(self._host(v), self.settings.tool_timeout) for v in versions
+                v.revision.tree: SupportPool(self._host(v), self._limits.tool_timeout) for v in versions
             }
         except BaseException as error:
             self.__exit__(error)
             raise
-        self.grader = Grader(self._environment, versions[-1].config.labels, reviews)
         self._env = self._hosts[versions[-1]].env
-
-    def _choose_environment(self) -> Environment:
-        key = digest(self._salt.hex())[:16]
-        return open_environment(self._options.scheduler, self.gateway, key, lambda found: self._notify(str(found)))
-
-    def _notify(self, text: str) -> None:
-        if text not in self.notices:
-            self.notices.append(text)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object = None, *_: object) -> None:
+        async def close() -> None:
+            for host in self._hosts.values():
+                host.close()
+            await self._judges.close()
+            await self._environment.close()
+            await self._gateway.close()
+
         try:
-            self._loop.run(self._close())
+            self._loop.run(close())
         finally:
             self._loop.close()
             self._cache.close()
         if error is None:  # it can take a while, which Ctrl-C must not
-            remove_idle_checkouts(self.repo, KEPT_CHECKOUTS)
-            remove_abandoned_traces(self.repo.private_dir)
-
-    async def _close(self) -> None:
-        for host in self._hosts.values():
-            host.close()
-        for judge in self._judges.values():
-            await judge.close()
-        await self._environment.close()
-        await self.gateway.close()
+            remove_idle_checkouts(self._repo, KEPT_CHECKOUTS)
+            remove_abandoned_traces(self._repo.private_dir)
 
     def _host(self, version: Version) -> Host:
         if version not in self._hosts:
-            self._hosts[version] = self._environment.host(
-                version,
-                kind_of(version.config.agent).launch,
-                self._salt,
-                max(self.settings.timeout, _LEAST_START_TIMEOUT),
-            )
+            start_timeout = max(self._limits.timeout, _LEAST_START_TIMEOUT)
+            launch = kind_of(version.config.agent).launch
+            self._hosts[version] = self._environment.host(version, launch, self._salt, start_timeout)
             self.redaction.secrets.add_environment(self._hosts[version].env)
         return self._hosts[version]
 
@@ -143,48 +148,43 @@ class Engine:
         self._loop.run(close())
 
     def subject(self, name: str, version: Version, model_name: str | None) -> Subject:
-        host, model = self._host(version), version.config.choose_model(model_name)
-        if self.settings.max_cost is not None and model.price is None:
+        host, model, limits = self._host(version), version.config.choose_model(model_name), self._limits
+        versioned = kind_of(host.agent).versioned
+        if limits.max_cost is not None and model.price is None:
             raise AgentevalError(f"max_cost needs a `price` on the model `{model.name}`. Add one, or use max_calls.")
-        if host.agent.is_bare_url and (model_name or self._options.offline):
+        if not versioned and (model_name or self._offline):
             flag = "--model" if model_name else "--offline"
-            raise AgentevalError(f"{flag} has no hold on a server that agenteval did not start. Add agent.serve.")
-        route = self.gateway.route(model, host.env)
-        agent = WorkerAgent(host, self.gateway, route, self.settings.retries)
+            raise AgentevalError(f"{flag} cannot apply to a server that agenteval did not start. Add agent.serve.")
+        route = self._gateway.route(model, host.env)
+        agent = WorkerAgent(host, self._gateway, route, limits.retries)
         runner = TrialRunner(
             agent=agent,
             environment=self._environment,
             route=route,
-            gateway=self.gateway,
+            gateway=self._gateway,
             secrets=self.redaction.secrets,
             command_id=self.folder.id,
-            timeout=self.settings.timeout,
-            retries=self.settings.retries,
+            timeout=limits.timeout,
+            retries=limits.retries,
             outage_names=host.agent.errors,
-            versioned=not host.agent.is_bare_url,
+            versioned=versioned,
         )
-        return Subject(name=name, host=host, route=route, agent=agent, runner=runner, settings=self._shared_key)
+        shared = [limits.timeout, limits.tool_timeout, self.settings.cache.ignore]
+        return Subject(name=name, host=host, route=route, agent=agent, runner=runner, settings=shared)
 
     def require_runnable(self, entries: Sequence[Entry]) -> None:
         if obstacles := [obstacle for entry in entries for obstacle in entry.obstacles]:
             raise InputError(obstacles)
         unpriced = any(entry.task.rubric and entry.scoring.judge and not entry.scoring.judge.price for entry in entries)
-        if unpriced and self.settings.max_cost is not None:
+        if unpriced and self._limits.max_cost is not None:
             raise AgentevalError("max_cost needs a `price` on scoring.judge. Add one, or use max_calls.")
 
-    def pool(self, entry: Entry) -> SupportPool:
-        return self._pools[entry.files]
-
-    def task_lock(self, entry: Entry) -> asyncio.Lock:
-        return self._task_locks[entry.task.lock] if entry.task.lock else asyncio.Lock()
-
-    def _identity(self, subject: Subject, entry: Entry) -> str:
-        if (subject, entry.id) not in self._identities:
-            self._identities[subject, entry.id] = subject.task_identity(entry, self.pool(entry).data_digest)
-        return self._identities[subject, entry.id]
-
-    def is_cached(self, job: Job) -> bool:
-        return self._trials.get(job.subject.host, self._identity(job.subject, job.entry), job.key) is not None
+    def preview(self, subject: Subject, jobs: Sequence[Job | None]) -> PlannedSide:
+        """Which of these would have to run. None stands for a trial from a baseline."""
+        to_run = [job.entry.id for job in jobs if job and not self._cached(job)]
+        revision = subject.version.revision
+        counts = {"cached": len(jobs) - len(to_run), "to_run": len(to_run)}
+        return PlannedSide(ref=revision.ref, commit=revision.commit, tasks_to_run=sorted(set(to_run)), **counts)
 
     def history(self, subject: Subject, entry: Entry, comparison: str) -> list[Sample]:
         return self._trials.history(self._identity(subject, entry) + entry.hash, comparison)
@@ -200,43 +200,111 @@ class Engine:
             return False
 
     def run(self, jobs: Sequence[Job]) -> list[Trial]:
+        """Each from the cache, or run; and scored."""
         self._asked += len(jobs)
         self._report_progress()
         # This may run `setup`, which must not stall trials that are on the clock.
         for subject, first in {job.subject: job for job in reversed(jobs)}.items():
-            if not self.is_cached(first):
+            if not self._cached(first):
                 subject.host.warm_up()
         try:
-            return self.each(jobs, self._trial)
+            return self._each(jobs, self._trial)
         finally:
             for host in self._hosts.values():
-                add_ignored_reads(self._cache, self.repo, host.uncovered_reads)
+                add_ignored_reads(self._cache, self._repo, host.uncovered_reads)
             self._cache.flush()
 
-    def each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
-        return self._loop.run(in_order(items, action, self.settings.concurrency))
+    def repeat(self, trials: Sequence[tuple[Subject, TrialFacts]], series: str) -> None:
+        """Run these again with no model call. Repeats of one `series` are made together, and cached."""
+        # In new workers, since an id may be drawn at import.
+        agents = {s: WorkerAgent(s.host, self._gateway, s.route, self._limits.retries) for s, _ in trials}
+
+        async def run_again(trial: tuple[Subject, TrialFacts]) -> None:
+            subject, first = trial
+            entry, job = first.entry, Job(subject, first.entry, f"repeat-{series}-{first.key}")
+            if (raw := self._cached(job)) is None:
+                route = replace(subject.route, replay_only=True)
+                runner = replace(subject.runner, agent=agents[subject], route=route, retries=0)
+                async with self._task_lock(entry):
+                    raw = await runner.run(entry, first.key, self._pools[entry.files])
+                self._trials.put(subject.host, self._identity(subject, entry), job.key, raw)
+            before = self._cached(replace(job, key=first.key))
+            miss = first_miss(before.trace.model_calls, raw.trace.model_calls, self._masks) if before else None
+            hide = self.redaction.hider(entry, raw.trace)
+            facts = TrialFacts.of(entry, first.key, raw, lambda text: hide(first.hide(text)))
+            self._repeats[first] = Repeat(facts, miss)
+
+        self._each(trials, run_again)
+        self._cache.flush()
+
+    def play(
+        self, subject: Subject, scripts: Sequence[tuple[Entry, list[Solution]]]
+    ) -> list[tuple[TrialResult, Trace, Hide]]:
+        """Score these calls and answers as if the agent had made them. There are no faults, and no judge."""
+
+        async def play_one(script: tuple[Entry, list[Solution]]) -> tuple[TrialResult, Trace, Hide]:
+            entry, turns = script
+            agent = ScriptedAgent(turns, await self._gateway.open_endpoint())
+            runner, pool = replace(subject.runner, agent=agent, with_faults=False, retries=0), self._pools[entry.files]
+            async with self._task_lock(entry):
+                trace = (await runner.run(entry, "check", pool)).trace
+            result, _ = await self._grader.grade(entry, "check", trace, None, pool, None)
+            return result, trace, self.redaction.hider(entry, trace)
+
+        return self._each(scripts, play_one)
+
+    def facts(self, subject: Subject) -> SubjectFacts:
+        """What its trials have recorded so far."""
+        host, trials, failure = subject.host, self._facts[subject], subject.agent.start_failure
+        searchable = kind_of(host.agent).versioned and subject.name != "base"
+        return SubjectFacts(
+            version=subject.version,
+            model=subject.route.model,
+            trials=sorted(trials, key=lambda trial: (trial.entry.id, trial.key)),
+            repeats=dict(self._repeats),
+            start_failure=failure and self.redaction.text(failure),
+            interpreter=host.interpreter if "ModuleNotFoundError" in (failure or "") and not host.agent.setup else None,
+            own_packages=host.own_packages if host.agent.setup and trials and not failure else None,
+            uncovered_reads=sorted(path for path in host.uncovered_reads if not path.startswith(SUPPORT_DIR)),
+            bypass_hint=find_bypass(subject.version, is_silent(trials)) if searchable else None,
+        )
+
+    def _each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
+        return self._loop.run(_in_order(items, action, self._limits.concurrency))
+
+    def _identity(self, subject: Subject, entry: Entry) -> str:
+        return subject.task_identity(entry, self._pools[entry.files].data_digest)
+
+    def _cached(self, job: Job) -> RawTrial | None:
+        return self._trials.get(job.subject.host, self._identity(job.subject, job.entry), job.key)
+
+    def _task_lock(self, entry: Entry) -> asyncio.Lock:
+        return self._task_locks[entry.task.lock] if entry.task.lock else asyncio.Lock()
 
     def _report_progress(self) -> None:
-        if self._options.progress:
-            self._options.progress(self.usage.trials, self._asked)
+        if self._progress:
+            self._progress(self.usage.trials, self._asked)
 
     async def _trial(self, job: Job) -> Trial:
         subject, entry = job.subject, job.entry
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
-        raw, redactor = await self._traced(job, f"{self.repo.project}/{trace_path}")
-        judge = (
-            partial(self._judge, entry.scoring.judge, job, raw.trace)
-            if entry.task.rubric and entry.scoring.judge
-            else None
-        )
-        price = subject.route.model.price
-        result, unreviewed = await self.grader.grade(entry, job.key, raw.trace, price, self.pool(entry), judge)
-
+        raw, redactor = await self._traced(job, f"{self._repo.project}/{trace_path}")
+        judge = self._judges.for_trial(entry, job.key, raw.trace, self._env)
+        price, pool = subject.route.model.price, self._pools[entry.files]
+        result, unreviewed = await self._grader.grade(entry, job.key, raw.trace, price, pool, judge)
         hide = partial(self.redaction.text, redactor=redactor)
-        subject.observed.note(raw.trace, hide)
-        unreviewed = unreviewed and publishable(unreviewed, hide, trace_path)
-        result = publishable(result, hide, trace_path)
-        trial = Trial(result, unreviewed, raw.drawn_by, raw.steps, raw.tool_crashed, raw.repeatable, raw.at)
+        facts = TrialFacts.of(entry, job.key, raw, hide)
+        trial = Trial(
+            result=publishable(result, hide, trace_path),
+            facts=facts,
+            unreviewed=unreviewed and publishable(unreviewed, hide, trace_path),
+            drawn_by=raw.drawn_by,
+            calls_digest=raw.calls_digest,
+            tool_crashed=raw.tool_crashed,
+            reusable=raw.repeatable,
+            at=raw.at,
+        )
+        self._facts[subject].append(facts)
         self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
         self.usage.trials += 1
         self._report_progress()
@@ -247,16 +315,16 @@ class Engine:
         subject, entry = job.subject, job.entry
         identity, redacts = self._identity(subject, entry), self.redaction.redacts(entry)
         async with self._running.setdefault((identity, job.key), asyncio.Lock()):
-            if cached := self._trials.get(subject.host, identity, job.key):
+            if cached := self._cached(job):
                 self.usage.cached_trials += 1
                 self.usage.cached_calls += len(cached.trace.model_calls)
                 raw = cached
             else:
                 # What to redact is known only once the trace is whole.
-                live = private_trace(self.repo.private_dir) if redacts else closing(TraceFile(path))
-                async with self.task_lock(entry):
+                live = private_trace(self._repo.private_dir) if redacts else closing(TraceFile(path))
+                async with self._task_lock(entry):
                     with live as file:
-                        raw = await subject.runner.run(entry, job.key, self.pool(entry), file)
+                        raw = await subject.runner.run(entry, job.key, self._pools[entry.files], file)
                 self._trials.put(subject.host, identity, job.key, raw)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:
@@ -264,11 +332,27 @@ class Engine:
                 file.append(to_jsonl(redactor.steps(raw.trace.steps)))
         return raw, redactor
 
-    async def _judge(self, judge: Judge, job: Job, trace: Trace) -> list[JudgeScore]:
-        if (name := judge.model_dump_json()) not in self._judges:
-            self._judges[name] = JudgeClient(
-                judge, self._env, self.gateway, self._environment, self._cache, self.usage, self.settings.timeout
-            )
-        # One unlucky verdict on an answer that never varies must not be able to confirm itself.
-        sample = "" if job.key.isdigit() else job.key
-        return await self._judges[name].verdict(job.entry.task, trace, sample, self._not_before)
+
+def _oldest_reusable(settings: EngineSettings) -> float:
+    now = time.time()
+    times = {CacheMode.REUSE: now - settings.cache.max_age, CacheMode.FRESH: now, CacheMode.OFFLINE: 0}
+    return times[settings.cache_mode]
+
+
+async def _in_order(items: Sequence[T], action: Callable[[T], Awaitable[R]], width: int) -> list[R]:
+    """`width` at a time. The first exception stops the rest."""
+    results: dict[int, R] = {}
+    waiting = enumerate(items)
+
+    async def work() -> None:
+        for index, item in waiting:
+            results[index] = await action(item)
+            await asyncio.sleep(0)  # cached work never waits, and must not starve live trials or Ctrl-C
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(width, len(items))):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [results[index] for index in range(len(items))]

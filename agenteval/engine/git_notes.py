@@ -1,112 +1,70 @@
-"""Recording a clean commit's scores in its note."""
+"""Recording a clean commit's scores in its git note."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 
-from agenteval.engine.job import Trial
-from agenteval.engine.pairs import PairSampler
 from agenteval.engine.runner import RUNNER_VERSION
-from agenteval.engine.subject import Subject
-from agenteval.errors import AgentevalError, InputError
-from agenteval.gate import Draw
+from agenteval.engine.subject import Subject, Trial
+from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
 from agenteval.jsondata import digest, shorten
 from agenteval.library.hashing import library_hash
-from agenteval.library.loading import Entry
-from agenteval.project import Project
-from agenteval.store.cache import Cache
+from agenteval.library.loading import Entry, Library
 from agenteval.store.notes import Note, NotedTask, add_note
 
 Drawn = Sequence[tuple[Entry, Sequence[Trial]]]
 _SHORT = 16
 
 
-def setup_of(subject: Subject) -> str:
-    """What must be equal, on any machine, for a score to stand in for a trial."""
-    urls = [upstream.base_url.partition("?")[0].rstrip("/") for upstream in subject.route.upstreams.values()]
-    return digest([RUNNER_VERSION, subject.behaviour, urls])
-
-
-def models_seen(subject: Subject) -> set[str]:
-    return {digest(name)[:_SHORT] for name in subject.observed.requested_models | subject.observed.used_models}
-
-
-def machine_of(cache: Cache) -> str:
-    return digest(cache.salt().hex())[:_SHORT]
-
-
-def environment_of(subject: Subject) -> str:
-    return subject.identity[:_SHORT]
-
-
-def _noted_task(subject: Subject, entry: Entry, trials: Sequence[Trial]) -> NotedTask:
-    results = [trial.result for trial in trials]
-    # Not what the cache itself would not reuse, such as a crash, nor a score that a person may yet change.
-    settled = all(trial.reusable and not trial.result.reviews for trial in trials)
-    return NotedTask(
-        id=entry.task.id,
-        hash=entry.hash,
-        scores=[result.score for result in results if result.score is not None],
-        passed=[result.passed for result in results],
-        at=int(min(trial.at for trial in trials)),
-        reusable=settled and not subject.host.uncovered_reads,
-    )
-
-
-def _note(project: Project, subject: Subject, scored: Iterable[NotedTask], machine: str) -> Note:
-    version, library = subject.version, project.library(subject.version)
-    sets, default = version.config.run.sets, version.config.choose_model(None)
-    suite = {entry.id: entry.hash for entry in library.entries.values() if not sets or entry.set in sets}
+def record_scores(subject: Subject, library: Library, drawn: Drawn, cache_id: str) -> Iterator[Finding]:
+    """`library` is the subject's own. The trials must have been asked for before any result was known."""
+    revision = subject.version.revision
+    finished = any(trial.facts and trial.facts.finished for _, trials in drawn for trial in trials)
+    if revision.dirty or not finished or subject.agent.start_failure or not subject.version.has_own_config:
+        return
     own = {entry.hash for entry in library.entries.values()}  # a diff may have run the other side's tasks
-    tasks = [task.model_copy(update={"in_suite": task.id in suite}) for task in scored if task.hash in own]
+    scored = [
+        (entry, trials)
+        for entry, trials in drawn
+        if entry.hash in own and all(trial.facts and trial.result.score is not None for trial in trials)
+    ]
+    try:
+        if scored:
+            add_note(revision.tree.repo, revision.commit, _note(subject, library, scored, cache_id))
+    except (AgentevalError, OSError) as error:
+        message = f"The scores of {revision.ref} are not recorded for `agenteval log`: {shorten(str(error), 200)}"
+        yield Finding("scores-not-recorded", "note", message)
+
+
+def _note(subject: Subject, library: Library, scored: Drawn, cache_id: str) -> Note:
+    version, sets = subject.version, subject.version.config.run.sets
+    suite = {entry.id: entry.hash for entry in library.entries.values() if not sets or entry.set in sets}
+    urls = [upstream.base_url.partition("?")[0].rstrip("/") for upstream in subject.route.upstreams.values()]
+    models = {model for _, trials in scored for trial in trials if trial.facts for model in trial.facts.models}
+    tasks = [
+        NotedTask(
+            id=entry.task.id,
+            hash=entry.hash,
+            scores=[trial.result.score or 0.0 for trial in trials],
+            passed=[trial.result.passed for trial in trials],
+            at=int(min(trial.at for trial in trials)),
+            in_suite=entry.task.id in suite,
+            # Not what the cache itself would not reuse, such as a crash, nor a score that a person may yet change.
+            reusable=all(t.reusable and not t.result.reviews for t in trials) and not subject.host.uncovered_reads,
+        )
+        for entry, trials in scored
+    ]
     return Note(
         format=1,
-        project=project.repo.prefix,
+        project=version.revision.tree.repo.prefix,
         fingerprint=version.fingerprint,
         library_hash=library.hash,
         suite_hash=library_hash(suite.items()),
         suite_size=len(suite),
         model=subject.route.model.name,
-        default_model=subject.route.model == default,
-        setup=setup_of(subject),
-        models_seen=sorted(models_seen(subject)),
-        machine=machine,
-        environment=environment_of(subject),
+        default_model=subject.route.model == version.config.choose_model(None),
+        setup=digest([RUNNER_VERSION, subject.behaviour, urls]),
+        models_seen=sorted(digest(name)[:_SHORT] for name in models),
+        machine=cache_id,
+        environment=subject.identity[:_SHORT],
         tasks=sorted(tasks, key=lambda task: task.id),
     )
-
-
-def record(project: Project, subject: Subject, drawn: Drawn) -> list[str]:
-    """The trials must have been asked for before any result was known. Returns notices, and never fails."""
-    revision, seen = subject.version.revision, subject.observed
-    if revision.dirty or not seen.finished or subject.agent.start_failure or not subject.version.has_own_config:
-        return []
-    try:
-        # A trial with no trace came from a baseline or a note.
-        scored = [
-            _noted_task(subject, entry, trials)
-            for entry, trials in drawn
-            if all(trial.result.score is not None and trial.result.trace for trial in trials)
-        ]
-        with closing(Cache(project.repo.private_dir, project.notices.append)) as cache:
-            note = _note(project, subject, scored, machine_of(cache))
-        if note.tasks:
-            add_note(project.repo, revision.commit, note)
-    except InputError:
-        pass  # a base whose own tasks do not load has no score of its own
-    except (AgentevalError, OSError) as error:
-        return [f"The scores of {revision.ref} are not recorded for `agenteval log`: {shorten(str(error), 200)}"]
-    return []
-
-
-def record_sides(project: Project, sampler: PairSampler, rounds: Mapping[str, int]) -> list[str]:
-    """Only the least rounds count: every later trial was drawn because of how these came out."""
-    notices = []
-    for side, subject in sampler.subjects.items():
-        wanted = {name: [Draw(name, side, index) for index in range(count)] for name, count in rounds.items()}
-        drawn = [
-            (sampler.entries[name], [sampler.trials[draw] for draw in draws])
-            for name, draws in wanted.items()
-            if all(draw in sampler.trials for draw in draws)
-        ]
-        notices += record(project, subject, drawn)
-    return notices

@@ -1,7 +1,8 @@
 """Asks the judge, through the gateway, and keeps its verdicts."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -13,9 +14,11 @@ from agenteval.environments.machines import Environment, Machine
 from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import CachePolicy
 from agenteval.gateway.clock import Clock
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, shorten
+from agenteval.library.loading import Entry
 from agenteval.library.task import Criterion, Task
 from agenteval.results.reports import JudgeScore, Usage
 from agenteval.store.cache import Cache
@@ -30,44 +33,61 @@ TEMPERATURE = 0.1
 _LEAST_TIMEOUT = 120
 
 
-class JudgeClient:
-    def __init__(
-        self,
-        judge: Judge,
-        env: Mapping[str, str],
-        gateway: Gateway,
-        environment: Environment,
-        cache: Cache,
-        usage: Usage,
-        timeout: float,
-    ) -> None:
+@dataclass
+class Judges:
+    """Each version's library names its own judge, so a command may need several."""
+
+    gateway: Gateway
+    environment: Environment
+    cache: Cache
+    usage: Usage
+    policy: CachePolicy
+    timeout: float
+    _clients: dict[str, "_JudgeClient"] = field(default_factory=dict)
+    _asking: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+
+    def for_trial(
+        self, entry: Entry, key: str, trace: Trace, env: Mapping[str, str]
+    ) -> Callable[[], Awaitable[list[JudgeScore]]] | None:
+        """A function that gets the judge's scores, or raises CannotScore. None where the task has no rubric."""
+        if not (entry.task.rubric and (judge := entry.scoring.judge)):
+            return None
+        if (name := judge.model_dump_json()) not in self._clients:
+            self._clients[name] = _JudgeClient(judge, env, self.gateway, self.timeout)
+        # One unlucky verdict on an answer that never varies must not be able to confirm itself.
+        return partial(self._scores, self._clients[name], entry.task, trace, "" if key.isdigit() else key)
+
+    async def _scores(self, client: "_JudgeClient", task: Task, trace: Trace, sample: str) -> list[JudgeScore]:
+        """Equal inputs with an equal `sample` share their scores."""
+        messages = judge_messages(task, trace)
+        key = digest([*client.identity, messages, sample])
+        async with self._asking.setdefault(key, asyncio.Lock()):
+            if stored := self.cache.get("verdict", key, self.policy.not_before):
+                self.usage.cached_calls += 1
+                return [JudgeScore(**score) for score in stored["scores"]]
+            scores = await ask_judge(
+                lambda messages: self.environment.run(partial(client.ask, messages, task.rubric)), messages, task.rubric
+            )
+            self.cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
+            return scores
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+
+class _JudgeClient:
+    def __init__(self, judge: Judge, env: Mapping[str, str], gateway: Gateway, timeout: float) -> None:
         self._judge = judge
         self._route = gateway.route(Model(**judge.model_dump(exclude={"prompt"})), env)
         self._key = env.get("OPENAI_API_KEY", "").strip() or NO_KEY
         self._gateway = gateway
-        self._environment = environment
-        self._cache = cache
-        self._usage = usage
         self._timeout = max(timeout, _LEAST_TIMEOUT)
         self._refused: set[str] = set()  # parameters that this model does not take
-        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._client: openai.AsyncOpenAI | None = None
+        self.identity = (self._route.upstreams["openai"].base_url, judge.model)
 
-    async def verdict(self, task: Task, trace: Trace, sample: str, not_before: float) -> list[JudgeScore]:
-        """Equal inputs with an equal `sample` share one verdict. Raises CannotScore."""
-        messages = judge_messages(task, trace)
-        key = digest([self._route.upstreams["openai"].base_url, self._judge.model, messages, sample])
-        async with self._asking.setdefault(key, asyncio.Lock()):
-            if stored := self._cache.get("verdict", key, not_before):
-                self._usage.cached_calls += 1
-                return [JudgeScore(**score) for score in stored["scores"]]
-            scores = await ask_judge(
-                lambda messages: self._environment.run(partial(self._ask, messages, task.rubric)), messages, task.rubric
-            )
-            self._cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
-            return scores
-
-    async def _ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> str:
+    async def ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> str:
         import openai
 
         if self._client is None:

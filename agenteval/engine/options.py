@@ -1,25 +1,44 @@
-"""What one command may change about the config."""
+"""What one command may change about the config, and the settings that an engine gets from both."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from agenteval.config import Run
+from agenteval.config import CacheConfig, Gate, Run
 from agenteval.errors import AgentevalError
+from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
+
+
+class CacheMode(Enum):
+    REUSE = auto()
+    FRESH = auto()  # nothing from earlier commands is reused
+    OFFLINE = auto()  # nothing else is used
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    run: Run
+    cache: CacheConfig
+    cache_mode: CacheMode
+    scheduler: str | None
+
+    def least_trials(self, entry: Entry) -> int:
+        return max(self.run.trials, entry.task.trials)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The flags of every command that runs trials. A command's plan takes them apart."""
+
     selection: Selection = field(default_factory=Selection)
+    model: str | None = None
     trials: int | None = None
     concurrency: int | None = None
-    model: str | None = None
     no_cache: bool = False
     offline: bool = False
     max_calls: int | None = None
     max_cost: float | None = None
     scheduler: str | None = None
-    progress: Callable[[int, int], None] | None = None  # trials done, and trials asked for so far
 
     def __post_init__(self) -> None:
         if self.no_cache and self.offline:
@@ -28,6 +47,18 @@ class Options:
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise AgentevalError(f"--{name.replace('_', '-')} must be at least {least}.")
 
-    def applied_to(self, run: Run) -> Run:
+    def engine_settings(self, run: Run, cache: CacheConfig) -> EngineSettings:
         given = {name: getattr(self, name) for name in ("trials", "concurrency", "max_calls", "max_cost")}
-        return run.model_copy(update={name: value for name, value in given.items() if value is not None})
+        run = run.model_copy(update={name: value for name, value in given.items() if value is not None})
+        mode = CacheMode.REUSE
+        if self.no_cache or self.offline:
+            mode = CacheMode.FRESH if self.no_cache else CacheMode.OFFLINE
+        return EngineSettings(run, cache, mode, self.scheduler)
+
+
+def with_thresholds(gate: Gate, threshold: float | None, min_pass_rate: float | None) -> Gate:
+    given = {"threshold": threshold, "min_pass_rate": min_pass_rate}
+    for name, value in given.items():
+        if value is not None and not 0 <= value <= 1:
+            raise AgentevalError(f"--{name.replace('_', '-')} must be from 0 to 1.")
+    return gate.model_copy(update={name: value for name, value in given.items() if value is not None})

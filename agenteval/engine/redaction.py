@@ -1,6 +1,7 @@
 """What is kept out of a command's traces and results: keys, and what the user's rules name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from agenteval.config import RedactionRule
 from agenteval.library.loading import Entry
@@ -29,3 +30,7 @@ class Redaction:
 
     def text(self, text: str, redactor: Redactor | None = None) -> str:
         return (self._general if redactor is None else redactor).text(self.secrets.hide(text))
+
+    def hider(self, entry: Entry, trace: Trace) -> Callable[[str], str]:
+        """For text about this task, which may quote values from this trace."""
+        return partial(self.text, redactor=self.redactor(entry, trace))

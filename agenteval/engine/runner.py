@@ -2,7 +2,7 @@
 
 import secrets as randomness
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
+from agenteval.gateway.requests import Request
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, encode
 from agenteval.library.loading import Entry
@@ -25,15 +26,17 @@ from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace
 from agenteval.trace.secrets import Secrets
 
-RUNNER_VERSION = 1  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 2  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True)
 class RawTrial:
     trace: Trace
     drawn_by: str  # the commands that made its model calls
-    steps: str  # a digest of those calls; empty with none
+    calls_digest: str  # a digest of those calls; empty with none
     at: float  # when the oldest was made
+    requests: list[Request] = field(default_factory=list)
+    reports_calls: bool = False  # the agent gave its own list of tool calls, if only an empty one
     repeatable: bool = True
     tool_crashed: bool = False
 
@@ -73,8 +76,8 @@ class TrialRunner:
                 )
             except Outage as outage:
                 trace = self._recorder(entry, trace_file).finish("error", 0, state=entry.task.state, error=str(outage))
-                return RawTrial(trace, self.command_id, steps="", at=time.time(), repeatable=False)
-            # A retry has the same key, so it replays the same steps: a second chance for the machine, not the model.
+                return RawTrial(trace, self.command_id, calls_digest="", at=time.time(), repeatable=False)
+            # A retry has the same key, so it replays the same calls: a second chance for the machine, not the model.
             if attempt.outage and attempt.outage.worth_rerun and reruns:
                 reruns -= 1
             elif trace.outcome in ("crashed", "timeout") and retries:
@@ -83,8 +86,10 @@ class TrialRunner:
                 return RawTrial(
                     trace,
                     drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
-                    steps=digest(sorted(attempt.step_keys)) if attempt.step_keys else "",
-                    at=attempt.oldest_step,
+                    calls_digest=digest(sorted(attempt.call_keys)) if attempt.call_keys else "",
+                    at=attempt.oldest_call,
+                    requests=attempt.requests,
+                    reports_calls=attempt.recorder.reports_calls,
                     repeatable=self.versioned and attempt.repeatable and trace.finished,
                     tool_crashed=isinstance(attempt.outage, SupportCrash),
                 )
@@ -127,8 +132,8 @@ class TrialRunner:
                 attempt.outage = attempt.outage or Outage(f"{error}. Free some space and run again.")
         except TimeoutError:
             outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
-            if attempt.slow_steps or attempt.clock.longest_wait_at_end > self.timeout / 2:
-                self.gateway.steps.forget(attempt.slow_steps)  # or every replay would run out of time again
+            if attempt.slow_calls or attempt.clock.longest_wait_at_end > self.timeout / 2:
+                self.gateway.steps.forget(attempt.slow_calls)  # or every replay would run out of time again
                 cause = (
                     f"one model call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
                 )
@@ -161,6 +166,7 @@ class TrialRunner:
                         raise _Crash(reply["crash"], reply["details"])
                     answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
                     attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]))
+                    attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
                     if reply["stopped"]:
                         return "max_steps_reached"

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic
 
 from agenteval.engine.engine import Engine
-from agenteval.engine.job import Job, Trial
-from agenteval.engine.subject import Subject
+from agenteval.engine.subject import Job, Subject, Trial
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.library.loading import Entry

@@ -8,6 +8,7 @@ from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import Host
 from agenteval.errors import AgentevalError
 from agenteval.gate import Sample
+from agenteval.gateway.requests import Request
 from agenteval.jsondata import digest
 from agenteval.store.cache import Cache
 from agenteval.trace.records import Trace
@@ -27,7 +28,10 @@ class TrialCache:
         if stored is None or not host.files_unchanged(stored["uncovered"], stored["outside"]):
             return None
         host.uncovered_reads |= stored["uncovered"]
-        return RawTrial(Trace(stored["trace"]), stored["by"], stored["steps"], stored["at"])
+        requests = [Request(*fields) for fields in stored["requests"]]
+        return RawTrial(
+            Trace(stored["trace"]), stored["by"], stored["calls"], stored["at"], requests, stored["reports"]
+        )
 
     def first_sight(self, fingerprint: str) -> bool:
         seen = self._cache.get("version", fingerprint, self._not_before)
@@ -38,12 +42,13 @@ class TrialCache:
     def put(self, host: Host, identity: str, key: str, trial: RawTrial) -> None:
         if trial.repeatable:
             files = {"uncovered": host.uncovered_reads, "outside": host.outside_files}
-            # As old as its oldest step, or replaying would keep a stale answer young for ever.
-            stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "steps": trial.steps, "at": trial.at}
+            # As old as its oldest model call, or replaying would keep a stale answer young for ever.
+            stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "calls": trial.calls_digest, "at": trial.at}
+            stored |= {"requests": trial.requests, "reports": trial.reports_calls}
             self._put_soon("trial", digest([identity, key]), stored | files)
 
     def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:
-        """Unlike a step, it cost no model call, so it can wait a moment for others to be written with it."""
+        """It cost no model call, so it can wait a moment for others to be written with it."""
         self._cache.put_later(kind, key, value)
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_WRITE_DELAY, self._write)

@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 
+from agenteval.commands.blame import with_culprits
+from agenteval.diffing.diff import diff_versions
+from agenteval.diffing.plan import DiffRequest
+from agenteval.engine.engine import Progress
 from agenteval.engine.options import Options
 from agenteval.errors import AgentevalError
 from agenteval.forges.api import Change, Forge
@@ -35,19 +39,17 @@ def fetched_range(repo: Repo, change: Change) -> str:
     return f"{base}...{head}"
 
 
-def diff_change(project: Project, change: Change | None, options: Options, blame: bool = False) -> DiffResult:
+def diff_change(
+    project: Project, change: Change | None, options: Options, blame: bool, progress: Progress | None
+) -> DiffResult:
     """With no change, the range is that of a bare `agenteval diff`."""
-    from agenteval.commands.blame import add_culprits
-    from agenteval.diffing.diff import diff_versions
-    from agenteval.diffing.plan import DiffRequest
-
     spec = fetched_range(project.repo, change) if change else None
     span = project.revisions.resolve_range(spec)
     base = project.version(span.base, project.version(span.head).config)
-    request = DiffRequest(range=spec, tasks_from=project.tasks_for_gating(base))
-    result = diff_versions(project, request, options)
+    request = DiffRequest(range=spec, tasks_from=project.tasks_for_gating(base), options=options)
+    result = diff_versions(project, request, progress)
     if blame:
-        add_culprits(project, request, options, result)
+        result = with_culprits(project, request, result)
     if change:
         result.base.ref, result.head.ref = change.base_branch, change.head_branch
         if result.head.commit != change.head:

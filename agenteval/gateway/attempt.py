@@ -11,6 +11,7 @@ from agenteval.config import Model
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.clock import Clock
 from agenteval.gateway.network import Network
+from agenteval.gateway.requests import Request
 from agenteval.gateway.upstream import Upstream
 from agenteval.trace.recorder import Recorder
 
@@ -31,18 +32,19 @@ class Attempt:
     network: Network
     clock: Clock
     recorder: Recorder
-    sample: tuple[str, str] | None  # task id and trial key; None turns the step cache off
+    sample: tuple[str, str] | None  # task id and trial key; None turns the cache off
     tool_schemas: list[dict[str, Any]] = field(default_factory=list)
     call_tool: Callable[[str, bytes], Awaitable[Any]] | None = None
 
     outage: Outage | None = None
     repeatable: bool = True  # false once something happened that may not happen again, such as a rejected call
     occurrences: Counter[str] = field(default_factory=Counter)
-    step_keys: list[str] = field(default_factory=list)
-    slow_steps: list[str] = field(default_factory=list)  # the keys of those that took most of the time limit
-    replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's held ids, to its step's key
+    requests: list[Request] = field(default_factory=list)
+    call_keys: list[str] = field(default_factory=list)
+    slow_calls: list[str] = field(default_factory=list)  # the keys of those that took most of the time limit
+    replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's held ids, to its key in the cache
     drawn_by: set[str] = field(default_factory=set)
-    oldest_step: float = field(default_factory=time.time)
+    oldest_call: float = field(default_factory=time.time)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
 
     async def settle(self) -> None:

@@ -24,16 +24,10 @@ class Budget:
         self._usage = usage
         self._max_calls = max_calls
         self._max_cost = max_cost
-        self._spent = 0.0
+        self._spent = math.inf if usage.cost is None else usage.cost  # of an unknown cost, nothing is left
         self._reserved: list[float] = []
         self._dearest: float | None = None
         self._settled = asyncio.Event()
-
-    def count_on_from(self, spent: Usage) -> None:
-        """For a command's second session. Where the first one's cost is unknown, nothing is left of `max_cost`."""
-        for name, value in spent:
-            setattr(self._usage, name, value)
-        self._spent = math.inf if spent.cost is None else spent.cost
 
     @asynccontextmanager
     async def call(self, price: Price | None, request_bytes: int, output_limit: int | None) -> AsyncIterator[float]:

@@ -9,12 +9,12 @@ from agenteval.gateway.addresses import Target, family_meant
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.call_cache import CallCache
-from agenteval.gateway.headers import forwarded_headers
-from agenteval.gateway.recording import record_http_call, record_model_call
+from agenteval.gateway.headers import end_to_end, forwarded_headers
+from agenteval.gateway.requests import UNKEYED_FIELDS, Addressed, describe, replaced_settings
 from agenteval.gateway.upstream import Answer, Listener, Outgoing
-from agenteval.jsondata import encode
+from agenteval.jsondata import encode, shorten
 from agenteval.trace.secrets import Secrets
-from agenteval.wire.base import Body, Wire, count, split_events
+from agenteval.wire.base import Body, Reply, Wire, count, parameters, split_events
 from agenteval.wire.chat import ChatCompletions
 from agenteval.wire.embeddings import Embeddings
 from agenteval.wire.messages import Messages
@@ -46,12 +46,13 @@ class _Events:
 
 
 class ModelCall:
-    def __init__(self, request: web.Request, attempt: Attempt, steps: CallCache, secrets: Secrets) -> None:
+    def __init__(self, request: web.Request, attempt: Attempt, cache: CallCache, secrets: Secrets) -> None:
         self._request = request
         self._attempt = attempt
-        self._steps = steps
+        self._cache = cache
         path, upstreams = request.raw_path.split("/", 4)[4].lstrip("/"), attempt.route.upstreams
         family = family_meant(request.match_info["family"], path, upstreams)
+        self._path = path
         self._upstream = upstreams[family]
         self._target = Target.of(family, path, self._upstream.base_url)
         self._headers = forwarded_headers(request.headers, attempt.route.key, secrets)
@@ -67,7 +68,7 @@ class ModelCall:
                 raise self._attempt.outage
             wire, body = _WIRES.get(self._target.endpoint), _json_object(content)
             if wire and body is not None and wire.handles(body):
-                answer = await self._cached(wire, body)
+                answer = await self._cached(wire, body, content)
             else:
                 answer = await self._passed_through(content)
         except Outage as outage:
@@ -88,17 +89,17 @@ class ModelCall:
         return self._events.stream or web.Response()
 
     async def _passed_through(self, content: bytes) -> Answer:
-        self._steps.require_online()
+        self._cache.require_online()
         if self._attempt.route.replay_only:
             raise Outage(f"{self._target.endpoint} is not cached")
         outgoing = Outgoing(self._attempt.network, self._request.method, self._target.path, self._headers, content)
         answer = await self._upstream.send(outgoing, self._attempt.clock, self._listener)
         if answer.status >= 300:
-            self._steps.redraw_if_forgotten(self._attempt, f"{self._target.path} {answer.complaint}")
-        record_http_call(self._attempt, self._target.endpoint, answer)
+            self._cache.redraw_if_forgotten(self._attempt, f"{self._target.path} {answer.complaint}")
+        _record_http_call(self._attempt, self._target.endpoint, answer)
         return answer
 
-    async def _cached(self, wire: Wire, asked: Body) -> Answer:
+    async def _cached(self, wire: Wire, asked: Body, content: bytes) -> Answer:
         attempt = self._attempt
         if self._target.deployment:
             asked = asked | {"model": self._target.deployment}
@@ -126,14 +127,18 @@ class ModelCall:
             # Replayed at once, a reply that came too late for the agent would hide its timeout.
             return answer, answer.reply is not None and not hung_up
 
-        key = self._steps.key(attempt, f"{self._upstream.base_url} {path}", self._headers, body)
-        answer, replayed = await self._steps.answer(attempt, key, wire, body, draw)
+        replaced = replaced_settings(wire, asked, attempt.route.model) if wire.converses else {}
+        if wire.converses and attempt.route.model.model:
+            replaced["model"] = asked.get("model")
+        own, sent = Addressed(self._path, asked), Addressed(f"{self._upstream.base_url} {path}", body)
+        request = describe(own, sent, content, end_to_end(self._request.headers), replaced, self._cache.masks)
+        answer, replayed = await self._cache.answer(attempt, request, wire, draw)
         if answer.reply is None and not attempt.route.replay_only:
-            self._steps.redraw_if_forgotten(attempt, f"{wire.continues(body)} {answer.complaint}")
+            self._cache.redraw_if_forgotten(attempt, f"{wire.continues(body)} {answer.complaint}")
         if wire.converses:
-            record_model_call(attempt, wire, asked, body, answer, replayed)
+            _record_model_call(attempt, wire, asked, body, answer, replayed)
         else:
-            record_http_call(attempt, self._target.endpoint, answer, cached=replayed)
+            _record_http_call(attempt, self._target.endpoint, answer, cached=replayed)
         return answer
 
 
@@ -143,3 +148,37 @@ def _json_object(content: bytes) -> Body | None:
     except (ValueError, RecursionError):
         return None
     return body if isinstance(body, dict) else None
+
+
+def _record_http_call(attempt: Attempt, path: str, answer: Answer, **fields: bool) -> None:
+    attempt.repeatable &= answer.status < 300 and not answer.rejection
+    attempt.recorder.add("http_call", answer.seconds * 1000, path=path, http_status=answer.status, **fields)
+
+
+def _record_model_call(attempt: Attempt, wire: Wire, asked: Body, sent: Body, answer: Answer, replayed: bool) -> None:
+    reply = answer.reply or Reply(shorten(answer.complaint, 2000))
+    unreadable = any(not isinstance(request.args, dict) for request in reply.tool_requests)
+    attempt.repeatable &= answer.reply is not None
+    replaced = replaced_settings(wire, asked, attempt.route.model)
+    attempt.recorder.add(
+        "model_call",
+        answer.seconds * 1000,
+        status="rejected" if answer.reply is None else "parse_error" if unreadable else "success",
+        model=sent.get("model"),
+        requested_model=asked.get("model"),
+        prompt=wire.prompt(sent),
+        parameters={name: value for name, value in parameters(sent).items() if name not in UNKEYED_FIELDS},
+        raw_output=reply.raw,
+        output={
+            "text": reply.text,
+            "tool_calls": [{"tool": request.name, "args": request.args} for request in reply.tool_requests],
+            "finish_reason": reply.finish_reason,
+        },
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        cached=replayed,
+        **({"replaced": replaced} if replaced else {}),
+    )
+    for request, result in reply.provider_calls:
+        attempt.recorder.provider_ran(request, result)
+    attempt.recorder.model_asked(reply.tool_requests)

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from agenteval.config import CONFIG_PATH, Hook
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
+from agenteval.findings import EXIT_CODES
 from agenteval.hook.capped import diff_within
 from agenteval.hook.pushes import NoBase, Push, range_of
 from agenteval.library.selection import Selection
 from agenteval.project import Project
 from agenteval.repo import remotes
-from agenteval.results.reports import EXIT_CODES, DiffResult
+from agenteval.results.reports import DiffResult
 from agenteval.store.cache import Cache
 from agenteval.store.ignored_reads import ignored_reads
 
@@ -83,7 +84,7 @@ class PushJudge:
         if base.fingerprint != after.fingerprint(base.ignore) or base.config != head.config:
             return False
         repo = self._project.repo
-        with closing(Cache(repo.private_dir, self._announce)) as cache:
+        with closing(Cache(repo.private_dir, lambda finding: self._announce(str(finding)))) as cache:
             if any(before.stamp(path) != after.stamp(path) for path in ignored_reads(cache, repo)):
                 return False
         library = self._project.readable_library(base)

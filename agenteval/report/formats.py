@@ -12,7 +12,7 @@ from agenteval.results.reports import DiffResult, Plan, RunResult
 
 if TYPE_CHECKING:
     from agenteval.commands.log import Log
-    from agenteval.commands.saved import Result
+    from agenteval.commands.recent import Result
 
 _BY_EXTENSION = {".json": "json", ".txt": "table", ".md": "markdown", ".html": "html", ".xml": "junit"}
 

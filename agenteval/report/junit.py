@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from agenteval.commands.saved import Result
+from agenteval.commands.recent import Result
 from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import changes, counts, headline, why

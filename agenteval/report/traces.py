@@ -8,7 +8,7 @@ from typing import Any
 
 import wcwidth
 
-from agenteval.commands.last import Shown
+from agenteval.commands.recent import Shown
 from agenteval.jsondata import decode_or_keep, shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts

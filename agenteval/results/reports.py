@@ -1,13 +1,14 @@
 """What `run` and `diff` return. These models are also the JSON output, field for field."""
 
-from typing import Literal
+from typing import Any, Literal, Self
+
+from pydantic import ModelWrapValidatorHandler, model_validator
 
 from agenteval.datamodel import DataModel
+from agenteval.findings import EXIT_CODES, Finding, Verdict, verdict
 from agenteval.library.selection import LibraryChanges as LibraryChanges
 
-Verdict = Literal["ok", "regressed", "refused", "incomplete"]
 Outcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
-EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "refused": 3, "incomplete": 4}
 
 
 class Failure(DataModel):
@@ -83,7 +84,9 @@ class TaskLabels(DataModel):
 
 
 class TaskResult(Scores, TaskLabels):
-    pass
+    @property
+    def status(self) -> str:
+        return "error" if self.errors else "scored"
 
 
 class Slice(DataModel):
@@ -136,12 +139,49 @@ class Stamp(DataModel):
     model: str | None = None  # as chosen with --model
 
 
-class Report(DataModel):
+class Result(DataModel):
+    """What any command returns. One that was saved before there were findings keeps the notices that it has."""
+
     format: int = 1
-    verdict: Verdict = "ok"
-    reasons: list[str] = []  # for a verdict other than ok, beyond single tasks
-    notices: list[str] = []
+    findings: list[Finding] = []
+    notices: list[str] = []  # the findings, as text
+
+    def model_post_init(self, _: Any) -> None:
+        if self.findings:
+            self.findings = list(dict.fromkeys(self.findings))
+            self.notices = list(map(str, self.findings))
+
+
+class Report(Result):
+    """A result with a verdict. The findings behind that are its `reasons`, and the others its `notices`."""
+
+    verdict: Verdict
+    reasons: list[str] = []
     usage: Usage = Usage()
+
+    def model_post_init(self, _: Any) -> None:
+        if not self.findings:
+            return
+        gravest_first = ("blocks", "incomplete", "note")
+        self.findings = sorted(dict.fromkeys(self.findings), key=lambda finding: gravest_first.index(finding.effect))
+        self.notices = [str(finding) for finding in self.findings if finding.effect == "note"]
+        self.reasons = [str(finding) for finding in self.findings if finding.effect != "note"]
+        if self.verdict == "refused":  # one for each way on
+            self.reasons = self.findings[0].fix.splitlines()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _reach_a_missing_verdict(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """A trimmed file or a user's program may leave it out. It then follows from the rest, and is not assumed."""
+        if not isinstance(given, dict) or "verdict" in given:
+            return validate(given)
+        report = validate(given | {"verdict": "incomplete"})
+        report.verdict = verdict(report.statuses, report.findings)
+        return report
+
+    @property
+    def statuses(self) -> list[str]:
+        return []
 
     @property
     def exit_code(self) -> int:
@@ -152,6 +192,10 @@ class RunResult(Stamp, Report):
     kind: Literal["run"] = "run"
     summary: Summary = Summary()
     tasks: list[TaskResult] = []
+
+    @property
+    def statuses(self) -> list[str]:
+        return [task.status for task in self.tasks]
 
 
 class Side(Stamp):
@@ -215,6 +259,10 @@ class DiffResult(Report):
     config_changes: list[str] = []
     tasks: list[TaskDiff] = []
 
+    @property
+    def statuses(self) -> list[str]:
+        return [task.status for task in self.tasks]
+
 
 class PlannedSide(DataModel):
     ref: str
@@ -224,11 +272,9 @@ class PlannedSide(DataModel):
     tasks_to_run: list[str]
 
 
-class Plan(DataModel):
+class Plan(Result):
     """What --dry-run reports: the first rounds, before any confirming trials."""
 
-    format: int = 1
     kind: Literal["plan"] = "plan"
     tasks: int
     sides: list[PlannedSide]
-    notices: list[str] = []

@@ -3,14 +3,13 @@
 from typing import Literal
 
 from agenteval.datamodel import DataModel
-from agenteval.results.reports import EXIT_CODES, Culprit, Stamp, Tally, Usage
+from agenteval.findings import EXIT_CODES
+from agenteval.results.reports import Culprit, Result, Stamp, Tally, Usage
 
 
-class SearchReport(DataModel):
-    format: int = 1
+class SearchReport(Result):
     base: Stamp
     head: Stamp
-    notices: list[str] = []
     usage: Usage = Usage()
 
 

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from math import comb
 from statistics import fmean
 
 from agenteval.library.hashing import LABEL_FIELDS
 from agenteval.library.loading import Entry
-from agenteval.results.repeats import pass_at_k, pass_hat_k
 from agenteval.results.reports import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
 
 
@@ -46,6 +46,21 @@ def pass_rate(task: Scores) -> float | None:
 def measured(task: Scores, measure: str) -> float | None:
     """The mean of `steps`, `tokens`, `latency_ms` or `cost` over the scored trials."""
     return mean(getattr(run, measure) for run in task.runs if run.score is not None)
+
+
+def pass_at_k(counts: Sequence[tuple[int, int]], k: int) -> float:
+    """The chance that at least one of k trials passes, from (trials, passes) per task. It is unbiased."""
+    return 1 - pass_hat_k([(trials, trials - passes) for trials, passes in counts], k)
+
+
+def pass_hat_k(counts: Sequence[tuple[int, int]], k: int) -> float:
+    """The chance that all of k trials pass, from (trials, passes) per task.
+
+    Raises ValueError unless there is a task and each has at least k trials: no unbiased estimate exists then.
+    """
+    if not counts or not 1 <= k <= min(trials for trials, _ in counts):
+        raise ValueError(f"k must be from 1 to the fewest trials of any task, not {k}")
+    return sum(comb(passes, k) / comb(trials, k) for trials, passes in counts) / len(counts)
 
 
 def summarize(tasks: Sequence[TaskResult]) -> Summary:

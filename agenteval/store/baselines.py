@@ -7,9 +7,11 @@ from typing import Annotated, Self
 from pydantic import Field, ValidationError, model_validator
 
 from agenteval.datamodel import DataModel
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, suggest
+from agenteval.findings import verdict
 from agenteval.jsondata import encode
-from agenteval.results.reports import RunResult, Stamp
+from agenteval.results.reports import RunResult, Stamp, TaskLabels, TaskResult, TrialResult
+from agenteval.results.summary import summarize, task_result
 from agenteval.store.files import first_mistake, read_versioned, write_whole
 
 
@@ -28,6 +30,13 @@ class StoredTask(DataModel):
             raise ValueError("`scores` and `passed` need one entry for each trial")
         return self
 
+    def as_result(self) -> TaskResult:
+        runs = [
+            TrialResult(key=str(index), outcome="completed", score=score, passed=passed)
+            for index, (score, passed) in enumerate(zip(self.scores, self.passed, strict=True))
+        ]
+        return task_result(TaskLabels(**self.model_dump(include=set(TaskLabels.model_fields))), runs)
+
 
 class Baseline(Stamp):
     format: int = 1
@@ -44,6 +53,16 @@ class Baseline(Stamp):
             for task in sorted(result.tasks, key=lambda task: task.id)
         ]
         return cls(**result.model_dump(include=set(Stamp.model_fields) - {"ref"}), tasks=tasks)
+
+    def as_result(self, path: str) -> RunResult:
+        tasks = [task.as_result() for task in self.tasks]
+        return RunResult(
+            **self.model_dump(include=set(Stamp.model_fields) - {"ref"}),
+            ref=path,
+            verdict=verdict((task.status for task in tasks), []),
+            summary=summarize(tasks),
+            tasks=tasks,
+        )
 
     def same_content(self, other: "Baseline") -> bool:
         volatile = {"commit", "dirty", "ref"}
@@ -73,6 +92,14 @@ def parse_baseline(data: bytes, name: str) -> Baseline:
         return Baseline.model_validate(read_versioned(data, name, fix))
     except ValidationError as error:
         raise AgentevalError(f"{name} is damaged ({first_mistake(error)}). {fix}") from None
+
+
+def load_baseline(project: Path, name: str) -> RunResult:
+    path = baseline_path(name)
+    if not (project / path).exists():
+        nearest = suggest(name, baseline_names(project))
+        raise AgentevalError(f"There is no {path}. {nearest} Save one with `agenteval baseline save {name}`.")
+    return parse_baseline((project / path).read_bytes(), path).as_result(path)
 
 
 def save_baseline(project: Path, name: str, baseline: Baseline) -> bool:

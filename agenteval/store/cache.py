@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import diskcache
 
 from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
 from agenteval.jsondata import encode
 
 SIZE_LIMIT = 2**30
@@ -58,9 +59,9 @@ class _Database(diskcache.Cache):  # type: ignore[misc]
 
 
 class Cache:
-    def __init__(self, private_dir: Path, warn: Callable[[str], None]) -> None:
+    def __init__(self, private_dir: Path, report: Callable[[Finding], None]) -> None:
         self.folder = private_dir / "cache"
-        self._warn = warn
+        self._report = report
         self._database: Any = None
         self._unwritten: dict[str, bytes] = {}
         self._writes = 0
@@ -78,12 +79,7 @@ class Cache:
         try:
             return action(self._open())
         except (sqlite3.DatabaseError, TypeError) as error:
-            if (
-                "full" in str(error)
-                or "I/O" in str(error)
-                or "readonly" in str(error)
-                or "unable to open" in str(error)
-            ):
+            if any(cause in str(error) for cause in ("full", "I/O", "readonly", "unable to open")):
                 raise AgentevalError(
                     f"Cannot use the cache in {self.folder}: {error}. Free some space, or set AGENTEVAL_CACHE_DIR."
                 ) from None
@@ -91,7 +87,8 @@ class Cache:
             aside = self.folder.with_name("cache-damaged")
             shutil.rmtree(aside, ignore_errors=True)
             self.folder.rename(aside)
-            self._warn(f"The cache was damaged ({error}). It is now in {aside}, and a new one was started.")
+            message = f"The cache was damaged ({error}), so a new one was started."
+            self._report(Finding("cache-damaged", "note", message, f"The old one is in {aside}, and can be deleted."))
             return action(self._open())
 
     def get(self, kind: str, key: str, not_before: float = 0) -> dict[str, Any] | None:

@@ -46,11 +46,6 @@ class Noted:
     by_commit: dict[str, list[Note]] = field(default_factory=dict)
     skipped: int = 0
 
-    @property
-    def notices(self) -> list[str]:
-        lines = f"{self.skipped} unreadable line{'s' * (self.skipped != 1)}"
-        return [f"Skipped {lines} in the notes. A newer agenteval may have written there."] * bool(self.skipped)
-
 
 def read_notes(repo: Repo, commits: Iterable[str]) -> Noted:
     return _parsed(repo, Notes(repo).read(commits))

@@ -46,6 +46,7 @@ class Recorder:
         self._awaited: list[ToolRequest] = []
         self._served_since_asked: Counter[str] = Counter()
         self.steps: list[Step] = []
+        self.reports_calls = False
 
     def _step(self, kind: str, latency_ms: float, fields: dict[str, Any]) -> tuple[Step, bytes]:
         """The record, less any key, and its line."""

@@ -3,8 +3,8 @@ import re
 import pytest
 import yaml
 
-from agenteval.diffing.request_differences import Difference
-from agenteval.gateway.masks import Masks
+from agenteval.gateway.differences import Difference
+from agenteval.gateway.requests import Masks
 
 ONE_PAIR = {"gate": {"method": "delta"}}
 STAMPED = """\

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from agenteval.commands.last import best_trial, worst_trial
-from agenteval.commands.saved import trace_of
+from agenteval.commands.recent import best_trial, trace_of, worst_trial
 from agenteval.jsondata import shorten
 from agenteval.report.html.templating import fill
 from agenteval.report.html.view import Row

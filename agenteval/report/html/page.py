@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agenteval.commands.saved import Result
+from agenteval.commands.recent import Result
 from agenteval.report import models_table
 from agenteval.report.html.details import details_of
 from agenteval.report.html.templating import document

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agenteval.commands.models import ModelsResult
-from agenteval.commands.saved import Result
+from agenteval.commands.recent import Result
 from agenteval.report import diff_table, models_table, run_table
 from agenteval.report.text import percent, plural, score
 from agenteval.results.reports import DiffResult, RunResult, Scores, Summary, TaskLabels, TaskResult

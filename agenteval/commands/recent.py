@@ -1,15 +1,21 @@
-"""Looking back at recent results: a task's traces, and answers that await a person."""
+"""Looking back at saved results: reporting one again, a task's traces, and answers that await a person."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from agenteval.commands.models import LAST_MODELS, ModelsResult
 from agenteval.errors import AgentevalError, suggest
 from agenteval.results.reports import DiffResult, Review, RunResult, Scores, TaskLabels, TrialResult
+from agenteval.store.files import read_versioned
 from agenteval.store.reviews import read_reviews
-from agenteval.store.runs import recent_results
+from agenteval.store.runs import RUNS_DIR, parse_result, recent_results
 from agenteval.trace.records import Trace, from_jsonl
 
+Result = RunResult | DiffResult | ModelsResult
 _NOTHING_YET = "Nothing has been run here yet. Start with `agenteval run` or `agenteval diff`."
 
 
@@ -62,7 +68,7 @@ def traces_of(project: Path, task_id: str, number: int | None) -> list[Shown]:
 
 
 def worst_trial(scores: Scores) -> TrialResult:
-    """Trials from a baseline or a note have no trace, so here and in `best_trial` they come last."""
+    """Trials from a baseline have no trace, so here and in `best_trial` they come last."""
     return min(scores.runs, key=lambda run: (not run.trace, _merit(run)))
 
 
@@ -91,3 +97,35 @@ def pending_reviews(project: Path) -> list[Pending]:
         if review.score is None and (task.hash, review.key) not in reviewed
     }
     return sorted(pending.values(), key=lambda item: (item.task.id, item.review.key))
+
+
+def read_result(path: Path) -> Result:
+    data, fix = path.read_bytes(), "Give a file that `run` or `diff` wrote with -o FILE.json."
+    content = read_versioned(data, str(path), fix)
+    if "verdict" not in content:
+        raise AgentevalError(f"{path} has no verdict, so it is not a result. {fix}")
+    if content.get("kind") != "models":
+        return parse_result(data, str(path))
+    try:
+        return ModelsResult.model_validate(content)
+    except ValidationError as error:
+        raise AgentevalError(f"{path} is damaged ({error.errors()[0]['msg']}). {fix}") from None
+
+
+def latest(project: Path) -> Result:
+    """Where the last run was one of several models, all of them."""
+    result = last_result(project)
+    if isinstance(result, RunResult) and result.model:
+        with suppress(OSError, AgentevalError):
+            if isinstance(several := read_result(project / LAST_MODELS), ModelsResult) and several.runs[-1] == result:
+                return several
+    return result
+
+
+def trace_of(project: Path | None, trial: TrialResult) -> Trace:
+    """Empty where it is gone. A result may come from elsewhere, so no path leads out of the folder of runs."""
+    if project and trial.trace:
+        with suppress(OSError, ValueError):
+            if (path := (project / trial.trace).resolve()).is_relative_to((project / RUNS_DIR).resolve()):
+                return from_jsonl(path.read_bytes())[0]
+    return Trace([])

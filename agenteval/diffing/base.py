@@ -1,0 +1,98 @@
+"""Where base's trials come from: its commit, a baseline, or both."""
+
+import posixpath
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from agenteval.agents.registry import kind_of
+from agenteval.environments.version import Version
+from agenteval.errors import AgentevalError
+from agenteval.findings import Finding
+from agenteval.project import Project
+from agenteval.repo.dependencies import changed_dependencies, is_node_file, is_python_file
+from agenteval.repo.tree import LeftOut
+from agenteval.results.reports import RunResult
+from agenteval.store.baselines import baseline_path, load_baseline, parse_baseline
+
+
+class BaseMode(Enum):
+    COMMIT = auto()
+    BASELINE = auto()  # its scores are the first trials, and the commit behind it gives more
+    BASELINE_ONLY = auto()  # the code behind it is gone, or was never in git
+
+
+@dataclass(frozen=True)
+class Base:
+    mode: BaseMode
+    version: Version | None  # what is run
+    baseline: RunResult | None
+    findings: list[Finding]
+
+
+def choose_base(project: Project, start: Version, head: Version, baseline_name: str | None) -> Base:
+    """`start` is the range's base."""
+    if baseline_name is None:
+        version, findings = _runnable(start, head)
+        return Base(BaseMode.COMMIT, version, None, findings)
+    baseline, findings = _read_baseline(project, baseline_name, start, head)
+    behind = _version_behind(project, baseline, start, head)
+    # More trials of a server that we do not start would be answered by today's server.
+    if behind is None or not kind_of(behind.config.agent).versioned:
+        message = f"No commit here has the code behind {baseline.ref}, so only its stored trials count."
+        return Base(BaseMode.BASELINE_ONLY, None, baseline, [*findings, Finding("baseline-code-gone", "note", message)])
+    version, lent = _runnable(behind, head) if kind_of(head.config.agent).versioned else (behind, [])
+    return Base(BaseMode.BASELINE, version, baseline, findings + lent)
+
+
+def _read_baseline(project: Project, name: str, start: Version, head: Version) -> tuple[RunResult, list[Finding]]:
+    """As committed at the range's base where it exists there, so that a branch cannot lower its own bar."""
+    path, ref = baseline_path(name), start.revision.ref
+    at_base, at_head = (version.revision.tree.read_if_present(path) for version in (start, head))
+    if at_base is None:
+        baseline = parse_baseline(at_head, path).as_result(path) if at_head else load_baseline(project.root, name)
+        message = f"{path} is not committed on {ref}, so this branch's own copy is the bar."
+        return baseline, [Finding("baseline-not-on-base", "note", message)]
+    message = f"{head.revision.ref} changes {path}. The copy on {ref} is the bar."
+    findings = [Finding("baseline-changed", "note", message)] if at_head != at_base else []
+    return parse_baseline(at_base, f"{path} on {ref}").as_result(path), findings
+
+
+def _version_behind(project: Project, baseline: RunResult, start: Version, head: Version) -> Version | None:
+    """A commit with the code that earned these scores. After a squash, it is the one that brought the file."""
+    revisions = project.revisions
+    bringers = [revisions.last_change(baseline.ref, version.revision) for version in (start, head)]
+    for commit in (baseline.commit, *bringers, start.revision.commit):
+        if commit and (revision := revisions.find(commit)):
+            version = project.version(replace(revision, ref=baseline.ref), head.config)
+            if version.fingerprint == baseline.fingerprint:
+                return version
+    return None
+
+
+def _runnable(base: Version, head: Version) -> tuple[Version, list[Finding]]:
+    """Base borrows the `serve` or `setup` that head adds, so that such a fix works in the branch that makes it."""
+    before, after = base.config.agent, head.config.agent
+    borrowed = [] if kind_of(before).versioned else ["url", "serve"]
+    if not kind_of(after).versioned or (borrowed and not after.serve):
+        raise AgentevalError(
+            "agent.url has no `serve`, so the code that answers is not the ref's, and a diff would show nothing.\n"
+            "Add agent.serve. Or run `agenteval baseline save`, deploy, and run `agenteval diff --baseline default`."
+        )
+    if after.setup and not before.setup and changed_for_agent(base, head):
+        borrowed.append("setup")
+    if not borrowed:
+        return base, []
+    agent = before.model_copy(update={key: getattr(after, key) for key in borrowed})
+    message = f"{base.revision.ref} runs with {head.revision.ref}'s {', '.join(f'agent.{key}' for key in borrowed)}."
+    version = replace(base, config=base.config.model_copy(update={"agent": agent}))
+    return version, [Finding("base-borrows", "note", message)]
+
+
+def changed_for_agent(base: Version, head: Version) -> list[str]:
+    """The dependency files that ask for other packages, of those that can reach this agent."""
+    changed = changed_dependencies(base.revision.tree, head.revision.tree, LeftOut(head.ignore))
+    if (language := kind_of(head.config.agent).language) is None:
+        return changed
+    # Another language's packages, in a folder of their own, do not reach the agent: a web front end's, say.
+    in_its_language = is_node_file if language == "node" else is_python_file
+    return [path for path in changed if in_its_language(path) or not posixpath.dirname(path)]

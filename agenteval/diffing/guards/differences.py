@@ -1,0 +1,115 @@
+"""Did every difference between the two versions reach the trials?"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from agenteval.agents.registry import kind_of
+from agenteval.config import CONFIG_PATH
+from agenteval.diffing.comparison import Comparison
+from agenteval.diffing.withheld import WHOLE, Gap, gaps, text_of, withholds
+from agenteval.engine.facts import SubjectFacts
+from agenteval.environments.installers import setup_for
+from agenteval.findings import Finding
+from agenteval.gateway.differences import Difference
+from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED
+from agenteval.repo.dependencies import is_node_file, is_python_file
+
+_INSTALLS_INTO_AN_ENVIRONMENT = re.compile(r"\b(pip[\d.]*|poetry|pipenv|conda|mamba) +install\b(?!.* (--target|-t)\b)")
+
+
+def requests_reached_the_provider(comparison: Comparison) -> Iterator[Finding]:
+    base, head, heading = comparison.base, comparison.head, comparison.plan.heading
+    if base is None:
+        changed = comparison.decision and heading.base.fingerprint != heading.head.fingerprint
+        if changed and any(withholds(trial, head.model) for trial in head.trials):
+            message = (
+                "Part of the agent's requests is replaced by the `models` entry or masked by cache.ignore. "
+                f"{heading.base.ref} holds no requests, so an edit to that part would go untested."
+            )
+            yield Finding("base-requests-unknown", "note", message, "Fetch the baseline's commit, or save it again.")
+        return
+    told: set[str] = set()
+    for gap in gaps(base, head):
+        repeated = gap.head.trial in head.repeats and gap.base[0].trial in base.repeats
+        if gap.part not in told and (repeated or not gap.part.startswith(UNKEYED)) and gap.is_an_edit(head.repeats):
+            told.add(gap.part)
+            yield _untested_edit(gap, base, head, model_was_chosen=heading.head.model is not None)
+
+
+def _untested_edit(gap: Gap, base: SubjectFacts, head: SubjectFacts, *, model_was_chosen: bool) -> Finding:
+    task, name = gap.head.trial.entry.id, gap.part.partition(":")[2]
+    before, after = (text_of(call.request, gap.part) for call in (gap.base[0], gap.head))
+
+    def hide(text: str) -> str:
+        return gap.base[0].trial.hide(gap.head.trial.hide(text))
+
+    if gap.part == WHOLE:
+        message = f"In {task} the sides' requests differ, but the provider got the same one, so that is untested."
+        return Finding("edit-not-sent", "incomplete", message, "Take the overrides out of the `models` entry.", task)
+    if gap.part == MASKED:
+        shown = Difference("the masked text", before, after).shown(hide)
+        message = f"cache.ignore hides an edit, so head got replies to another request. In {task}, see {shown}."
+        return Finding("edit-masked", "incomplete", message, f"Narrow the pattern on {base.ref}.", task)
+    if gap.part.startswith(UNKEYED):
+        message = f"In {task} the sides differ in `{name}`, which the cache leaves out, so they got the same reply."
+        return Finding(
+            "edit-not-in-cache-key", "note", message, "If it matters, try head with `agenteval check`.", task
+        )
+    if gap.part == f"{REPLACED}model" and model_was_chosen:  # a comparison on one model is what was asked for
+        message = f"Base asks for {hide(before)} and head for {hide(after)}, but both got {head.model.model}."
+        return Finding("model-edit-set-aside", "note", message, "To test that change, leave out --model.", task)
+    shown = Difference(name, before or "the entry's", after).shown(hide)
+    message = (
+        f"The `models` entry replaces the agent's own {name}, so a change to it is untested. In {task}, see {shown}."
+    )
+    return Finding("edit-overridden", "incomplete", message, f"Take `{name}` out of the entry.", task)
+
+
+def requests_repeat(comparison: Comparison) -> Iterator[Finding]:
+    return varying_requests(comparison.head)
+
+
+def varying_requests(side: SubjectFacts) -> Iterator[Finding]:
+    for repeat in side.repeats.values():
+        if miss := repeat.miss:
+            task, hide = repeat.facts.entry.id, repeat.facts.hide
+            how = "differs in a header or a schema, or has effects at the provider and is never replayed"
+            if miss.differences:
+                how = f"first differs at {miss.differences[0].shown(hide)}"
+            message = (
+                "The agent's requests vary from run to run, which defeats the cache. "
+                f"In {task}, model call {miss.number} {how}."
+            )
+            yield Finding("requests-vary", "note", message, miss.cure(hide), task)
+            return
+
+
+def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
+    base, head = comparison.base, comparison.head
+    if base is None or base.start_failure or head.start_failure or not kind_of(head.version.config.agent).versioned:
+        return
+    changed = comparison.plan.changed_dependencies
+    if not (shared := [path for path in changed if not (_has_own(base, path) and _has_own(head, path))]):
+        return
+    python, listed = is_python_file(shared[0]), ", ".join([*shared[:3], "…"] if len(shared) > 3 else shared)
+    command = setup_for(head.version.revision.tree.paths, python=python) if python or is_node_file(shared[0]) else None
+    fix = f"Set `setup: {command}` under `agent`" if command else "Have agent.setup install them in the checkout,"
+    yield Finding(
+        "packages-shared",
+        "incomplete",
+        f"The sides ask for different packages ({listed}), but ran on those of this machine, so that is untested.",
+        f"{fix} in {CONFIG_PATH}. If the agent does not use them, list the file under agent.ignore on {base.ref}.",
+    )
+
+
+def _has_own(side: SubjectFacts, path: str) -> bool:
+    if (packages := side.own_packages) is None:
+        return False
+    if is_node_file(path):
+        return packages.node_modules
+    if not is_python_file(path) or packages.virtualenv:
+        return True
+    # The interpreter is shared, so the packages can only be in a folder that setup filled, as `pip --target` does.
+    made = {Path(product).name for product in packages.products} - {"node_modules", ".venv"}
+    return bool(made) and not _INSTALLS_INTO_AN_ENVIRONMENT.search(side.version.config.agent.setup or "")

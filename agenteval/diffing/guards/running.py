@@ -1,0 +1,122 @@
+"""Did the agent run, and could agenteval see what it did?"""
+
+import shlex
+from collections.abc import Iterator
+
+from agenteval.agents.registry import kind_of
+from agenteval.checks.registry import needing_sight
+from agenteval.diffing.comparison import Comparison
+from agenteval.engine.facts import SubjectFacts
+from agenteval.findings import Finding
+from agenteval.jsondata import shorten
+
+_OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
+_USE_THE_VARIABLES = (
+    "If the agent uses a model, let its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+)
+
+
+def both_sides_ran(comparison: Comparison) -> Iterator[Finding]:
+    base, head, planned = comparison.base, comparison.head, comparison.plan.base.version
+    if planned and base is None:
+        message = f"The agent does not run at {planned.revision.ref}, which has no config yet."
+        yield Finding("no-base", "note", message)
+    if base:
+        yield from _agent_ran(base)
+        if base.silent and head.models:  # a fault that only base has must not hold up its own fix
+            message = f"At {base.ref} no model call reached agenteval, so there was nothing to replay."
+            yield Finding("base-calls-unseen", "note", message)
+    yield from one_version_ran(head, called_before=bool(base and base.models))
+
+
+def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Iterator[Finding]:
+    """For the version under test: head, or that of `run`."""
+    yield from _agent_ran(side)
+    if side.silent:
+        yield from _no_call_was_seen(side, called_before)
+    elif side.bypass_hint and side.finished:
+        yield Finding("some-calls-unseen", "note", f"Some model calls may not be traced or cached: {side.bypass_hint}")
+
+
+def _agent_ran(side: SubjectFacts) -> Iterator[Finding]:
+    if side.start_failure:
+        message = f"At {side.ref} the agent does not start: {side.start_failure.rstrip('.')}."
+        yield Finding("does-not-start", "incomplete", message, _how_to_start(side))
+    elif side.never_finished:
+        first = next(trial for trial in side.trials if trial.failed)
+        message = f"At {side.ref} the agent finished no trial: {shorten(first.hide(first.error), 500).rstrip('.')}."
+        yield Finding("no-trial-finished", "incomplete", message, see_why(first.entry.id))
+    if retried := sum(trial.retried for trial in side.finished):
+        message = f"At {side.ref}, {retried} of {len(side.finished)} finished trials first crashed or timed out."
+        yield Finding("trials-retried", "note", message, "Set run.retries to 0 to see them fail.")
+    if paths := sorted({path for trial in side.trials for path in trial.untraced_paths}):
+        yield Finding(
+            "calls-passed-on", "note", f"These calls were passed on, but not traced or cached: {', '.join(paths[:5])}."
+        )
+    if side.uncovered_reads:
+        message = f"The agent reads {side.uncovered_reads[0]}, which its fingerprint leaves out."
+        yield Finding("reads-ignored-file", "note", message, "Take it out of agent.ignore.")
+
+
+def see_why(task: str) -> str:
+    return f"See why with `agenteval show {shlex.quote(task)}`."
+
+
+def _how_to_start(side: SubjectFacts) -> str:
+    failure = side.start_failure or ""
+    if "ModuleNotFoundError" in failure:
+        ran_with = f"It ran with {side.interpreter}. " if side.interpreter else ""
+        return f"{ran_with}Check the `agent` entry, or set agent.interpreter."
+    if "FileNotFoundError" in failure or "was not found" in failure:
+        return "A checkout has no file that git ignores: list those under agent.include, or make them in agent.setup."
+    return ""
+
+
+def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Finding]:
+    """An agent that uses no model at all is sound, unless something depends on seeing its calls."""
+    fix = side.bypass_hint or _USE_THE_VARIABLES
+    message = "No model call reached agenteval, so no call was traced or cached."
+    if not kind_of(side.version.config.agent).versioned:
+        message, fix = "agenteval did not start this server, so no call was traced or cached.", "Add agent.serve."
+    elif called_before:
+        message = f"No model call reached agenteval at {side.ref}, though base made some."
+    yield Finding("calls-unseen", "note", message, fix)
+
+    unseen = f"At {side.ref} no model call reached agenteval, so"
+    if unapplied := ", ".join(side.model.model_dump(include=_OVERRIDES, exclude_none=True)):
+        message = f"{unseen} the chosen model's settings ({unapplied}) were not applied."
+        yield Finding("settings-not-applied", "incomplete", message, fix)
+    seen = {
+        "tool_calls": any(trial.shows_tool_calls for trial in side.trials),
+        "tokens": any(trial.shows_tokens for trial in side.trials),
+    }
+    blind = {
+        trial.entry.id
+        for trial in side.finished
+        for need in needing_sight(trial.entry.task).values()
+        if not seen[need] and not (need == "tool_calls" and trial.entry.tools)  # we see the calls that we serve
+    }
+    if blind:
+        message = f"{unseen} the limits on tool calls or tokens in {', '.join(sorted(blind)[:3])} could not be checked."
+        yield Finding(
+            "check-cannot-see",
+            "incomplete",
+            message,
+            "Have the agent return its `trajectory`, or let its calls be seen.",
+            min(blind),
+        )
+
+
+def head_still_starts(comparison: Comparison) -> Iterator[Finding]:
+    plan, judged = comparison.plan, any(task.status not in ("error", "new") for task in comparison.scores.tasks)
+    if comparison.head.start_failure and judged and "suite" not in plan.accepted:
+        message = f"The agent starts at {plan.heading.base.ref}, and not at {plan.heading.head.ref}."
+        yield Finding("no-longer-starts", "blocks", message)
+
+
+def base_had_its_time(comparison: Comparison) -> Iterator[Finding]:
+    own, given = comparison.plan.base_timeout, comparison.plan.settings.run.timeout
+    cut = [task.id for task in comparison.scores.tasks if any(run.outcome == "timeout" for run in task.base.runs)]
+    if cut and given < own:
+        message = f"Base times out on {cut[0]} under this branch's run.timeout of {given:g} s. Its own is {own:g} s."
+        yield Finding("base-cut-short", "incomplete", message, "Lower the timeout in a change of its own.", cut[0])

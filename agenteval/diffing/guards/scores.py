@@ -1,0 +1,93 @@
+"""Do the scores say enough, and are they within the gate's limits?"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from agenteval.config import Gate
+from agenteval.diffing.comparison import MEASURED, Comparison
+from agenteval.diffing.guards.running import see_why
+from agenteval.diffing.result import Figures, paired
+from agenteval.findings import Finding
+from agenteval.gate import findings_of
+from agenteval.gate.increase import exceeds
+from agenteval.results.reports import Scores, TaskDiff, TrialResult
+from agenteval.results.summary import measured
+
+_CAUSES_LISTED = 3
+_MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
+
+
+def trials_were_scored(comparison: Comparison) -> Iterator[Finding]:
+    return unscored_trials(comparison.trials.values())
+
+
+def unscored_trials(trials: Iterable[TrialResult]) -> Iterator[Finding]:
+    causes = Counter(trial.error for trial in trials if trial.score is None).most_common()
+    if others := sum(count for _, count in causes[_CAUSES_LISTED:]):
+        causes[_CAUSES_LISTED:] = [("they have other causes, which `agenteval show` gives.", others)]
+    for cause, count in causes:
+        trials_were = "1 trial" if count == 1 else f"{count} trials"
+        yield Finding("trials-not-scored", "incomplete", f"{trials_were} could not be evaluated: {cause}")
+
+
+def gate_found_nothing(comparison: Comparison) -> Iterable[Finding]:
+    return findings_of(comparison.decision, strict=comparison.plan.strict) if comparison.decision else []
+
+
+def head_meets_thresholds(comparison: Comparison) -> Iterable[Finding]:
+    if "suite" in comparison.plan.accepted:
+        return []
+    return missed_thresholds(comparison.plan.gate, comparison.scores.head, comparison.scores.share_scored)
+
+
+def missed_thresholds(gate: Gate, figures: Figures, share_scored: float) -> Iterator[Finding]:
+    limits = (("mean score", figures.score, gate.threshold), ("pass rate", figures.pass_rate, gate.min_pass_rate))
+    for name, value, least in limits:
+        # It blocks only if even full marks on the tasks with no score could not have saved it.
+        if value is not None and least is not None and value * share_scored + 1 - share_scored < least - 1e-9:
+            message = f"The {name}, {value:.3f}, is under the threshold of {least:g}."
+            yield Finding("under-threshold", "blocks", message)
+
+
+def usage_is_within_limits(comparison: Comparison) -> Iterator[Finding]:
+    gate, limits = comparison.plan.gate, comparison.plan.gate.max_increase.model_dump(exclude_none=True)
+    if not limits or comparison.decision is None or "suite" in comparison.plan.accepted:
+        return
+    series = MEASURED if any(draw.series == MEASURED for draw in comparison.trials) else ""
+    sides = paired(comparison.trials, {task.id: task for task in comparison.scores.tasks}, lambda d: d.series == series)
+    for name, limit in limits.items():
+        means = [[measured(task, _MEASURES[name]) for task in pair] for pair in zip(*sides, strict=True)]
+        pairs = [(base, head) for base, head in means if base is not None and head is not None]
+        unchecked = f"gate.max_increase.{name} could not be checked"
+        if not pairs or len(pairs) < len(means):
+            need = "a `price` on the model, and token counts" if name == "cost" else "that figure from both sides"
+            yield Finding("usage-unknown", "incomplete", f"{unchecked}: it needs {need}.")
+        elif comparison.head.silent and not any(head for _, head in pairs):
+            yield Finding("usage-unknown", "incomplete", f"{unchecked}: no model call of head's was seen.")
+        elif exceeds(pairs, limit, gate.alpha if gate.method == "evidence" else None):
+            before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
+            message = f"Mean {name} rose from {before:.4g} to {after:.4g}, past the limit of +{limit:.0%}."
+            yield Finding(
+                "usage-rose", "blocks", message, "If that is meant, add the trailer `Agenteval-Accept: suite`."
+            )
+
+
+def tasks_could_show_a_drop(comparison: Comparison) -> Iterator[Finding]:
+    return tasks_that_show_nothing(comparison.scores.tasks)
+
+
+def tasks_that_show_nothing(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
+    if dead := [task.id for task in tasks if _never_finished(task.base) and _never_finished(task.head)]:
+        which = f"{len(dead)} tasks, such as {dead[0]}" if len(dead) > 1 else dead[0]
+        yield Finding(
+            "both-sides-crash", "note", f"Both sides crash or time out on {which}.", see_why(dead[0]), dead[0]
+        )
+    if all(task.base.score == task.head.score == 0 for task in tasks):
+        fix = f"{see_why(tasks[0].id)} If the cause lay outside git, such as a missing variable, add --no-cache."
+        yield Finding(
+            "all-score-zero", "incomplete", "Both sides score 0 on every task, so no regression could show.", fix
+        )
+
+
+def _never_finished(scores: Scores) -> bool:
+    return bool(scores.runs) and all(run.outcome in ("crashed", "timeout") for run in scores.runs)

@@ -1,0 +1,160 @@
+"""Finding the differences between two sides' requests that never reached the provider.
+
+The sides are compared on each part that the gateway withholds (gateway/requests.py). Where they differ, the cause is
+either an edit or a value such as the time. Repeating both trials tells which: an edit comes out the same again.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from agenteval.config import Model
+from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts
+from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED, Request, setting_as_text
+
+WHOLE = "whole"  # the request's digest stands for any withheld part that has no name of its own
+_TOKEN = re.compile(r"[A-Za-z0-9_:.+-]+|.", re.DOTALL)  # a timestamp or an id is one token
+_MOST_FROM_OTHER_TASKS = 50  # that may explain a gap as a timestamp. Fewer can only leave more gaps standing.
+Repeats = Mapping[TrialFacts, Repeat]
+
+
+class Call(NamedTuple):
+    trial: TrialFacts
+    position: int
+
+    @property
+    def request(self) -> Request:
+        return self.trial.requests[self.position]
+
+    def repeated(self, repeats: Repeats) -> Request:
+        """The same call in the trial's repeat. Without one, nothing shows that it varies."""
+        again = repeats[self.trial].facts.requests if self.trial in repeats else []
+        same_place = again[self.position : self.position + 1]
+        same_call = [request for request in (*same_place, *again) if request.sent == self.request.sent]
+        return [*same_call, *same_place, self.request][0]
+
+
+def text_of(request: Request, part: str) -> str:
+    return request.asked if part == WHOLE else request.withheld.get(part, "")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Head asked for something in this part that none of base's comparable calls did."""
+
+    part: str
+    head: Call
+    base: Sequence[Call]  # the nearest first
+
+    def is_an_edit(self, repeats: Repeats) -> bool:
+        own, own_again = (text_of(request, self.part) for request in (self.head.request, self.head.repeated(repeats)))
+        drawn = self.head.request.masked_when_drawn if self.part == MASKED else None
+        if drawn not in (None, own) and _fits(drawn or "", own, own_again):
+            return False
+        for call in self.base:
+            other, other_again = (text_of(request, self.part) for request in (call.request, call.repeated(repeats)))
+            if _fits(other_again, own, own_again) or _fits(own_again, other, other_again):
+                return False
+        return True
+
+
+def _fits(text: str, first: str, second: str) -> bool:
+    """Whether `text` differs from two runs of one version only where those differ from each other."""
+    tokens, one, other = (_TOKEN.findall(each) for each in (text, first, second))
+    if len(one) == len(other):
+        return len(tokens) == len(one) and all(
+            a != b or token == a for token, a, b in zip(tokens, one, other, strict=True)
+        )
+    start = _shared_start(one, other)
+    end = _shared_start(one[start:][::-1], other[start:][::-1])
+    return tokens[:start] == one[:start] and tokens[::-1][:end] == one[::-1][:end]
+
+
+def _shared_start(one: list[str], other: list[str]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
+
+
+def _calls(side: SubjectFacts) -> Iterator[Call]:
+    return (Call(trial, position) for trial in side.trials for position in range(len(trial.requests)))
+
+
+def gaps(base: SubjectFacts, head: SubjectFacts) -> Iterator[Gap]:
+    twins: dict[tuple[str, str], list[Call]] = defaultdict(list)  # calls that share their replies
+    by_text: dict[tuple[str | None, str], dict[str, Call]] = defaultdict(dict)  # by task, or None for all, and part
+    for call in _calls(base):
+        twins[call.trial.entry.id, call.request.sent].append(call)
+        for part, text in call.request.withheld.items():
+            for task in (call.trial.entry.id, None):
+                by_text[task, part].setdefault(text, call)
+
+    parted: set[TrialFacts] = set()
+    for call in _calls(head):
+        task, request = call.trial.entry.id, call.request
+        if same := twins.get((task, request.sent)):
+            yield from _gaps_between_twins(call, same, base.model, head.model)
+            continue
+        for part, text in request.withheld.items():
+            borrowed = part == MASKED and request.masked_when_drawn not in (None, text)
+            if borrowed or (part.startswith(REPLACED) and not _entries_explain(part, text, base.model, head.model)):
+                # Once the conversations have parted, head may take a path that base took only in another task.
+                known = by_text[task, part]
+                anywhere = by_text[None, part] if call.trial in parted else {}
+                if (known or anywhere) and text not in known and text not in anywhere:
+                    yield Gap(part, call, [*known.values(), *islice(anywhere.values(), _MOST_FROM_OTHER_TASKS)])
+        parted.add(call.trial)
+
+
+def _gaps_between_twins(call: Call, twins: list[Call], base: Model, head: Model) -> Iterator[Gap]:
+    twins = sorted(twins, key=lambda twin: twin.trial.key != call.trial.key)
+    request, nearest = call.request, twins[0].request
+    parts = [part for part in request.withheld | nearest.withheld if text_of(request, part) != text_of(nearest, part)]
+    if request.asked != nearest.asked and all(part.startswith(UNKEYED) for part in parts):
+        parts.append(WHOLE)
+    for part in parts:
+        text = text_of(request, part)
+        explained = part.startswith(REPLACED) and _entries_explain(part, text or None, base, head)
+        if not explained and all(text_of(twin.request, part) != text for twin in twins):
+            yield Gap(part, call, twins)
+
+
+def _entries_explain(part: str, text: str | None, base: Model, head: Model) -> bool:
+    """The sides' `models` entries differ in this setting, and head's own value is the one that the provider got."""
+    old, new = (getattr(entry, part.removeprefix(REPLACED)) for entry in (base, head))
+    return old != new and (text is None or text == setting_as_text(new))
+
+
+def withholds(trial: TrialFacts, entry: Model) -> bool:
+    """Whether something that the agent chose was replaced or masked."""
+    for request in trial.requests:
+        for part, text in request.withheld.items():
+            entry_has = getattr(entry, part.removeprefix(REPLACED), None)
+            if not part.startswith(UNKEYED) and text != setting_as_text(entry_has):
+                return True
+    return False
+
+
+def in_doubt(base: SubjectFacts, head: SubjectFacts) -> tuple[list[TrialFacts], list[TrialFacts]]:
+    """Base's and head's trials that are worth repeating."""
+    pairs: list[tuple[TrialFacts, TrialFacts]] = []
+    unkeyed: set[str] = set()
+    for gap in gaps(base, head):
+        if gap.part not in unkeyed:  # one trial shows whether a header varies, and many agents send one that does
+            pairs.append((gap.base[0].trial, gap.head.trial))
+        if gap.part.startswith(UNKEYED):
+            unkeyed.add(gap.part)
+    pairs += islice(_nearly_twins(base, head), 1)  # one example is enough for a note on cost
+    return list(dict.fromkeys(one for one, _ in pairs)), list(dict.fromkeys(other for _, other in pairs))
+
+
+def _nearly_twins(base: SubjectFacts, head: SubjectFacts) -> Iterator[tuple[TrialFacts, TrialFacts]]:
+    """Trials whose first calls to differ do so only in digits, as they would for a timestamp."""
+    by_key = {(trial.entry.id, trial.key): trial for trial in base.trials}
+    for trial in head.trials:
+        if other := by_key.get((trial.entry.id, trial.key)):
+            shared = {request.sent for request in other.requests}
+            first = next((request for request in trial.requests if request.sent not in shared), None)
+            if first and any(request.outline == first.outline for request in other.requests):
+                yield other, trial

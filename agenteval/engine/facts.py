@@ -1,0 +1,103 @@
+"""What trials recorded about how they ran. Guards see these facts, and nothing else of the engine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from agenteval.config import Model
+from agenteval.engine.runner import RawTrial
+from agenteval.environments.host import OwnPackages
+from agenteval.environments.version import Version
+from agenteval.gateway.differences import Hide, Miss
+from agenteval.gateway.requests import Request
+from agenteval.library.loading import Entry
+from agenteval.results.reports import Outcome
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TrialFacts:
+    entry: Entry
+    key: str
+    outcome: Outcome
+    error: str
+    retried: bool  # an earlier attempt crashed or timed out
+    requests: list[Request]
+    models: frozenset[str]  # those that answered
+    rejection: str | None  # the provider's words for the first request that it rejected
+    untraced_paths: frozenset[str]
+    shows_tool_calls: bool  # the trace has some, or the agent reported that it made none
+    shows_tokens: bool
+    hide: Hide  # the facts are not redacted, so any text from them goes through this
+
+    @classmethod
+    def of(cls, entry: Entry, key: str, raw: RawTrial, hide: Hide) -> "TrialFacts":
+        trace, calls = raw.trace, raw.trace.model_calls
+        return cls(
+            entry=entry,
+            key=key,
+            outcome=trace.outcome,
+            error=trace.end.get("error") or "",
+            retried=bool(trace.end.get("retries")),
+            requests=raw.requests,
+            models=frozenset(str(call["model"]) for call in calls if call["status"] != "rejected"),
+            rejection=next((call["raw_output"] for call in calls if call["status"] == "rejected"), None),
+            untraced_paths=frozenset(call["path"] for call in trace.of_type("http_call") if "cached" not in call),
+            shows_tool_calls=bool(trace.calls) or raw.reports_calls,
+            shows_tokens=bool(trace.tokens),
+            hide=hide,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome in ("completed", "max_steps_reached")
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in ("crashed", "timeout")
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A trial that was run again from cached model calls alone. What differs from the first time is not the code."""
+
+    facts: TrialFacts
+    miss: Miss | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectFacts:
+    version: Version
+    model: Model
+    trials: list[TrialFacts]
+    repeats: Mapping[TrialFacts, Repeat]
+    start_failure: str | None  # redacted
+    interpreter: str | None  # where it did not start
+    own_packages: OwnPackages | None  # where it has a `setup`, and that worked
+    uncovered_reads: list[str]  # files that it read although its fingerprint leaves them out
+    bypass_hint: str | None  # from a search of its source, so it may word a finding and never decides one
+
+    @property
+    def ref(self) -> str:
+        return self.version.revision.ref
+
+    @cached_property
+    def finished(self) -> list[TrialFacts]:
+        return [trial for trial in self.trials if trial.finished]
+
+    @cached_property
+    def models(self) -> set[str]:
+        return {model for trial in self.trials for model in trial.models}
+
+    @property
+    def never_finished(self) -> bool:
+        return not self.finished and any(trial.failed for trial in self.trials)
+
+    @cached_property
+    def silent(self) -> bool:
+        return is_silent(self.trials)
+
+
+def is_silent(trials: list[TrialFacts]) -> bool:
+    """The agent answered, and no conversation with a model was seen."""
+    talked = any(trial.models or trial.rejection is not None for trial in trials)
+    return not talked and any(trial.finished for trial in trials)
