@@ -109,11 +109,6 @@ class AgentConfig(Schema):
                 raise ValueError("the port in `url` must be a number.")
         return self
 
-    @property
-    def is_bare_url(self) -> bool:
-        """A server that someone else started, so git does not say which code answers."""
-        return self.url is not None and self.serve is None
-
 
 class Retry(Schema):
     max_attempts: Positive = 3

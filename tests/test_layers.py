@@ -6,8 +6,8 @@ from tests.harness import ROOT
 LAYERS = """
     worker errors findings jsondata patterns datamodel agent documents checks config library results trace wire
     checks.judge+checks.score gate
-    search repo store gateway environments agents tools project engine importers diffing+commands api report hook forges
-    ci demo cli __init__ __main__
+    search repo store gateway environments agents tools project engine importers diffing commands report hook forges
+    ci demo cli api __init__ __main__
 """
 
 

@@ -42,7 +42,6 @@ def command(
     from agenteval.project import Project
     from agenteval.report.formats import as_json
     from agenteval.report.search_table import render_blame
-    from agenteval.results.searches import BlameReport
     from agenteval.store.files import write_whole
 
     if options.selection or options.trials:
@@ -57,8 +56,7 @@ def command(
         write_whole(patch, revert)
         next_step = f"Revert it: {_apply_command(patch, project.repo.top)}"
     elif patch:
-        unwritten = Finding("no-patch", "note", f"With no answer, {patch} was not written.")
-        report = BlameReport(**dict(report) | {"findings": [*report.findings, unwritten]})
+        report = report.amended(Finding("no-patch", "note", f"With no answer, {patch} was not written."))
     tell_notices(report.notices)
     say(as_json(report) if format == "json" else render_blame(report, next_step))
     return report.exit_code

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 from agenteval.commands.culprit import Describer
 from agenteval.commands.searching import (
@@ -56,20 +55,16 @@ def with_culprits(project: Project, request: DiffRequest, result: DiffResult, wa
 
     `request` is the diff's own. What the diff spent counts against its caps, and its verdict stands.
     """
-
-    def changed(*findings: Finding, **fields: Any) -> DiffResult:
-        return DiffResult(**dict(result) | {"findings": [*result.findings, *findings], **fields})
-
     if not (regressed := regressed_tasks(result)):
         return result
     plan = plan_diff(project, only_tasks(request, Selection(ids=[task.id for task in regressed])))
     same_tasks = all(task.id in plan.entries and plan.entries[task.id].hash == task.hash for task in regressed)
     if not same_tasks or plan.head.fingerprint != result.head.fingerprint:
         message = f"{result.head.ref} changed during the diff, so nothing is blamed."
-        return changed(Finding("nothing-blamed", "note", message, "Run it again."))
+        return result.amended(Finding("nothing-blamed", "note", message, "Run it again."))
     if plan.base.mode is BaseMode.BASELINE_ONLY:
         message = f"Nothing is blamed, since that needs the code behind {result.base.ref}."
-        return changed(Finding("nothing-blamed", "note", message))
+        return result.amended(Finding("nothing-blamed", "note", message))
     findings = []
     if result.base.model != result.head.model:
         message = "The sides ran on different models. Blame weighs only changes in git, on head's model."
@@ -85,7 +80,7 @@ def with_culprits(project: Project, request: DiffRequest, result: DiffResult, wa
             except AgentevalError as error:  # it must not cost the diff its report
                 culprits[task.id] = Culprit(reason=engine.redaction.text(str(error)))
         tasks = [task.model_copy(update={"culprit": culprits.get(task.id)}) for task in result.tasks]
-        blamed = changed(*findings, tasks=tasks, usage=engine.usage)
+        blamed = result.amended(*findings, tasks=tasks, usage=engine.usage)
         engine.folder.save(blamed)
     return blamed
 

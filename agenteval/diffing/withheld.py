@@ -36,6 +36,14 @@ class Call(NamedTuple):
         same_call = [request for request in (*same_place, *again) if request.sent == self.request.sent]
         return [*same_call, *same_place, self.request][0]
 
+    def steady_text(self, part: str, repeats: Repeats) -> str:
+        """For a message: with a star for each value that varies from run to run."""
+        text, again = (text_of(request, part) for request in (self.request, self.repeated(repeats)))
+        one, other = _TOKEN.findall(text), _TOKEN.findall(again)
+        return (
+            "".join(a if a == b else "*" for a, b in zip(one, other, strict=True)) if len(one) == len(other) else text
+        )
+
 
 def text_of(request: Request, part: str) -> str:
     return request.asked if part == WHOLE else request.withheld.get(part, "")

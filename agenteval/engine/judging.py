@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from agenteval.checks.check import CannotScore
+from agenteval.checks.check import CannotScore, Criterion
 from agenteval.checks.judge import Messages, ask_judge, judge_messages, reply_schema
 from agenteval.config import Judge, Model
 from agenteval.environments.machines import Environment, Machine
@@ -19,7 +19,7 @@ from agenteval.gateway.clock import Clock
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
-from agenteval.library.task import Criterion, Task
+from agenteval.library.task import Task
 from agenteval.results.reports import JudgeScore, Usage
 from agenteval.store.cache import Cache
 from agenteval.trace.recorder import Recorder

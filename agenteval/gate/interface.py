@@ -82,10 +82,6 @@ class Decision:
     # The tasks that look broken beside too few stored trials, each with its passes, such as "1/1 → 0/12".
     too_few_stored: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def undecided(self) -> list[str]:
-        return [str(finding) for finding in findings_of(self, strict=False) if finding.effect == "incomplete"]
-
 
 def findings_of(decision: Decision, *, strict: bool) -> list[Finding]:
     """What a decision says for the verdict, besides each task's status."""

@@ -6,10 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from agenteval.checks.check import Criterion as Criterion
-from agenteval.checks.check import Needs
+from agenteval.checks.check import Criterion, Needs
 from agenteval.checks.registry import Evaluation, checks_of
-from agenteval.checks.registry import TrajectoryChecks as TrajectoryChecks
 from agenteval.checks.trajectory import Call
 from agenteval.config import RedactionRule, Url
 from agenteval.documents.schema import (

@@ -150,9 +150,9 @@ def _blind_spot(drop: float | None) -> str:
     if not drop:
         return ""
     if drop >= 1:
-        return "Any drop short of a task breaking outright may have gone unnoticed. Raise --trials to see smaller ones."
+        return "Any drop short of a task breaking outright may have gone unnoticed. More tasks would show smaller ones."
     points = plural(math.ceil(round(100 * drop, 6)), "point")
-    return f"A drop of under {points} may have gone unnoticed. Raise --trials to see smaller ones."
+    return f"A drop of under {points} may have gone unnoticed. More tasks would show smaller ones."
 
 
 def blame_command(result: DiffResult, task: TaskDiff) -> str | None:

@@ -151,6 +151,10 @@ class Result(DataModel):
             self.findings = list(dict.fromkeys(self.findings))
             self.notices = list(map(str, self.findings))
 
+    def amended(self, *findings: Finding, **fields: Any) -> Self:
+        """A copy with more findings, and these fields."""
+        return self.model_validate(dict(self) | {"findings": [*self.findings, *findings]} | fields)
+
 
 class Report(Result):
     """A result with a verdict. The findings behind that are its `reasons`, and the others its `notices`."""

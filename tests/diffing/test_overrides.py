@@ -40,7 +40,7 @@ def test_neither_a_timestamp_nor_an_edit_that_is_sent_counts_as_hidden(project):
     assert edited(project, ["system_prompt", "top_p"], "temperature").json("diff").code == 0
 
 
-def test_a_note_does_not_stand_in_for_a_base_whose_calls_would_show_it(project):
+def test_a_base_that_only_git_notes_remember_is_run(project):
     edited(project, ["system_prompt"], "system_prompt", gate={"method": "delta"}).cli("run", "main")
     project.cli("cache", "clear")
     assert project.json("diff").code == 4

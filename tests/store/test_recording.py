@@ -54,3 +54,15 @@ def test_outages_crashes_and_a_ref_that_cannot_be_written(project, upstream):
     obstacle.unlink()
     project.cli("run")
     assert {task["id"]: task.get("reusable", True) for task in lines_on(project)[0]["tasks"]} == {"a": True, "b": False}
+
+
+def test_a_git_note_does_not_stand_in_for_bases_trials(project, upstream, monkeypatch, tmp_path):
+    project.configure(gate={"method": "delta"})
+    project.task("kind", "good")
+    project.branch()
+    project.cli("run")
+    monkeypatch.setenv("AGENTEVAL_CACHE_DIR", str(tmp_path / "laptop"))
+    project.write("prompt.txt", "good, reworded")
+    upstream.requests.clear()
+    assert lines_on(project, "main") and project.json("diff", "--dry-run").json["sides"][0]["cached"] == 0
+    assert project.cli("diff").code == 0 and len(upstream.requests) == 2

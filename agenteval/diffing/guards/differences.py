@@ -7,7 +7,7 @@ from pathlib import Path
 from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.diffing.comparison import Comparison
-from agenteval.diffing.withheld import WHOLE, Gap, gaps, text_of, withholds
+from agenteval.diffing.withheld import WHOLE, Gap, gaps, withholds
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.installers import setup_for
 from agenteval.findings import Finding
@@ -39,7 +39,7 @@ def requests_reached_the_provider(comparison: Comparison) -> Iterator[Finding]:
 
 def _untested_edit(gap: Gap, base: SubjectFacts, head: SubjectFacts, *, model_was_chosen: bool) -> Finding:
     task, name = gap.head.trial.entry.id, gap.part.partition(":")[2]
-    before, after = (text_of(call.request, gap.part) for call in (gap.base[0], gap.head))
+    before, after = (call.steady_text(gap.part, head.repeats) for call in (gap.base[0], gap.head))
 
     def hide(text: str) -> str:
         return gap.base[0].trial.hide(gap.head.trial.hide(text))

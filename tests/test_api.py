@@ -1,0 +1,34 @@
+import inspect
+import json
+import typing
+
+import click
+import pytest
+
+import agenteval
+from agenteval.cli import cli
+
+
+@pytest.mark.parametrize("name", ["run", "diff"])
+def test_the_function_takes_exactly_the_commands_flags(name):
+    flags = {max(option.opts, key=len) for option in cli.commands[name].params if isinstance(option, click.Option)}
+    wanted = {"tasks" if flag == "--task" else flag[2:].replace("-", "_") for flag in flags}
+    _, *named, rest = inspect.signature(getattr(agenteval, name)).parameters.values()
+    [others] = typing.get_args(rest.annotation)
+    assert {parameter.name for parameter in named} | others.__optional_keys__ == wanted | {"repo"}
+
+
+def test_each_flag_has_its_effect(project, upstream, capsys, tmp_path):
+    upstream.reply = lambda body: "good" if body["model"] == "large" else "no"
+    project.configure(gate={"method": "delta"})
+    project.task("kind", "good")
+    project.commit()
+    given = {"repo": project.path, "model": "tiny"}
+    assert agenteval.diff(dry_run=True, **given).kind == "plan" and not upstream.requests
+    swap = agenteval.diff(base_model="large", threshold=0.5, min_pass_rate=0.5, output=tmp_path / "a.json", **given)
+    assert [finding.code for finding in swap.findings] == ["under-threshold"] * 2 and swap.statuses == ["regressed"]
+    assert json.loads((tmp_path / "a.json").read_text())["verdict"] == "regressed" and not capsys.readouterr().out
+    assert agenteval.diff(base_model="large", blame=True, format="table", all=True, **given).tasks[0].culprit
+    assert "REGRESSED" in capsys.readouterr().out
+    with pytest.raises(TypeError, match="'blame'"):
+        agenteval.run(blame=True, **given)
