@@ -14,7 +14,7 @@ from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
-from agenteval.environments.workers import Message, Worker, WorkerDied
+from agenteval.environments.workers import Message, Worker, WorkerDied, with_output
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
@@ -43,11 +43,11 @@ class WorkerProcess:
         if "outage" in reply:
             raise Outage(reply["outage"], worth_rerun=True)
         if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
-            reply["crash"] = reply["details"] = self.worker.with_output(reply["crash"])
+            reply["crash"] = reply["details"] = with_output(self.worker, reply["crash"])
         return reply
 
     async def is_usable(self) -> bool:
-        """A server may have died since its last trial, which must not cost the next one."""
+        """Checks a server's health, so that one which died after its last trial does not fail the next."""
         if self.host.launch.listens:
             with suppress(WorkerDied):
                 reply = await self.worker.ask({"health": True})
@@ -99,23 +99,21 @@ class WorkerAgent:
                 raise CannotStart(self.start_failure)
             if not self._has_started:
                 try:
-                    process = await self._start(machine, self._retries)
+                    process = await self._start(machine)
                 except CannotStart as error:
                     self.start_failure = str(error)
                     raise
                 self._has_started = True
                 return process
-        return await self._start(machine, self._retries)
+        return await self._start(machine)
 
-    async def _start(self, machine: Machine, retries: int) -> WorkerProcess:
+    async def _start(self, machine: Machine) -> WorkerProcess:
         endpoint = await self._gateway.open_endpoint(machine.gateway_url)
         spec = self._spec | {"env": endpoint.environment(self._host.env)}
-        try:
-            return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
-        except CannotStart:
-            if not retries:
-                raise
-        return await self._start(machine, retries - 1)
+        for _ in range(self._retries):
+            with suppress(CannotStart):
+                return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
+        return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
 
 
 @dataclass

@@ -29,6 +29,7 @@ from agenteval.environments.workers import (
     Message,
     WorkerDied,
     free_port,
+    with_output,
 )
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
@@ -37,7 +38,7 @@ from agenteval.repo.checkout import Checkout, checkouts_dir
 
 
 class OwnPackages(NamedTuple):
-    """What `setup` gave a checkout."""
+    """What `setup` installed in a checkout, which the two sides therefore do not share."""
 
     node_modules: bool
     virtualenv: bool
@@ -144,7 +145,7 @@ class Host:
             self._launcher(self.preparation.checkout(), for_agent=True)
 
     def warm_up_early(self) -> None:
-        """Before the tasks are known to be sound, so `setup` does not run, and an error waits for its usual turn."""
+        """Warm up while the tasks are still being read. `setup` does not run yet, and any error is raised later."""
         if not self.agent.setup:
             with suppress(AgentevalError):
                 self.preparation.private_inputs  # noqa: B018
@@ -162,13 +163,13 @@ class Host:
                 reply = await worker.ask({"env": {}, **here, **spec})
         except TimeoutError:
             awaited = "listen on ${PORT}" if listens else "load"
-            raise CannotStart(worker.with_output(f"it did not {awaited} within {self._start_timeout:g} s")) from None
+            raise CannotStart(with_output(worker, f"it did not {awaited} within {self._start_timeout:g} s")) from None
         except WorkerDied as error:
             raise cannot_start(f"{error} {launcher.output()}".strip()) from None
         if for_agent:
             self.check_files(reply)
         if "crash" in reply:
-            cause = worker.with_output(reply["crash"]) if listens else reply["crash"]
+            cause = with_output(worker, reply["crash"]) if listens else reply["crash"]
             worker.close()
             raise cannot_start(cause)
         return worker

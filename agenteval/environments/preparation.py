@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -9,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 
 from agenteval.environments.node_modules import NodeModules
-from agenteval.environments.setup import Setup
 from agenteval.environments.version import Version, folder_stamp, read_env_file
+from agenteval.environments.workers import LOG_TAIL
 from agenteval.errors import AgentevalError, tells_of_full_disk
 from agenteval.jsondata import digest
 from agenteval.library.sources import SUPPORT_DIR
@@ -18,6 +21,7 @@ from agenteval.repo.checkout import Checkout, checkouts_dir
 from agenteval.repo.folder import has_uncommitted_edits
 from agenteval.repo.revisions import WORKING_TREE
 from agenteval.repo.tree import LeftOut
+from agenteval.worker import leftovers
 
 # They would have `setup` install into the user's environment, which both sides share.
 _SHARED_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
@@ -28,10 +32,42 @@ class CannotStart(Exception):
 
 
 def cannot_start(cause: str) -> CannotStart | AgentevalError:
-    """A full disk says nothing about the version."""
+    """The error for a failed start. A full disk stops the command, since it says nothing about the version."""
     if tells_of_full_disk(cause):
         return AgentevalError(f"The disk is full, so the agent cannot start: {cause}\nFree some space and run again.")
     return CannotStart(cause)
+
+
+class Setup:
+    """Runs `agent.setup`. What that starts may serve the trials, so a watchdog ends it only with the command."""
+
+    def __init__(self) -> None:
+        self._mark = leftovers.new_mark()
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", leftovers.__file__, self._mark],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def run(self, command: str, folder: Path, env: Mapping[str, str]) -> str | None:
+        """Returns why it failed, if it did. It stays in our process group, so it can ask for a password."""
+        with tempfile.TemporaryFile() as log:  # a pipe would stay open for as long as a child of it lives
+            code = subprocess.call(
+                ["sh", "-c", command],
+                cwd=folder,
+                env={**env, self._mark: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+            log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_TAIL))
+            output = log.read().decode(errors="replace").strip()
+        return f"agent.setup exited with code {code}: {output}" if code else None
+
+    def close(self) -> None:
+        self._watchdog.communicate()
 
 
 class Preparation:
@@ -64,7 +100,7 @@ class Preparation:
         return self._checkout
 
     @contextmanager
-    def for_elsewhere(self) -> Iterator[Path]:
+    def portable_copy(self) -> Iterator[Path]:
         """A folder with the version's files and `include`, and nothing that was made for this machine."""
         with closing(Checkout(self._tree)) as checkout:
             checkout.fill(needed=self._is_needed)

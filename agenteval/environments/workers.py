@@ -1,4 +1,7 @@
-"""Starting, asking and ending worker processes."""
+"""Starting, asking and ending worker processes.
+
+A launcher imports the slow libraries once and forks each worker, which then answers lines of JSON on a socket.
+"""
 
 import asyncio
 import itertools
@@ -20,8 +23,8 @@ from agenteval.worker.leftovers import end_marked, new_mark
 Message = dict[str, Any]
 _ORDER = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
-_LOG_TAIL = 1000
-SUPPORT_HANDLER = "support:Support"  # runs tasks/_support/; any other handler is an agent
+LOG_TAIL = 1000
+SUPPORT_HANDLER = "support:SupportRunner"  # runs tasks/_support/; any other handler is an agent
 # A port looks free until its server binds it. Given out twice, one side's server could answer for the other.
 _recent_ports: deque[int] = deque(maxlen=1000)
 
@@ -52,10 +55,6 @@ class WorkerDied(Exception):
     """The process exited before it answered."""
 
 
-def followed_by(output: str, cause: str) -> str:
-    return f"{cause}. Its last output: {output}" if output else cause
-
-
 class Worker(Protocol):
     @property
     def alive(self) -> bool: ...
@@ -63,10 +62,14 @@ class Worker(Protocol):
     async def ask(self, request: Message) -> Message:
         """Raises WorkerDied. If it is interrupted, the worker is ended, with its process group."""
 
-    def with_output(self, cause: str) -> str:
-        """Adds the end of what the worker and its children printed during the last request."""
+    def output(self) -> str:
+        """The end of what the worker and its children printed during the last request."""
 
     def close(self) -> None: ...
+
+
+def with_output(worker: Worker, cause: str) -> str:
+    return f"{cause}. Its last output: {output}" if (output := worker.output()) else cause
 
 
 class ForkedWorker:
@@ -86,7 +89,7 @@ class ForkedWorker:
     def _read_log(self) -> None:
         with suppress(BlockingIOError):
             if chunk := os.read(self._log, 2**16):
-                self._tail = (self._tail + chunk)[-_LOG_TAIL:]
+                self._tail = (self._tail + chunk)[-LOG_TAIL:]
             else:
                 self._loop.remove_reader(self._log)
 
@@ -96,15 +99,12 @@ class ForkedWorker:
             self._writer.write(json.dumps(request).encode() + b"\n")
             return dict(json.loads(await self._reader.readline()))
         except (ValueError, ConnectionError):
-            cause = self.with_output("the process exited")
+            cause = with_output(self, "the process exited")
             self.close()
             raise WorkerDied(cause) from None
         except BaseException:
             self.close()
             raise
-
-    def with_output(self, cause: str) -> str:
-        return followed_by(self.output(), cause)
 
     def output(self) -> str:
         if self.alive:
@@ -160,7 +160,7 @@ class Launcher:
 
     def output(self) -> str:
         self._log.seek(0)
-        return self._log.read()[-_LOG_TAIL:].decode(errors="replace").strip()
+        return self._log.read()[-LOG_TAIL:].decode(errors="replace").strip()
 
     def close(self) -> None:
         self._control.close()  # first, so that it ends the workers all at once

@@ -1,4 +1,4 @@
-"""Lines and routes. Each worker has its own unguessable path, which is how calls are tied to trials."""
+"""The gateway that agents call. Each worker has an endpoint, an unguessable path that ties its calls to its trial."""
 
 import asyncio
 import secrets as randomness
@@ -67,7 +67,7 @@ class Gateway:
 
     @property
     def url(self) -> str | None:
-        """Once a endpoint is open."""
+        """None until the first endpoint is opened."""
         return self._server.url if self._server else None
 
     async def open_endpoint(self, relay_url: str | None = None) -> WorkerEndpoint:
@@ -83,7 +83,7 @@ class Gateway:
 
     @contextmanager
     def connected(self, endpoint: WorkerEndpoint, attempt: Attempt) -> Iterator[None]:
-        """The endpoint answers only while it has an attempt."""
+        """Counts the endpoint's calls towards this attempt. Outside one they are refused: no trial owns them."""
         self._attempts[endpoint.token] = attempt
         try:
             yield

@@ -1,4 +1,4 @@
-"""Ends processes that left their process group, such as daemons. A variable that they inherited gives them away.
+"""Ends processes that left their process group, such as daemons. They are found by a variable that they inherited.
 
 As a script, it does so once its input closes, which happens however its parent ends.
 """

@@ -14,7 +14,7 @@ MAX_ANSWER_BYTES = 10_000_000
 
 
 class AgentFailed(Exception):
-    """The message says it all; a traceback would only show our own code."""
+    """A failure that is reported without a traceback, which would only show our own code."""
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)

@@ -17,7 +17,7 @@ _PACKAGE = "_support"
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
-class Support:
+class SupportRunner:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._folder = os.path.join(layout.project, "tasks", _PACKAGE)
 

@@ -1,4 +1,5 @@
-"""The executor for a Dask cluster. Its workers only run processes and pass HTTP on.
+"""The environment for a Dask cluster. A node (a Dask worker) only runs processes and passes HTTP on.
 
 The gateway stays with the command, so the cache, the budget and each model's limits are one for the whole cluster.
+environment, connection and remote_host run in the command; node and relay run on a node; link joins the two.
 """

@@ -5,13 +5,14 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from agenteval.environments.cluster.link import POLL_SECONDS, SILENCE_SECONDS, MachineLost, protocol
+from agenteval.environments.cluster.link import POLL_SECONDS, SILENCE_SECONDS, Handler, Link, MachineLost, protocol
 from agenteval.errors import AgentevalError
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.network import Response
 
 try:
     import dask
@@ -23,13 +24,14 @@ except ImportError:
 
 _TOPIC = "agenteval"
 _INSTALL = "Install the same agenteval, with its `dask` extra, on every worker."
+_DONE = object()
 T = TypeVar("T")
 
 
 def _holder() -> Callable[[str], None]:
     # Nested, so that it is pickled by value and the scheduler needs no agenteval.
     def hold(topic: str) -> None:
-        """Keeps one of a worker's threads, and says whose, until the command lets go of this task or dies."""
+        """Occupies one thread of a worker, and announces which, until the command releases this task or dies."""
         from time import sleep
 
         from distributed import get_worker
@@ -44,14 +46,14 @@ def _holder() -> Callable[[str], None]:
 
 
 def _opener() -> Callable[..., Coroutine[Any, Any, str | None]]:
-    async def open_station(*args: str, dask_worker: Any) -> str | None:
+    async def open_node(*args: str, dask_worker: Any) -> str | None:
         try:
             from agenteval.environments.cluster import node
         except ImportError:
             return None
-        return await node.open_station(dask_worker, *args)
+        return await node.open_node(dask_worker, *args)
 
-    return open_station
+    return open_node
 
 
 class Connection:
@@ -121,13 +123,14 @@ class Connection:
             while not (await asyncio.wait([began], timeout=POLL_SECONDS))[0]:
                 await self.workers()
                 if task.done():
-                    raise MachineLost(f"Dask could not start a task: {await _cause(task)}")
+                    cause = "it was cancelled" if task.cancelled() else repr(await task.exception())
+                    raise MachineLost(f"Dask could not start a task: {cause}")
             yield began.result()
         finally:
             del self._leases[key]
             task.release()
 
-    async def open_station(self, worker: str, name: str, project: str) -> str:
+    async def open_node(self, worker: str, name: str, project: str) -> str:
         try:
             opening = self._client.run(_opener(), name, protocol(), project, workers=[worker])
             url: str | None = (await asyncio.wait_for(opening, SILENCE_SECONDS))[worker]
@@ -137,8 +140,8 @@ class Connection:
             raise AgentevalError(f"The Dask worker {worker} has another version of agenteval, or none. {_INSTALL}")
         return url
 
-    async def exchange(self, worker: str, station: str, frames: bytes | None) -> bytes:
-        message = {"op": "agenteval", "station": station, "frames": frames}
+    async def exchange(self, worker: str, node: str, frames: bytes | None) -> bytes:
+        message = {"op": "agenteval", "node": node, "frames": frames}
         return bytes(await self._client.scheduler.proxy(msg=message, worker=worker))
 
     def close(self) -> None:
@@ -155,5 +158,68 @@ class Connection:
         self.loop.call_soon_threadsafe(self.loop.stop)
 
 
-async def _cause(task: Any) -> str:
-    return "it was cancelled" if task.cancelled() else repr(await task.exception())
+class NodeClient:
+    """The command's end of the link to one node. It is also a Network, whose requests leave from that node."""
+
+    def __init__(self, connection: Connection, address: str, gateway: Handler) -> None:
+        self.address = address
+        self.link = Link({"gateway": gateway})
+        self.gateway_url: str | None = None
+        self.connection = connection
+        self._name = secrets.token_hex(16)
+        self._pumps: list[asyncio.Task[None]] = []
+
+    async def open(self, project: str) -> None:
+        self.gateway_url = await self.connection.open_node(self.address, self._name, project)
+        self._pumps = [asyncio.create_task(self._pump(outward)) for outward in (True, False)]
+
+    async def _pump(self, outward: bool) -> None:
+        try:
+            while not self.link.lost:
+                if not outward:
+                    poll = self.connection.exchange(self.address, self._name, None)
+                    self.link.deliver(await asyncio.wait_for(poll, SILENCE_SECONDS))
+                elif frames := await self.link.collect():
+                    await self.connection.exchange(self.address, self._name, frames)
+        except Exception:  # Dask reports a broken connection in many ways
+            self.link.close(f"the Dask worker {self.address} was lost")
+
+    async def ask(self, name: str, *args: Any) -> Any:
+        """From the command's own loop."""
+        return await self.connection.call(self.link.ask(name, *args))
+
+    def tell(self, name: str, *args: Any) -> None:
+        """From any thread, without waiting."""
+        asyncio.run_coroutine_threadsafe(self.link.ask(name, *args), self.connection.loop)
+
+    async def is_there(self) -> bool:
+        with suppress(MachineLost):
+            await self.ask("ping")
+        return not self.link.lost
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, proxied: bool = False
+    ) -> AsyncIterator[Response]:
+        loop, arrived = asyncio.get_running_loop(), asyncio.Queue[Any]()
+
+        async def receive() -> None:
+            try:
+                async for part in self.link.stream("fetch", method, url, dict(headers), body, proxied):
+                    loop.call_soon_threadsafe(arrived.put_nowait, part)
+                loop.call_soon_threadsafe(arrived.put_nowait, _DONE)
+            except Exception as error:
+                loop.call_soon_threadsafe(arrived.put_nowait, error)
+
+        async def parts() -> AsyncGenerator[Any, None]:
+            while (part := await arrived.get()) is not _DONE:
+                if isinstance(part, Exception):
+                    raise part
+                yield part
+
+        receiving = asyncio.run_coroutine_threadsafe(receive(), self.connection.loop)
+        try:
+            status, named, charset = await anext(chunks := parts())
+            yield Response(status, named, charset, chunks)
+        finally:
+            receiving.cancel()

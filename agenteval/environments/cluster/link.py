@@ -1,4 +1,4 @@
-"""Calls in both directions between a command and one of its stations."""
+"""Calls in both directions between a command and one of its nodes."""
 
 import asyncio
 import itertools
@@ -25,7 +25,7 @@ Handler = Callable[..., AsyncGenerator[Any, None]]
 
 
 class MachineLost(Outage):
-    pass
+    """The other end of a link is gone."""
 
 
 @cache
@@ -39,12 +39,14 @@ def protocol() -> str:
 class Link:
     """A handler yields its results. The owner carries what one end's `collect` gives to the other's `deliver`."""
 
-    def __init__(self, handlers: Mapping[str, Handler]) -> None:
+    def __init__(self, handlers: Mapping[str, Handler], hide: Callable[[str], str] = str) -> None:
+        """`hide` takes keys out of the errors that are sent to the other end."""
+        self._hide = hide
         self.lost: str | None = None
         self._handlers = handlers
         self._numbers = itertools.count()
         self._outbox: list[tuple[str, int, Any]] = []
-        self._has_mail = asyncio.Event()
+        self._has_frames = asyncio.Event()
         self._awaited: dict[int, asyncio.Queue[tuple[str, Any]]] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
 
@@ -73,13 +75,13 @@ class Link:
 
     def _post(self, kind: str, number: int, value: Any = None) -> None:
         self._outbox.append((kind, number, value))
-        self._has_mail.set()
+        self._has_frames.set()
 
     async def collect(self) -> bytes:
         """Empty if there was nothing to send for POLL_SECONDS."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_mail.wait(), POLL_SECONDS)
-        self._has_mail.clear()
+            await asyncio.wait_for(self._has_frames.wait(), POLL_SECONDS)
+        self._has_frames.clear()
         frames, self._outbox = self._outbox, []
         return pickle.dumps(frames) if frames else b""
 
@@ -99,7 +101,7 @@ class Link:
                     self._post("item", number, result)
             self._post("end", number)
         except Exception as error:
-            self._post("error", number, _portable(error))
+            self._post("error", number, _portable(error, self._hide))
         finally:
             self._serving.pop(number, None)
 
@@ -111,9 +113,9 @@ class Link:
             task.cancel()
 
 
-def _portable(error: Exception) -> Exception:
+def _portable(error: Exception, hide: Callable[[str], str]) -> Exception:
     if kind := next((kind for kind in _EXPECTED if isinstance(error, kind)), None):
-        return kind(str(error))
+        return kind(hide(str(error)))
     if isinstance(error, OSError):
-        return AgentevalError(f"On a Dask worker: {error}")
-    return RuntimeError("".join(traceback.format_exception(error)))
+        return AgentevalError(hide(f"On a Dask worker: {error}"))
+    return RuntimeError(hide("".join(traceback.format_exception(error))))

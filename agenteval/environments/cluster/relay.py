@@ -1,18 +1,63 @@
-"""HTTP over a link. A response travels as its status, headers and charset, and then its chunks."""
+"""HTTP between a node and the command, with the node's keys taken out.
+
+A response travels as its status, headers and charset, and then its chunks.
+"""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping
+import re
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping
 from contextlib import aclosing, suppress
 from typing import Any
 
 from aiohttp import web
 
-from agenteval.environments.cluster.keys import Keys
+from agenteval.config import Config
 from agenteval.environments.cluster.link import Link, MachineLost
 from agenteval.gateway.headers import end_to_end
 from agenteval.gateway.listening import LARGEST_REQUEST
 from agenteval.gateway.network import DirectNetwork, Unreachable
+from agenteval.trace.secrets import LEAST_KEY_LENGTH, SECRET_NAME, Secrets
 from agenteval.wire.base import split_events
+
+_STAND_IN = re.compile(r"agenteval-key\.(\w+)\.")
+
+
+def key_variables(config: Config) -> list[str]:
+    """Those that the config names, whatever they are called."""
+    return [entry.api_key_env for entry in (*config.models, config.scoring.judge) if entry and entry.api_key_env]
+
+
+def is_key(name: str, named: Collection[str]) -> bool:
+    return name in named or SECRET_NAME.search(name) is not None
+
+
+class NodeKeys:
+    """Keeps a node's keys on it. The command sees a stand-in for each, which the node swaps back on the way out."""
+
+    def __init__(self) -> None:
+        self.secrets = Secrets()
+        self._values: dict[str, str] = {}
+
+    def learn(self, env: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
+        """Returns the stand-ins, by variable."""
+        found = {name: value.strip() for name, value in env.items() if is_key(name, named) and value.strip()}
+        self._values |= found
+        self.secrets.add_environment(env)
+        for name in named:
+            self.secrets.add(env.get(name, ""))
+        return {name: f"agenteval-key.{name}." for name in found}
+
+    def conceal(self, headers: Mapping[str, str]) -> dict[str, str]:
+        concealed = dict(headers)
+        for name, key in sorted(self._values.items(), key=lambda item: -len(item[1])):
+            if len(key) >= LEAST_KEY_LENGTH:
+                concealed = {header: text.replace(key, f"agenteval-key.{name}.") for header, text in concealed.items()}
+        return concealed
+
+    def reveal(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {
+            name: _STAND_IN.sub(lambda found: self._values.get(found[1], ""), text) for name, text in values.items()
+        }
 
 
 async def fetch(
@@ -37,10 +82,10 @@ async def fetch(
         yield hide(rest)
 
 
-class Entrance:
-    """Where a worker's agents reach the command's gateway."""
+class GatewayRelay:
+    """A server on the node's loopback that passes its agents' requests to the command's gateway."""
 
-    def __init__(self, link: Link, keys: Keys) -> None:
+    def __init__(self, link: Link, keys: NodeKeys) -> None:
         self._link = link
         self._keys = keys
         app = web.Application(client_max_size=LARGEST_REQUEST)

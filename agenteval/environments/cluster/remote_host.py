@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from agenteval.environments.cluster.keys import is_key, key_variables
-from agenteval.environments.cluster.machine import RemoteMachine
-from agenteval.environments.cluster.node_host import Facts, Order
+from agenteval.environments.cluster.connection import NodeClient
+from agenteval.environments.cluster.node import NodeFacts, VersionSpec
+from agenteval.environments.cluster.relay import is_key, key_variables
 from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.preparation import Preparation
 from agenteval.environments.version import Version, read_env_file
@@ -28,24 +28,28 @@ _numbers = itertools.count()
 
 
 @dataclass(frozen=True)
-class Shipping:
-    parcels: TreeTransfer
-    on_any_machine: Callable[[Callable[[RemoteMachine], Coroutine[Any, Any, Any]]], Any]
+class ClusterAccess:
+    """What the hosts of one cluster share."""
+
+    transfer: TreeTransfer
+    on_any_node: Callable[[Callable[[NodeClient], Coroutine[Any, Any, Any]]], Any]
     report: Callable[[Finding], None]
     wrapping: threading.Lock = field(default_factory=threading.Lock)
 
 
 class RemoteHost(Host):
-    def __init__(self, version: Version, launch: Launch, salt: bytes, start_timeout: float, shipping: Shipping) -> None:
+    def __init__(
+        self, version: Version, launch: Launch, salt: bytes, start_timeout: float, cluster: ClusterAccess
+    ) -> None:
         super().__init__(version, launch, salt, start_timeout)
         self.number = next(_numbers)
-        self._shipping = shipping
-        self._preparing: dict[RemoteMachine, asyncio.Task[Facts]] = {}
-        self._first: tuple[str, Facts] | None = None
+        self._cluster = cluster
+        self._preparing: dict[NodeClient, asyncio.Task[NodeFacts]] = {}
+        self._first: tuple[str, NodeFacts] | None = None
         self._key_variables = key_variables(version.config)
         settings = (name for name in self.agent.env if name in self.env and not is_key(name, self._key_variables))
         self._settings = {name: self.env[name] for name in settings}
-        names, theirs = shipping.on_any_machine(lambda machine: machine.link.ask("environment", self._key_variables))
+        names, theirs = cluster.on_any_node(lambda node: node.link.ask("environment", self._key_variables))
         tree = version.revision.tree
         committed = read_env_file(tree, self.agent) if self._has_committed_env_file else {}
         urls = {name: self.env[name] for name in URL_VARIABLES if name in self.env}
@@ -53,11 +57,11 @@ class RemoteHost(Host):
         if missing := sorted(read_env_file(tree, self.agent).keys() - {*names, *self.env}):
             message = f"{self.agent.env_file} stays on this machine, and the workers lack {', '.join(missing[:5])}."
             fix = "Set keys on the workers, and list other variables under agent.env."
-            shipping.report(Finding("cluster-lacks-variables", "note", message, fix))
+            cluster.report(Finding("cluster-lacks-variables", "note", message, fix))
         sent = [name for name in self.agent.include if not self._is_env_file(name)]
         for name in sorted({*self.agent.include} - {*sent, self.agent.env_file}):
             message = f"{name} may hold keys, so it stays on this machine."
-            shipping.report(Finding("cluster-file-not-sent", "note", message, "Set its variables on the workers."))
+            cluster.report(Finding("cluster-file-not-sent", "note", message, "Set its variables on the workers."))
         config = version.config.model_copy(update={"agent": self.agent.model_copy(update={"include": sent})})
         self.preparation = Preparation(replace(version, config=config), self.env, salt)
 
@@ -70,13 +74,13 @@ class RemoteHost(Host):
         return named or any(fnmatchcase(posixpath.basename(path), pattern) for pattern in ENV_FILES)
 
     @cached_property
-    def _order(self) -> Order:
-        with self.preparation.for_elsewhere() as folder:
-            parcel = self._shipping.parcels.wrap(folder)
+    def _spec(self) -> VersionSpec:
+        with self.preparation.portable_copy() as folder:
+            tree = self._cluster.transfer.wrap(folder)
         env_file = self.agent.env_file if self._has_committed_env_file else None
-        return Order(
+        return VersionSpec(
             ref=self.version.revision.ref,
-            tree=parcel,
+            tree=tree,
             prefix=self.repo.prefix,
             agent=self.agent.model_copy(update={"include": [], "env_file": env_file}),
             launch=self.launch,
@@ -86,34 +90,40 @@ class RemoteHost(Host):
             start_timeout=self._start_timeout,
         )
 
-    async def prepare_on(self, machine: RemoteMachine) -> Facts:
-        """On the connection's loop. Raises CannotStart."""
-        if machine not in self._preparing:
-            self._preparing[machine] = asyncio.create_task(self._prepare(machine))
-        return await asyncio.shield(self._preparing[machine])
+    async def start_worker_on(self, node: NodeClient, spec: Message) -> "RemoteWorker":
+        await node.connection.call(self._prepare_once(node))
+        number, files = await node.ask("start", self.number, spec)
+        self.check_files({"files": files})
+        return RemoteWorker(node, number)
 
-    async def _prepare(self, machine: RemoteMachine) -> Facts:
-        parcels = self._shipping.parcels
-        order = await asyncio.to_thread(self._wrapped)
-        held = await machine.link.ask("held")
-        pack = None if order.tree in held else await asyncio.to_thread(parcels.pack, order.tree, held)
-        await machine.link.ask("receive", self.number, order, pack)
-        facts: Facts = await machine.link.ask("facts", self.number)
-        first, expected = self._first = self._first or (machine.address, facts)
+    async def _prepare_once(self, node: NodeClient) -> NodeFacts:
+        """On the connection's loop. Raises CannotStart."""
+        if node not in self._preparing:
+            self._preparing[node] = asyncio.create_task(self._prepare(node))
+        return await asyncio.shield(self._preparing[node])
+
+    async def _prepare(self, node: NodeClient) -> NodeFacts:
+        transfer = self._cluster.transfer
+        sent = await asyncio.to_thread(self._wrapped)
+        held = await node.link.ask("held")
+        pack = None if sent.tree in held else await asyncio.to_thread(transfer.pack, sent.tree, held)
+        await node.link.ask("receive", self.number, sent, pack)
+        facts: NodeFacts = await node.link.ask("facts", self.number)
+        first, expected = self._first = self._first or (node.address, facts)
         if difference := facts.difference_from(expected):
             raise AgentevalError(
-                f"The Dask workers {first} and {machine.address} differ in {difference}, so a trial's result would "
+                f"The Dask workers {first} and {node.address} differ in {difference}, so a trial's result would "
                 "depend on where it ran. Start every worker from the same environment."
             )
         return facts
 
-    def _wrapped(self) -> Order:
-        with self._shipping.wrapping:
-            return self._order
+    def _wrapped(self) -> VersionSpec:
+        with self._cluster.wrapping:
+            return self._spec
 
     @cached_property
-    def _facts(self) -> Facts:
-        facts: Facts = self._shipping.on_any_machine(self.prepare_on)
+    def _facts(self) -> NodeFacts:
+        facts: NodeFacts = self._cluster.on_any_node(self._prepare_once)
         return facts
 
     @cached_property
@@ -143,10 +153,34 @@ class RemoteHost(Host):
         return not outside and super().files_unchanged(uncovered, outside)
 
     def close(self) -> None:
-        for machine in list(self._preparing):
-            machine.tell("release", self.number)
+        for node in list(self._preparing):
+            node.tell("release", self.number)
 
 
 def _tails(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(1, len(parts) - 1)]
+
+
+@dataclass
+class RemoteWorker:
+    node: NodeClient
+    number: int
+    alive: bool = True
+    _output: str = ""
+
+    async def ask(self, request: Message) -> Message:
+        try:
+            reply, self._output = await self.node.ask("ask", self.number, request)
+        except BaseException:
+            self.close()
+            raise
+        return dict(reply)
+
+    def output(self) -> str:
+        return self._output
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self.node.tell("end", self.number)
