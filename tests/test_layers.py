@@ -1,4 +1,6 @@
 import ast
+import graphlib
+import importlib.util
 import sys
 
 from tests.harness import ROOT
@@ -35,6 +37,32 @@ def test_imports_point_one_way():
         own = rank(path.relative_to(ROOT).with_suffix("").parts)
         for module in imports(path):
             assert module[0] != "agenteval" or rank(module) <= own, f"{path} imports {module}"
+
+
+def import_graph():
+    """Each module, with those that it imports anywhere: also inside a function, or only for type checking."""
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for _, path in sources()}
+    graph = {name.removesuffix(".__init__"): set() for name in paths}
+    for name, path in paths.items():
+        imported = graph[name.removesuffix(".__init__")]
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                source = importlib.util.resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
+                members = (f"{source}.{alias.name}" for alias in node.names)
+                imported.update(member if member in graph else source for member in members)
+    return graph
+
+
+def test_no_module_is_in_an_import_cycle():
+    graphlib.TopologicalSorter(import_graph()).prepare()  # raises CycleError, which names the modules
+
+
+def test_only_environments_knows_of_the_cluster():
+    hidden = ("dask", "distributed", "agenteval.environments.cluster")
+    users = {name for name, imported in import_graph().items() if any(other.startswith(hidden) for other in imported)}
+    assert {name.split(".")[1] for name in users} == {"environments"}
 
 
 def test_the_worker_needs_only_python_3_9_and_its_standard_library():

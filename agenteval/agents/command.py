@@ -11,10 +11,11 @@ def describe(agent: AgentConfig) -> AgentKind:
     return of_program(Launch("command:CommandAgent", command=agent.command))
 
 
-def of_program(launch: Launch) -> AgentKind:
+def of_program(launch: Launch, **arguments: object) -> AgentKind:
     """What a command line tells of the agent that it starts."""
     return AgentKind(
         launch=launch,
+        arguments=arguments,
         language="node" if runs_node(launch.command) else None,
         entry_points=[word.partition(":")[0] for word in launch.command],
     )

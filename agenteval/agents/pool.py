@@ -80,20 +80,17 @@ class WorkerAgent:
 
     @asynccontextmanager
     async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
-        process = await self._idle_process(machine) or await self._new_process(machine)
+        process = await self._free_process(machine)
         try:
             yield process
         finally:
             if process.worker.alive:
                 self._idle[machine].append(process)
 
-    async def _idle_process(self, machine: Machine) -> WorkerProcess | None:
+    async def _free_process(self, machine: Machine) -> WorkerProcess:
         while self._idle[machine]:
             if await (process := self._idle[machine].pop()).is_usable():
                 return process
-        return None
-
-    async def _new_process(self, machine: Machine) -> WorkerProcess:
         async with self._first_start:  # a version that does not load is found out once, not by every trial
             if self.start_failure:
                 raise CannotStart(self.start_failure)

@@ -1,7 +1,5 @@
 """`url` with `serve`: an HTTP server that each worker starts in the version's checkout."""
 
-from dataclasses import replace
-
 from agenteval.agents.command import of_program
 from agenteval.agents.kind import AgentKind
 from agenteval.config import AgentConfig
@@ -10,5 +8,4 @@ from agenteval.environments.workers import Launch
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.serve
-    launch = Launch("server:ServedAgent", command=agent.serve, listens=True)
-    return replace(of_program(launch), arguments={"url": agent.url})
+    return of_program(Launch("server:ServedAgent", command=agent.serve, listens=True), url=agent.url)

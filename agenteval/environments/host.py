@@ -108,8 +108,7 @@ class Host:
         return digest([prepared, self._probe["python"], self._probe["installed"], stamps])
 
     def _search_path(self) -> str:
-        folder = Path(self.interpreter).parent
-        return os.pathsep.join([str(folder), self.env.get("PATH", os.defpath)])
+        return os.pathsep.join([os.path.dirname(self.interpreter), self.env.get("PATH", os.defpath)])
 
     @cached_property
     def _preload(self) -> list[str]:

@@ -1,18 +1,20 @@
 """A version's checkout, with what no commit holds: `include`, the products of `setup`, and node_modules."""
 
+import json
 import os
+import posixpath
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from agenteval.environments.node_modules import NodeModules
-from agenteval.environments.version import Version, folder_stamp, read_env_file
+from agenteval.environments.version import Version, file_stamp, folder_stamp, read_env_file
 from agenteval.environments.workers import LOG_TAIL
 from agenteval.errors import AgentevalError, tells_of_full_disk
 from agenteval.jsondata import digest
@@ -20,9 +22,11 @@ from agenteval.library.sources import SUPPORT_DIR
 from agenteval.repo.checkout import Checkout, checkouts_dir
 from agenteval.repo.folder import has_uncommitted_edits
 from agenteval.repo.revisions import WORKING_TREE
-from agenteval.repo.tree import LeftOut
+from agenteval.repo.tree import LeftOut, Tree
 from agenteval.worker import leftovers
 
+_NODE_MODULES = "node_modules"
+_WRITTEN_BY_AN_INSTALL = ("", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 # They would have `setup` install into the user's environment, which both sides share.
 _SHARED_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 
@@ -36,6 +40,74 @@ def cannot_start(cause: str) -> CannotStart | AgentevalError:
     if tells_of_full_disk(cause):
         return AgentevalError(f"The disk is full, so the agent cannot start: {cause}\nFree some space and run again.")
     return CannotStart(cause)
+
+
+class NodeModules:
+    """The working tree's node_modules, lent to a checkout. The repository's own packages stay the checkout's."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._repo = tree.repo
+        self._manifests = [
+            path
+            for path in tree.dependency_files
+            if posixpath.basename(path) == "package.json" and _NODE_MODULES not in path.split("/")
+        ]
+        owners = {"", self._repo.prefix, *(self._repo.prefix + posixpath.dirname(path) for path in self._manifests)}
+        places = sorted({posixpath.normpath(posixpath.join(owner, _NODE_MODULES)) for owner in owners})
+        self._places = [place for place in places if (self._repo.top / place).is_dir()]
+
+    def stamps(self) -> list[Any]:
+        return [file_stamp(self._repo.top / place / name) for place in self._places for name in _WRITTEN_BY_AN_INSTALL]
+
+    def lend(self, top: Path) -> bool:
+        """False where there is nothing to lend, or the checkout has installed its own."""
+        if any((top / place).exists() for place in self._places):
+            return False
+        for place in self._places:
+            self._link(self._repo.top / place, top / place, top)
+        return bool(self._places)
+
+    def lend_above(self, top: Path) -> None:
+        """A `setup` that only builds finds these before the working tree's. One that installs leaves them alone."""
+        for place in dict.fromkeys((self._repo.prefix + _NODE_MODULES, _NODE_MODULES)):
+            if place in self._places:
+                self._link(self._repo.top / place, top.parent / _NODE_MODULES, top)
+
+    def withdraw_above(self, top: Path) -> None:
+        shutil.rmtree(top.parent / _NODE_MODULES, ignore_errors=True)
+
+    def _link(self, source: Path, target: Path, top: Path, scope: str = "") -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for entry in source.iterdir():
+            if not scope and (entry.name.startswith("@") or entry.name == ".bin") and entry.is_dir():
+                self._link(entry, target / entry.name, top, f"{entry.name}/")
+            elif not entry.name.startswith("."):  # the rest are caches, which a run would write to
+                with suppress(FileExistsError):
+                    (target / entry.name).symlink_to(self._destination(entry, scope + entry.name, top))
+
+    def _destination(self, entry: Path, name: str, top: Path) -> Path:
+        if name in self._local_packages:  # some package managers copy these, where others link them
+            return top / self._local_packages[name]
+        real = entry.resolve()
+        if (
+            real.is_relative_to(self._repo.top)
+            and _NODE_MODULES not in (inside := real.relative_to(self._repo.top)).parts
+        ):
+            return top / inside
+        return real
+
+    @cached_property
+    def _local_packages(self) -> dict[str, str]:
+        found = {}
+        for path, content in self._tree.read(self._manifests).items():
+            with suppress(ValueError, AttributeError, TypeError):
+                manifest = json.loads(content)
+                for name, wanted in (manifest.get("dependencies", {}) | manifest.get("devDependencies", {})).items():
+                    folder = posixpath.join(posixpath.dirname(path), wanted.removeprefix("file:"))
+                    if wanted.startswith("file:") and posixpath.normpath(f"{folder}/package.json") in self._manifests:
+                        found[name] = os.path.normpath(self._repo.prefix + folder)
+        return found
 
 
 class Setup:
@@ -81,7 +153,7 @@ class Preparation:
         self._env = env
         self._salt = salt
         # A copy of node_modules would hold the working tree's workspace packages. It is lent instead.
-        self._included = [name for name in self._agent.include if Path(name).name != "node_modules"]
+        self._included = [name for name in self._agent.include if Path(name).name != _NODE_MODULES]
         self._checkout: Checkout | None = None
         self._setup: Setup | None = None
         self._failure: Exception | None = None

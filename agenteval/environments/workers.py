@@ -21,7 +21,7 @@ from typing import Any, Protocol
 from agenteval.worker.leftovers import end_marked, new_mark
 
 Message = dict[str, Any]
-_ORDER = struct.Struct("i")  # as in worker/launcher.py
+_CONTROL = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
 LOG_TAIL = 1000
 SUPPORT_HANDLER = "support:SupportRunner"  # runs tasks/_support/; any other handler is an agent
@@ -148,7 +148,7 @@ class Launcher:
         reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_LARGEST_MESSAGE)
         log_out, log_in = os.pipe()
         with theirs, suppress(OSError):  # a dead launcher shows as a dead worker
-            socket.send_fds(self._control, [_ORDER.pack(number)], [theirs.fileno(), log_in])
+            socket.send_fds(self._control, [_CONTROL.pack(number)], [theirs.fileno(), log_in])
         os.close(log_in)
         self._workers[number] = ForkedWorker(reader, writer, log_out, lambda: self._end(number))
         return self._workers[number]
@@ -156,7 +156,7 @@ class Launcher:
     def _end(self, number: int) -> None:
         del self._workers[number]
         with suppress(OSError):
-            self._control.sendall(_ORDER.pack(-number))
+            self._control.sendall(_CONTROL.pack(-number))
 
     def output(self) -> str:
         self._log.seek(0)

@@ -5,30 +5,25 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .python import PythonAgent, Toolbox
+from .isolation import Layout
+from .python import Toolbox
+from .results import read_result
 
 
-class BuiltinAgent(PythonAgent):
-    def start(self) -> dict[str, Any]:
-        with open(self._spec["prompt"], "rb") as file:
-            content = file.read()
-        prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
-        self._target = ToolLoop(prompt, self._spec["model"], self._spec["max_steps"])
-        return {}
-
-
-class ToolLoop:
-    def __init__(self, prompt: str, model: str, max_steps: int) -> None:
+class BuiltinAgent:
+    def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         from openai import OpenAI  # not at the top: the project's interpreter loads this module too
 
+        with open(spec["prompt"], "rb") as file:
+            content = file.read()
+        self._prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
         self._client = OpenAI(max_retries=0, timeout=None)
-        self._prompt = prompt
-        self._model = model
-        self._max_steps = max_steps
+        self._model, self._max_steps = spec["model"], spec["max_steps"]
         self._messages: list[Any] = []
 
-    def run(self, message: str, context: dict[str, Any], history: list[Any], tools: Toolbox) -> dict[str, Any]:
-        if not history:
+    def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
+        message, context, tools = turn["message"], turn["context"], Toolbox(turn["tools_url"], turn["tools"])
+        if not turn["history"]:
             self._messages = [{"role": "system", "content": self._prompt}]
             if context:  # not in the system prompt, which a `models` entry may replace
                 message = f"Context: {json.dumps(context, ensure_ascii=False)}\n\n{message}"
@@ -43,7 +38,7 @@ class ToolLoop:
             steps += len(calls)
             if not calls or steps > self._max_steps:
                 self._messages.append({"role": "assistant", "content": text})
-                return {"output": text, "status": "max_steps_reached" if calls else "completed"}
+                return read_result({"output": text, "status": "max_steps_reached" if calls else "completed"})
             self._messages.append({"role": "assistant", "content": reply.content, "tool_calls": calls})
             for call in calls:  # in the model's order, so that the state is the same on a replay
                 function = call["function"]

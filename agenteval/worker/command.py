@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from typing import Any
 
-from .imports import Layout
+from .isolation import Layout
 from .results import MAX_ANSWER_BYTES, AgentFailed, read_printed
 
 
@@ -32,11 +32,7 @@ def in_checkout(command: list[str], layout: Layout) -> list[str]:
 class CommandAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._layout = layout
-        self._command: list[str] = spec["command"]
-
-    def start(self) -> dict[str, Any]:
-        self._command = in_checkout(self._command, self._layout)
-        return {}
+        self._command = in_checkout(spec["command"], layout)
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         # Files, not pipes: a child that the command leaves behind would hold a pipe open.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
+import itertools
 import json
 import os
 import signal
@@ -14,12 +15,11 @@ import sys
 import traceback
 from typing import Any
 
-from .imports import Layout
+from .isolation import Layout, Watch
 from .leftovers import end_marked
 from .results import describe_crash
-from .watch import Watch
 
-ORDER = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
+_CONTROL = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
 _REPLY = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
 
 
@@ -27,16 +27,16 @@ def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
     mark = sys.argv[2]
     _preload(sys.argv[3:])
-    layout = Layout.from_environment()
+    layout = Layout()
     watch = Watch(layout)
     del sys.argv[1:]
     workers: dict[int, int] = {}
     try:
         while True:
-            data, descriptors, _, _ = socket.recv_fds(control, ORDER.size, 2)
+            data, descriptors, _, _ = socket.recv_fds(control, _CONTROL.size, 2)
             if not data:
                 return
-            (number,) = ORDER.unpack(data)
+            (number,) = _CONTROL.unpack(data)
             if number < 0:
                 _end([workers.pop(-number)])
                 continue
@@ -88,28 +88,26 @@ def _plain(value: Any) -> Any:
 
 
 def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
+    """The first request names the handler, whose constructor starts it. Each later one goes to its `handle`."""
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
     module, name = spec["handler"].split(":")  # imported on demand: a command needs neither asyncio nor HTTP
-    handler = getattr(importlib.import_module(f".{module}", __package__), name)(spec, layout)
+    handler_class = getattr(importlib.import_module(f".{module}", __package__), name)
     sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     os.environ.update(spec["env"])
     watch.start()
-
-    def reply(action: Any) -> bool:
+    handler: Any = None
+    for request in itertools.chain([spec], requests):
         try:
-            encoded = json.dumps({**action(), "files": watch.news()}, default=_plain)
-            succeeded = True
+            reply = handler.handle(request) if handler else {}
+            handler = handler or handler_class(spec, layout)
+            encoded = json.dumps({**reply, "files": watch.new_files()}, default=_plain)
         except BaseException as error:
-            files = watch.news()  # before the traceback reads source files
+            files = watch.new_files()  # before the traceback reads source files
             encoded = json.dumps({**describe_crash(error, layout), "files": files})
-            succeeded = False
         channel.sendall(encoded.encode() + b"\n")
-        return succeeded
-
-    if reply(handler.start):
-        for request in requests:
-            reply(lambda request=request: handler.handle(request))
+        if handler is None:
+            return
 
 
 def _preload(names: list[str]) -> None:
@@ -150,7 +148,7 @@ def _call_once(openai: Any, httpx: Any) -> None:
 
 
 def _read_certificates(httpx: Any) -> None:
-    """A new client reads the trusted certificates, in 50 ms. Each worker's first one gets a context that has them."""
+    """Gives each worker's first client a ready TLS context. Without it, the speed benchmark takes 12-15% more CPU."""
     import ssl
 
     def circumstances(*args: Any, **settings: Any) -> Any:

@@ -13,39 +13,31 @@ import sys
 from typing import Any, Callable
 from urllib.parse import quote, urlsplit
 
-from .imports import Layout
-from .results import AgentFailed, read_result
+from .isolation import Layout
+from .results import AgentFailed, OutsideCheckout, read_result
 
 
 class PythonAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
-        self._spec = spec
-        self._layout = layout
-        self._target: Any = None
-        self._run: Any = None
-
-    def start(self) -> dict[str, Any]:
         event_loop()
-        name, _, attributes = self._spec["entry"].partition(":")
+        name, _, attributes = spec["entry"].partition(":")
         if name.endswith(".py"):
-            folder, file = os.path.split(os.path.join(self._layout.project, name))
+            folder, file = os.path.split(os.path.join(layout.project, name))
             sys.path.insert(0, folder)
             name = file[: -len(".py")]
-        self._target = module = importlib.import_module(name)
-        file = os.path.realpath(module.__file__ or self._layout.project)
-        if not self._layout.is_here(file):
-            return {"elsewhere": file}
-        for attribute in attributes.split("."):
-            self._target = getattr(self._target, attribute)
+        module = importlib.import_module(name)
+        file = os.path.realpath(module.__file__ or layout.project)
+        if not layout.is_here(file):
+            raise OutsideCheckout(file)
+        self._target: Any = functools.reduce(getattr, attributes.split("."), module)
         if not callable(getattr(self._target, "run", None if inspect.isclass(self._target) else self._target)):
-            raise AgentFailed(f"{self._spec['entry']} is neither a function nor a class with a `run` method.")
-        return {}
+            raise AgentFailed(f"{spec['entry']} is neither a function nor a class with a `run` method.")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         if not turn["history"]:
             # A new instance for each trial, or one trial's memory would leak into the next.
             agent = self._target() if inspect.isclass(self._target) else self._target
-            self._run = getattr(agent, "run", agent)
+            self._run: Any = getattr(agent, "run", agent)
         offered = {name: turn[name] for name in ("context", "history", "trial_id")}
         offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
         first = next(iter(inspect.signature(self._run).parameters.values()), None)

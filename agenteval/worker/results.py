@@ -8,7 +8,7 @@ import os
 import traceback
 from typing import Any
 
-from .imports import Layout
+from .isolation import Layout
 
 MAX_ANSWER_BYTES = 10_000_000
 
@@ -21,7 +21,13 @@ class AgentFailed(Exception):
         self.log = log
 
 
+class OutsideCheckout(Exception):
+    """Names an entry point's file that is not this version's."""
+
+
 def describe_crash(error: BaseException, layout: Layout) -> dict[str, Any]:
+    if isinstance(error, OutsideCheckout):
+        return {"elsewhere": str(error)}
     if isinstance(error, AgentFailed):
         return {"crash": str(error), "details": error.log, "exceptions": None}
     frames = traceback.extract_tb(error.__traceback__)

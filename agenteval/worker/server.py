@@ -18,7 +18,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from .command import in_checkout
-from .imports import Layout
+from .isolation import Layout
 from .results import MAX_ANSWER_BYTES, AgentFailed, read_printed, read_result
 
 _CONNECT_TIMEOUT = 5
@@ -31,9 +31,6 @@ class UrlAgent:
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._url = urlsplit(spec["url"].replace("${PORT}", str(spec["port"])))
-
-    def start(self) -> dict[str, Any]:
-        return {}
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -65,20 +62,16 @@ class ServedAgent(UrlAgent):
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         super().__init__(spec, layout)
-        self._layout = layout
-        self._port = str(spec["port"])
-        self._command = [re.sub(r"\$PORT\b|\$\{PORT\}", self._port, word) for word in spec["command"]]
+        port = str(spec["port"])
+        command = [re.sub(r"\$PORT\b|\$\{PORT\}", port, word) for word in spec["command"]]
         self._hung_up = False
-
-    def start(self) -> dict[str, Any]:
-        env = {**os.environ, "PORT": self._port, "PYTHONUNBUFFERED": "1"}
-        self._server = subprocess.Popen(in_checkout(self._command, self._layout), env=env)
+        env = {**os.environ, "PORT": port, "PYTHONUNBUFFERED": "1"}
+        self._server = subprocess.Popen(in_checkout(command, layout), env=env)
         while not self._listens():
             if self._server.poll() is not None:
                 advice = "" if self._server.returncode else ". It must stay in the foreground"
                 raise AgentFailed(f"agent.serve exited with code {self._server.returncode} before it listened{advice}")
             time.sleep(0.02)
-        return {}
 
     def _listens(self) -> bool:
         with contextlib.suppress(OSError), socket.create_connection((self._url.hostname, self._url.port), 1) as probe:

@@ -10,7 +10,7 @@ import types
 import typing
 from typing import Any
 
-from .imports import Layout
+from .isolation import Layout
 from .python import declared, finish
 
 _PACKAGE = "_support"
@@ -19,13 +19,10 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 
 class SupportRunner:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
-        self._folder = os.path.join(layout.project, "tasks", _PACKAGE)
-
-    def start(self) -> dict[str, Any]:
-        sys.path.insert(0, self._folder)
+        folder = os.path.join(layout.project, "tasks", _PACKAGE)
+        sys.path.insert(0, folder)
         sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
-        sys.modules[_PACKAGE].__path__ = [self._folder]
-        return {}
+        sys.modules[_PACKAGE].__path__ = [folder]
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         module = importlib.import_module(".".join(request["path"][: -len(".py")].split("/")[1:]))

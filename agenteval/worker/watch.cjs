@@ -1,4 +1,4 @@
-// Loaded into every Node process below a worker. It tells watch.py which files the process imports or reads.
+// Loaded into every Node process below a worker. It tells isolation.py which files the process imports or reads.
 "use strict";
 const fs = require("fs");
 const modules = require("module");

@@ -1,31 +1,40 @@
-"""Runs each piece of work on whichever worker Dask has free."""
+"""The cluster as a command uses it: work runs on whichever node is free, and a version travels when first needed."""
 
 import asyncio
+import itertools
+import posixpath
 import tempfile
+import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from agenteval.environments.cluster.connection import Connection, NodeClient
 from agenteval.environments.cluster.link import MachineLost
-from agenteval.environments.cluster.relay import fetch
-from agenteval.environments.cluster.remote_host import ClusterAccess, RemoteHost
-from agenteval.environments.host import Host
+from agenteval.environments.cluster.node import NodeFacts, VersionSpec
+from agenteval.environments.cluster.relay import fetch, is_key
+from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.machines import Machine, T
-from agenteval.environments.version import Version
+from agenteval.environments.preparation import Preparation
+from agenteval.environments.version import Version, read_env_file
 from agenteval.environments.workers import Launch, Message, Worker
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
+from agenteval.gateway.addresses import URL_VARIABLES
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.network import DirectNetwork, Unreachable
 from agenteval.gateway.server import Gateway
+from agenteval.jsondata import digest
+from agenteval.repo.snapshot import ENV_FILES
 from agenteval.repo.transfer import TreeTransfer
 
 _NODES_TRIED = 3
+_host_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -44,15 +53,16 @@ class Cluster:
         self._connection = Connection(address)
         self._gateway = gateway
         self._project = project
-        self._report = cache(report)  # so that each finding is reported once
+        self.report = cache(report)  # so that each finding is reported once
         self._scratch = tempfile.TemporaryDirectory(prefix="agenteval-")
-        self._cluster = ClusterAccess(TreeTransfer.at(Path(self._scratch.name)), self._on_any_node, self._report)
+        self.transfer = TreeTransfer.at(Path(self._scratch.name))
+        self.transfer_lock = threading.Lock()
         self._to_gateway = DirectNetwork()
         self._nodes: dict[str, NodeClient] = {}
         self._opening: dict[str, asyncio.Lock] = {}
 
     def host(self, version: Version, launch: Launch, salt: bytes, start_timeout: float) -> Host:
-        return RemoteHost(version, launch, salt, start_timeout, self._cluster)
+        return RemoteHost(version, launch, salt, start_timeout, self)
 
     async def run(self, work: Callable[[Machine], Awaitable[T]]) -> T:
         for _ in range(_NODES_TRIED):
@@ -69,7 +79,7 @@ class Cluster:
                 cause = node.link.lost
                 message = f"The Dask worker {node.address} was lost. Its trials were started again."
                 fix = "If this happens often, see that worker's log for the cause."
-                self._report(Finding("cluster-worker-lost", "note", message, fix))
+                self.report(Finding("cluster-worker-lost", "note", message, fix))
             except MachineLost as error:
                 cause = str(error)
             finally:
@@ -93,7 +103,7 @@ class Cluster:
                 self._nodes[address] = node
             return self._nodes[address]
 
-    def _on_any_node(self, action: Callable[[NodeClient], Coroutine[Any, Any, T]]) -> T:
+    def on_any_node(self, action: Callable[[NodeClient], Coroutine[Any, Any, T]]) -> T:
         """Runs `action` without a lease. Its caller blocks the running trials, which may hold every lease."""
 
         async def first_to_answer() -> T:
@@ -122,7 +132,7 @@ class Cluster:
 
     async def close(self) -> None:
         async def leave() -> None:
-            leaving = asyncio.gather(*(m.link.ask("leave") for m in self._nodes.values()), return_exceptions=True)
+            leaving = asyncio.gather(*(n.link.ask("leave") for n in self._nodes.values()), return_exceptions=True)
             with suppress(TimeoutError):  # a node that is not told ends by itself
                 await asyncio.wait_for(leaving, 1)
             await self._to_gateway.close()
@@ -130,3 +140,148 @@ class Cluster:
         await self._connection.call(leave())
         self._connection.close()
         self._scratch.cleanup()
+
+
+class RemoteHost(Host):
+    """A version that runs on the cluster, as the command sees it."""
+
+    def __init__(self, version: Version, launch: Launch, salt: bytes, start_timeout: float, cluster: Cluster) -> None:
+        super().__init__(version, launch, salt, start_timeout)
+        self._number = next(_host_numbers)
+        self._cluster = cluster
+        self._env_file = posixpath.normpath(self.agent.env_file or "")
+        self._preparing: dict[NodeClient, asyncio.Task[NodeFacts]] = {}
+        self._first: tuple[str, NodeFacts] | None = None
+        endpoints = (*version.config.models, version.config.scoring.judge)
+        self._key_variables = [entry.api_key_env for entry in endpoints if entry and entry.api_key_env]
+        settings = (name for name in self.agent.env if name in self.env and not is_key(name, self._key_variables))
+        self._settings = {name: self.env[name] for name in settings}
+        names, theirs = cluster.on_any_node(lambda node: node.link.ask("environment", self._key_variables))
+        tree = version.revision.tree
+        self._committed_env_file = self.agent.env_file if self._env_file in tree.paths else None
+        committed = read_env_file(tree, self.agent) if self._committed_env_file else {}
+        urls = {name: self.env[name] for name in URL_VARIABLES if name in self.env}
+        self.env = committed | urls | theirs | self._settings
+        if missing := sorted(read_env_file(tree, self.agent).keys() - {*names, *self.env}):
+            message = f"{self.agent.env_file} stays on this machine, and the workers lack {', '.join(missing[:5])}."
+            fix = "Set keys on the workers, and list other variables under agent.env."
+            cluster.report(Finding("cluster-lacks-variables", "note", message, fix))
+        sent = [name for name in self.agent.include if not self._is_env_file(name)]
+        for name in sorted({*self.agent.include} - {*sent, self.agent.env_file}):
+            message = f"{name} may hold keys, so it stays on this machine."
+            cluster.report(Finding("cluster-file-not-sent", "note", message, "Set its variables on the workers."))
+        config = version.config.model_copy(update={"agent": self.agent.model_copy(update={"include": sent})})
+        self.preparation = Preparation(replace(version, config=config), self.env, salt)
+
+    def _is_env_file(self, path: str) -> bool:
+        return path == self._env_file or any(fnmatchcase(posixpath.basename(path), pattern) for pattern in ENV_FILES)
+
+    @cached_property
+    def _spec(self) -> VersionSpec:
+        with self.preparation.portable_copy() as folder:
+            tree = self._cluster.transfer.wrap(folder)
+        return VersionSpec(
+            ref=self.version.revision.ref,
+            tree=tree,
+            prefix=self.repo.prefix,
+            agent=self.agent.model_copy(update={"include": [], "env_file": self._committed_env_file}),
+            launch=self.launch,
+            ignore=self.version.ignore,
+            env=self._settings,
+            key_variables=self._key_variables,
+            start_timeout=self._start_timeout,
+        )
+
+    async def start_worker_on(self, node: NodeClient, spec: Message) -> "RemoteWorker":
+        await node.connection.call(self._prepare_once(node))
+        number, files = await node.ask("start", self._number, spec)
+        self.check_files({"files": files})
+        return RemoteWorker(node, number)
+
+    async def _prepare_once(self, node: NodeClient) -> NodeFacts:
+        """On the connection's loop. Raises CannotStart."""
+        if node not in self._preparing:
+            self._preparing[node] = asyncio.create_task(self._prepare(node))
+        return await asyncio.shield(self._preparing[node])
+
+    async def _prepare(self, node: NodeClient) -> NodeFacts:
+        transfer = self._cluster.transfer
+        sent = await asyncio.to_thread(self._wrapped)
+        held = await node.link.ask("held")
+        pack = None if sent.tree in held else await asyncio.to_thread(transfer.pack, sent.tree, held)
+        await node.link.ask("receive", self._number, sent, pack)
+        facts: NodeFacts = await node.link.ask("facts", self._number)
+        first, expected = self._first = self._first or (node.address, facts)
+        if difference := facts.difference_from(expected):
+            raise AgentevalError(
+                f"The Dask workers {first} and {node.address} differ in {difference}, so a trial's result would "
+                "depend on where it ran. Start every worker from the same environment."
+            )
+        return facts
+
+    def _wrapped(self) -> VersionSpec:
+        with self._cluster.transfer_lock:
+            return self._spec
+
+    @cached_property
+    def _facts(self) -> NodeFacts:
+        return self._cluster.on_any_node(self._prepare_once)
+
+    @cached_property
+    def interpreter(self) -> str:
+        return self._facts.interpreter
+
+    @property
+    def own_packages(self) -> OwnPackages:
+        return self._facts.own_packages
+
+    @cached_property
+    def machine(self) -> str:
+        private, facts = self.preparation.private_inputs, self._facts
+        return digest(["cluster", private, facts.python, facts.installed, facts.rest])
+
+    def warm_up(self) -> None:
+        """Which workers will be needed is not yet known."""
+
+    def check_files(self, reply: Message) -> None:
+        """A worker may have its own copy of the repository, installed editably. Its files end in tracked paths."""
+        files, tree = reply["files"], self.version.revision.tree
+        copies = [path for path in files["outside"] if any(tail in tree.paths for tail in _tails(path))]
+        super().check_files(reply | {"files": files | {"foreign": [*files["foreign"], *copies]}})
+
+    def files_unchanged(self, uncovered: dict[str, str | None], outside: dict[str, Any]) -> bool:
+        """What a worker holds outside the version cannot be seen from here."""
+        return not outside and super().files_unchanged(uncovered, outside)
+
+    def close(self) -> None:
+        for node in list(self._preparing):
+            node.tell("release", self._number)
+
+
+def _tails(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(1, len(parts) - 1)]
+
+
+@dataclass
+class RemoteWorker:
+    node: NodeClient
+    number: int
+    alive: bool = True
+    _output: str = ""
+
+    async def ask(self, request: Message) -> Message:
+        try:
+            reply, self._output = await self.node.ask("ask", self.number, request)
+        except BaseException:
+            self.close()
+            raise
+        return dict(reply)
+
+    def output(self) -> str:
+        return self._output
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self.node.tell("end", self.number)

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import pickle
 import traceback
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import cache
 from importlib.resources import files
@@ -21,7 +21,7 @@ from agenteval.jsondata import digest
 POLL_SECONDS = 2
 SILENCE_SECONDS = 20  # after which each end takes the other for dead
 _EXPECTED = (CannotStart, WorkerDied, Unreachable, AgentevalError)
-Handler = Callable[..., AsyncGenerator[Any, None]]
+Handler = Callable[..., Awaitable[Any] | AsyncGenerator[Any, None]]
 
 
 class MachineLost(Outage):
@@ -37,7 +37,7 @@ def protocol() -> str:
 
 
 class Link:
-    """A handler yields its results. The owner carries what one end's `collect` gives to the other's `deliver`."""
+    """A handler returns or yields. The owner carries frames from one end's `collect` to the other's `deliver`."""
 
     def __init__(self, handlers: Mapping[str, Handler], hide: Callable[[str], str] = str) -> None:
         """`hide` takes keys out of the errors that are sent to the other end."""
@@ -96,9 +96,12 @@ class Link:
 
     async def _serve(self, number: int, name: str, args: tuple[Any, ...]) -> None:
         try:
-            async with aclosing(self._handlers[name](*args)) as results:
-                async for result in results:
-                    self._post("item", number, result)
+            if isinstance(call := self._handlers[name](*args), Awaitable):
+                self._post("item", number, await call)
+            else:
+                async with aclosing(call):
+                    async for result in call:
+                        self._post("item", number, result)
             self._post("end", number)
         except Exception as error:
             self._post("error", number, _portable(error, self._hide))

@@ -25,7 +25,6 @@ from agenteval.repo.transfer import TreeTransfer
 from agenteval.repo.tree import Tree
 
 _KEPT_PROJECTS = 5
-Results = AsyncGenerator[Any, None]
 _nodes: dict[str, "RemoteNode"] = {}
 
 
@@ -150,52 +149,50 @@ class RemoteNode:
         while self._hosts:
             self._hosts.popitem()[1].close()
 
-    async def ping(self) -> Results:
-        yield None
+    async def ping(self) -> None:
+        """An answer shows that the node is still there."""
 
-    async def environment(self, key_variables: list[str]) -> Results:
+    async def environment(self, key_variables: list[str]) -> tuple[list[str], dict[str, str]]:
         """The names of all its variables, with the values that the gateway needs and stand-ins for keys."""
         shown = {name: os.environ[name] for name in (*URL_VARIABLES, "NO_PROXY", "no_proxy") if name in os.environ}
-        yield list(os.environ), shown | self._keys.learn(os.environ, key_variables)
+        return list(os.environ), shown | self._keys.learn(os.environ, key_variables)
 
-    async def held(self) -> Results:
-        yield await asyncio.to_thread(self._transfer.held)
+    async def held(self) -> list[str]:
+        return await asyncio.to_thread(self._transfer.held)
 
-    async def receive(self, number: int, sent: VersionSpec, pack: bytes | None) -> Results:
+    async def receive(self, number: int, sent: VersionSpec, pack: bytes | None) -> None:
         if pack:
             await asyncio.to_thread(self._transfer.unpack, sent.tree, pack)
         self._hosts[number] = host = await asyncio.to_thread(NodeHost, sent, self._transfer.private_dir)
         self._keys.learn(host.env, sent.key_variables)
-        yield None
 
-    async def facts(self, number: int) -> Results:
-        yield await asyncio.to_thread(self._hosts[number].facts)
+    async def facts(self, number: int) -> NodeFacts:
+        return await asyncio.to_thread(self._hosts[number].facts)
 
-    async def start(self, number: int, spec: Message) -> Results:
+    async def start(self, number: int, spec: Message) -> tuple[int, Message]:
         host = self._hosts[number]
         worker = await host.start_worker(spec | {"env": self._keys.reveal(spec.get("env", {}))})
         self._workers[worker_number := next(self._numbers)] = worker
-        yield worker_number, {"here": list(host.uncovered_reads), "outside": list(host.outside_files), "foreign": []}
+        return worker_number, {"here": list(host.uncovered_reads), "outside": list(host.outside_files), "foreign": []}
 
-    async def ask(self, worker_number: int, request: Message) -> Results:
+    async def ask(self, worker_number: int, request: Message) -> Any:
         worker = self._workers[worker_number]
-        yield self._hide([await worker.ask(request), worker.output()])
+        return self._hide([await worker.ask(request), worker.output()])
 
-    async def fetch(self, method: str, url: str, headers: Mapping[str, str], body: bytes, proxied: bool) -> Results:
+    async def fetch(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, proxied: bool
+    ) -> AsyncGenerator[Any, None]:
         hide = self._keys.secrets.hide_in_bytes
         async for part in fetch(self._network, method, url, self._keys.reveal(headers), body, proxied, hide):
             yield part
 
-    async def end(self, worker_number: int) -> Results:
+    async def end(self, worker_number: int) -> None:
         self._workers.pop(worker_number).close()
-        yield None
 
-    async def release(self, number: int) -> Results:
+    async def release(self, number: int) -> None:
         if host := self._hosts.pop(number, None):
             host.close()
-        yield None
 
-    async def leave(self) -> Results:
+    async def leave(self) -> None:
         self._release_all()
         self.last_heard = time.monotonic() - SILENCE_SECONDS + POLL_SECONDS
-        yield None

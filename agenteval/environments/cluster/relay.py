@@ -11,7 +11,6 @@ from typing import Any
 
 from aiohttp import web
 
-from agenteval.config import Config
 from agenteval.environments.cluster.link import Link, MachineLost
 from agenteval.gateway.headers import end_to_end
 from agenteval.gateway.listening import LARGEST_REQUEST
@@ -20,11 +19,6 @@ from agenteval.trace.secrets import LEAST_KEY_LENGTH, SECRET_NAME, Secrets
 from agenteval.wire.base import split_events
 
 _STAND_IN = re.compile(r"agenteval-key\.(\w+)\.")
-
-
-def key_variables(config: Config) -> list[str]:
-    """Those that the config names, whatever they are called."""
-    return [entry.api_key_env for entry in (*config.models, config.scoring.judge) if entry and entry.api_key_env]
 
 
 def is_key(name: str, named: Collection[str]) -> bool:

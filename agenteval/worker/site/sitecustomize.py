@@ -13,10 +13,10 @@ def _start() -> None:
     package = importlib.util.spec_from_file_location("_agenteval_worker", os.path.join(here, "..", "__init__.py"))
     if package and "AGENTEVAL_LAYOUT" in os.environ:
         sys.modules[package.name] = importlib.util.module_from_spec(package)
-        imports = importlib.import_module("_agenteval_worker.imports")
-        layout = imports.Layout.from_environment()
-        imports.redirect_imports(layout)
-        importlib.import_module("_agenteval_worker.watch").report_to_worker(layout)
+        isolation = importlib.import_module("_agenteval_worker.isolation")
+        layout = isolation.Layout()
+        isolation.redirect_imports(layout)
+        isolation.report_to_worker(layout)
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(importlib.util.module_from_spec(hidden))

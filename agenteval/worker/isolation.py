@@ -1,16 +1,104 @@
-"""Watches where an agent's files really came from: in the worker, and in the Python and Node processes below it."""
+"""Keeps an agent on its own version's files, in the worker and in the Python and Node processes below it.
+
+An editable install or PYTHONPATH points at the working tree, so both sides would run the same code. Imports are
+therefore sent to this checkout, and a watch reports where every file really came from.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import json
 import os
 import sys
+from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
-from .imports import Layout, find_later
-
 _LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # lines of [path, module name or null]; watch.cjs writes them too
+_OURS = os.path.realpath(os.path.dirname(__file__))
+_STANDARD_LIBRARY = os.path.realpath(os.path.dirname(os.__file__))
+
+
+def _within(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder + os.sep)
+
+
+class Layout:
+    """Where this checkout is, and where else the repository's code lies. The host sets it in the environment."""
+
+    def __init__(self) -> None:
+        given = json.loads(os.environ["AGENTEVAL_LAYOUT"])
+        self.checkout: str = given["checkout"]
+        self.project: str = given["project"]
+        self.copies: list[str] = given["copies"]  # modules that were installed from the repository, not editably
+        self._sources: dict[str, bool] = given["sources"]  # their folders, and whether each builds compiled code
+        self._others: list[str] = given["others"]
+        self._checkouts: str = given["checkouts"]
+        self._environment = os.path.realpath(sys.prefix)
+
+    def is_installed(self, path: str) -> bool:
+        below = next((path[len(top) :] for top in (self.checkout, *self._others) if _within(path, top)), path)
+        return (
+            "site-packages" in below
+            or "dist-packages" in below
+            or "/node_modules/" in below
+            or _within(path, _STANDARD_LIBRARY)
+            or _within(path, _OURS)
+            or (
+                _within(path, self._environment) and any(self._environment.startswith(t + os.sep) for t in self._others)
+            )
+        )
+
+    def is_here(self, path: str) -> bool:
+        return _within(path, self.checkout)
+
+    def source_roots(self) -> list[str]:
+        """Where this checkout has the code that an installed copy would otherwise stand in for."""
+        sources = {self.twin(folder) or folder: compiled for folder, compiled in self._sources.items()}
+        folders = [folder for folder, compiled in {self.project: False, **sources}.items() if not compiled]
+        return [root for folder in folders for root in (folder, os.path.join(folder, "src")) if os.path.isdir(root)]
+
+    def twin(self, path: str) -> str | None:
+        """The same place in this checkout, for a path in the working tree or in another checkout."""
+        path = os.path.realpath(path)
+        if self.is_here(path) or self.is_installed(path):
+            return None
+        if _within(path, self._checkouts):
+            return os.path.join(self.checkout, *os.path.relpath(path, self._checkouts).split(os.sep)[2:])
+        return next((self.checkout + path[len(top) :] for top in self._others if _within(path, top)), None)
+
+
+def _find_later(after: Any, name: str, path: Any, target: Any) -> ModuleSpec | None:
+    """What the finders behind this one find."""
+    later = (finder for finder in sys.meta_path[sys.meta_path.index(after) + 1 :] if hasattr(finder, "find_spec"))
+    return next((found for found in (finder.find_spec(name, path, target) for finder in later) if found), None)
+
+
+class _Redirect:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = _find_later(self, name, path, target)
+        if spec is None or not spec.has_location or not spec.origin or "site-packages" in spec.origin:
+            return spec
+        twin = self._layout.twin(spec.origin)
+        if twin is None:
+            return spec
+        if not os.path.exists(twin):
+            raise ModuleNotFoundError(f"No module named {name!r} in this version", name=name)
+        return importlib.util.spec_from_file_location(name, twin)
+
+
+def redirect_imports(layout: Layout) -> None:
+    sys.path[:] = [layout.twin(entry) or entry if entry else entry for entry in sys.path]
+    installed = next((n for n, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
+    sys.path[installed:installed] = layout.source_roots()
+    sys.meta_path.insert(0, _Redirect(layout))
+    # A .pth file may have imported the project before this ran.
+    for name, module in list(sys.modules.items()):
+        if layout.twin(getattr(module, "__file__", None) or _OURS):
+            del sys.modules[name]
 
 
 def _on_read(note: Callable[[str], object]) -> None:
@@ -36,7 +124,7 @@ class _Reporter:
                 log.write(json.dumps([path, module]).encode() + b"\n")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec = find_later(self, name, path, target)
+        spec = _find_later(self, name, path, target)
         if spec and spec.has_location and spec.origin:
             self.note(os.path.abspath(spec.origin), name)
         return spec
@@ -97,7 +185,7 @@ class Watch:
             else:
                 self._imported[path] = module
 
-    def news(self) -> dict[str, list[str]]:
+    def new_files(self) -> dict[str, list[str]]:
         self._read_log()
         layout, imported, self._imported = self._layout, {**self._imported, **self._new_modules()}, {}
         copies = [file for file, name in imported.items() if name in layout.copies]
