@@ -1,8 +1,11 @@
-"""`agenteval demo` as a newcomer gets it: installed, away from the checkout."""
+"""agenteval as a newcomer gets it: installed, away from the checkout."""
 
+import json
 import re
 import subprocess
 import sys
+import tomllib
+from xml.etree import ElementTree
 
 from tests.harness import ROOT
 
@@ -38,3 +41,22 @@ def test_an_install_from_git_carries_the_files_of_the_demo(tmp_path):
     tasks = run("git", "ls-tree", "-r", "-z", "--name-only", "HEAD", "tasks", cwd=ROOT).split("\0")[:-1]
     assert tasks and [name for name in [*example, *tasks] if not (packaged / name).is_file()] == []
     assert (tmp_path / "venv/bin/agenteval").exists()
+
+
+def test_the_lowest_declared_versions_work(tmp_path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert all(re.fullmatch(r"[\w-]+>=[\d.]+", requirement) for requirement in declared)
+    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    programs = install(tmp_path, ROOT, *lowest, "pytest", "hypothesis")
+
+    assert "order_refund_001" in run(programs / "agenteval", "demo", "demo", cwd=tmp_path)
+    reports = [f"report.{extension}" for extension in ("txt", "json", "md", "html", "xml")]
+    run(programs / "agenteval", "report", *(f"--output={name}" for name in reports), cwd=tmp_path / "demo")
+    table, data, markdown, page, junit = ((tmp_path / "demo" / name).read_text() for name in reports)
+    assert json.loads(data)["verdict"] == "regressed"
+    assert all("order_refund_001" in report for report in (table, markdown, page))
+    assert ElementTree.fromstring(junit).find(".//testcase[@name='order_refund_001']/failure") is not None
+
+    # What the demo leaves out: a judge, patterns and their time limit, schemas of tools, and the edges of git.
+    tests = ["tests/checks", "tests/tools", "tests/faults/test_patterns.py", "tests/repo"]
+    run(programs / "python", "-m", "pytest", "-q", *tests, cwd=ROOT)
