@@ -73,4 +73,6 @@ def test_the_worker_needs_only_python_3_9_and_its_standard_library():
 
 
 def test_only_repo_runs_git():
-    assert {layer for layer, path in sources() if '["git", ' in path.read_text()} == {"repo"}
+    importers = {path for _, path in sources() if any(module[0] == "git" for module in imports(path))}
+    starters = {path for _, path in sources() if '["git", ' in path.read_text()}
+    assert importers == starters == {ROOT / "agenteval/repo/git.py"}

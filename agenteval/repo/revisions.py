@@ -34,17 +34,25 @@ class Revisions:
         self.repo = repo
         self._private_files = private_files
         self._trees: dict[str, Tree] = {}
+        self._tree_ids: dict[str, str] = {}  # by commit id
+        self._blobs: dict[str, bytes] = {}  # versions have most of their files in common
 
     def tree(self, tree_id: str) -> Tree:
-        return self._trees.setdefault(tree_id, Tree(self.repo, tree_id))
+        return self._trees.setdefault(tree_id, Tree(self.repo, tree_id, self._blobs))
 
     def working_files(self) -> Tree:
         return self.tree(snapshot(self.repo, self._private_files))
 
     def find(self, ref: str) -> Revision | None:
+        if ref in self._tree_ids:
+            return Revision(ref, ref, self.tree(self._tree_ids[ref]))
+        if ".." in ref:  # rev-list would take it for a range
+            return None
         for name in (ref, f"origin/{ref}"):
-            if commit := self.repo.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
-                return Revision(ref, commit, self.tree(self.repo.text("rev-parse", f"{commit.lstrip('^')}^{{tree}}")))
+            if found := self.repo.ask("rev-list", "-1", "--format=%T", "--end-of-options", f"{name}^{{commit}}", "--"):
+                _, commit, tree_id = found.split()
+                self._tree_ids[commit] = tree_id
+                return Revision(ref, commit, self.tree(tree_id))
         return None
 
     def resolve(self, ref: str | None) -> Revision:

@@ -24,9 +24,10 @@ _INCLUDED_FILE = re.compile(r"^[\s\ufeff]*(?:-r|-c|--requirement|--constraint)[ 
 
 
 class Tree:
-    def __init__(self, repo: Repo, tree_id: str) -> None:
+    def __init__(self, repo: Repo, tree_id: str, blobs: dict[str, bytes] | None = None) -> None:
         self.repo = repo
         self.id = tree_id
+        self._blobs = {} if blobs is None else blobs  # those read so far, by object name
 
     @cached_property
     def _entries(self) -> dict[str, str]:
@@ -50,22 +51,20 @@ class Tree:
         return [path for path, entry in self._entries.items() if entry.startswith(_LINK)]
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
-        if not paths:
-            return {}
-        names = [
-            f"{self.id}:{self.repo.prefix}{path}" if entry.startswith(_LINK) else entry.rpartition(" ")[2]
+        names = {
+            path: f"{self.id}:{self.repo.prefix}{path}" if entry.startswith(_LINK) else entry.rpartition(" ")[2]
             for path, entry in ((path, self._entries[path]) for path in paths)
-        ]
-        request = os.fsencode("".join(f"{name}\n" for name in names))
-        output = io.BytesIO(self.repo.run("cat-file", "--batch", "--buffer", "--follow-symlinks", stdin=request))
-        contents = {}
-        for path in paths:
-            header = output.readline().split()
-            if header[1] != b"blob":
-                raise AgentevalError(f"{path} does not lead to a file in this repository. Commit the file itself.")
-            contents[path] = output.read(int(header[2]))
-            output.read(1)
-        return contents
+        }
+        if unread := {path: name for path, name in names.items() if name not in self._blobs}:
+            request = os.fsencode("".join(f"{name}\n" for name in unread.values()))
+            output = io.BytesIO(self.repo.run("cat-file", "--batch", "--buffer", "--follow-symlinks", stdin=request))
+            for path, name in unread.items():
+                header = output.readline().split()
+                if header[1] != b"blob":
+                    raise AgentevalError(f"{path} does not lead to a file in this repository. Commit the file itself.")
+                self._blobs[name] = output.read(int(header[2]))
+                output.read(1)
+        return {path: self._blobs[name] for path, name in names.items()}
 
     def read_if_present(self, path: str) -> bytes | None:
         return self.read([path])[path] if path in self._entries else None
