@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agenteval.repo.tree import LeftOut, Tree
-from agenteval.search.hunks import FileEdit, Hunk
+from agenteval.search.hunks import FileEdit, Hunk, render_patch
 from agenteval.search.mixtures import ChangedLine, Mixture
-from agenteval.search.patch import render_patch
 
 _REGULAR, _SUBMODULE = "100", "160000"
 _WHOLE = -1

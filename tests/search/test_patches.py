@@ -4,8 +4,7 @@ import subprocess
 
 import pytest
 
-from agenteval.search.hunks import FileEdit
-from agenteval.search.patch import render_patch
+from agenteval.search.hunks import FileEdit, render_patch
 
 NUMBERS = b"".join(b"%d\n" % n for n in range(40))
 EDITS = {
