@@ -16,9 +16,8 @@ from agenteval.gate.evidence import (
 )
 from agenteval.gate.figures import detectable_drop, sides_of, summarise
 from agenteval.gate.interface import Decision, Question, Sampler, Status, TaskDecision
-from agenteval.gate.stored import judge_stored, rest_of_least_trials
 from agenteval.gate.suite import RECHECK, SuiteTest
-from agenteval.gate.suspects import clearing_level, confirm, screen, suspects
+from agenteval.gate.suspects import clearing_level, confirm, judge_stored, rest_of_least_trials, screen, suspects
 
 CONFIRMED_AFTER_ALARM = 10
 
