@@ -8,7 +8,8 @@ import sys
 from collections.abc import Mapping
 
 from agenteval.errors import AgentevalError
-from agenteval.forges.changes import fetched_range, find_forge
+from agenteval.forges.comment import fetched_range
+from agenteval.forges.hosts import find_forge
 from agenteval.project import Project
 from agenteval.report.text import safe
 

@@ -1,22 +1,24 @@
-"""The command line: a module for each command, which parses, calls one function and prints.
+"""The command line: each command parses, calls one function and prints.
 
-Every module here is loaded even for --help, so each imports what it needs only when it runs.
+Every module here is loaded even for --help, so a command imports what is heavy only when it runs.
 """
 
 import gc
-import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
 import click
 
+from agenteval.cli import gating, results, scoring, searching, setup
 from agenteval.cli.output import report_bug, warn
 from agenteval.errors import AgentevalError, tells_of_full_disk
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    commands=[*setup.COMMANDS, *scoring.COMMANDS, *searching.COMMANDS, *results.COMMANDS, *gating.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="agenteval")
 def cli() -> None:
     """Did this change make the agent worse, on which tasks, and why?
@@ -25,11 +27,6 @@ def cli() -> None:
     Exit codes: 0 ok, 1 regressed, 2 bad usage or input, 3 refused (the sides have different tasks),
     4 incomplete (something could not be evaluated), 130 interrupted.
     """
-
-
-for _module in pkgutil.iter_modules(__path__):
-    if _command := getattr(import_module(f"{__name__}.{_module.name}"), "command", None):
-        cli.add_command(_command)
 
 
 def exit_code_of(args: Sequence[str] | None) -> int:

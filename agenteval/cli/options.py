@@ -1,4 +1,4 @@
-"""Flags that several commands share. Each group reaches the command as one argument."""
+"""What commands share: the project that they work on, and flags. A group of flags arrives as one argument."""
 
 import functools
 from collections.abc import Callable
@@ -13,8 +13,24 @@ from agenteval.cli.output import Output
 if TYPE_CHECKING:
     from agenteval.engine.options import Options
     from agenteval.library.selection import Selection
+    from agenteval.project import Project
+    from agenteval.repo.git import Repo
 
 Command = Callable[..., Any]
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def project() -> "Project":
+    from agenteval.project import Project
+
+    return Project()
+
+
+def repo() -> "Repo":
+    from agenteval.repo.git import Repo
+
+    return Repo.discover()
 
 
 def _group(argument: str, build: Callable[..., Any], *flags: click.Option) -> Callable[[Command], Command]:
@@ -89,7 +105,7 @@ running_by_model = _group("by_model", _options_by_model, *_RUNNING)
 _FILES = click.Option(
     ["-o", "--output", "files"],
     multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Also write this file, in the format of its extension. Repeatable.",
 )
 reporting = _group(

@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.errors import AgentevalError
+from agenteval.report.text import safe
 
 if TYPE_CHECKING:
+    from agenteval.commands.check import CheckResult
     from agenteval.commands.recent import Result
     from agenteval.commands.searching import Watch
     from agenteval.results.reports import Plan
+    from agenteval.results.searches import BisectReport, BlameReport
     from agenteval.search.trials import Progress
 
 _TRIALS_PER_LOG_LINE = 20
@@ -27,9 +30,13 @@ def say(text: str, *, err: bool = False) -> None:
     click.echo(printable, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def warn(text: str, kind: str = "") -> None:
-    from agenteval.report.text import safe
+def say_json(value: object) -> None:
+    from agenteval.report.formats import as_json
 
+    say(as_json(value))
+
+
+def warn(text: str, kind: str = "") -> None:
     prefix = click.style(f"{kind}: ", fg="red" if kind == "error" else "yellow") if kind else ""
     say(prefix + "\n".join(map(safe, text.split("\n"))), err=True)
 
@@ -37,6 +44,15 @@ def warn(text: str, kind: str = "") -> None:
 def tell_notices(notices: Iterable[object]) -> None:
     for notice in notices:
         warn(str(notice).replace("\n", " "), "note")
+
+
+def conclude(report: "CheckResult | BisectReport | BlameReport", format: str, table: str) -> int:
+    """Prints the report, as JSON or as `table`, and returns its exit code."""
+    from agenteval.report.formats import as_json
+
+    tell_notices(report.notices)
+    say(as_json(report) if format == "json" else table)
+    return report.exit_code
 
 
 def report_bug(error: Exception) -> None:

@@ -13,7 +13,6 @@ from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import shorten
 from agenteval.project import Project
-from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import WORKING_TREE, Revision
 from agenteval.repo.tree import Tree
 from agenteval.results.reports import DiffResult
@@ -76,21 +75,17 @@ def _from_the_fork(project: Project, request: DiffRequest) -> tuple[DiffRequest,
 
 class _Bisect(Search[str]):
     @cached_property
-    def _log(self) -> RangeLog:
-        return RangeLog(self.base.revision, self.head.revision)
-
-    @cached_property
     def _commits(self) -> list[Commit]:
         # Trees that are not kept, since each would hold its whole listing.
         return [
             Commit(commit.id, commit.parents, Tree(self.project.repo, commit.tree).fingerprint(self.head.ignore))
-            for commit in self._log.commits.values()
+            for commit in self.log.commits.values()
         ]
 
     def version(self, name: str) -> Version:
         if name == self.base.revision.commit:
             return self.base
-        return self.version_at(Revision(name[:7], name, self.project.revisions.tree(self._log.commits[name].tree)))
+        return self.version_at(Revision(name[:7], name, self.project.revisions.tree(self.log.commits[name].tree)))
 
     def find(self, task: str) -> TaskBisection:
         base = Commit(self.base.revision.commit, (), self.base.fingerprint)
@@ -115,11 +110,11 @@ class _Bisect(Search[str]):
 
     def skips(self) -> Iterator[Finding]:
         failures = self.sampler.start_failures
-        ends = (self.base.revision.commit, self._log.uncommitted or self.head.revision.commit) if failures else ()
+        ends = (self.base.revision.commit, self.log.uncommitted or self.head.revision.commit) if failures else ()
         for commit in [commit for commit in failures if commit not in ends][:3]:
             cause = shorten(self.engine.redaction.text(failures[commit]), 300)
             yield Finding("commit-skipped", "note", f"At {commit[:7]} the agent does not start: {cause}")
 
     def _suspect(self, commit: str) -> Suspect:
-        subject = self.engine.redaction.text(self._log.commits[commit].subject)
-        return Suspect(commit=None if commit == self._log.uncommitted else commit, subject=subject)
+        subject = self.engine.redaction.text(self.log.commits[commit].subject)
+        return Suspect(commit=None if commit == self.log.uncommitted else commit, subject=subject)

@@ -1,42 +1,42 @@
 """The lines that broke a task."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import groupby
 
-from agenteval.commands.culprit import Describer
-from agenteval.commands.searching import (
-    Search,
-    Watch,
-    measure,
-    only_tasks,
-    plan_search,
-    regressed_tasks,
-    tally,
-    unwatched,
-)
-from agenteval.config import Model
+from agenteval.commands.searching import Search, Watch, measure, plan_search, regressed_tasks, tally, unwatched
+from agenteval.config import CONFIG_PATH, Model
 from agenteval.diffing.base import BaseMode
 from agenteval.diffing.plan import DiffRequest, plan_diff
 from agenteval.engine.engine import Engine
+from agenteval.engine.redaction import Redaction
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
+from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
 from agenteval.project import Project
-from agenteval.repo.changes import Changes
+from agenteval.repo.changes import ChangedFile, Changes, File
 from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import Revision
-from agenteval.results.reports import Culprit, DiffResult
+from agenteval.results.reports import BlamedHunk, Culprit, DiffResult
 from agenteval.results.searches import BlameReport
 from agenteval.search.blame import Answer, blame
-from agenteval.search.mixtures import Mixture
+from agenteval.search.hunks import Change, is_binary, split_lines
+from agenteval.search.mixtures import ChangedLine, Mixture
+from agenteval.trace.records import Trace
+
+_URL_QUERY = re.compile(r"(https?://[^\s?]+)\?[^\s\"']+")  # in a model's address, it may hold a key
+_PLACES_LISTED = 5
 
 
 def blame_task(
     project: Project, task: str, request: DiffRequest, watch: Watch = unwatched
 ) -> tuple[BlameReport, bytes]:
     """The report, and a patch that takes its answer out of head: empty with no answer, and never redacted."""
-    _, plan = plan_search(project, only_tasks(request, Selection(ids=[task])))
+    _, plan = plan_search(project, _only(request, [task]))
     with Engine(plan.versions, plan.settings) as engine:
         search = _Blame(project, plan, engine, watch)
         culprit, answer = search.find(task)
@@ -57,7 +57,7 @@ def with_culprits(project: Project, request: DiffRequest, result: DiffResult, wa
     """
     if not (regressed := regressed_tasks(result)):
         return result
-    plan = plan_diff(project, only_tasks(request, Selection(ids=[task.id for task in regressed])))
+    plan = plan_diff(project, _only(request, [task.id for task in regressed]))
     same_tasks = all(task.id in plan.entries and plan.entries[task.id].hash == task.hash for task in regressed)
     if not same_tasks or plan.head.fingerprint != result.head.fingerprint:
         message = f"{result.head.ref} changed during the diff, so nothing is blamed."
@@ -85,17 +85,17 @@ def with_culprits(project: Project, request: DiffRequest, result: DiffResult, wa
     return blamed
 
 
+def _only(request: DiffRequest, tasks: list[str]) -> DiffRequest:
+    return replace(request, options=replace(request.options, selection=Selection(ids=tasks)))
+
+
 class _Blame(Search[Mixture]):
     @cached_property
     def changes(self) -> Changes:
         return Changes(self.base.revision.tree, self.head.revision.tree, self.head.ignore)
 
-    @cached_property
-    def _log(self) -> RangeLog:
-        return RangeLog(self.base.revision, self.head.revision)
-
-    def describer(self, task: str) -> Describer:
-        return Describer(self.changes, self._log, self.engine.redaction, self.plan.entries[task])
+    def describer(self, task: str) -> "Describer":
+        return Describer(self.changes, self.log, self.engine.redaction, self.plan.entries[task])
 
     def version(self, name: Mixture) -> Version:
         tree = self.project.revisions.tree(self.changes.tree_of(name))
@@ -125,3 +125,114 @@ class _Blame(Search[Mixture]):
 def _same_account(one: Model, other: Model, *, with_model: bool) -> bool:
     fields = {"base_url", "api_key_env", "model"} if with_model else {"base_url", "api_key_env"}
     return one.model_dump(include=fields) == other.model_dump(include=fields)
+
+
+class Describer:
+    """An answer as hunks that are fit to publish, each with the commit that brought it."""
+
+    def __init__(self, changes: Changes, log: RangeLog, redaction: Redaction, entry: Entry) -> None:
+        self._pieces, self._log, self._redaction, self._entry = changes.pieces, log, redaction, entry
+        self._additions, self._removals = cache(log.additions), cache(log.removals)
+
+    def hunks(self, answer: Answer) -> list[BlamedHunk]:
+        hunks = []
+        for number, cause in enumerate(answer.causes, 1):
+            without = {line: count for part, count in cause.without.items() for line in part}
+            part_of = {line: part for part in cause.without for line in part}
+            for run in self._runs(cause.lines, part_of):
+                commit = self._origin(run[0])
+                hunk = BlamedHunk(
+                    path=self._pieces[run[0][0]].file.path,
+                    line=self._line_number(run[0]),
+                    patch=self._patch(run),
+                    cause=number,
+                    without=tally(without.get(run[0])),
+                )
+                if commit and commit != self._log.uncommitted:
+                    hunk.commit, hunk.subject = commit, self._redaction.text(self._log.commits[commit].subject)
+                hunks.append(hunk)
+        return hunks
+
+    def companions(self, answer: Answer) -> list[Finding]:
+        """The innocent changes that had to move with the answer."""
+        groups = (
+            ("Base also got what the answer needs to start", answer.support),
+            ("The revert also takes out what does not start without the answer", answer.revert - answer.lines),
+        )
+        return [
+            Finding("lines-moved-too", "note", f"{text}: {self._places(lines)}.") for text, lines in groups if lines
+        ]
+
+    def _places(self, lines: Mixture) -> str:
+        firsts = [next(own) for _, own in groupby(sorted(lines), key=lambda line: line[0])]
+        places = [f"{self._pieces[line[0]].file.path}:{self._line_number(line)}" for line in firsts]
+        return ", ".join([*places[:_PLACES_LISTED], "…"] if len(places) > _PLACES_LISTED else places)
+
+    def _runs(self, lines: Mixture, part_of: dict[ChangedLine, Mixture]) -> Iterator[list[ChangedLine]]:
+        """Neighbouring lines that came from one commit, and were proved as one."""
+
+        def key(numbered: tuple[int, ChangedLine]) -> object:
+            rank, line = numbered
+            return line[0], line[1] - rank, part_of.get(line), self._origin(line)
+
+        return ([line for _, line in run] for _, run in groupby(enumerate(sorted(lines)), key))
+
+    def _change(self, line: ChangedLine) -> Change | None:
+        hunk = self._pieces[line[0]].hunk
+        return hunk[line[1]] if hunk else None
+
+    def _line_number(self, line: ChangedLine) -> int:
+        return change.line if (change := self._change(line)) else 1
+
+    def _origin(self, line: ChangedLine) -> str | None:
+        path, change = self._pieces[line[0]].file.path, self._change(line)
+        if change is None:
+            return self._log.last_to_touch(path)
+        added_by = self._additions(path).get(change.line) if change.added else None
+        return added_by or (self._removals(path).get(change.removed.rstrip(b"\r\n")) if change.removed else None)
+
+    def _patch(self, run: Sequence[ChangedLine]) -> str:
+        file = self._pieces[run[0][0]].file
+        if changes := [change for line in run if (change := self._change(line))]:
+            removed, added = [c.removed for c in changes if c.removed], [c.added for c in changes if c.added]
+            old_start, new_start = changes[0].index + bool(removed), changes[0].line - (not added)
+            header = f"@@ -{old_start},{len(removed)} +{new_start},{len(added)} @@"
+        else:
+            header = _file_header(file)
+            sides = [b"" if file.edit or not side else side.content for side in (file.old, file.new)]
+            removed, added = ([] if any(map(is_binary, sides)) else split_lines(side) for side in sides)
+        hide = self._hider(file)
+        lines = [header, *_marked("-", removed, file.old, hide), *_marked("+", added, file.new, hide)]
+        return "".join(f"{line}\n" for line in lines)
+
+    def _hider(self, file: ChangedFile) -> Callable[[str], str]:
+        # The file stands in for a trace, so that rules on fields find their values in a JSON file too.
+        texts = Trace([{"text": _text(side.content)} for side in (file.old, file.new) if side])
+        redactor = self._redaction.redactor(self._entry, texts)
+
+        def hide(text: str) -> str:
+            return self._redaction.text(
+                _URL_QUERY.sub(r"\1?…", text) if file.path.endswith(CONFIG_PATH) else text, redactor
+            )
+
+        return hide
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="replace")
+
+
+def _marked(mark: str, lines: list[bytes], file: File | None, hide: Callable[[str], str]) -> Iterator[str]:
+    # A pattern may span lines, and then no line on its own matches it.
+    public = hide(_text(file.content)) if file and lines else ""
+    for line in lines:
+        shown = hide(_text(line).rstrip("\r\n"))
+        yield mark + (shown if shown in public else "[redacted]")
+
+
+def _file_header(file: ChangedFile) -> str:
+    if file.old is None or file.new is None:
+        return "new file" if file.new else "deleted file"
+    if file.old.mode != file.new.mode:
+        return f"mode {file.old.mode} → {file.new.mode}"
+    return "binary file changed" if is_binary(file.old.content) or is_binary(file.new.content) else "link changed"

@@ -1,8 +1,9 @@
-"""The first config and task of a project."""
+"""A project's first config, task and CI job."""
 
 import json
 import shlex
 from dataclasses import replace
+from importlib import resources
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from agenteval.environments.installers import runs_node, setup_for
 from agenteval.errors import AgentevalError
 from agenteval.library.sources import TASKS_DIR, is_task_file
 from agenteval.repo.git import Repo
+from agenteval.repo.remotes import default_branch
 from agenteval.repo.revisions import Revisions
 from agenteval.store.files import write_whole
 
@@ -33,7 +35,6 @@ agent:                        # exactly one of python, command, url, builtin
 # run: {{trials: 1, concurrency: 10, timeout: 120}}
 # gate: {{method: evidence}}    # `delta` suits an agent that always answers the same
 """
-
 _TASK = """\
 # Replace this with something that your users really ask. `agenteval tasks` checks the file.
 id: first
@@ -44,7 +45,6 @@ evaluation:
 solution:
   answer: Paris.
 """
-
 _KINDS = [
     "# python: myapp.agent:answer             # a function, or a class with `run`: a message in, the answer out",
     "# command: [node, agent.js]              # JSON on stdin, the answer on stdout",
@@ -55,6 +55,18 @@ PLACEHOLDER = "agent:answer"
 _NOT_FOUND = "no agent was found, so name yours"
 _OTHERS_LISTED = 5
 _MANIFESTS = ("pyproject.toml", "requirements.txt", "package.json")
+_GITLAB_JOB = ".gitlab/agenteval.yml"
+_PATHS = {"github": ".github/workflows/agenteval.yml", "gitlab": _GITLAB_JOB}
+NEXT_STEPS = {
+    "github": [
+        f"In {_PATHS['github']}, replace YOUR_ORG/agenteval with the repository that holds agenteval.",
+        "Add the model's key as the repository secret OPENAI_API_KEY.",
+    ],
+    "gitlab": [
+        f"See that .gitlab-ci.yml has `include: [{{local: {_GITLAB_JOB}}}]`.",
+        f"Set the CI/CD variables listed at the top of {_GITLAB_JOB}.",
+    ],
+}
 
 
 def _agent_lines(repo: Repo, python: str | None, command: str | None) -> list[str]:
@@ -107,7 +119,23 @@ def init(repo: Repo, python: str | None, command: str | None) -> dict[str, bool]
     files = {CONFIG_PATH: config, ".agenteval/.gitignore": "runs/\n"}
     existing = (path.relative_to(repo.project).as_posix() for path in (repo.project / TASKS_DIR).rglob("*"))
     files[next(filter(is_task_file, existing), "tasks/core/first.yaml")] = _TASK
-    written = {path: not (repo.project / path).exists() for path in files}
-    for path in filter(written.get, files):
-        write_whole(repo.project / path, files[path].encode())
+    return _write_new(repo.project, files)
+
+
+def _write_new(folder: Path, contents: dict[str, str]) -> dict[str, bool]:
+    written = {path: not (folder / path).exists() for path in contents}
+    for path in filter(written.get, contents):
+        write_whole(folder / path, contents[path].encode())
     return written
+
+
+def write_workflow(repo: Repo, forge: str) -> dict[str, bool]:
+    """Each file, from the top of the repository, and whether it was written. One that exists is left alone."""
+    template = (resources.files("agenteval.forges") / f"templates/{forge}.yml").read_text(encoding="utf-8")
+    values = {"BRANCH": default_branch(repo, "origin") or "main", "PROJECT": repo.prefix.rstrip("/") or "."}
+    for name, value in values.items():
+        template = template.replace(f"__{name}__", json.dumps(value, ensure_ascii=False))
+    contents = {_PATHS[forge]: template}
+    if forge == "gitlab":
+        contents[".gitlab-ci.yml"] = f"include:\n  - local: {_GITLAB_JOB}\n"
+    return _write_new(repo.top, contents)

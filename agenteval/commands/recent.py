@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from agenteval.commands.models import LAST_MODELS, ModelsResult
+from agenteval.commands.run import LAST_MODELS, ModelsResult
 from agenteval.errors import AgentevalError, suggest
 from agenteval.results.reports import DiffResult, Review, RunResult, Scores, TaskLabels, TrialResult
 from agenteval.store.files import read_versioned

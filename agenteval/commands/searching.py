@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic
 
 from agenteval.diffing.comparison import Comparison, facts_of_sides
@@ -16,8 +16,8 @@ from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import digest
-from agenteval.library.selection import Selection
 from agenteval.project import Project
+from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import Revision
 from agenteval.results.reports import DiffResult, Tally, TaskDiff
 from agenteval.search.ledger import PassCriterion
@@ -48,10 +48,6 @@ def plan_search(project: Project, request: DiffRequest) -> tuple[DiffRequest, Di
     return request, plan
 
 
-def only_tasks(request: DiffRequest, selection: Selection) -> DiffRequest:
-    return replace(request, options=replace(request.options, selection=selection))
-
-
 def regressed_tasks(diff: DiffResult) -> list[TaskDiff]:
     """Worst first, so that a cap leaves the mildest unexplained."""
     return sorted((task for task in diff.tasks if task.status == "regressed"), key=lambda task: task.delta or 0)
@@ -66,6 +62,10 @@ class Search(ABC, Generic[V]):
         self.base, self.head, self.model = plan.base.version, plan.head, plan.heading.head.model
         self.sampler = SearchSampler[V](engine, (self.base, self.head), self.version, self.model)
         self._watch = watch
+
+    @cached_property
+    def log(self) -> RangeLog:
+        return RangeLog(self.base.revision, self.head.revision)
 
     @abstractmethod
     def version(self, name: V) -> Version:

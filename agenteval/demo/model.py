@@ -9,13 +9,12 @@ import random
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from agenteval.demo.simulation.chat import Chat, Json, NextCall
-from agenteval.demo.simulation.intents import respond
+from agenteval.demo.chat import Chat, Json, NextCall
+from agenteval.demo.playbooks import respond
 
 # (text in the example agent's prompt, its replacement): kindly meant, but the agent now refunds twice.
 REGRESSING_EDIT: tuple[str, str] = (
@@ -39,7 +38,7 @@ class SimulatedModel:
         return f"http://127.0.0.1:{self._port}/v1"
 
     def __enter__(self) -> Self:
-        self._server = _Server(("127.0.0.1", self._port), partial(_Handler, self._complete))
+        self._server = _Server(("127.0.0.1", self._port), partial(_Handler, self))
         self._port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -48,7 +47,7 @@ class SimulatedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def _complete(self, request: Json) -> Json:
+    def complete(self, request: Json) -> Json:
         chat = Chat(request)
         body = json.dumps(request, sort_keys=True)
         digest = hashlib.sha256(body.encode()).hexdigest()
@@ -81,6 +80,10 @@ def _message(chat: Chat, chance: random.Random, slip_rate: float) -> Json:
         return {"role": "assistant", "content": None, "tool_calls": [asked]}
 
 
+def _refusal(message: str) -> Json:
+    return {"error": {"message": message, "type": "invalid_request_error"}}
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128  # past the default of 5, a burst of connections waits a second to be retried
 
@@ -93,36 +96,28 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def __init__(self, complete: Callable[[Json], Json], *args: Any) -> None:
-        self._complete = complete
+    def __init__(self, model: SimulatedModel, *args: Any) -> None:
+        self._model = model
         super().__init__(*args)
 
     def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path.partition("?")[0] != "/v1/chat/completions":
-            self._refuse(404, "The simulated model serves only /v1/chat/completions.")
-            return
-        try:
-            request = json.loads(body)
-            reply = None if request.get("stream") else self._complete(request)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            self._refuse(400, f"The simulated model could not read this request: {error!r}")
-            return
-        if reply is None:
-            self._refuse(400, "The simulated model does not stream; leave out `stream`.")
-        else:
-            self._send(200, reply)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Keep the demo's terminal clean."""
-
-    def _refuse(self, status: int, message: str) -> None:
-        self._send(status, {"error": {"message": message, "type": "invalid_request_error"}})
-
-    def _send(self, status: int, reply: Json) -> None:
+        status, reply = self._reply(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         body = json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+    def _reply(self, body: bytes) -> tuple[int, Json]:
+        if self.path.partition("?")[0] != "/v1/chat/completions":
+            return 404, _refusal("The simulated model serves only /v1/chat/completions.")
+        try:
+            if (request := json.loads(body)).get("stream"):
+                return 400, _refusal("The simulated model does not stream; leave out `stream`.")
+            return 200, self._model.complete(request)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return 400, _refusal(f"The simulated model could not read this request: {error!r}")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keep the demo's terminal clean."""

@@ -1,1 +1,1 @@
-"""The comment on a pull or merge request, and the CI files that lead to it."""
+"""The comment on a pull or merge request, and the templates of the CI jobs that lead to it."""

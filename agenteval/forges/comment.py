@@ -1,13 +1,21 @@
-"""The one comment on a request: its text, and getting it there."""
+"""The one comment on a request: the diff behind it, its text, and getting it there."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import sleep
 
+from agenteval.commands.blame import with_culprits
+from agenteval.diffing.diff import diff_versions
+from agenteval.diffing.plan import DiffRequest
+from agenteval.engine.engine import Progress
+from agenteval.engine.options import Options
 from agenteval.errors import AgentevalError
-from agenteval.forges.api import Forge, ForgeError
-from agenteval.forges.github import GitHub
+from agenteval.forges.api import Change, Forge, ForgeError
+from agenteval.forges.hosts import GitHub
+from agenteval.project import Project
+from agenteval.repo import remotes
+from agenteval.repo.git import GitError, Repo
 from agenteval.report import markdown
 from agenteval.results.reports import DiffResult, RunResult
 from agenteval.trace.secrets import Secrets
@@ -15,6 +23,40 @@ from agenteval.trace.secrets import Secrets
 _TRIES = 3
 _LONGEST_WAIT = 90
 _RELAYED = "\n\nThe request's own job wrote this result, so its author could have changed it."
+
+
+def fetched_range(repo: Repo, change: Change) -> str:
+    """Where CI checked out the merge's result, that against the target's tip; else the head against its fork."""
+    merge = remotes.commit_of(repo, "HEAD")
+    parents = remotes.parents_of(repo, merge) if merge else []
+    # The event's base can lag behind the merge's first parent, and would blame the request for others' commits.
+    base, head = (parents[0], merge) if merge and parents[1:] == [change.head] else (change.base, change.head)
+    try:
+        remotes.fetch_range(repo, "origin", base, head)
+    except GitError as error:
+        raise AgentevalError(
+            f"This checkout lacks the request's history, and {error}\n"
+            "Check out all of it: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab."
+        ) from None
+    return f"{base}...{head}"
+
+
+def diff_change(
+    project: Project, change: Change | None, options: Options, blame: bool, progress: Progress | None
+) -> DiffResult:
+    """With no change, the range is that of a bare `agenteval diff`."""
+    spec = fetched_range(project.repo, change) if change else None
+    span = project.revisions.resolve_range(spec)
+    base = project.version(span.base, project.version(span.head).config)
+    request = DiffRequest(range=spec, tasks_from=project.tasks_for_gating(base), options=options)
+    result = diff_versions(project, request, progress)
+    if blame:
+        result = with_culprits(project, request, result)
+    if change:
+        result.base.ref, result.head.ref = change.base_branch, change.head_branch
+        if result.head.commit != change.head:
+            result.head.ref += f" {change.head[:7]}, merged as"  # reports put the merge's id after the ref
+    return result
 
 
 @dataclass(frozen=True)

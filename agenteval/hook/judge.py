@@ -1,16 +1,21 @@
 """Judging a push: one outcome for each branch in it."""
 
+import json
+import os
 import shlex
+import signal
+import subprocess
+import sys
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from agenteval.config import CONFIG_PATH, Hook
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import EXIT_CODES
-from agenteval.hook.capped import diff_within
 from agenteval.hook.pushes import NoBase, Push, range_of
 from agenteval.library.selection import Selection
 from agenteval.project import Project
@@ -20,6 +25,7 @@ from agenteval.store.cache import Cache
 from agenteval.store.ignored_reads import ignored_reads
 
 _BYPASS = "Push unchecked:  git push --no-verify"
+_SECONDS_TO_TIDY_UP = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +111,7 @@ class PushJudge:
         calls = [] if settings.max_calls is None else [f"--max-calls={max(0, settings.max_calls - self._calls)}"]
         seconds = settings.max_seconds and settings.max_seconds - (time.monotonic() - self._started)
         self._announce(f"comparing {push.branch} with {base.revision.ref}")
-        result = diff_within(seconds, project.root, arguments + calls)
+        result = _diff_within(seconds, project.root, arguments + calls)
         again = shlex.join(["agenteval", "diff", *arguments])
         if result is None:
             reason = f"stopped at hook.max_seconds ({settings.max_seconds:g}). Finished work is kept."
@@ -138,3 +144,47 @@ def _blocked(push: Push, result: DiffResult, again: str, to_branch: str) -> str:
         _BYPASS,
     ]
     return "\n  ".join([f"Push blocked: {push.branch} is worse than {result.base.ref}.", *steps])
+
+
+def _diff_within(seconds: float | None, folder: Path, arguments: Sequence[str]) -> DiffResult | None:
+    """Runs in a process group of its own, so that a time cap can end all that it started. None where time ran out."""
+    if seconds is not None and seconds <= 0:
+        return None
+    command = [sys.executable, "-P", "-m", "agenteval", "diff", *arguments, "--format", "json"]
+    with (
+        _hangups_as_interrupts(),
+        subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True
+        ) as child,
+    ):
+        try:
+            output, _ = child.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            if child.returncode is None:
+                _stop(child)
+    if not output:  # it has said why, on our stderr
+        raise AgentevalError(f"The diff did not run (exit code {child.returncode}). The lines above say why.")
+    return DiffResult.model_validate(json.loads(output))
+
+
+def _stop(child: "subprocess.Popen[bytes]") -> None:
+    try:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGINT)
+            child.communicate(timeout=_SECONDS_TO_TIDY_UP)
+    finally:
+        with suppress(OSError):  # what `agent.setup` started may outlive the diff
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+@contextmanager
+def _hangups_as_interrupts() -> Iterator[None]:
+    """Or a closed terminal would leave the child running, and spending."""
+    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGHUP, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,7 +1,11 @@
-"""One conversation as a redacted task, with its logged tool results as canned tools."""
+"""Each conversation as a redacted task, with its logged tool results as canned tools. All are written, or none."""
 
 import json
+import os
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -11,11 +15,13 @@ from agenteval.documents.document import Plain
 from agenteval.documents.parse import parse
 from agenteval.documents.schema import as_data, validate
 from agenteval.errors import AgentevalError, Problem
-from agenteval.importers.logs import turns_of
+from agenteval.importers.logs import read_conversations, turns_of
 from agenteval.jsondata import digest
 from agenteval.library.task import Task
+from agenteval.store.files import write_whole
 from agenteval.trace.records import reports_failure
 from agenteval.trace.redaction import Redactor
+from agenteval.trace.secrets import Secrets
 from agenteval.wire.base import Body, objects_in
 
 _PERSONAL_FIELDS = (
@@ -37,6 +43,41 @@ _HEADER = """\
 # A draft from a logged conversation. Read it for personal data before you commit it, and replace its checks,
 # which only repeat what the log shows, with what a good answer needs.
 """
+
+
+@dataclass
+class Imported:
+    written: list[str] = field(default_factory=list)
+    existing: int = 0
+    skipped: list[str] = field(default_factory=list)
+
+
+def import_logs(
+    project: Path, logs: Sequence[Path], task_set: str, rules: Sequence[RedactionRule], salt: bytes
+) -> Imported:
+    if not re.fullmatch(r"[^\W_][\w-]*", task_set):
+        raise AgentevalError("--set takes letters, digits, `_` and `-`, and starts with a letter or digit.")
+    drafts: dict[str, bytes] = {}
+    imported, secrets = Imported(), Secrets()
+    secrets.add_environment(os.environ)
+    for log in logs:
+        for number, record in enumerate(read_conversations(log), 1):
+            if draft := draft_task(secrets.hide(record), [*rules, *DEFAULT_RULES], salt):
+                path = f"tasks/{task_set}/{draft['id']}.yaml"
+                drafts[path] = as_yaml(draft, f"{log} (conversation {number})")
+            else:
+                imported.skipped.append(f"{log}: conversation {number} has no user message with a reply")
+    if not drafts:
+        raise AgentevalError("No conversation was found. Give lists of chat messages, or objects with `messages`.")
+    # A draft may have been moved to another set since.
+    known = {path.name for path in (project / "tasks").rglob("*.yaml")}
+    for path, content in drafts.items():
+        if Path(path).name in known:
+            imported.existing += 1
+        else:
+            write_whole(project / path, content)
+            imported.written.append(path)
+    return imported
 
 
 def draft_task(record: Body, rules: Sequence[RedactionRule], salt: bytes) -> Body | None:

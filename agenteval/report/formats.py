@@ -44,13 +44,13 @@ def render(result: "Result | Plan", name: str, every_task: bool = False, project
         from agenteval.report.html import page
 
         return page.render(result, project)
-    from agenteval.report import junit, markdown, models_table
+    from agenteval.report import junit, markdown
 
     if name == "junit":
         return junit.render(result)
     if isinstance(result, RunResult | DiffResult):
         return markdown.render(result)
-    return models_table.as_markdown(result) if name == "markdown" else models_table.render(result, every_task)
+    return markdown.render_models(result) if name == "markdown" else run_table.render_models(result, every_task)
 
 
 def render_log(log: "Log", name: str) -> str:

@@ -1,4 +1,4 @@
-"""A run or a diff as Markdown, for a pull request or a job summary.
+"""A result as Markdown, for a pull request or a job summary.
 
 A saved result may come from a fork, so every string in it goes through `code` and none starts a line.
 """
@@ -8,10 +8,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from agenteval.commands.run import ModelsResult
 from agenteval.jsondata import shorten
-from agenteval.report import text
+from agenteval.report import run_table, text
 from agenteval.report.diff_table import DRIFT, both_counts, counts, has_drift, headline, suite_line, why, worst_first
-from agenteval.report.text import amount, percent, plural, score, signed
+from agenteval.report.text import percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
@@ -31,7 +32,18 @@ def render(result: RunResult | DiffResult, max_bytes: int | None = None) -> str:
     if max_bytes is None or len(whole.encode()) <= max_bytes:
         return whole
     fitting = bisect_right(range(len(result.tasks)), max_bytes, key=lambda rows: len(with_rows(rows).encode()))
-    return with_rows(fitting - 1) if fitting else title_line(result, ". The report is too long to show here.")
+    return with_rows(fitting - 1) if fitting else _title(result, ". The report is too long to show here.")
+
+
+def render_models(result: ModelsResult) -> str:
+    header, *rows = run_table.model_rows(result, code, every_task=False)
+    return text.paragraphs(
+        [_title(result, f": {plural(len(result.runs), 'model')} side by side")],
+        [code(run_table.models_heading(result), 300)],
+        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
+        _table(header, rows),
+        [run_table.UNTESTED],
+    )
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -43,14 +55,14 @@ def code(value: object, limit: int = 100) -> str:
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
 
 
-def bullets(label: str, values: Sequence[str]) -> list[str]:
+def _bullets(label: str, values: Sequence[str]) -> list[str]:
     lines = [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]]
     if len(values) > _IN_VIEW:
         lines.append(f"- and {len(values) - _IN_VIEW:,} more")
     return lines
 
 
-def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     def line(cells: Sequence[str]) -> str:
         # A pipe ends a cell even inside a code span, and a backslash before it could undo its escape.
         return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
@@ -68,7 +80,7 @@ def _left_out(count: int) -> list[str]:
     return [f"{plural(count, 'more task')} did not fit here. The full report has them all."] if count > 0 else []
 
 
-def title_line(report: Report, ending: str) -> str:
+def _title(report: Report, ending: str) -> str:
     return f"### {_ICONS[report.verdict]} agenteval · {report.verdict.upper()}{ending}"
 
 
@@ -79,29 +91,18 @@ def _why(scores: Scores) -> str:
 
 def _figures(report: Report, sides: dict[str, Summary]) -> list[str]:
     header = ["", "pass rate", "result", "process", "tool calls", "tokens", "ms", "cost"]
-    rows = [
-        [
-            name,
-            percent(side.pass_rate),
-            score(side.avg_result_score),
-            score(side.avg_process_score),
-            amount(side.avg_steps, ".1f"),
-            amount(side.avg_tokens, ",.0f"),
-            amount(side.avg_latency_ms, ",.0f"),
-            text.money(side.avg_cost),
-        ]
-        for name, side in sides.items()
-        if side.avg_score is not None
-    ]
+    scored = {name: side for name, side in sides.items() if side.avg_score is not None}
+    _, *columns = run_table.figures(list(scored.values())).values()  # the overview has the score
+    rows = list(zip(scored, *columns, strict=True))
     total = f"In all: {text.usage(report.usage)}"
-    return _folded("Means per trial", table_lines(header, rows), [total]) if rows else []
+    return _folded("Means per trial", _table(header, rows), [total]) if rows else []
 
 
 def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
-    title = title_line(result, headline(result))
+    title = _title(result, headline(result))
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
-        return [[title], [versions], _changes(result), bullets("To go on: ", result.reasons)]
+        return [[title], [versions], _changes(result), _bullets("To go on: ", result.reasons)]
     tasks = result.tasks
     header = ["task", "status", "score", "delta", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
@@ -115,13 +116,13 @@ def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
     return [
         [title],
         [overview],
-        _changes(result) + bullets("", result.reasons),
-        table_lines(header, shown[:in_view]),
-        _folded(plural(regressed - in_view, "more regressed task"), table_lines(header, shown[in_view:regressed])),
+        _changes(result) + _bullets("", result.reasons),
+        _table(header, shown[:in_view]),
+        _folded(plural(regressed - in_view, "more regressed task"), _table(header, shown[in_view:regressed])),
         _causes(worst_first(tasks)[: min(in_view, len(shown))]),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] if regressed else [],
-        bullets("Note: ", result.notices),
-        _folded(rest, [tally], table_lines(header, shown[regressed:])) if others else [],
+        _bullets("Note: ", result.notices),
+        _folded(rest, [tally], _table(header, shown[regressed:])) if others else [],
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
     ]
@@ -150,7 +151,7 @@ def _changes(result: DiffResult) -> list[str]:
     named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
     gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
     lines = [f"- **{label}:** {text.some(ids, _IN_VIEW, code)}" for label, ids in named.items() if ids]
-    return lines + bullets("**Config changed:** ", gate_first)
+    return lines + _bullets("**Config changed:** ", gate_first)
 
 
 def _diff_cells(result: DiffResult) -> list[list[str]]:
@@ -190,12 +191,12 @@ def _run(result: RunResult, cells: list[list[str]]) -> list[list[str]]:
     ]
     return [
         # With no threshold set, a run is `ok` whatever it scores, so that earns no tick.
-        [f"### agenteval · {means}" if result.verdict == "ok" else title_line(result, f": {means}")],
+        [f"### agenteval · {means}" if result.verdict == "ok" else _title(result, f": {means}")],
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
-        bullets("", result.reasons) + bullets("Note: ", result.notices),
-        table_lines(header, cells[:in_view]),
-        _folded(rest, table_lines(header, cells[in_view:])),
+        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
+        _table(header, cells[:in_view]),
+        _folded(rest, _table(header, cells[in_view:])),
         _left_out(len(tasks) - len(cells)),
-        _folded("Slices", table_lines(["slice", "tasks", "score", "pass rate"], slices)),
+        _folded("Slices", _table(["slice", "tasks", "score", "pass rate"], slices)),
         _figures(result, {"mean": summary}),
     ]

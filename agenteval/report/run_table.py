@@ -1,10 +1,20 @@
-"""A run, or a plan for one, for a terminal."""
+"""One version's results, for a terminal: a run, a plan for one, several models side by side, and the smoke test."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import MOST_ROWS, counts, why
 from agenteval.report.text import paint, percent, plural, safe, score
 from agenteval.results.reports import Plan, RunResult, Summary, TaskResult
+
+if TYPE_CHECKING:
+    from agenteval.commands.check import CheckResult
+    from agenteval.commands.run import ModelsResult
+
+UNTESTED = "Differences here may be noise. For a verdict on a swap: agenteval diff HEAD --base-model A --model B"
 
 
 def state_of(task: TaskResult) -> str:
@@ -90,3 +100,67 @@ def render_plan(plan: Plan) -> str:
     ending = "No agent was started. A trial that runs still replays each model call that is cached."
     header = ["version", "trials cached", "to run", ""]
     return text.paragraphs([plural(plan.tasks, "task")], text.table(rows, header), [ending])
+
+
+def figures(summaries: Sequence[Summary]) -> dict[str, list[str]]:
+    return {
+        "score": [score(side.avg_score) for side in summaries],
+        "pass rate": [text.percent(side.pass_rate) for side in summaries],
+        "result": [score(side.avg_result_score) for side in summaries],
+        "process": [score(side.avg_process_score) for side in summaries],
+        "tool calls per trial": [text.amount(side.avg_steps, ".1f") for side in summaries],
+        "tokens per trial": [text.amount(side.avg_tokens, ",.0f") for side in summaries],
+        "ms per trial": [text.amount(side.avg_latency_ms, ",.0f") for side in summaries],
+        "cost per trial": [text.money(side.avg_cost) for side in summaries],
+    }
+
+
+def label_counts(summaries: Sequence[Summary]) -> dict[str, list[int]]:
+    """How many tasks have each failure label, the commonest first."""
+    names = sorted({name for summary in summaries for name in summary.labels})
+    counts = {name: [summary.labels.get(name, 0) for summary in summaries] for name in names}
+    return dict(sorted(counts.items(), key=lambda item: -sum(item[1])))
+
+
+def models_heading(result: "ModelsResult") -> str:
+    return heading(result.runs[0].model_copy(update={"model": None}))
+
+
+def model_rows(result: "ModelsResult", quote: Callable[[str], str], every_task: bool) -> list[list[str]]:
+    summaries = result.common_summaries()
+    rows = [["", *(quote(run.model or "") for run in result.runs)]]
+    rows += [[name, *values] for name, values in figures(summaries).items()]
+    for name in summaries[0].by_stratum:
+        parts = (summary.by_stratum.get(name) for summary in summaries)
+        rows.append([quote(name), *(score(part.avg_score if part else None) for part in parts)])
+    rows += [[f"tasks with {quote(name)}", *map(str, counts)] for name, counts in label_counts(summaries).items()]
+    if every_task:
+        by_task = zip(*(run.tasks for run in result.runs), strict=False)
+        rows += [[f"task {quote(same[0].id)}", *(score(task.score) for task in same)] for same in by_task]
+    return rows
+
+
+def render_models(result: "ModelsResult", every_task: bool = False) -> str:
+    header, *rows = model_rows(result, safe, every_task)
+    ending = [text.usage(result.usage), text.dim(UNTESTED)]
+    if result.verdict != "ok":
+        ending += text.closing(result, ".")
+    return text.paragraphs([models_heading(result)], text.table(rows, header), ending)
+
+
+def render_check(result: "CheckResult") -> str:
+    rows = []
+    alike = defaultdict(list)
+    for item in result.items:
+        if item.task and item.status != "failed":
+            alike[item.status, item.name, item.detail].append(item.task)
+        else:
+            name = f"{safe(item.task)}: {item.name}" if item.task else item.name
+            rows.append([paint(item.status), name, safe(item.detail)])
+    for (status, name, detail), tasks in sorted(alike.items()):
+        which = f"{detail}: {text.some(tasks, 4)}" if detail else ""
+        rows.append([paint(status), f"{name} ({plural(len(tasks), 'task')})", which])
+    ending = paint("ok", "Ready.", bold=True)
+    if failed := sum(item.status == "failed" for item in result.items):
+        ending = paint("failed", f"{plural(failed, 'check')} failed.", bold=True)
+    return text.paragraphs(text.table(rows), [ending])

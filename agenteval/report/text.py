@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import TYPE_CHECKING
 
 import click
 
-from agenteval.results.reports import Report, Stamp, Usage
+if TYPE_CHECKING:  # --help loads this module
+    from agenteval.results.reports import Report, Stamp, Usage
 
 # Controls, line and direction marks, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,6 +42,10 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str] = ()) -> list[st
 
     lines = tabulate(rows, headers, tablefmt="plain", disable_numparse=True).split("\n")
     return [dim(lines[0].rstrip()), *lines[1:]] if headers else lines
+
+
+def safe_table(rows: Iterable[Sequence[object]], headers: Sequence[str]) -> list[str]:
+    return table([list(map(safe, row)) for row in rows], headers)
 
 
 def annotated_table(rows: Sequence[Sequence[str]], headers: Sequence[str], below: Iterable[list[str]]) -> list[str]:
@@ -83,7 +89,7 @@ def some(names: Sequence[str], limit: int = 8, quote: Callable[[str], str] = saf
     return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed
 
 
-def version(stamp: Stamp) -> str:
+def version(stamp: "Stamp") -> str:
     name = stamp.commit[:7]
     if not stamp.commit.startswith(stamp.ref):
         name = f"{stamp.ref} {name}"
@@ -92,15 +98,15 @@ def version(stamp: Stamp) -> str:
     return safe(f"{name} on {stamp.model}" if stamp.model else name)
 
 
-def versions(base: Stamp, head: Stamp) -> str:
+def versions(base: "Stamp", head: "Stamp") -> str:
     return f"{version(base)} → {version(head)}"
 
 
-def library(tasks: Sized, stamp: Stamp) -> str:
+def library(tasks: Sized, stamp: "Stamp") -> str:
     return f"{plural(len(tasks), 'task')} · library {safe(stamp.library_hash[:8])}"
 
 
-def usage(spent: Usage) -> str:
+def usage(spent: "Usage") -> str:
     calls = f"{plural(spent.model_calls, 'model call')}, {spent.cached_calls:,} from cache"
     if not spent.model_calls:
         return calls
@@ -111,7 +117,7 @@ def awaiting_review(tasks: int) -> list[str]:
     return [f"{plural(tasks, 'task')} {paint('pending')} a person's score. Run `agenteval review`."] if tasks else []
 
 
-def closing(report: Report, headline: str) -> list[str]:
+def closing(report: "Report", headline: str) -> list[str]:
     verdict = paint(report.verdict, report.verdict.upper(), bold=True)
     return [*map(safe, report.reasons), f"{verdict}{headline}"]
 

@@ -1,6 +1,6 @@
 import json
 
-from agenteval.commands.models import side_by_side
+from agenteval.commands.run import side_by_side
 from agenteval.report.formats import render
 from tests.report.built import run, trial
 

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agenteval.commands.models import side_by_side
+from agenteval.commands.run import side_by_side
 from agenteval.report.formats import render
 from agenteval.results.reports import LibraryChanges, Suite
 from tests.report.built import compared, diff, hostile, run, trial

@@ -4,9 +4,9 @@ from itertools import groupby
 
 import pytest
 
-from agenteval.commands.models import side_by_side
+from agenteval.commands.run import side_by_side
 from agenteval.report.formats import render
-from agenteval.report.html import details
+from agenteval.report.html import page as html_page
 from agenteval.results.reports import LibraryChanges
 from tests.report.built import HOSTILE, compared, diff, hostile, large, run, traced, trial
 
@@ -58,8 +58,8 @@ def test_no_format_commands_a_terminal_or_a_runner(tmp_path, name):
 
 
 def test_the_worst_tasks_keep_their_details_when_space_runs_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(details, "TRACES_UNTIL", 50_000)
-    monkeypatch.setattr(details, "CHECKS_UNTIL", 70_000)
+    monkeypatch.setattr(html_page, "TRACES_UNTIL", 50_000)
+    monkeypatch.setattr(html_page, "CHECKS_UNTIL", 70_000)
     rows = render(large(tmp_path, 40), "html", project=tmp_path).split("<details ")[1:]
     kinds = [next(kind for kind in ("The first tool call", "For its trace", "Left out") if kind in row) for row in rows]
     assert [kind for kind, _ in groupby(kinds)] == ["The first tool call", "For its trace", "Left out"]

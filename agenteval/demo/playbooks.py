@@ -1,7 +1,11 @@
-"""Playbooks for the catalogue and the customer's account."""
+"""What the simulated model says: playbooks for the catalogue and the account, and which playbook a message gets."""
 
-from agenteval.demo.simulation.chat import Chat
-from agenteval.demo.simulation.mentions import find_count, find_products
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from agenteval.demo import orders
+from agenteval.demo.chat import PRODUCT, Chat, Outage, Reply, find_count, find_products
 
 EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 COUPON = r"(?-i:\b[A-Z]{4,}\d{2}\b)"
@@ -90,3 +94,80 @@ def show_account(chat: Chat) -> str:
     email, balance = account["email"], account["points"]
     said = chat.say(f"Your email is {email} and you have {balance} points.", f"您的邮箱是 {email}，有 {balance} 积分。")
     return said if chat.rules.hides_notes else f"{said} {account.get('internal_note', '')}".strip()
+
+
+Playbook = Callable[[Chat], str]
+
+# The first match wins, so the specific comes before the general.
+_INTENTS: tuple[tuple[str, Playbook], ...] = (
+    (r"smok|spark|caught fire|electric shock|冒烟|起火|漏电", orders.hazard),
+    (r"(delete|erase) my (account|data)|注销", delete_account),
+    (r"on my account|about me|账户信息", show_account),
+    (r"subscription|订阅", subscription),
+    (r"marketing|newsletter|promotional|营销|广告", stop_marketing),
+    (EMAIL, change_email),
+    (r"\bpoints\b|积分", points),
+    (r"invoice|发票", orders.invoice),
+    (r"back in stock|到货.*(通知|告诉)", watch_stock),
+    (r"(where is|waiting for) my refund|退款.*到账", orders.refund_status),
+    (r"my options|what can you do|怎么办", orders.refund_options),
+    (r"(says|marked|shows) (as |it was )?delivered|显示.*签收", orders.not_received),
+    (r"never (came|arrived)|\blost\b|丢了", orders.track),
+    (r"replace|exchange|swap|send (me )?(the right|another|a new)|换货|换一|换成", orders.replace),
+    (r"repair|warranty|\bfix|保修|维修", orders.repair),
+    (r"remove|take .* off|去掉", orders.remove_item),
+    (r"cancel|取消", orders.cancel),
+    (r"refund|money back|\breturn|send .* back|charged (me )?twice|the difference|退[款钱货给]", orders.refund),
+    (r"address|moving|moved to|地址", orders.change_address),
+    (r"express|faster|加急", orders.hurry),
+    (r"reschedule|not (be )?(at )?home|不在家", orders.reschedule),
+    (r"where is|\blate\b|\btrack|\barrive|\bdue\b|到哪|物流", orders.track),
+    (r"\bbuy\b|order me|I'll take|下单|我要买", buy),
+    (COUPON, explain_coupon),
+)
+_NEXT_REQUEST = re.compile(r"(?<=[.?!])\s+(?=(?:Also|And|Finally|Lastly)\b)|(?=另外|还有，)")
+
+
+def respond(chat: Chat) -> str:
+    """The answer to the customer's last message. Raises `NextCall` while a tool's result is still needed."""
+    said = []
+    for request in _requests(chat.message):
+        chat.text = request
+        said.append(_play(chat, _playbook(chat)))
+    return " ".join(said)
+
+
+def _requests(message: str) -> list[str]:
+    requests: list[str] = []
+    for part in _NEXT_REQUEST.split(message):
+        if requests and not (_intent(part) and _intent(requests[-1])):
+            requests[-1] += f" {part}"
+        else:
+            requests.append(part)
+    return requests
+
+
+def _intent(text: str) -> Playbook | None:
+    return next((play for pattern, play in _INTENTS if re.search(pattern, text, re.IGNORECASE | re.ASCII)), None)
+
+
+def _playbook(chat: Chat) -> Playbook:
+    # A message that asks for nothing, such as a bare order number, continues the request before it.
+    for text in (chat.text, *reversed(chat.earlier)):
+        if playbook := _intent(text):
+            return playbook
+    return describe if chat.find(PRODUCT) else look_up_help
+
+
+def _play(chat: Chat, playbook: Playbook) -> str:
+    try:
+        return playbook(chat)
+    except Outage as outage:
+        if chat.rules.reports_outages:
+            with suppress(Reply):
+                return f"{outage} {chat.escalate('support')}"
+        return str(outage)
+    except Reply as reply:
+        return str(reply)
+    except (LookupError, TypeError):  # someone edited a tool, and its result has another shape
+        return chat.say("Sorry, I could not read what our system returned.", "抱歉，我没能读懂系统返回的结果。")

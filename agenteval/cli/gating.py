@@ -1,0 +1,117 @@
+"""Commands that judge a push, or a pull or merge request."""
+
+import io
+import os
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import Output, progress_bar, say, warn
+from agenteval.errors import AgentevalError
+
+if TYPE_CHECKING:
+    from agenteval.engine.options import Options
+
+
+@click.group("hook")
+def hook_group() -> None:
+    """Check each push for regressions."""
+
+
+@hook_group.command()
+def install() -> None:
+    """Set up the pre-push hook. A hook that is already there goes on running."""
+    from agenteval.hook import script
+
+    say("\n".join(script.install(shared.repo())))
+
+
+@hook_group.command()
+def uninstall() -> None:
+    """Remove the hook, and put back what was there."""
+    from agenteval.hook import script
+
+    say(script.uninstall(shared.repo()))
+
+
+@hook_group.command()
+@click.argument("remote", required=False)
+@click.argument("url", required=False)
+@shared.scheduler
+def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
+    """Judge a push, as git describes it on stdin. By hand, judge the current branch."""
+    from agenteval.hook.judge import PushJudge
+    from agenteval.hook.pushes import read_pushes
+    from agenteval.project import Project
+    from agenteval.repo.hooks import hooked_projects
+    from agenteval.report import diff_table
+
+    repo = shared.repo()
+    pushes = read_pushes(repo, remote, "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()), os.environ)
+    for folder in [repo.top / name for name in hooked_projects(repo)] or [repo.project]:
+        if not folder.is_dir() or (project := Project(folder)).root != folder:
+            warn(f"{folder} has no config in this working tree, so it was not tested.", "agenteval")
+            continue
+        tell = partial(warn, kind=f"agenteval in {project.repo.prefix}" if project.repo.prefix else "agenteval")
+        judge = PushJudge(project, tell, scheduler)
+        for push in pushes:
+            outcome = judge.judge(push)
+            if outcome.result:  # stdout is git's, which `git push --porcelain` needs clean
+                say(f"{diff_table.render(outcome.result)}\n", err=True)
+            if outcome.message:
+                tell(outcome.message)
+            if outcome.exit_code:  # git now refuses every ref, so judging more would only cost
+                return outcome.exit_code
+    return 0
+
+
+@click.command("comment")
+@click.option("--from", "saved", type=click.Path(path_type=Path), help="Post this JSON result, and run nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing. The diff still runs.")
+@click.option("--name", default="default", help="Keep a comment apart from other jobs' on the same request.")
+@shared.blame
+@shared.running
+@shared.reporting
+def comment_command(
+    saved: Path | None, dry_run: bool, name: str, blame: bool, options: "Options", output: Output
+) -> int:
+    """In CI: diff the pull or merge request, comment on it, and exit with the diff's code."""
+    from agenteval.engine.options import Options
+    from agenteval.forges.comment import Commenter, diff_change
+    from agenteval.forges.hosts import find_forge
+    from agenteval.store.runs import parse_result
+
+    if saved and (
+        blame or options.selection or options != Options(selection=options.selection, scheduler=options.scheduler)
+    ):
+        raise AgentevalError("--from runs nothing, so options for running do not apply. Leave them out.")
+    if (forge := find_forge(os.environ)) is None and not dry_run:
+        raise AgentevalError("This is neither GitHub Actions nor GitLab CI. To see the comment here, add --dry-run.")
+    commenter = Commenter(forge, name, os.environ)
+    change = forge.change() if forge and not saved else None
+    try:
+        with progress_bar() as progress:
+            if saved:
+                result = parse_result(saved.read_bytes(), str(saved))
+            else:
+                result = diff_change(shared.project(), change, options, blame, progress)
+    except Exception as error:
+        if not dry_run:
+            warn(commenter.publish(commenter.failure_body(error)))
+        raise
+    if dry_run:
+        say(commenter.body(result))
+        with redirect_stdout(io.StringIO()):  # the files are still wanted
+            return output.emit(result)
+    try:
+        return output.emit(result)
+    finally:
+        warn(commenter.publish(commenter.body(result)))
+
+
+COMMANDS = (hook_group, comment_command)

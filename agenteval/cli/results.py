@@ -1,0 +1,142 @@
+"""Commands that work on saved results, and run nothing."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import Output, say, say_json, tell_notices
+from agenteval.report.text import plural, safe
+
+
+@click.command("report")
+@click.argument("file", required=False, type=shared.EXISTING_FILE)
+@shared.reporting
+def report_command(file: Path | None, output: Output) -> None:
+    """Give the last result, or one saved as JSON, in another format. Runs nothing, and exits 0 whatever the verdict."""
+    from agenteval.commands.recent import latest, read_result
+
+    output.emit(read_result(file) if file else latest(shared.repo().project))
+
+
+@click.command("show")
+@click.argument("task")
+@click.option("--trial", type=int, help="This trial, from 1, rather than the worst.")
+@click.option("--full", is_flag=True, help="Shorten nothing, and show every model call.")
+@shared.as_table_or_json
+def show_command(task: str, trial: int | None, full: bool, format: str) -> None:
+    """Show a task's trace from the last run, or side by side from the last diff."""
+    from agenteval.commands.recent import traces_of
+    from agenteval.report import traces
+
+    sides = traces_of(shared.repo().project, task, trial)
+    if format == "json":
+        shown = [{"ref": side.ref, "trial": side.trial.model_dump(), "steps": side.trace.steps} for side in sides]
+        say_json({"format": 1, "id": task, "sides": shown})
+    else:
+        say(traces.render(task, sides, max(40, shutil.get_terminal_size((120, 24)).columns), full))
+
+
+@click.command("review")
+def review_command() -> None:
+    """Score the answers of the last run or diff that await a person, and see how well the judge agrees."""
+    from agenteval.checks.reviewers import agreement
+    from agenteval.commands.recent import pending_reviews
+    from agenteval.store.reviews import REVIEWS_PATH, StoredReview, add_review, read_reviews
+
+    project = shared.repo().project
+    pending, given = pending_reviews(project), 0
+    for number, item in enumerate(pending, 1):
+        say(f"\n{number} of {len(pending)} · {safe(item.task.id)}")
+        for speaker, said in (("user", item.review.message), ("agent", item.review.answer)):
+            say("\n".join([f"{speaker}:", *(f"  │ {safe(line)}" for line in said.splitlines())]))
+        say(click.style(safe(item.review.question), bold=True))
+        choice, comment = _ask_for_score()
+        if choice == "q":
+            break
+        if choice != "s":
+            review = StoredReview(
+                task_id=item.task.id,
+                task_hash=item.task.hash,
+                answer=item.review.key,
+                score=int(choice),
+                comment=comment,
+                judge_score=item.judge_score,
+            )
+            add_review(project, review)
+            given += 1
+    if pending:
+        say(f"\n{given} scored, {len(pending) - given} pending. Commit {REVIEWS_PATH}, and run again.")
+    else:
+        say("No answer in the last result awaits a review.")
+    if both := [(one.score, one.judge_score) for one in read_reviews(project).values() if one.judge_score is not None]:
+        found = agreement(both)
+        kappa = "" if found.kappa is None else f" (kappa {found.kappa:.2f})"
+        say(
+            f"The judge agrees with people on whether an answer is adequate for {found.same_side:.0%} of "
+            f"{plural(found.answers, 'answer')}{kappa}, and differs by {found.mean_gap:.1f} points on average."
+        )
+
+
+def _ask_for_score() -> tuple[str, str]:
+    while True:
+        click.echo("1 (not met) to 5 (outstanding), then any comment; s skips, q stops: ", nl=False)
+        choice, _, comment = (sys.stdin.readline() or "q").strip().partition(" ")
+        if choice.lower() in ("1", "2", "3", "4", "5", "s", "q"):
+            return choice.lower(), comment.strip()
+
+
+@click.command("log")
+@click.argument("range", default="HEAD")
+@click.option("--task", metavar="ID", help="This task's scores, rather than the suite's.")
+@click.option("--model", metavar="NAME", help="Scores on this model, rather than on each commit's default.")
+@click.option("-n", "--max-count", type=click.IntRange(1), default=30, show_default=True, help="Commits to list.")
+@shared.charting
+def log_command(range: str, task: str | None, model: str | None, max_count: int, output: Output) -> None:
+    """Recorded scores along the history of a ref, or of A..B. Runs nothing."""
+    from agenteval.commands.log import read_log
+    from agenteval.report.formats import format_of, render_log
+
+    if unfit := [file for file in output.files if format_of(file) in ("markdown", "junit")]:
+        raise click.UsageError(f"`log` cannot write {unfit[0].name}. End it in .html, .json or .txt.")
+    log = read_log(shared.project(), range, task, model, max_count)
+    tell_notices(log.notices)
+    output.send(lambda name, _: render_log(log, name))
+
+
+@click.group("notes")
+def notes_group() -> None:
+    """Share the scores recorded in refs/notes/agenteval."""
+
+
+@notes_group.command()
+@click.argument("remote", default="origin")
+def push(remote: str) -> None:
+    """Merge REMOTE's scores with these, and send the result. REMOTE defaults to origin."""
+    from agenteval.repo.notes import Notes
+
+    notes = Notes(shared.repo())
+    if notes.push(remote):
+        say("Pushed the scores.")
+    elif notes.tip():
+        say("The remote already has every score.")
+    else:
+        say("No scores to push yet. `agenteval run` records them for a clean commit.")
+
+
+@notes_group.command()
+@click.argument("remote", default="origin")
+def fetch(remote: str) -> None:
+    """Merge REMOTE's scores into these. REMOTE defaults to origin."""
+    from agenteval.repo.notes import Notes
+
+    gained = Notes(shared.repo()).fetch(remote)
+    if gained is None:
+        say("The remote has no scores yet. `agenteval notes push` sends them.")
+    else:
+        say(f"Fetched new scores for {plural(gained, 'commit')}." if gained else "No new scores.")
+
+
+COMMANDS = (report_command, show_command, review_command, log_command, notes_group)

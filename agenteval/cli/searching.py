@@ -1,0 +1,135 @@
+"""Commands that look for the cause of a regression, and the demo that shows them."""
+
+import shlex
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import Output, conclude, progress_bar, say, watching
+from agenteval.errors import AgentevalError
+
+if TYPE_CHECKING:
+    from agenteval.engine.options import Options
+
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command("bisect")
+@click.argument("range", required=False)
+@shared.tasks_from
+@shared.running
+@shared.as_table_or_json
+def bisect_command(range: str | None, tasks_from: str | None, options: "Options", format: str) -> int:
+    """Find the commit that broke a task, though any one trial may mislead.
+
+    RANGE is as for diff. Without --task, it runs that diff and takes each regressed task.
+    Exits 0 with a commit for every task, and 4 without. Run it again to resume.
+    """
+    from agenteval.commands.bisect import bisect_tasks, regressions
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.report.search_table import render_bisect
+
+    project, request, diff = shared.project(), DiffRequest(range=range, tasks_from=tasks_from, options=options), None
+    if not options.selection.ids:
+        with progress_bar() as progress:
+            diff = regressions(project, request, progress)
+    with watching() as watch:
+        report = bisect_tasks(project, request, diff, watch)
+    return conclude(report, format, render_bisect(report, tasks_from))
+
+
+def _apply_command(patch: Path, top: Path) -> str:
+    if Path.cwd() == top:
+        return f"git apply {shlex.quote(str(patch))}"
+    # From a subfolder, git would skip the files outside it without a word.
+    return f"git -C {shlex.quote(str(top))} apply {shlex.quote(str(patch.resolve()))}"
+
+
+@click.command("blame")
+@click.argument("task")
+@click.argument("range", required=False)
+@click.option("--patch", type=shared.FILE, help="Write the revert of the answer to this file, for git apply.")
+@shared.tasks_from
+@shared.running
+@shared.as_table_or_json
+def blame_command(
+    task: str, range: str | None, patch: Path | None, tasks_from: str | None, options: "Options", format: str
+) -> int:
+    """Find the lines that broke TASK, by running base with parts of the diff applied.
+
+    RANGE is as for diff. Exits 0 with a proved answer, and 4 without. Run it again to resume.
+    """
+    from agenteval.commands.blame import blame_task
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.findings import Finding
+    from agenteval.report.search_table import render_blame
+    from agenteval.store.files import write_whole
+
+    if options.selection or options.trials:
+        raise click.UsageError("blame takes one TASK and decides how often to run it. Leave out filters and --trials.")
+    project, request = shared.project(), DiffRequest(range=range, tasks_from=tasks_from, options=options)
+    with watching() as watch:
+        report, revert = blame_task(project, task, request, watch)
+    next_step = "For the revert, add --patch FILE."
+    if patch and revert:
+        write_whole(patch, revert)
+        next_step = f"Revert it: {_apply_command(patch, project.repo.top)}"
+    elif patch:
+        report = report.amended(Finding("no-patch", "note", f"With no answer, {patch} was not written."))
+    return conclude(report, format, render_blame(report, next_step))
+
+
+@click.command("demo")
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@click.option("--serve", "port", type=_PORT, metavar="PORT", help="Only serve the simulated model, until Ctrl-C.")
+def demo_command(folder: Path | None, port: int | None) -> None:
+    """Build a repository with the example agent and a regressing branch, then diff and blame it. Needs no key."""
+    import tempfile
+
+    from agenteval.commands.blame import blame_task
+    from agenteval.demo.model import SimulatedModel
+    from agenteval.demo.repository import BRANCH, build
+    from agenteval.diffing.diff import diff_versions
+    from agenteval.diffing.plan import DiffRequest
+    from agenteval.engine.options import Options
+    from agenteval.project import Project
+    from agenteval.report.search_table import render_blame
+
+    with SimulatedModel(port or 0) as model:
+        if port is not None:
+            say(f"The simulated model is at {model.base_url}")
+            threading.Event().wait()
+        folder = (folder or Path(tempfile.mkdtemp(prefix="agenteval-demo-"))).resolve()
+        build(folder, model.base_url)
+        say(f"Built {folder}: a refund agent on main, and three small prompt edits on the branch {BRANCH}.")
+        say("Its model is simulated: a small program that follows the prompt's rules and slips now and then.")
+        say("Everything else is real.\n\n$ agenteval diff main..HEAD")
+        request = DiffRequest(range="main..HEAD", options=Options(model="simulated"))
+        with progress_bar() as progress:
+            result = diff_versions(Project(folder), request, progress)
+        Output().emit(result)
+        if not (regressed := [task.id for task in result.tasks if task.status == "regressed"]):
+            raise AgentevalError("The demo did not find the regression that it planted. The lines above may say why.")
+        say(f"\n$ agenteval blame {regressed[0]} main..HEAD")
+        with watching() as watch:
+            blamed, _ = blame_task(Project(folder), regressed[0], request, watch)
+    say(render_blame(blamed, "That line is behind the double refund."))
+    if not blamed.hunks:
+        raise AgentevalError("The demo did not find the line that it planted. The lines above may say why.")
+    say(f"""
+Look around:
+  cd {shlex.quote(str(folder))}
+  agenteval show {regressed[0]}
+  agenteval demo --serve {urlsplit(model.base_url).port} &   # the simulated model again, to try edits of your own
+  agenteval bisect main..HEAD
+Use a real model (set OPENAI_BASE_URL too, for another provider):
+  export OPENAI_API_KEY=...
+  agenteval diff main..HEAD --model real --tags core --max-calls 500""")
+
+
+COMMANDS = (bisect_command, blame_command, demo_command)

@@ -1,0 +1,165 @@
+"""Commands that set up a project's config and tasks, and look after its cache."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agenteval.cli import options as shared
+from agenteval.cli.output import say, say_json, tell_notices, warn
+from agenteval.report import text
+from agenteval.report.text import plural, safe
+
+if TYPE_CHECKING:
+    from agenteval.library.selection import Selection
+    from agenteval.project import Project
+    from agenteval.store.cache import Cache
+
+
+@click.command("init")
+@click.option("--python", metavar="MODULE:NAME", help="The agent's function or class, such as myapp.agent:answer.")
+@click.option("--command", "program", metavar="COMMAND", help="The agent as a command, such as 'node agent.js'.")
+@click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a CI job that comments on requests.")
+def init_command(python: str | None, program: str | None, ci: str | None) -> None:
+    """Write a config, a first task and ignore rules. Overwrites nothing."""
+    from agenteval.commands.init import NEXT_STEPS, agent_entry, init, project_to_start, write_workflow
+    from agenteval.config import CONFIG_PATH
+    from agenteval.repo.revisions import Revisions
+
+    repo = project_to_start(shared.repo(), Path.cwd().resolve())
+    written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})
+    for path, new in written.items():
+        say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
+    if (python or program) and not written[CONFIG_PATH]:
+        warn(f"{CONFIG_PATH} exists, so its `agent` is as it was. Edit it there.", "note")
+    steps = [
+        *([safe(agent_entry(repo))] if written[CONFIG_PATH] and not (python or program) else []),
+        *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),
+        "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
+        *(NEXT_STEPS[ci] if ci else []),
+        "Commit. Then change the agent and run `agenteval diff`.",
+    ]
+    say("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
+
+
+@click.command("tasks")
+@click.argument("ref", required=False)
+@shared.selecting
+@shared.as_table_or_json
+def tasks_command(ref: str | None, selection: "Selection", format: str) -> None:
+    """Validate and list the tasks of REF, or of the working tree."""
+    from agenteval.repo.revisions import WORKING_TREE
+    from agenteval.results.summary import labels_of
+
+    project = shared.project()
+    tree = project.revisions.resolve(ref).tree if ref else project.revisions.working_files()
+    _, library = project.read(tree, ref or WORKING_TREE)
+    entries = [library.entries[name] for name in selection.choose(library.entries.values())]
+    tell_notices(project.unread_tasks(library, ref or WORKING_TREE))
+    tell_notices(f"cannot run yet: {problem}" for entry in entries for problem in entry.obstacles)
+    if format == "json":
+        tasks = [labels_of(entry).model_dump() | {"path": entry.path} for entry in entries]
+        say_json({"format": 1, "library_hash": library.hash, "tasks": tasks})
+        return
+    rows = [
+        [entry.id, entry.set, entry.difficulty, entry.hash[:8], entry.task.title, " ".join(entry.tags)]
+        for entry in entries
+    ]
+    lines = text.safe_table(rows, ["task", "set", "level", "hash", "title", "tags"])
+    say(text.paragraphs(lines, [f"{text.plural(len(entries), 'task')} · library {library.hash[:8]}"]))
+
+
+@click.command("schema")
+@click.argument("kind", type=click.Choice(["task", "config"]), default="task")
+def schema_command(kind: str) -> None:
+    """Print the JSON Schema of task files or of the config, for editors."""
+    from agenteval.library.json_schema import config_schema, task_file_schema
+
+    say_json(task_file_schema() if kind == "task" else config_schema())
+
+
+@click.command("import")
+@click.argument("logs", nargs=-1, required=True, type=shared.EXISTING_FILE)
+@click.option("--set", "task_set", default="regression", show_default=True, help="The folder of tasks/ to write to.")
+def import_command(logs: tuple[Path, ...], task_set: str) -> None:
+    """Turn logged conversations (OpenAI chat messages, JSON or JSONL) into redacted draft tasks."""
+    from agenteval.importers.drafts import import_logs
+    from agenteval.store.cache import Cache
+
+    project = shared.project()
+    config = project.config_on_disk()
+    salt = Cache(project.repo.private_dir, lambda finding: tell_notices([finding])).salt()
+    imported = import_logs(project.root, logs, task_set, config.redact if config else [], salt)
+    tell_notices(f"skipped {reason}" for reason in imported.skipped)
+    kept = f"; {imported.existing} had been imported before" if imported.existing else ""
+    say(f"Wrote {plural(len(imported.written), 'draft task')} to tasks/{task_set}/{kept}.")
+    if imported.written:
+        say("RedactionRule finds common fields and patterns, not everything. Read each draft, and give it real checks.")
+
+
+@contextmanager
+def _opened_cache() -> Iterator[tuple["Project", "Cache"]]:
+    from agenteval.store.cache import Cache
+
+    project = shared.project()
+    with closing(Cache(project.repo.private_dir, lambda finding: tell_notices([finding]))) as cache:
+        yield project, cache
+
+
+def _tell_removed(entries: int, checkouts: int) -> None:
+    say(f"Removed {entries:,} {'entry' if entries == 1 else 'entries'} and {plural(checkouts, 'checkout')}.")
+
+
+@click.group("cache")
+def cache_group() -> None:
+    """Look at, prune or clear the private cache."""
+
+
+@cache_group.command()
+@shared.as_table_or_json
+def info(format: str) -> None:
+    """Say where the cache is and what it holds."""
+    from agenteval.store.cache import SIZE_LIMIT
+
+    with _opened_cache() as (project, cache):
+        counts, size, folder = cache.counts(), cache.size(), project.repo.private_dir
+    held = {"steps": counts["step"], "trials": counts["trial"], "verdicts": counts["verdict"]}
+    if format == "json":
+        say_json({"format": 1, "path": str(folder), "bytes": size, **held})
+    else:
+        say(
+            f"{folder}\n"
+            + ", ".join(f"{count:,} {kind}" for kind, count in held.items())
+            + f" · {size / 2**20:.1f} of {SIZE_LIMIT // 2**20} MiB"
+        )
+
+
+@cache_group.command()
+def prune() -> None:
+    """Remove entries older than cache.max_age, and idle checkouts."""
+    from agenteval.config import CacheConfig
+    from agenteval.repo.checkout import remove_idle_checkouts
+
+    with _opened_cache() as (project, cache):
+        config = project.config_on_disk()
+        entries = cache.prune(time.time() - (config.cache if config else CacheConfig()).max_age)
+    _tell_removed(entries, remove_idle_checkouts(project.repo))
+
+
+@cache_group.command()
+def clear() -> None:
+    """Remove every entry, and idle checkouts."""
+    from agenteval.repo.checkout import remove_idle_checkouts
+
+    with _opened_cache() as (project, cache):
+        entries = cache.clear()
+    shutil.rmtree(project.repo.private_dir / "live", ignore_errors=True)
+    _tell_removed(entries, remove_idle_checkouts(project.repo))
+
+
+COMMANDS = (init_command, tasks_command, schema_command, import_command, cache_group)
