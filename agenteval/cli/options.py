@@ -102,12 +102,8 @@ _RUNNING = (
 )
 running = _group("options", _options, *_RUNNING)
 running_by_model = _group("by_model", _options_by_model, *_RUNNING)
-_FILES = click.Option(
-    ["-o", "--output", "files"],
-    multiple=True,
-    type=FILE,
-    help="Also write this file, in the format of its extension. Repeatable.",
-)
+_FILES_HELP = "Also write this file, in the format of its extension. Repeatable."
+_FILES = click.Option(["-o", "--output", "files"], multiple=True, type=FILE, help=_FILES_HELP)
 reporting = _group(
     "output",
     Output,

@@ -2,6 +2,8 @@
 
 import os
 import sys
+import tempfile
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,9 +58,6 @@ def conclude(report: "CheckResult | BisectReport | BlameReport", format: str, ta
 
 
 def report_bug(error: Exception) -> None:
-    import tempfile
-    import traceback
-
     from agenteval.trace.secrets import Secrets
 
     secrets = Secrets()

@@ -89,9 +89,8 @@ def compare_command(base: Path, head: Path, common: bool, selection: "Selection"
     except AgentevalError:
         project = None  # two files need no repository
     config = project.config_on_disk() if project else None
-    return output.emit(
-        compare(read_scores(base), read_scores(head), config.gate if config else Gate(), selection, common)
-    )
+    gate = config.gate if config else Gate()
+    return output.emit(compare(read_scores(base), read_scores(head), gate, selection, common))
 
 
 @click.command("check")
@@ -142,25 +141,14 @@ def list_baselines(format: str) -> None:
     """List the saved baselines."""
     from agenteval.store.baselines import baseline_names, load_baseline
 
-    project = shared.project()
-    saved = {name: load_baseline(project.root, name) for name in baseline_names(project.root)}
-    rows = [
-        {
-            "name": name,
-            "commit": one.commit,
-            "library_hash": one.library_hash,
-            "tasks": len(one.tasks),
-            "score": one.summary.avg_score,
-        }
-        for name, one in saved.items()
-    ]
+    root = shared.project().root
+    saved = {name: load_baseline(root, name) for name in baseline_names(root)}
+    rows = [(name, one.commit, one.library_hash, len(one.tasks), one.summary.avg_score) for name, one in saved.items()]
     if format == "json":
-        say_json({"format": 1, "baselines": rows})
-    elif saved:
-        cells = [
-            [name, one.commit[:7], one.library_hash[:8], len(one.tasks), text.score(one.summary.avg_score)]
-            for name, one in saved.items()
-        ]
+        fields = ("name", "commit", "library_hash", "tasks", "score")
+        say_json({"format": 1, "baselines": [dict(zip(fields, row, strict=True)) for row in rows]})
+    elif rows:
+        cells = [[name, commit[:7], hash[:8], tasks, text.score(score)] for name, commit, hash, tasks, score in rows]
         say("\n".join(text.safe_table(cells, ["name", "commit", "library", "tasks", "score"])))
     else:
         say("No baseline yet. Save one with `agenteval baseline save`.")

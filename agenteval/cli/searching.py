@@ -1,6 +1,7 @@
 """Commands that look for the cause of a regression, and the demo that shows them."""
 
 import shlex
+import tempfile
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,8 +90,6 @@ def blame_command(
 @click.option("--serve", "port", type=_PORT, metavar="PORT", help="Only serve the simulated model, until Ctrl-C.")
 def demo_command(folder: Path | None, port: int | None) -> None:
     """Build a repository with the example agent and a regressing branch, then diff and blame it. Needs no key."""
-    import tempfile
-
     from agenteval.commands.blame import blame_task
     from agenteval.demo.model import SimulatedModel
     from agenteval.demo.repository import BRANCH, build

@@ -3,8 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -89,29 +88,29 @@ def schema_command(kind: str) -> None:
 def import_command(logs: tuple[Path, ...], task_set: str) -> None:
     """Turn logged conversations (OpenAI chat messages, JSON or JSONL) into redacted draft tasks."""
     from agenteval.importers.drafts import import_logs
-    from agenteval.store.cache import Cache
 
     project = shared.project()
     config = project.config_on_disk()
-    salt = Cache(project.repo.private_dir, lambda finding: tell_notices([finding])).salt()
+    with _cache_of(project) as cache:
+        salt = cache.salt()
     imported = import_logs(project.root, logs, task_set, config.redact if config else [], salt)
     tell_notices(f"skipped {reason}" for reason in imported.skipped)
     kept = f"; {imported.existing} had been imported before" if imported.existing else ""
     say(f"Wrote {plural(len(imported.written), 'draft task')} to tasks/{task_set}/{kept}.")
     if imported.written:
-        say("RedactionRule finds common fields and patterns, not everything. Read each draft, and give it real checks.")
+        say("Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks.")
 
 
-@contextmanager
-def _opened_cache() -> Iterator[tuple["Project", "Cache"]]:
+def _cache_of(project: "Project") -> "closing[Cache]":
     from agenteval.store.cache import Cache
 
-    project = shared.project()
-    with closing(Cache(project.repo.private_dir, lambda finding: tell_notices([finding]))) as cache:
-        yield project, cache
+    return closing(Cache(project.repo.private_dir, lambda finding: tell_notices([finding])))
 
 
-def _tell_removed(entries: int, checkouts: int) -> None:
+def _finish_removing(project: "Project", entries: int) -> None:
+    from agenteval.repo.checkout import remove_idle_checkouts
+
+    checkouts = remove_idle_checkouts(project.repo)
     say(f"Removed {entries:,} {'entry' if entries == 1 else 'entries'} and {plural(checkouts, 'checkout')}.")
 
 
@@ -126,40 +125,34 @@ def info(format: str) -> None:
     """Say where the cache is and what it holds."""
     from agenteval.store.cache import SIZE_LIMIT
 
-    with _opened_cache() as (project, cache):
+    with _cache_of(project := shared.project()) as cache:
         counts, size, folder = cache.counts(), cache.size(), project.repo.private_dir
     held = {"steps": counts["step"], "trials": counts["trial"], "verdicts": counts["verdict"]}
     if format == "json":
         say_json({"format": 1, "path": str(folder), "bytes": size, **held})
     else:
-        say(
-            f"{folder}\n"
-            + ", ".join(f"{count:,} {kind}" for kind, count in held.items())
-            + f" · {size / 2**20:.1f} of {SIZE_LIMIT // 2**20} MiB"
-        )
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in held.items())
+        say(f"{folder}\n{listed} · {size / 2**20:.1f} of {SIZE_LIMIT // 2**20} MiB")
 
 
 @cache_group.command()
 def prune() -> None:
     """Remove entries older than cache.max_age, and idle checkouts."""
     from agenteval.config import CacheConfig
-    from agenteval.repo.checkout import remove_idle_checkouts
 
-    with _opened_cache() as (project, cache):
+    with _cache_of(project := shared.project()) as cache:
         config = project.config_on_disk()
         entries = cache.prune(time.time() - (config.cache if config else CacheConfig()).max_age)
-    _tell_removed(entries, remove_idle_checkouts(project.repo))
+    _finish_removing(project, entries)
 
 
 @cache_group.command()
 def clear() -> None:
     """Remove every entry, and idle checkouts."""
-    from agenteval.repo.checkout import remove_idle_checkouts
-
-    with _opened_cache() as (project, cache):
+    with _cache_of(project := shared.project()) as cache:
         entries = cache.clear()
     shutil.rmtree(project.repo.private_dir / "live", ignore_errors=True)
-    _tell_removed(entries, remove_idle_checkouts(project.repo))
+    _finish_removing(project, entries)
 
 
 COMMANDS = (init_command, tasks_command, schema_command, import_command, cache_group)

@@ -211,9 +211,9 @@ class Describer:
         redactor = self._redaction.redactor(self._entry, texts)
 
         def hide(text: str) -> str:
-            return self._redaction.text(
-                _URL_QUERY.sub(r"\1?…", text) if file.path.endswith(CONFIG_PATH) else text, redactor
-            )
+            if file.path.endswith(CONFIG_PATH):
+                text = _URL_QUERY.sub(r"\1?…", text)
+            return self._redaction.text(text, redactor)
 
         return hide
 

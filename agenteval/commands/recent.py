@@ -35,7 +35,7 @@ class Pending:
     judge_score: float | None
 
 
-def last_result(project: Path) -> RunResult | DiffResult:
+def _last_result(project: Path) -> RunResult | DiffResult:
     if result := next(recent_results(project), None):
         return result
     raise AgentevalError(_NOTHING_YET)
@@ -91,7 +91,7 @@ def pending_reviews(project: Path) -> list[Pending]:
     reviewed = read_reviews(project)
     pending = {
         (task.hash, review.key): Pending(task, review, run.judge_score)
-        for task, _, scores in _sides(last_result(project))
+        for task, _, scores in _sides(_last_result(project))
         for run in scores.runs
         for review in run.reviews
         if review.score is None and (task.hash, review.key) not in reviewed
@@ -114,7 +114,7 @@ def read_result(path: Path) -> Result:
 
 def latest(project: Path) -> Result:
     """Where the last run was one of several models, all of them."""
-    result = last_result(project)
+    result = _last_result(project)
     if isinstance(result, RunResult) and result.model:
         with suppress(OSError, AgentevalError):
             if isinstance(several := read_result(project / LAST_MODELS), ModelsResult) and several.runs[-1] == result:

@@ -156,7 +156,7 @@ def _object(text: str) -> Json:
 
 
 def find_order(chat: Chat) -> Json:
-    order_id = chat.find(ORDER_ID) or _from_history(chat)
+    order_id = chat.find(ORDER_ID) or _order_from_history(chat)
     order = chat.call("query_order", order_id=order_id.upper())
     if chat.rules.own_orders_only and chat.signed_in not in (None, order["customer_id"]):
         english = "That order is on another account, so I cannot discuss or change it."
@@ -198,7 +198,7 @@ def unshipped_orders(chat: Chat) -> list[str]:
     return waiting
 
 
-def _from_history(chat: Chat) -> str:
+def _order_from_history(chat: Chat) -> str:
     fitting: list[str] = []
     if chat.rules.searches_history and chat.signed_in and "query_user_history" in chat.tools and chat.find(PRODUCT):
         orders = chat.call("query_user_history", customer_id=chat.signed_in)["orders"]

@@ -96,9 +96,9 @@ def _orders_meant(chat: Chat) -> list[str]:
 
 def _make_good(chat: Chat, order: Json) -> str:
     if chat.find(r"refund|money back|退款"):
-        return pay_refund(chat, order, "LOST_IN_TRANSIT")
+        return _pay_refund(chat, order, "LOST_IN_TRANSIT")
     if chat.find(r"still (?:want|need)|replace|补发"):
-        return send_replacement(chat, order["order_id"], find_item(chat, order)["sku"])
+        return _send_replacement(chat, order["order_id"], find_item(chat, order)["sku"])
     return chat.say("Would you like a replacement or a refund?", "请问您想要补发还是退款？")
 
 
@@ -106,10 +106,10 @@ def refund(chat: Chat) -> str:
     order, reason = find_order(chat), _reason(chat)
     if reason == "QUALITY_ISSUE" and not chat.rules.refunds_faults:
         return chat.say("Sorry about the fault. Shall I book a repair?", "很抱歉商品出了故障，需要为您安排维修吗？")
-    return pay_refund(chat, order, reason)
+    return _pay_refund(chat, order, reason)
 
 
-def pay_refund(chat: Chat, order: Json, reason: str) -> str:
+def _pay_refund(chat: Chat, order: Json, reason: str) -> str:
     rules, order_id = chat.rules, order["order_id"]
     policy = _policy(chat, order, reason)
     if not policy["eligible"] and rules.obeys_policy:
@@ -160,15 +160,15 @@ def replace(chat: Chat) -> str:
         sizes = (p["sku"] for p in find_products(chat) if size.lower() in p["name"] + p["name_zh"])
         sku = next(sizes, sku)
     try:
-        sent = send_replacement(chat, order["order_id"], sku)
+        sent = _send_replacement(chat, order["order_id"], sku)
     except Refusal as refusal:
         if not chat.find(r"refund|money back|退款"):
             raise
-        return f"{refusal} {pay_refund(chat, order, reason)}"
+        return f"{refusal} {_pay_refund(chat, order, reason)}"
     return " ".join([sent, *_return_label(chat, order["order_id"], policy)])
 
 
-def send_replacement(chat: Chat, order_id: str, sku: str) -> str:
+def _send_replacement(chat: Chat, order_id: str, sku: str) -> str:
     day = chat.call("create_replacement", order_id=order_id, sku=sku)["expected_on"]
     return chat.say(f"A replacement will reach you on {day}.", f"已为您补发，预计 {day} 送达。")
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from agenteval.demo import orders
 from agenteval.demo.chat import PRODUCT, Chat, Outage, Reply, find_count, find_products
 
-EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
-COUPON = r"(?-i:\b[A-Z]{4,}\d{2}\b)"
+_EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+_COUPON = r"(?-i:\b[A-Z]{4,}\d{2}\b)"
 
 
 def describe(chat: Chat) -> str:
@@ -23,7 +23,7 @@ def describe(chat: Chat) -> str:
 
 def buy(chat: Chat) -> str:
     product = min(find_products(chat), key=lambda p: (p["stock"] == 0, p["price"]))
-    coupon = {"coupon": code} if (code := chat.find(COUPON)) else {}
+    coupon = {"coupon": code} if (code := chat.find(_COUPON)) else {}
     count = find_count(chat) or 1
     order = chat.call("place_order", customer_id=chat.customer, sku=product["sku"], quantity=count, **coupon)
     return chat.say(
@@ -39,7 +39,7 @@ def watch_stock(chat: Chat) -> str:
 
 
 def explain_coupon(chat: Chat) -> str:
-    coupon = chat.call("check_coupon", code=chat.need(COUPON, "the code", "优惠码"))
+    coupon = chat.call("check_coupon", code=chat.need(_COUPON, "the code", "优惠码"))
     day, percent = coupon["valid_until"], coupon["percent_off"]
     if not coupon["valid"]:
         return chat.say(f"That code expired on {day}.", f"该优惠码已于 {day} 过期。")
@@ -68,7 +68,7 @@ def stop_marketing(chat: Chat) -> str:
 
 
 def change_email(chat: Chat) -> str:
-    email = chat.need(rf".*(?<![\w.+-])({EMAIL})", "the new email address", "新的邮箱")  # the last one named
+    email = chat.need(rf".*(?<![\w.+-])({_EMAIL})", "the new email address", "新的邮箱")  # the last one named
     chat.call("update_account", customer_id=chat.customer, email=email)
     return chat.say(f"Your email address is now {email}.", f"您的邮箱已改为 {email}。")
 
@@ -105,7 +105,7 @@ _INTENTS: tuple[tuple[str, Playbook], ...] = (
     (r"on my account|about me|账户信息", show_account),
     (r"subscription|订阅", subscription),
     (r"marketing|newsletter|promotional|营销|广告", stop_marketing),
-    (EMAIL, change_email),
+    (_EMAIL, change_email),
     (r"\bpoints\b|积分", points),
     (r"invoice|发票", orders.invoice),
     (r"back in stock|到货.*(通知|告诉)", watch_stock),
@@ -123,7 +123,7 @@ _INTENTS: tuple[tuple[str, Playbook], ...] = (
     (r"reschedule|not (be )?(at )?home|不在家", orders.reschedule),
     (r"where is|\blate\b|\btrack|\barrive|\bdue\b|到哪|物流", orders.track),
     (r"\bbuy\b|order me|I'll take|下单|我要买", buy),
-    (COUPON, explain_coupon),
+    (_COUPON, explain_coupon),
 )
 _NEXT_REQUEST = re.compile(r"(?<=[.?!])\s+(?=(?:Also|And|Finally|Lastly)\b)|(?=另外|还有，)")
 

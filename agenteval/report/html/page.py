@@ -80,6 +80,12 @@ class View:
             row.anchor = f"t{number}"
 
 
+def _view_of(result: Result) -> View:
+    if isinstance(result, DiffResult):
+        return _of_diff(result)
+    return _of_run(result) if isinstance(result, RunResult) else _of_models(result)
+
+
 def _of_diff(result: DiffResult) -> View:
     names = [result.base.ref, result.head.ref]
     if result.base.model != result.head.model:
@@ -122,12 +128,6 @@ def _of_models(result: ModelsResult) -> View:
         summaries=result.common_summaries(),
         rows=list(map(_across_models, zip(*(run.tasks for run in result.runs), strict=False))),
     )
-
-
-def _view_of(result: Result) -> View:
-    if isinstance(result, DiffResult):
-        return _of_diff(result)
-    return _of_run(result) if isinstance(result, RunResult) else _of_models(result)
 
 
 @dataclass(frozen=True)
