@@ -78,7 +78,7 @@ def run_git(folder: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str]
     command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *args]
     # GitPython can only add to os.environ, which belongs to the program that called us. So `env` drops these.
     if inherited := [name for name in _LOCAL_VARIABLES if name in os.environ and name not in env]:
-        command = ["env", *(f"-u{name}" for name in inherited), *command]
+        command = ["/usr/bin/env", *(f"-u{name}" for name in inherited), *command]
     process = _gitpython()(folder).execute(command, istream=PIPE, as_process=True, env=env)
     output, errors = process.communicate(stdin)
     if process.returncode:
