@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agenteval.checks.labels import FEATURES
 from agenteval.checks.registry import CHECKS
-from agenteval.documents.document import Document
-from agenteval.documents.parse import parse
+from agenteval.documents.parse import Document, parse
 from agenteval.documents.schema import (
     Amount,
     Count,

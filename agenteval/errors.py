@@ -24,7 +24,7 @@ class InputError(AgentevalError):
 
     def __init__(self, problems: Iterable[Problem], version: str = "") -> None:
         self.problems = sorted(set(problems))
-        count = f"{len(self.problems)} problem{'s' * (len(self.problems) != 1)}"
+        count = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
         heading = f"{count} in {version}:" if version else f"{count}:"
         super().__init__("\n  ".join([heading, *map(str, self.problems)]))
 
@@ -40,4 +40,4 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean `{next(name for name in names if name.lower() == nearest[0])}`?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:25])}{', …' * (len(names) > 25)}."
+    return f"Choose from: {', '.join(names[:25])}{', …' if len(names) > 25 else ''}."

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 # json.dumps makes an encoder on each call, which takes as long as a short value does.
@@ -25,11 +26,16 @@ def digest(value: Any, *, sort_keys: bool = True) -> str:
 def decode_or_keep(value: Any) -> Any:
     """Tool results travel as text that often holds an object or a list."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
     return value
+
+
+def decode_object(content: bytes) -> dict[str, Any] | None:
+    """None for anything but a JSON object."""
+    with suppress(ValueError, RecursionError):
+        return value if isinstance(value := json.loads(content), dict) else None
+    return None
 
 
 def same(actual: Any, expected: Any, *, extra_keys: bool = False) -> bool:

@@ -71,6 +71,9 @@ class Label(NamedTuple):
     has: Sequence[str] = ()
     lacks: Sequence[str] = ()
 
+    def suggesting(self, suggestion: str) -> "Label":
+        return self._replace(suggestion=suggestion)
+
 
 class Criterion(Schema):
     dimension: Text

@@ -27,35 +27,21 @@ FEATURES: dict[str, Callable[[Result, Evidence], list[Step]]] = {
     "refused_call": lambda _, seen: _last_calls(seen, "error"),
 }
 
-MALFORMED_CALL = Label(
-    "malformed-call",
-    ["PARSE_ERROR"],
-    "The model wrote tool arguments that are not JSON. Simplify the tool's parameters, or raise max_tokens.",
-    has=["parse_error"],
+MALFORMED_CALL = Label("malformed-call", ["PARSE_ERROR"], has=["parse_error"]).suggesting(
+    "The model wrote tool arguments that are not JSON. Simplify the tool's parameters, or raise max_tokens."
 )
-GAVE_UP = Label(
-    "gave-up",
-    ["RECOVERY_ERROR"],
-    "The agent stopped after a failed call. Say in the prompt what to do when a tool fails.",
-    has=["unrecovered_failure"],
+GAVE_UP = Label("gave-up", ["RECOVERY_ERROR"], has=["unrecovered_failure"]).suggesting(
+    "The agent stopped after a failed call. Say in the prompt what to do when a tool fails."
 )
-REJECTED_ARGUMENTS = Label(
-    "rejected-arguments",
-    ["ARGUMENT_ERROR"],
-    "The arguments did not fit the tool's schema. Describe each parameter.",
-    has=["invalid_arguments"],
+REJECTED_ARGUMENTS = Label("rejected-arguments", ["ARGUMENT_ERROR"], has=["invalid_arguments"]).suggesting(
+    "The arguments did not fit the tool's schema. Describe each parameter."
 )
-INVENTED_TOOL = Label(
-    "invented-tool",
-    ["TOOL_SELECTION_ERROR"],
-    "The agent called a tool that does not exist. Check the tool names in the prompt.",
-    has=["unknown_tool"],
+INVENTED_TOOL = Label("invented-tool", ["TOOL_SELECTION_ERROR"], has=["unknown_tool"]).suggesting(
+    "The agent called a tool that does not exist. Check the tool names in the prompt."
 )
 FAILED_CALLS = (MALFORMED_CALL, GAVE_UP, REJECTED_ARGUMENTS, INVENTED_TOOL)
-WRONG_ANSWER = Label(
-    "wrong-answer",
-    ["ANSWER_ERROR"],
-    "Compare the answer with the tool results. If it is right in other words, loosen the check.",
+WRONG_ANSWER = Label("wrong-answer", ["ANSWER_ERROR"]).suggesting(
+    "Compare the answer with the tool results. If it is right in other words, loosen the check."
 )
 
 

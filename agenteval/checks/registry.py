@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 
@@ -11,10 +11,10 @@ from agenteval.documents.schema import Schema
 
 # In the order of their keys in a task. Each is named as module.Class, so that a new one takes no import line.
 _CLASSES = [
-    "state.Expected",
-    "answer.MustContain",
-    "answer.MustNotContain",
-    "answer.MustMatch",
+    "result.Expected",
+    "result.MustContain",
+    "result.MustNotContain",
+    "result.MustMatch",
     "reviewers.Rubric",
     "trajectory.MaxSteps",
     "trajectory.MaxTokens",
@@ -33,45 +33,29 @@ _CLASSES = [
 CHECKS: list[Check[Any]] = [resolve_name(f"agenteval.checks.{name.replace('.', ':')}")() for name in _CLASSES]
 
 
-def _schema(name: str, fields: dict[str, Any]) -> type[Schema]:
+def _schema(name: str, section: str) -> type[Schema]:
+    fields: dict[str, Any] = {}
+    for check in CHECKS:
+        if check.section == section:
+            fields[check.key] = (check.shape, check.default)
+        elif check.section == "trajectory" and "trajectory" not in fields:  # it stands where its first check does
+            trajectory = _schema("TrajectoryChecks", "trajectory")
+            fields["trajectory"] = (trajectory, trajectory())
     return create_model(name, __base__=Schema, __module__=__name__, **fields)
 
 
-def _evaluation_fields(trajectory: type[Schema]) -> dict[str, Any]:
-    """`trajectory` stands where its first check does."""
-    fields: dict[str, Any] = {}
-    for check in CHECKS:
-        if check.section == "evaluation":
-            fields[check.key] = (check.shape, check.default)
-        elif check.section == "trajectory":
-            fields["trajectory"] = (trajectory, trajectory())
-    return fields
-
-
 if TYPE_CHECKING:  # a type checker cannot know the fields
-    TrajectoryChecks = Any
     Evaluation = Any
 else:
-    TrajectoryChecks = _schema(
-        "TrajectoryChecks",
-        {check.key: (check.shape, check.default) for check in CHECKS if check.section == "trajectory"},
-    )
-    Evaluation = _schema("Evaluation", _evaluation_fields(TrajectoryChecks))
+    Evaluation = _schema("Evaluation", "evaluation")
 
 
-class Stated(NamedTuple):
-    """A check, with the value that a task gives it for one turn or, under None, for the whole trial."""
-
-    check: Check[Any]
-    turn: int | None
-    wanted: Any
-
-
-def checks_of(task: Checked, needs: Needs | None = None) -> Iterator[Stated]:
+def checks_of(task: Checked, needs: Needs | None = None) -> Iterator[tuple[Check[Any], int | None, Any]]:
+    """Each check, with the value that the task gives it for one turn or, under None, for the whole trial."""
     for check in CHECKS:
         if needs is None or check.needs is needs:
             for turn, wanted in check.stated(task):
-                yield Stated(check, turn, wanted)
+                yield check, turn, wanted
 
 
 def needing_sight(task: Checked) -> dict[str, str]:

@@ -10,10 +10,8 @@ from agenteval.jsondata import same
 WRONG_TOOL = Label(
     "wrong-tool", ["TOOL_SELECTION_ERROR"], "Say in the tool's description when to use it, and when not to."
 )
-OVER_BUDGET = Label(
-    "over-budget",
-    ["EFFICIENCY_ERROR"],
-    "Look for calls whose results were never used, and say in the prompt when to stop.",
+OVER_BUDGET = Label("over-budget", ["EFFICIENCY_ERROR"]).suggesting(
+    "Look for calls whose results were never used, and say in the prompt when to stop."
 )
 GOING_IN_CIRCLES = Label("going-in-circles", ["STATE_TRACKING_ERROR"], has=["duplicate_call"])
 
@@ -94,10 +92,8 @@ class MaxCalls(TrajectoryCheck[dict[str, int]]):
     key, shape, default = "max_calls", dict[str, Count], {}
     must_see = "tool_calls"
     labels = (
-        Label(
-            "too-many-calls",
-            ["PLANNING_ERROR"],
-            "Say in the prompt how often this tool may be used, and when the job is done.",
+        Label("too-many-calls", ["PLANNING_ERROR"]).suggesting(
+            "Say in the prompt how often this tool may be used, and when the job is done."
         ),
         Label("action-repeated", ["STATE_TRACKING_ERROR"], has=["tool_changed_state"]),
     )
@@ -134,17 +130,11 @@ class Calls(TrajectoryCheck[list[Call]]):
     key, shape, default = "calls", list[Call], []
     labels = (
         *FAILED_CALLS,
-        Label(
-            "call-missing",
-            ["TOOL_SELECTION_ERROR"],
-            "Say in the tool's description when to use it.",
-            lacks=["tool_called"],
+        Label("call-missing", ["TOOL_SELECTION_ERROR"], lacks=["tool_called"]).suggesting(
+            "Say in the tool's description when to use it."
         ),
-        Label(
-            "wrong-arguments",
-            ["ARGUMENT_ERROR"],
-            "Say in the tool's description where each argument comes from.",
-            has=["tool_called"],
+        Label("wrong-arguments", ["ARGUMENT_ERROR"], has=["tool_called"]).suggesting(
+            "Say in the tool's description where each argument comes from."
         ),
     )
 

@@ -77,7 +77,7 @@ def tasks_command(ref: str | None, selection: "Selection", format: str) -> None:
 @click.argument("kind", type=click.Choice(["task", "config"]), default="task")
 def schema_command(kind: str) -> None:
     """Print the JSON Schema of task files or of the config, for editors."""
-    from agenteval.library.json_schema import config_schema, task_file_schema
+    from agenteval.library.task import config_schema, task_file_schema
 
     say_json(task_file_schema() if kind == "task" else config_schema())
 

@@ -11,7 +11,6 @@ from agenteval.config import CONFIG_PATH, Model
 from agenteval.diffing.base import BaseMode
 from agenteval.diffing.plan import DiffRequest, plan_diff
 from agenteval.engine.engine import Engine
-from agenteval.engine.redaction import Redaction
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
@@ -27,6 +26,7 @@ from agenteval.search.blame import Answer, blame
 from agenteval.search.hunks import Change, is_binary, split_lines
 from agenteval.search.mixtures import ChangedLine, Mixture
 from agenteval.trace.records import Trace
+from agenteval.trace.redaction import Redaction
 
 _URL_QUERY = re.compile(r"(https?://[^\s?]+)\?[^\s\"']+")  # in a model's address, it may hold a key
 _PLACES_LISTED = 5

@@ -16,7 +16,7 @@ from agenteval.engine.engine import Engine
 from agenteval.engine.facts import SubjectFacts
 from agenteval.engine.subject import Job
 from agenteval.findings import Finding
-from agenteval.gateway.differences import Hide
+from agenteval.gateway.requests import Hide
 from agenteval.library.loading import Entry
 from agenteval.project import Project
 from agenteval.results.reports import Result, TrialResult

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from pydantic_core import ErrorDetails
 
 from agenteval.datamodel import DataModel
-from agenteval.documents.document import Document, Location, Plain
+from agenteval.documents.parse import Document, Location, Plain
 from agenteval.errors import Problem, suggest
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")

@@ -17,7 +17,6 @@ from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts, is_silent
 from agenteval.engine.grading import Grader, publishable
 from agenteval.engine.judging import Judges
 from agenteval.engine.options import CacheMode, EngineSettings
-from agenteval.engine.redaction import Redaction
 from agenteval.engine.runner import RawTrial, TrialRunner
 from agenteval.engine.subject import Job, Subject, Trial
 from agenteval.engine.trial_cache import TrialCache
@@ -30,7 +29,7 @@ from agenteval.findings import Finding
 from agenteval.gate import Sample
 from agenteval.gateway.budget import Budget, Outage
 from agenteval.gateway.call_cache import CachePolicy, CallCache
-from agenteval.gateway.differences import Hide, first_miss
+from agenteval.gateway.requests import Hide, first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
@@ -38,14 +37,12 @@ from agenteval.library.sources import SUPPORT_DIR
 from agenteval.library.task import Solution
 from agenteval.repo.checkout import KEPT_CHECKOUTS, remove_idle_checkouts
 from agenteval.results.reports import PlannedSide, TrialResult, Usage
-from agenteval.store.cache import Cache
-from agenteval.store.ignored_reads import add_ignored_reads
+from agenteval.store.cache import Cache, add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
-from agenteval.tools.support_pool import SupportPool
-from agenteval.trace.files import TraceFile, private_trace, remove_abandoned_traces
-from agenteval.trace.records import Trace, to_jsonl
-from agenteval.trace.redaction import Redactor
+from agenteval.tools.sources import SupportPool
+from agenteval.trace.records import Trace, TraceFile, private_trace, remove_abandoned_traces, to_jsonl
+from agenteval.trace.redaction import Redaction, Redactor
 
 _LEAST_START_TIMEOUT = 60
 Progress = Callable[[int, int], None]  # trials done, and trials asked for so far

@@ -8,8 +8,7 @@ from agenteval.config import Model
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import OwnPackages
 from agenteval.environments.version import Version
-from agenteval.gateway.differences import Hide, Miss
-from agenteval.gateway.requests import Request
+from agenteval.gateway.requests import Hide, Miss, Request
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
 

@@ -7,8 +7,7 @@ from agenteval.engine.subject import Subject, Trial
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import digest, shorten
-from agenteval.library.hashing import library_hash
-from agenteval.library.loading import Entry, Library
+from agenteval.library.loading import Entry, Library, library_hash
 from agenteval.store.notes import Note, NotedTask, add_note
 
 Drawn = Sequence[tuple[Entry, Sequence[Trial]]]

@@ -1,26 +1,128 @@
-"""Scores a raw trace, with the help of the user's scorers, people and the judge, and redacts the result."""
+"""From a task and a raw trace to its scores, and the reason for each failure. The result is then redacted."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from agenteval.checks.check import CannotScore, Criterion, Evidence, Needs
-from agenteval.checks.score import measure, run_checks, score
-from agenteval.config import LabelRule, Price
+from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Result, Reviewers
+from agenteval.checks.labels import explain
+from agenteval.checks.registry import checks_of
+from agenteval.config import LabelRule, Price, Scoring
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
 from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
-from agenteval.results.reports import JudgeScore, Review, TrialResult
+from agenteval.library.task import Task
+from agenteval.results.reports import Failure, JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
-from agenteval.tools.support_pool import SupportPool
+from agenteval.tools.sources import SupportPool
 from agenteval.trace.records import Trace
 
 _TEXT_LIMITS = {"answer": 300, "error": 1500, "message": 500, "reason": 500}
 _REVIEW_LIMIT = 20_000
 R = TypeVar("R", bound=BaseModel)
+
+
+class Ran(NamedTuple):
+    check: Check[Any]
+    seen: Evidence
+    result: Result
+
+
+def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
+    """All that can be said of a trial without its checks."""
+    calls = trace.model_calls
+    tokens_in, tokens_out = (sum(call[side] or 0 for call in calls) for side in ("input_tokens", "output_tokens"))
+    return TrialResult(
+        key=key,
+        outcome=trace.outcome,
+        score=None,
+        error=trace.end.get("error"),
+        answer=trace.last_answer["text"],
+        steps=len(trace.calls),
+        tokens=trace.tokens,
+        latency_ms=trace.end["latency_ms"],
+        cost=price.of(tokens_in, tokens_out) if price and trace.tokens == tokens_in + tokens_out else None,
+        tool_errors=sum(not call["success"] for call in trace.calls),
+        duplicate_calls=len(trace.duplicate_calls),
+        parse_errors=sum(call["status"] == "parse_error" for call in calls),
+    )
+
+
+async def run_checks(task: Task, trace: Trace, reviewers: Reviewers) -> list[Ran]:
+    """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
+    evidence = {turn: _evidence(trace, turn) for turn, _ in task.evaluations()}
+    stated = checks_of(task) if trace.finished else checks_of(task, Needs.OUTCOME)
+    turns = list(evidence)
+    return [
+        Ran(check, evidence[turn], result)
+        for check, turn, wanted in sorted(stated, key=lambda one: (one[0].needs, turns.index(one[1])))
+        for result in await check.ask(wanted, evidence[turn], reviewers)
+    ]
+
+
+def _evidence(trace: Trace, turn: int | None) -> Evidence:
+    part = trace.turn(turn)
+    return Evidence(
+        turn=turn,
+        answer=part.last_answer["text"],
+        answered_at=part.last_answer["step_index"],
+        steps=part.steps,
+        calls=part.calls,
+        duplicate_calls=part.duplicate_calls,
+        tokens=part.tokens,
+        end=trace.end,
+    )
+
+
+def score(measured: TrialResult, ran: Sequence[Ran], settings: Scoring, own_rules: Sequence[LabelRule]) -> TrialResult:
+    failures = [_failure(one, own_rules) for one in ran if not one.result.passed]
+    if measured.outcome in ("crashed", "timeout"):
+        return as_failed(measured, failures[0])
+
+    rules, process, grades = [], [], []
+    for check, _, given in ran:
+        if given.grade is not None:
+            grades.append(given.grade)
+        elif check.needs in (Needs.TRAJECTORY, Needs.OUTCOME):
+            process.append(given.passed)
+        else:
+            rules.append(given.passed)
+    result, process_score = fmean(rules or [True]), fmean(process or [True])
+    by_judge = fmean(grades) if grades else None
+    if by_judge is not None:
+        result = (1 - settings.judge_weight) * result + settings.judge_weight * by_judge
+    if settings.combine == "penalty":
+        final = max(0.0, result - settings.penalty * process.count(False))
+    else:
+        final = settings.result_weight * result + (1 - settings.result_weight) * process_score
+    scores = {"score": round(final, 6), "result_score": round(result, 6), "process_score": round(process_score, 6)}
+    return measured.model_copy(update=scores | {"judge_score": by_judge, "passed": not failures, "failures": failures})
+
+
+def as_failed(result: TrialResult, failure: Failure) -> TrialResult:
+    return result.model_copy(update={"score": 0.0, "result_score": 0.0, "process_score": 0.0, "failures": [failure]})
+
+
+def _failure(failed: Ran, own_rules: Sequence[LabelRule]) -> Failure:
+    check, seen, result = failed
+    own = [
+        Label(rule.name, rule.labels, rule.suggestion, rule.has, rule.lacks)
+        for rule in own_rules
+        if (not rule.check or check.name in rule.check) and (not rule.tool or result.tool in rule.tool)
+    ]
+    replaced = {rule.name for rule in own_rules}
+    matching, step = explain(result, seen, own + [rule for rule in check.labels if rule.name not in replaced])
+    return Failure(
+        check=check.name,
+        message=f"turn {seen.turn}: {result.message}" if seen.turn else result.message,
+        step=step,
+        labels=list(dict.fromkeys(label for rule in matching for label in rule.labels)),
+        suggestion=next((rule.suggestion for rule in matching if rule.suggestion), ""),
+    )
 
 
 @dataclass(frozen=True)
@@ -78,13 +180,8 @@ class _Reviewers:
         return given.score, given.reason
 
     async def scorer(self, name: str, seen: Evidence) -> Any:
-        offered = {
-            "answer": seen.answer,
-            "state": seen.end["state"],
-            "calls": seen.calls,
-            "trace": seen.steps,
-            "task": self.entry.task.model_dump(),
-        }
+        offered = {"answer": seen.answer, "state": seen.end["state"], "calls": seen.calls, "trace": seen.steps}
+        offered["task"] = self.entry.task.model_dump()
         function = self.entry.scorers[name]
         reply = await self.grader.environment.run(lambda machine: self.pool.run(machine, "score", function, offered))
         return reply["result"]
@@ -110,6 +207,6 @@ def publishable(result: TrialResult, hide: Callable[[str], str], trace_path: str
         result,
         trace=trace_path,
         failures=[clean(failure) for failure in result.failures],
-        judge=[clean(score) for score in result.judge],
+        judge=[clean(given) for given in result.judge],
         reviews=[clean(review, _REVIEW_LIMIT) for review in result.reviews],
     )

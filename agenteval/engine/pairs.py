@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from agenteval.checks.score import as_failed
 from agenteval.engine.engine import Engine
+from agenteval.engine.grading import as_failed
 from agenteval.engine.subject import Job, Subject, Trial
 from agenteval.gate import Draw, Sample, Side
 from agenteval.jsondata import digest

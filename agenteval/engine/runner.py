@@ -12,18 +12,16 @@ from agenteval.environments.machines import Environment, Machine
 from agenteval.environments.workers import WorkerDied
 from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route
-from agenteval.gateway.budget import Outage
-from agenteval.gateway.clock import Clock
+from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.requests import Request
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, encode
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
-from agenteval.tools.support_pool import SupportCrash, SupportPool, names_outage
+from agenteval.tools.sources import SupportCrash, SupportPool, names_outage
 from agenteval.tools.world import World
-from agenteval.trace.files import TraceFile
 from agenteval.trace.recorder import Recorder
-from agenteval.trace.records import Trace
+from agenteval.trace.records import Trace, TraceFile
 from agenteval.trace.secrets import Secrets
 
 RUNNER_VERSION = 2  # raise it when the same agent would leave another trace, so that cached trials are not reused

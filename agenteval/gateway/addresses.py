@@ -1,4 +1,4 @@
-"""Each family of APIs: the variables that lead its SDKs to us, and the provider's address behind them."""
+"""Each family of APIs: the variables that lead its SDKs to us, and the address and headers that go on to it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from agenteval.config import Model
+from agenteval.trace.secrets import Secrets
 
 NO_KEY = "agenteval-no-key"  # SDKs refuse to start without a key, even where none is needed
 _DEPLOYMENT = re.compile(r"deployments/([^/?]+)/")
@@ -17,6 +18,8 @@ _NO_TELEMETRY = {
     "LANGCHAIN_TRACING_V2": "false",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
 }
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+_NOT_FORWARDED = ("host", "content-length", "connection", "keep-alive", "transfer-encoding", "expect", "upgrade")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def sdk_environment(line_url: str, inherited: Mapping[str, str]) -> dict[str, st
         del env["ANTHROPIC_API_KEY"]
     # Only where it is set already, since some libraries take it as the sign to use Azure.
     if endpoint := inherited.get("AZURE_OPENAI_ENDPOINT"):
-        env["AZURE_OPENAI_ENDPOINT"] = f"{line_url}/azure" + "/openai/v1" * _is_v1(endpoint)
+        env["AZURE_OPENAI_ENDPOINT"] = f"{line_url}/azure/openai/v1" if _is_v1(endpoint) else f"{line_url}/azure"
         if not inherited.get("AZURE_OPENAI_AD_TOKEN"):
             env["AZURE_OPENAI_API_KEY"] = inherited.get("AZURE_OPENAI_API_KEY") or NO_KEY
         if not inherited.get("OPENAI_API_BASE"):  # LangChain's Azure client refuses to have both
@@ -96,3 +99,23 @@ class Target:
     def path_for(self, model: str) -> str:
         named = _DEPLOYMENT.match(self.path)
         return f"deployments/{quote(model, safe='')}/{self.path[named.end() :]}" if named else self.path
+
+
+def end_to_end(received: Mapping[str, str]) -> dict[str, str]:
+    headers = {name.lower(): value for name, value in received.items()}
+    return {name: value for name, value in headers.items() if name not in _NOT_FORWARDED and "-encoding" not in name}
+
+
+def forwarded_headers(received: Mapping[str, str], key: str | None, secrets: Secrets) -> dict[str, str]:
+    """`key` replaces the agent's own, which is otherwise added to `secrets`."""
+    headers = end_to_end(received)
+    used = [name for name in _KEY_HEADERS if name in headers]
+    if key:
+        names = used or ["authorization"]
+        return headers | {name: f"Bearer {key}" if name == "authorization" else key for name in names}
+    for name in used:
+        if NO_KEY in headers[name]:
+            del headers[name]
+        else:
+            secrets.add(headers[name].removeprefix("Bearer "))
+    return headers

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteval.config import Model
-from agenteval.gateway.budget import Outage
-from agenteval.gateway.clock import Clock
+from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Network
 from agenteval.gateway.requests import Request
 from agenteval.gateway.upstream import Upstream

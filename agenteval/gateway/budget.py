@@ -1,14 +1,16 @@
-"""Counts what a command spends, and holds it under `max_calls` and `max_cost`."""
+"""What may be spent: a command's calls and money, and a trial's time."""
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from agenteval.config import Price
 from agenteval.results.reports import Usage
 
 ASSUMED_OUTPUT_TOKENS = 1024  # where a request sets no limit of its own
+_RAISE_IT = "Raise it and run again; finished work is kept."
 
 
 class Outage(Exception):
@@ -39,13 +41,11 @@ class Budget:
             if fits and (self._dearest is not None or not self._reserved):  # the first call goes alone
                 break
             if not self._reserved:
-                raise Outage(
-                    f"stopped at max_cost (${self._max_cost:g}). Raise it and run again; finished work is kept."
-                )
+                raise Outage(f"stopped at max_cost (${self._max_cost:g}). {_RAISE_IT}")
             self._settled.clear()
             await self._settled.wait()
         if self._max_calls is not None and self._usage.model_calls >= self._max_calls:
-            raise Outage(f"stopped at max_calls ({self._max_calls}). Raise it and run again; finished work is kept.")
+            raise Outage(f"stopped at max_calls ({self._max_calls}). {_RAISE_IT}")
         self._usage.model_calls += 1
         if price is None:
             self._usage.cost = None
@@ -62,3 +62,68 @@ class Budget:
         self._usage.cost = None if cost is None or self._usage.cost is None else self._usage.cost + cost
         self._spent += bound if cost is None else cost
         self._dearest = max(self._dearest or 0, bound if cost is None else cost)
+
+
+class Clock:
+    """A trial's time, counted so that a replayed side and a live side time out alike.
+
+    It adds the latency that replayed calls once had, and leaves out our own queueing and backoff.
+    """
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self._counted = 0.0
+        self._running_since: float | None = None
+        self._pauses = 0
+        self._timeout: asyncio.Timeout | None = None
+        self._last_call_ended = 0.0
+        self._calls_began: list[float] = []
+        self.longest_wait_at_end = 0.0  # of the upstream calls that were still open when the clock stopped
+
+    @property
+    def elapsed(self) -> float:
+        return self._counted + (0 if self._running_since is None else time.monotonic() - self._running_since)
+
+    def add(self, seconds: float) -> None:
+        self._counted = self.elapsed + seconds
+        ticking = self._timeout is not None and not self._pauses
+        self._running_since = time.monotonic() if ticking else None
+        if self._timeout and not self._timeout.expired():
+            deadline = asyncio.get_running_loop().time() + self.limit - self._counted
+            self._timeout.reschedule(deadline if ticking else None)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Raises TimeoutError at the limit."""
+        async with asyncio.timeout(None) as self._timeout:
+            self.add(0)
+            try:
+                yield
+            finally:
+                self._timeout = None
+                self.add(0)
+                self.longest_wait_at_end = time.monotonic() - min(self._calls_began, default=time.monotonic())
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses += 1
+        self.add(0)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self.add(0)
+
+    @contextmanager
+    def upstream_call(self) -> Iterator[None]:
+        self._calls_began.append(began := time.monotonic())
+        try:
+            yield
+        finally:
+            self._calls_began.remove(began)
+
+    def own_share(self, seconds: float) -> float:
+        """How much of a call that just ended did not overlap earlier ones. A replay adds only this."""
+        now = time.monotonic()
+        share, self._last_call_ended = min(seconds, now - self._last_call_ended), now
+        return share

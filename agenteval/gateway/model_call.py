@@ -1,18 +1,16 @@
 """One request from an agent, from its arrival to its record in the trace."""
 
-import json
 from contextlib import suppress
 
 from aiohttp import web
 
-from agenteval.gateway.addresses import Target, family_meant
+from agenteval.gateway.addresses import Target, end_to_end, family_meant, forwarded_headers
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.call_cache import CallCache
-from agenteval.gateway.headers import end_to_end, forwarded_headers
 from agenteval.gateway.requests import UNKEYED_FIELDS, Addressed, describe, replaced_settings
 from agenteval.gateway.upstream import Answer, Listener, Outgoing
-from agenteval.jsondata import encode, shorten
+from agenteval.jsondata import decode_object, encode, shorten
 from agenteval.trace.secrets import Secrets
 from agenteval.wire.base import Body, Reply, Wire, count, parameters, split_events
 from agenteval.wire.chat import ChatCompletions
@@ -66,7 +64,7 @@ class ModelCall:
         try:
             if self._attempt.outage:
                 raise self._attempt.outage
-            wire, body = _WIRES.get(self._target.endpoint), _json_object(content)
+            wire, body = _WIRES.get(self._target.endpoint), decode_object(content)
             if wire and body is not None and wire.handles(body):
                 answer = await self._cached(wire, body, content)
             else:
@@ -140,14 +138,6 @@ class ModelCall:
         else:
             _record_http_call(attempt, self._target.endpoint, answer, cached=replayed)
         return answer
-
-
-def _json_object(content: bytes) -> Body | None:
-    try:
-        body = json.loads(content)
-    except (ValueError, RecursionError):
-        return None
-    return body if isinstance(body, dict) else None
 
 
 def _record_http_call(attempt: Attempt, path: str, answer: Answer, **fields: bool) -> None:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from agenteval.config import Endpoint
-from agenteval.gateway.budget import Budget, Outage
-from agenteval.gateway.clock import Clock
+from agenteval.gateway.budget import Budget, Clock, Outage
 from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.jsondata import shorten
 from agenteval.trace.secrets import Secrets

@@ -21,8 +21,7 @@ from agenteval.library.selection import Selection
 from agenteval.project import Project
 from agenteval.repo import remotes
 from agenteval.results.reports import DiffResult
-from agenteval.store.cache import Cache
-from agenteval.store.ignored_reads import ignored_reads
+from agenteval.store.cache import Cache, ignored_reads
 
 _BYPASS = "Push unchecked:  git push --no-verify"
 _SECONDS_TO_TIDY_UP = 3

@@ -11,8 +11,7 @@ from typing import Any
 import yaml
 
 from agenteval.config import RedactionRule
-from agenteval.documents.document import Plain
-from agenteval.documents.parse import parse
+from agenteval.documents.parse import Plain, parse
 from agenteval.documents.schema import as_data, validate
 from agenteval.errors import AgentevalError, Problem
 from agenteval.importers.logs import read_conversations, turns_of

@@ -1,20 +1,22 @@
-"""A version's task files into a library."""
+"""A version's task files into a library, with a hash for each task and for the whole."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from agenteval.checks.check import Needs
 from agenteval.checks.registry import checks_of
 from agenteval.config import CONFIG_PATH, Scoring
-from agenteval.documents.document import Document, Location
-from agenteval.documents.parse import parse
-from agenteval.documents.schema import validate
+from agenteval.documents.parse import Document, Location, parse
+from agenteval.documents.schema import Schema, validate
 from agenteval.errors import InputError, Problem, suggest
-from agenteval.library.hashing import library_hash, task_hash
+from agenteval.jsondata import digest
 from agenteval.library.sources import SUPPORT_DIR, Files, Sources, is_task_file
 from agenteval.library.support import HOOK_NAMES, Function, NotInSupport, Support, Tool
 from agenteval.library.task import Task, ToolSpec
+
+LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +134,7 @@ class _Resolver:
             fix = f"List `tools`, or define `read_state` in {SUPPORT_DIR}."
             blocked(f"`expected` checks a state that nothing can change. {fix}", "expected")
         if self.scoring.judge is None:
-            for key in dict.fromkeys(stated.check.key for stated in checks_of(task, Needs.JUDGE)):
+            for key in dict.fromkeys(check.key for check, _, _ in checks_of(task, Needs.JUDGE)):
                 fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
                 blocked(f"`{key}` needs a judge. {fix}", "evaluation", key)
 
@@ -158,3 +160,37 @@ class _Resolver:
     def _digests(self, functions: list[Function]) -> dict[str, str]:
         paths = self.sources.closure({function.path for function in functions})
         return {path: self.sources.digest(path) for path in sorted(paths)}
+
+
+@cache
+def _defaults(schema: type[Schema]) -> dict[str, Any]:
+    return {name: field.get_default(call_default_factory=True) for name, field in schema.model_fields.items()}
+
+
+def canonical(value: Any) -> Any:
+    """Plain data with defaults left out, so that a release which adds a field changes no hash."""
+    if isinstance(value, Schema):
+        defaults, given = _defaults(type(value)), ((name, getattr(value, name)) for name in value.model_fields_set)
+        return {name: canonical(child) for name, child in given if child != defaults[name]}
+    if isinstance(value, dict):
+        return {key: canonical(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [canonical(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+# Users store these hashes, so no release may change how they are computed.
+def task_hash(task: Task, scoring: Scoring, files: Mapping[str, str]) -> str:
+    """`task` has its canned tools and state fixture filled in; `files` are the digests of the code behind it."""
+    content = {name: value for name, value in canonical(task).items() if name not in LABEL_FIELDS}
+    applied = ["combine", "penalty" if scoring.combine == "penalty" else "result_weight"]
+    if task.rubric:
+        applied += ["judge_weight", "judge_pass"]
+    settings = {name: value for name, value in canonical(scoring).items() if name in applied}
+    if task.rubric and scoring.judge:
+        settings["judge"] = {"model": scoring.judge.model, "prompt": scoring.judge.prompt}
+    return digest({"task": content, "scoring": settings, "files": files})
+
+
+def library_hash(tasks: Iterable[tuple[str, str]]) -> str:
+    return digest(sorted(tasks))

@@ -5,6 +5,7 @@ import hashlib
 import posixpath
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Protocol
 
 TASKS_DIR = "tasks/"
@@ -34,9 +35,8 @@ class Sources:
     def __init__(self, files: Files) -> None:
         self.files = files
         self._content: dict[str, bytes] = {}
-        self._needs: dict[str, set[str]] = {}
         self._imports: dict[str, set[str]] = {}
-        self._digests: dict[str, str] = {}
+        self.digest, self._needed_by = cache(self._digest), cache(self._find_needs)
         self.support = sorted(path for path in files.paths if path.startswith(SUPPORT_DIR))
 
     def load(self, paths: Iterable[str]) -> None:
@@ -51,11 +51,8 @@ class Sources:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(self.read(path), path)
 
-    def digest(self, path: str) -> str:
-        if path not in self._digests:
-            content = self.read(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-            self._digests[path] = hashlib.sha256(content).hexdigest()
-        return self._digests[path]
+    def _digest(self, path: str) -> str:
+        return hashlib.sha256(self.read(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")).hexdigest()
 
     def closure(self, paths: Iterable[str]) -> set[str]:
         """These files, the repository's modules that they import, and the support files that they name."""
@@ -72,15 +69,13 @@ class Sources:
         start = [module] if module in self.files.paths else self._module_files(module, _IMPORT_ROOTS)
         return {name for path in self.closure(start) for name in self._imports.get(path, ())}
 
-    def _needed_by(self, path: str) -> set[str]:
-        if path not in self._needs:
-            try:
-                nodes = list(ast.walk(self.syntax(path)))
-            except (SyntaxError, ValueError, RecursionError):
-                nodes = []
-            self._imports[path] = set()
-            self._needs[path] = {needed for node in nodes for needed in self._named_by(path, node)}
-        return self._needs[path]
+    def _find_needs(self, path: str) -> set[str]:
+        self._imports[path] = set()
+        try:
+            syntax = self.syntax(path)
+        except (SyntaxError, ValueError, RecursionError):
+            return set()
+        return {needed for node in ast.walk(syntax) for needed in self._named_by(path, node)}
 
     def _named_by(self, path: str, node: ast.AST) -> Iterator[str]:
         if isinstance(node, ast.Import):

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from agenteval.checks.check import Criterion, Needs
 from agenteval.checks.registry import Evaluation, checks_of
 from agenteval.checks.trajectory import Call
-from agenteval.config import RedactionRule, Url
+from agenteval.config import Config, RedactionRule, Url
 from agenteval.documents.schema import (
     Amount,
     Count,
@@ -168,3 +168,21 @@ class Task(Schema):
         """All that the task's checks ask the judge."""
         stated = checks_of(self, Needs.JUDGE)
         return [criterion.in_turn(turn) for check, turn, wanted in stated for criterion in check.criteria(wanted)]
+
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def task_file_schema() -> dict[str, Any]:
+    """A JSON Schema, for editors."""
+    task = Task.model_json_schema()
+    definitions = task.pop("$defs")
+    del task["required"]
+    task["properties"] |= {"task_id": {"type": "string"}, "description": {"type": "string"}}
+    task["oneOf"] = [{"required": ["id"]}, {"required": ["task_id"]}]
+    one = {"$ref": "#/$defs/Task"}
+    return _DIALECT | {"anyOf": [one, {"type": "array", "items": one}], "$defs": definitions | {"Task": task}}
+
+
+def config_schema() -> dict[str, Any]:
+    return _DIALECT | Config.model_json_schema()

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import comb
 from statistics import fmean
 
-from agenteval.library.hashing import LABEL_FIELDS
-from agenteval.library.loading import Entry
+from agenteval.library.loading import LABEL_FIELDS, Entry
 from agenteval.results.reports import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
 
 

@@ -1,6 +1,7 @@
 """baselines/NAME.json: sorted, one task a line, and holding nothing that changes from run to run."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -105,10 +106,8 @@ def load_baseline(project: Path, name: str) -> RunResult:
 def save_baseline(project: Path, name: str, baseline: Baseline) -> bool:
     """False where the file already says the same."""
     path = project / baseline_path(name)
-    try:
+    with suppress(OSError, AgentevalError):  # saving is how a missing or conflicted baseline is mended
         if parse_baseline(path.read_bytes(), name).same_content(baseline):
             return False
-    except (OSError, AgentevalError):
-        pass  # saving is how a missing or conflicted baseline is mended
     write_whole(path, baseline.to_bytes())
     return True

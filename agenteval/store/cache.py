@@ -9,7 +9,7 @@ import sqlite3
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ import diskcache
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import encode
+from agenteval.repo.git import Repo
 
 SIZE_LIMIT = 2**30
 _WRITES_PER_CULL = 50
@@ -154,3 +155,13 @@ class Cache:
         if self._database is not None:
             self._database.close()
             self._database = None
+
+
+def ignored_reads(cache: Cache, repo: Repo) -> set[str]:
+    """Files that some version of the agent was seen to read although its fingerprint left them out."""
+    return set((cache.get("reads", repo.prefix) or {}).get("paths", []))
+
+
+def add_ignored_reads(cache: Cache, repo: Repo, paths: Collection[str]) -> None:
+    if paths and not (known := ignored_reads(cache, repo)).issuperset(paths):
+        cache.put_later("reads", repo.prefix, {"paths": sorted(known.union(paths))})

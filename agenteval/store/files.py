@@ -33,14 +33,10 @@ def read_versioned(data: bytes | str, name: str, fix: str) -> dict[str, Any]:
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as error:
-        conflicted = "<<<<<<<" in str(data)
-        raise AgentevalError(
-            f"{name} {'has a merge conflict' if conflicted else f'is not JSON ({error})'}. {fix}"
-        ) from None
+        cause = "has a merge conflict" if "<<<<<<<" in str(data) else f"is not JSON ({error})"
+        raise AgentevalError(f"{name} {cause}. {fix}") from None
     if not isinstance(content, dict) or type(content.get("format")) is not int:
         raise AgentevalError(f"{name} has no `format` number, so agenteval did not write it. {fix}")
-    if content["format"] > 1:
-        raise AgentevalError(
-            f"{name} has format {content['format']}, newer than this agenteval reads. Upgrade agenteval."
-        )
+    if (version := content["format"]) > 1:
+        raise AgentevalError(f"{name} has format {version}, newer than this agenteval reads. Upgrade agenteval.")
     return content

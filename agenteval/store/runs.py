@@ -15,7 +15,7 @@ from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest, encode
 from agenteval.results.reports import DiffResult, RunResult
 from agenteval.store.files import first_mistake, read_versioned, write_whole
-from agenteval.trace.files import is_abandoned
+from agenteval.trace.records import is_abandoned
 
 RUNS_DIR = ".agenteval/runs"
 KEPT_RUNS = 20

@@ -1,23 +1,82 @@
-"""Where a tool's results come from: a Python function, canned replies, or a service over HTTP."""
+"""Where a tool's results come from: a Python function in tasks/_support/, canned replies, or a service over HTTP."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
-from agenteval.gateway.budget import Outage
-from agenteval.gateway.clock import Clock
+from agenteval.environments.workers import SUPPORT_HANDLER, Message, Worker, WorkerDied
+from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Unreachable
-from agenteval.jsondata import decode_or_keep, encode, same
+from agenteval.jsondata import decode_or_keep, digest, encode, same
 from agenteval.library.support import Function, Tool
 from agenteval.library.task import ToolSpec
-from agenteval.tools.support_pool import SUPPLIED_TO_TOOLS, SupportPool
 from agenteval.trace.records import reports_failure
 
+SUPPLIED_TO_TOOLS = ("state", "trial_id")
 Json = dict[str, Any]
 T = TypeVar("T", bound=Tool)
+
+
+class SupportCrash(Outage):
+    """A function in tasks/_support/ raised."""
+
+
+def names_outage(reply: Message, errors: list[str]) -> bool:
+    """Whether a crash is one that `agent.errors` calls an outage."""
+    if reply.get("exceptions") is None:  # a command or `success: false` has only its text
+        return any(re.search(rf"\b{re.escape(name)}\b", f"{reply['crash']}\n{reply.get('details')}") for name in errors)
+    return any(name in reply["exceptions"] for name in errors)
+
+
+class SupportPool:
+    def __init__(self, host: Host, timeout: float) -> None:
+        self.timeout = timeout
+        # A tool may open a data file that its code never names, so any of them can change a trial.
+        files = host.version.revision.tree.support_files
+        self.data_digest = digest({path: stamp for path, stamp in files.items() if not path.endswith(".py")})
+        self._host = host
+        self._idle: dict[Machine, list[Worker]] = defaultdict(list)
+        self._described: dict[Function, Message] = {}
+
+    async def call(
+        self, machine: Machine, action: str, function: Function, clock: Clock | None = None, **request: Any
+    ) -> Message:
+        """Raises TimeoutError, having ended the worker, and Outage."""
+        request |= {"action": action, "path": function.path, "name": function.name}
+        idle = self._idle[machine]
+        try:
+            with (clock or Clock(0)).paused():
+                worker = idle.pop() if idle else await machine.start_worker(self._host, {"handler": SUPPORT_HANDLER})
+            async with asyncio.timeout(self.timeout):
+                reply = await worker.ask(request)
+        except (CannotStart, WorkerDied) as error:
+            raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
+        idle.append(worker)
+        if "crash" in reply:
+            kind = Outage if names_outage(reply, self._host.agent.errors) else SupportCrash
+            raise kind(f"{function.name} in {function.path} raised {reply['crash']}")
+        return reply
+
+    async def run(self, machine: Machine, action: str, function: Function, offered: Message) -> Message:
+        """For scorers, hooks and descriptions, where neither a crash nor a timeout can be the agent's doing."""
+        try:
+            return await self.call(machine, action, function, offered=offered)
+        except SupportCrash as error:
+            raise Outage(str(error)) from None
+        except TimeoutError:
+            cause = f"{function.name} in {function.path} took over {self.timeout:g} s"
+            raise Outage(f"{cause} (run.tool_timeout)") from None
+
+    async def describe(self, machine: Machine, function: Function) -> Message:
+        if function not in self._described:
+            self._described[function] = await self.run(machine, "describe", function, dict.fromkeys(SUPPLIED_TO_TOOLS))
+        return self._described[function]
 
 
 @dataclass(frozen=True)
@@ -35,10 +94,6 @@ class ToolSource(ABC, Generic[T]):
     tool: T
     trial: TrialContext
 
-    @staticmethod
-    @abstractmethod
-    def serves(tool: Tool) -> bool: ...
-
     @abstractmethod
     async def describe(self) -> tuple[str, Json]:
         """Its description, and the JSON Schema of its arguments."""
@@ -49,10 +104,6 @@ class ToolSource(ABC, Generic[T]):
 
 
 class PythonTool(ToolSource[Function]):
-    @staticmethod
-    def serves(tool: Tool) -> bool:
-        return isinstance(tool, Function)
-
     async def describe(self) -> tuple[str, Json]:
         about = await self.trial.pool.describe(self.trial.machine, self.tool)
         return about["description"], about["parameters"]
@@ -91,10 +142,6 @@ class _WrittenTool(ToolSource[ToolSpec]):
 class CannedTool(_WrittenTool):
     _served: Counter[str] = field(default_factory=Counter)
 
-    @staticmethod
-    def serves(tool: Tool) -> bool:
-        return isinstance(tool, ToolSpec) and bool(tool.replies)
-
     async def call(self, args: Json, state: Json) -> tuple[Any, Json]:
         fitting = [reply for reply in self.tool.replies if same(args, reply.args, extra_keys=True)]
         if not fitting:
@@ -106,10 +153,6 @@ class CannedTool(_WrittenTool):
 
 
 class HttpTool(_WrittenTool):
-    @staticmethod
-    def serves(tool: Tool) -> bool:
-        return isinstance(tool, ToolSpec) and tool.url is not None
-
     async def call(self, args: Json, state: Json) -> tuple[Any, Json]:
         headers = {"Content-Type": "application/json", "X-Agenteval-Trial": self.trial.id}
         try:
@@ -127,8 +170,13 @@ class HttpTool(_WrittenTool):
         raise Outage(f"the service behind {self.tool.name} answered HTTP {response.status}")
 
 
-SOURCES: list[type[ToolSource[Any]]] = [PythonTool, CannedTool, HttpTool]
+# Each source, with the tools that it serves.
+SOURCES: dict[type[ToolSource[Any]], Callable[[Tool], bool]] = {
+    PythonTool: lambda tool: isinstance(tool, Function),
+    CannedTool: lambda tool: isinstance(tool, ToolSpec) and bool(tool.replies),
+    HttpTool: lambda tool: isinstance(tool, ToolSpec) and tool.url is not None,
+}
 
 
 def source_of(tool: Tool, trial: TrialContext) -> ToolSource[Any]:
-    return next(source for source in SOURCES if source.serves(tool))(tool, trial)
+    return next(source for source, serves in SOURCES.items() if serves(tool))(tool, trial)

@@ -11,12 +11,11 @@ from typing import Any
 from agenteval.environments.machines import Machine
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
-from agenteval.jsondata import same, to_text
+from agenteval.jsondata import same
 from agenteval.library.loading import Entry
 from agenteval.library.task import Fault
-from agenteval.tools.arguments import Parameters, parameters_of
-from agenteval.tools.sources import TrialContext, source_of
-from agenteval.tools.support_pool import SupportPool
+from agenteval.tools.arguments import mistakes_in
+from agenteval.tools.sources import SupportPool, TrialContext, source_of
 from agenteval.trace.records import reports_failure
 
 _NO_FAULT = Fault()
@@ -38,22 +37,18 @@ class World:
     ) -> None:
         self.state: dict[str, Any] = entry.task.state  # replaced after each call, never changed in place
         self._entry = entry
-        self._pool = pool
         self._attempt = attempt
-        self._trial_id = trial_id
-        self._machine = machine
         self._faults = entry.task.faults if faulty else {}
-        context = TrialContext(trial_id, pool, machine, attempt.clock)
-        self._sources = {name: source_of(tool, context) for name, tool in entry.tools.items()}
-        self._parameters: dict[str, Parameters] = {}
+        self._trial = TrialContext(trial_id, pool, machine, attempt.clock)
+        self._sources = {name: source_of(tool, self._trial) for name, tool in entry.tools.items()}
+        self._schemas: dict[str, dict[str, Any]] = {}
         self._calls: Counter[str] = Counter()
         self._one_at_a_time = asyncio.Lock()
 
     async def open(self) -> None:
         for name, source in self._sources.items():
             description, schema = await source.describe()
-            schema = schema or {"type": "object", "properties": {}}
-            self._parameters[name] = parameters_of(to_text(schema))
+            self._schemas[name] = schema = schema or {"type": "object", "properties": {}}
             function = {"name": name, "description": description, "parameters": schema}
             self._attempt.tool_schemas.append({"type": "function", "function": function})
         self._attempt.call_tool = self.call
@@ -61,14 +56,9 @@ class World:
 
     async def run_hook(self, name: str) -> None:
         if hook := self._entry.hooks.get(name):
-            task = self._entry.task.model_dump()
-            offered = {
-                "trial_id": self._trial_id,
-                "task": task,
-                "state": self.state,
-                "context": task["input"]["context"],
-            }
-            reply = await self._pool.run(self._machine, "call", hook, offered)
+            trial, task = self._trial, self._entry.task.model_dump()
+            offered = {"trial_id": trial.id, "task": task, "state": self.state, "context": task["input"]["context"]}
+            reply = await trial.pool.run(trial.machine, "call", hook, offered)
             if name == "read_state":
                 if not isinstance(reply["result"], dict):
                     raise Outage(f"read_state in {hook.path} must return a dict.")
@@ -88,10 +78,8 @@ class World:
                 status = "timeout"
                 raise
             finally:
-                changes = dict(state_diff(before, self.state))
-                self._attempt.recorder.served_call(
-                    name, args, result, status, (time.monotonic() - began) * 1000, changes
-                )
+                latency_ms, changes = (time.monotonic() - began) * 1000, dict(state_diff(before, self.state))
+                self._attempt.recorder.served_call(name, args, result, status, latency_ms, changes)
         return result
 
     async def _outcome(self, name: str, args: Any) -> tuple[str, Any]:
@@ -99,16 +87,16 @@ class World:
             return "unknown_tool", {"error": f"there is no tool named {name}"}
         if not isinstance(args, dict):
             return "invalid_arguments", {"error": "the arguments are not a JSON object"}
-        if found := self._parameters[name].mistakes(args):
+        if found := mistakes_in(args, self._schemas[name]):
             return "invalid_arguments", {"error": "; ".join(found)}
 
-        fault = self._faults.get(name, _NO_FAULT)
+        fault, timeout = self._faults.get(name, _NO_FAULT), self._trial.pool.timeout
         self._calls[name] += 1
         # Seeded by task, trial and the call's number for this tool, so that both sides meet the same faults.
         dice = random.Random(repr((self._attempt.sample, name, self._calls[name])))
-        timed_out = "timeout", {"error": f"{name} timed out after {self._pool.timeout:g} s", "retryable": True}
-        await asyncio.sleep(min(fault.delay, self._pool.timeout))
-        if fault.delay >= self._pool.timeout:
+        timed_out = "timeout", {"error": f"{name} timed out after {timeout:g} s", "retryable": True}
+        await asyncio.sleep(min(fault.delay, timeout))
+        if fault.delay >= timeout:
             return timed_out
         if dice.random() < fault.error_rate or self._calls[name] <= fault.fail_first:
             return "fault", {"error": f"{name} is temporarily unavailable", "retryable": True}
@@ -127,8 +115,6 @@ def _with_noise(result: Any, dice: random.Random) -> Any:
         "notice": dice.choice(["Maintenance is planned for Sunday.", "This API version is deprecated.", "Cache miss."]),
         "server_load": round(dice.random(), 2),
     }
-    return (
-        result | {key: noise[key] for key in noise if key not in result}
-        if isinstance(result, dict)
-        else {"result": result, **noise}
-    )
+    if not isinstance(result, dict):
+        return {"result": result, **noise}
+    return result | {key: noise[key] for key in noise if key not in result}

@@ -10,8 +10,7 @@ from typing import Any
 
 from agenteval.jsondata import decode_or_keep
 from agenteval.results.reports import Outcome
-from agenteval.trace.files import TraceFile
-from agenteval.trace.records import FORMAT, Step, Trace, reports_failure, to_jsonl
+from agenteval.trace.records import FORMAT, Step, Trace, TraceFile, reports_failure, to_jsonl
 from agenteval.trace.secrets import Secrets
 
 
@@ -30,12 +29,7 @@ class ToolRequest:
 
 class Recorder:
     def __init__(
-        self,
-        trace_id: str,
-        task_id: str,
-        secrets: Secrets,
-        served: Collection[str] = (),
-        file: TraceFile | None = None,
+        self, trace_id: str, task_id: str, secrets: Secrets, served: Collection[str] = (), file: TraceFile | None = None
     ) -> None:
         self.trace_id = trace_id
         self._header = {"format": FORMAT, "trace_id": trace_id, "task_id": task_id}

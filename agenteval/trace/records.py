@@ -1,16 +1,20 @@
-"""A trace is a list of JSON records. docs/formats.md lists the fields of each type."""
+"""A trace is a list of JSON records, written to its file as the trial runs. docs/formats.md lists their fields."""
 
-import json
-from collections.abc import Iterable
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
-from agenteval.jsondata import decode_or_keep, digest, encode
+from agenteval.jsondata import decode_object, decode_or_keep, digest, encode
 from agenteval.results.reports import Outcome
 
 FORMAT = 1
 Step = dict[str, Any]
+_ABANDONED_AFTER = 86400
 
 
 def reports_failure(result: Any) -> bool:
@@ -84,14 +88,47 @@ def to_jsonl(steps: Iterable[Step]) -> bytes:
 
 def from_jsonl(data: bytes) -> tuple[Trace, int]:
     """The trace, and how many lines could not be read."""
-    steps, skipped = [], 0
-    for line in filter(bytes.strip, data.split(b"\n")):
-        try:
-            step = json.loads(line)
-        except (ValueError, RecursionError):
-            step = None
-        if isinstance(step, dict) and isinstance(step.get("type"), str):
-            steps.append(step)
-        else:
-            skipped += 1
-    return Trace(steps), skipped
+    lines = [decode_object(line) for line in data.split(b"\n") if line.strip()]
+    steps = [step for step in lines if step and isinstance(step.get("type"), str)]
+    return Trace(steps), len(lines) - len(steps)
+
+
+class TraceFile:
+    def __init__(self, path: str | Path) -> None:
+        self._file = open(path, "wb", buffering=8192)  # noqa: SIM115
+
+    def append(self, lines: bytes) -> None:
+        self._file.write(lines)
+        self._file.flush()
+
+    def replace(self, lines: bytes) -> None:
+        if self._file.tell():
+            self._file.truncate(self._file.seek(0))
+        self.append(lines)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def private_trace(private_dir: Path) -> Iterator[TraceFile]:
+    """For a trial whose trace is yet to be redacted."""
+    path = private_dir / "live" / f"{secrets.token_hex(8)}.jsonl"
+    path.parent.mkdir(exist_ok=True)
+    try:
+        with closing(TraceFile(path)) as file:
+            yield file
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def is_abandoned(path: Path) -> bool:
+    """So long untouched that the command which was writing it must have been killed."""
+    with suppress(OSError):
+        return path.stat().st_mtime < time.time() - _ABANDONED_AFTER
+    return False
+
+
+def remove_abandoned_traces(private_dir: Path) -> None:
+    for path in filter(is_abandoned, private_dir.glob("live/*")):
+        path.unlink(missing_ok=True)

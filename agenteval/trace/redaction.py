@@ -1,16 +1,18 @@
-"""The user's rules for what must not leave the private store."""
+"""What is kept out of a command's traces and results: keys, and what the user's rules name."""
 
 import hmac
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from agenteval.config import RedactionRule
 from agenteval.jsondata import decode_or_keep, leaves
+from agenteval.library.loading import Entry
 from agenteval.patterns import compiled, time_limit
-from agenteval.trace.records import Step
+from agenteval.trace.records import Step, Trace
+from agenteval.trace.secrets import Secrets
 
 # These say what a record is and where it stands. They hold nothing of the user's.
 _STRUCTURE = frozenset(
@@ -59,9 +61,8 @@ class Redactor:
 
     def _action(self, key: str) -> str | None:
         # `expected` and state diffs name fields by dotted path.
-        return next(
-            (self._fields[part] for part in (key.lower(), *key.lower().split(".")) if part in self._fields), None
-        )
+        names = (key.lower(), *key.lower().split("."))
+        return next((self._fields[name] for name in names if name in self._fields), None)
 
     def _collect(self, value: Any) -> None:
         value = decode_or_keep(value)
@@ -114,3 +115,29 @@ class Redactor:
         if not self:
             return steps
         return [{key: v if key in _STRUCTURE else self.data(v) for key, v in step.items()} for step in steps]
+
+
+class Redaction:
+    def __init__(self, rules: Sequence[RedactionRule], salt: bytes) -> None:
+        self.secrets = Secrets()
+        self._rules = rules
+        self._salt = salt
+        self._general = Redactor(rules, salt)
+
+    def redacts(self, entry: Entry) -> bool:
+        return bool(self._rules or entry.task.redact)
+
+    def redactor(self, entry: Entry, trace: Trace | None = None) -> Redactor:
+        if not self.redacts(entry):
+            return self._general
+        task = entry.task
+        context = [task.input.context, task.state, task.expected, trace and user_data(trace.steps)]
+        context += [call.args for _, checks in task.evaluations() for call in checks.trajectory.calls]
+        return Redactor([*self._rules, *task.redact], self._salt, context)
+
+    def text(self, text: str, redactor: Redactor | None = None) -> str:
+        return (self._general if redactor is None else redactor).text(self.secrets.hide(text))
+
+    def hider(self, entry: Entry, trace: Trace) -> Callable[[str], str]:
+        """For text about this task, which may quote values from this trace."""
+        return partial(self.text, redactor=self.redactor(entry, trace))

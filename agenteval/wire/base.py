@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteval.config import Model
+from agenteval.jsondata import decode_object
 from agenteval.trace.recorder import ToolRequest
 
 Body = dict[str, Any]
@@ -49,6 +50,11 @@ class Wire(ABC):
         """The request with the `models` entry applied."""
         return body
 
+    def with_settings(self, body: Body, model: Model, limit: str) -> Body:
+        """For `override`. `limit` is this API's name for `max_tokens`."""
+        given = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
+        return body | {name: value for name, value in given.items() if value is not None}
+
     def with_usage(self, body: Body) -> Body:
         """The request, changed if need be so that the reply counts its tokens."""
         return body
@@ -68,7 +74,7 @@ class Wire(ABC):
             "temperature": body.get("temperature"),
             "top_p": body.get("top_p"),
             "max_tokens": next((body[name] for name in _TOKEN_LIMITS if name in body), None),
-            "system_prompt": text_of(first.get("content")) if is_system_message(first) else None,
+            "system_prompt": text_of(first.get("content")) if is_system(first) else None,
         }
 
     def continues(self, body: Body) -> str | None:
@@ -82,13 +88,17 @@ class Wire(ABC):
     def read(self, content: bytes, streamed: bool) -> Reply:
         """Raises BadReply."""
         try:
-            return self.parse(content, streamed)
+            return self.parse(self.assemble(content) if streamed else read_object(content))
         except (LookupError, TypeError, AttributeError):
             start = content[:200].decode(errors="replace")
             raise BadReply(f"the reply is not in the {type(self).__name__} format: {start}") from None
 
+    def assemble(self, content: bytes) -> Body:
+        """A stream, in the shape of a reply that was not streamed."""
+        return read_object(content)
+
     @abstractmethod
-    def parse(self, content: bytes, streamed: bool) -> Reply:
+    def parse(self, raw: Body) -> Reply:
         """It may take the reply's shape on trust."""
 
 
@@ -105,7 +115,7 @@ def event_data(event: bytes) -> bytes:
     return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
 
 
-def stream_objects(content: bytes) -> Iterator[Body]:
+def events_in(content: bytes) -> Iterator[Body]:
     events, rest = split_events(content)
     for data in map(event_data, [*events, rest]):
         if data and data != b"[DONE]":
@@ -113,11 +123,7 @@ def stream_objects(content: bytes) -> Iterator[Body]:
 
 
 def read_object(content: bytes) -> Body:
-    try:
-        value = json.loads(content)
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
+    if (value := decode_object(content)) is None:
         raise BadReply(f"the reply is not a JSON object: {content[:200].decode(errors='replace')}")
     if value.get("error"):
         raise failure(value["error"])
@@ -130,18 +136,10 @@ def failure(error: Any) -> BadReply:
     return kind(f"the reply is an error: {json.dumps(error)}")
 
 
-def with_settings(body: Body, model: Model, limit: str) -> Body:
-    """`limit` is this API's name for `max_tokens`."""
-    fields = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
-    return body | {name: value for name, value in fields.items() if value is not None}
-
-
 def parameters(body: Body) -> Body:
     """What a trace keeps of a request besides its prompt: no schema, and no tool's settings, which may hold a key."""
     plain = {name: value for name, value in body.items() if not isinstance(value, dict | list) or name == "metadata"}
-    tools = [
-        tool["function"] if isinstance(tool.get("function"), dict) else tool for tool in objects_in(body.get("tools"))
-    ]
+    tools = [one["function"] if isinstance(one.get("function"), dict) else one for one in objects_in(body.get("tools"))]
     offered = [f"{tool.get('name') or tool.get('type')}: {tool.get('description') or ''}" for tool in tools]
     kept = {name: value for name, value in plain.items() if name not in ("model", "input", "instructions", "system")}
     return kept | ({"tools": offered} if offered else {})
@@ -152,7 +150,7 @@ def objects_in(value: Any) -> list[Body]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def is_system_message(message: Body) -> bool:
+def is_system(message: Body) -> bool:
     return message.get("role") in ("system", "developer")
 
 

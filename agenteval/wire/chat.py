@@ -4,29 +4,18 @@ from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
-from agenteval.wire.base import (
-    BadReply,
-    Body,
-    Reply,
-    Wire,
-    count,
-    is_system_message,
-    objects_in,
-    read_object,
-    stream_objects,
-    text_of,
-    with_settings,
-)
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, is_system, objects_in, text_of
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 
 
 class ChatCompletions(Wire):
     def override(self, body: Body, model: Model) -> Body:
-        body = with_settings(body, model, "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens")
+        limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+        body = self.with_settings(body, model, limit)
         if model.system_prompt is not None:
             messages = objects_in(body.get("messages"))
-            replaces = bool(messages) and is_system_message(messages[0])
+            replaces = bool(messages) and is_system(messages[0])
             first = {"role": messages[0]["role"] if replaces else "system", "content": model.system_prompt}
             body["messages"] = [first, *messages[replaces:]]
         return body
@@ -38,9 +27,8 @@ class ChatCompletions(Wire):
 
     def is_only_usage(self, event: bytes) -> bool:
         try:
-            return b'"usage"' in event and any(
-                chunk.get("usage") and not chunk.get("choices") for chunk in stream_objects(event)
-            )
+            chunks = events_in(event) if b'"usage"' in event else ()
+            return any(chunk.get("usage") and not chunk.get("choices") for chunk in chunks)
         except BadReply:
             return False
 
@@ -56,8 +44,34 @@ class ChatCompletions(Wire):
                 results.append((request, text_of(message.get("content"))))
         return results
 
-    def parse(self, content: bytes, streamed: bool) -> Reply:
-        raw = _assemble(content) if streamed else read_object(content)
+    def assemble(self, content: bytes) -> Body:
+        """Of a stream's choices, only the first is read."""
+        text, finish_reason, usage, model = [], None, None, None
+        calls: dict[Any, Body] = {}
+        for chunk in events_in(content):
+            usage, model = chunk.get("usage") or usage, chunk.get("model") or model
+            for choice in objects_in(chunk.get("choices")):
+                if choice.get("index"):
+                    continue
+                finish_reason = choice.get("finish_reason") or finish_reason
+                delta = choice.get("delta") or {}
+                text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
+                for part in objects_in(delta.get("tool_calls")):
+                    slot = part.get("index", part.get("id") or next(reversed(calls), 0))
+                    empty = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+                    call, more = calls.setdefault(slot, empty), part.get("function") or {}
+                    call["id"] = part.get("id") or call["id"]
+                    function, piece = call["function"], more.get("arguments") or ""
+                    function["name"] = more.get("name") or function["name"]
+                    function["arguments"] = function["arguments"] + piece if isinstance(piece, str) else piece
+        if finish_reason is None and not content.rstrip().endswith(b"[DONE]"):
+            raise BadReply("the stream ended before the reply did")
+        if not text:
+            raise BadReply("the stream held no reply")
+        message = {"role": "assistant", "content": "".join(text), "tool_calls": list(calls.values())}
+        return {"model": model, "choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+
+    def parse(self, raw: Body) -> Reply:
         choice = raw["choices"][0]
         message, usage = choice["message"], raw.get("usage") or {}
         if (finish_reason := choice.get("finish_reason")) in _INTERRUPTED:
@@ -79,33 +93,3 @@ def _requests(message: Body) -> list[ToolRequest]:
         for call in calls
         if isinstance(function := call.get("function"), dict)
     ]
-
-
-def _assemble(content: bytes) -> Body:
-    """A stream's first choice, in the shape of a reply that was not streamed."""
-    text, finish_reason, usage, model = [], None, None, None
-    calls: dict[Any, Body] = {}
-    for chunk in stream_objects(content):
-        usage, model = chunk.get("usage") or usage, chunk.get("model") or model
-        for choice in objects_in(chunk.get("choices")):
-            if choice.get("index"):
-                continue
-            finish_reason = choice.get("finish_reason") or finish_reason
-            delta = choice.get("delta") or {}
-            text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
-            for part in objects_in(delta.get("tool_calls")):
-                slot = part.get("index", part.get("id") or next(reversed(calls), 0))
-                call = calls.setdefault(slot, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}})
-                function = part.get("function") or {}
-                call["id"] = part.get("id") or call["id"]
-                call["function"]["name"] = function.get("name") or call["function"]["name"]
-                piece = function.get("arguments") or ""
-                call["function"]["arguments"] = (
-                    call["function"]["arguments"] + piece if isinstance(piece, str) else piece
-                )
-    if finish_reason is None and not content.rstrip().endswith(b"[DONE]"):
-        raise BadReply("the stream ended before the reply did")
-    if not text:
-        raise BadReply("the stream held no reply")
-    message = {"role": "assistant", "content": "".join(text), "tool_calls": list(calls.values())}
-    return {"model": model, "choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}

@@ -6,18 +6,7 @@ from agenteval.config import Model
 from agenteval.jsondata import decode_or_keep
 from agenteval.trace.recorder import ToolRequest
 from agenteval.trace.records import reports_failure
-from agenteval.wire.base import (
-    BadReply,
-    Body,
-    Reply,
-    Wire,
-    count,
-    objects_in,
-    read_object,
-    stream_objects,
-    text_of,
-    with_settings,
-)
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, objects_in, text_of
 
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _GROWING = ("text", "thinking", "signature", "partial_json")
@@ -25,7 +14,7 @@ _GROWING = ("text", "thinking", "signature", "partial_json")
 
 class Messages(Wire):
     def override(self, body: Body, model: Model) -> Body:
-        body = with_settings(body, model, "max_tokens")
+        body = self.with_settings(body, model, "max_tokens")
         thread_has_it = self.continues(body) and "system" not in body
         return body if model.system_prompt is None or thread_has_it else body | {"system": model.system_prompt}
 
@@ -44,8 +33,29 @@ class Messages(Wire):
             if block.get("type") == "tool_result"
         ]
 
-    def parse(self, content: bytes, streamed: bool) -> Reply:
-        raw = _assemble(content) if streamed else read_object(content)
+    def assemble(self, content: bytes) -> Body:
+        message: Body = {}
+        blocks: dict[int, Body] = {}
+        for event in events_in(content):
+            kind = event.get("type")
+            if kind == "message_start":
+                message = event["message"]
+            elif kind == "content_block_start":
+                blocks[event["index"]] = event["content_block"]
+            elif kind == "content_block_delta":
+                block, delta = blocks[event["index"]], event["delta"]
+                block |= {name: (block.get(name) or "") + delta[name] for name in _GROWING if name in delta}
+            elif kind == "message_delta":  # its counts are totals, not increments
+                totals = {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
+                message |= event["delta"] | {"usage": (message.get("usage") or {}) | totals}
+            elif kind == "message_stop" and message:
+                for block in blocks.values():
+                    if arguments := block.pop("partial_json", ""):
+                        block["input"] = decode_or_keep(arguments)
+                return message | {"content": list(blocks.values())}
+        raise BadReply("the stream ended before the reply did")
+
+    def parse(self, raw: Body) -> Reply:
         blocks, usage = list(raw["content"]), raw.get("usage") or {}
 
         def of_type(*kinds: str) -> list[Body]:
@@ -75,27 +85,3 @@ def _request(block: Body) -> ToolRequest:
 def _result(block: Body) -> Any:
     result = text_of(block.get("content")) or block.get("content")
     return {"error": result or "failed"} if block.get("is_error") and not reports_failure(result) else result
-
-
-def _assemble(content: bytes) -> Body:
-    """A stream, in the shape of a reply that was not streamed."""
-    message: Body = {}
-    blocks: dict[int, Body] = {}
-    for event in stream_objects(content):
-        kind = event.get("type")
-        if kind == "message_start":
-            message = event["message"]
-        elif kind == "content_block_start":
-            blocks[event["index"]] = event["content_block"]
-        elif kind == "content_block_delta":
-            block, delta = blocks[event["index"]], event["delta"]
-            block |= {name: (block.get(name) or "") + delta[name] for name in _GROWING if name in delta}
-        elif kind == "message_delta":  # its counts are totals, not increments
-            totals = {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
-            message |= event["delta"] | {"usage": (message.get("usage") or {}) | totals}
-        elif kind == "message_stop" and message:
-            for block in blocks.values():
-                if arguments := block.pop("partial_json", ""):
-                    block["input"] = decode_or_keep(arguments)
-            return message | {"content": list(blocks.values())}
-    raise BadReply("the stream ended before the reply did")

@@ -4,20 +4,7 @@ from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
-from agenteval.wire.base import (
-    BadReply,
-    Body,
-    Reply,
-    Wire,
-    count,
-    failure,
-    is_system_message,
-    objects_in,
-    read_object,
-    stream_objects,
-    text_of,
-    with_settings,
-)
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, failure, is_system, objects_in, text_of
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _KEPT = ("id", "model", "status", "output", "incomplete_details", "usage")  # the rest repeats the request
@@ -29,10 +16,10 @@ class Responses(Wire):
         return not body.get("background")  # its answer is fetched later, by id
 
     def override(self, body: Body, model: Model) -> Body:
-        body = with_settings(body, model, "max_output_tokens")
+        body = self.with_settings(body, model, "max_output_tokens")
         if model.system_prompt is not None:
             items = objects_in(body.get("input"))
-            if not body.get("instructions") and items and is_system_message(items[0]):
+            if not body.get("instructions") and items and is_system(items[0]):
                 body["input"] = [items[0] | {"content": model.system_prompt}, *items[1:]]
             else:
                 body["instructions"] = model.system_prompt
@@ -54,8 +41,19 @@ class Responses(Wire):
             if str(item.get("type")).endswith("_call_output")
         ]
 
-    def parse(self, content: bytes, streamed: bool) -> Reply:
-        raw = _assemble(content) if streamed else read_object(content)
+    def assemble(self, content: bytes) -> Body:
+        items = []
+        for event in events_in(content):
+            if event.get("type") == "error":
+                raise failure(event)
+            if event.get("type") == "response.output_item.done":
+                items.append(event["item"])
+            elif event.get("type") in _LAST_EVENTS:
+                response: Body = event["response"]
+                return response | {"output": response.get("output") or items}
+        raise BadReply("the stream ended before the reply did")
+
+    def parse(self, raw: Body) -> Reply:
         if raw.get("error"):
             raise failure(raw["error"])
         if (status := raw.get("status") or "completed") not in ("completed", "incomplete"):
@@ -85,16 +83,3 @@ def _result(call: Body) -> Any:
     if call.get("error") or call.get("status") == "failed":
         return {"error": call.get("error") or "failed"}
     return call.get("output") or call.get("outputs") or call.get("results")
-
-
-def _assemble(content: bytes) -> Body:
-    items = []
-    for event in stream_objects(content):
-        if event.get("type") == "error":
-            raise failure(event)
-        if event.get("type") == "response.output_item.done":
-            items.append(event["item"])
-        elif event.get("type") in _LAST_EVENTS:
-            response: Body = event["response"]
-            return response | {"output": response.get("output") or items}
-    raise BadReply("the stream ended before the reply did")

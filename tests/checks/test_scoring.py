@@ -6,8 +6,8 @@ from agenteval.checks.check import CannotScore
 from agenteval.checks.labels import FEATURES
 from agenteval.checks.registry import CHECKS, needing_sight
 from agenteval.checks.reviewers import agreement
-from agenteval.checks.score import measure, run_checks, score
 from agenteval.config import LabelRule
+from agenteval.engine.grading import measure, run_checks, score
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.secrets import Secrets
 from tests.harness import ROOT

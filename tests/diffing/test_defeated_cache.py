@@ -3,8 +3,7 @@ import re
 import pytest
 import yaml
 
-from agenteval.gateway.differences import Difference
-from agenteval.gateway.requests import Masks
+from agenteval.gateway.requests import Difference, Masks
 
 ONE_PAIR = {"gate": {"method": "delta"}}
 STAMPED = """\

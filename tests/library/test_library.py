@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from agenteval.documents.parse import parse
 from agenteval.documents.schema import as_data
 from agenteval.errors import InputError
-from agenteval.library.json_schema import config_schema, task_file_schema
+from agenteval.library.task import config_schema, task_file_schema
 from tests.harness import ROOT, shared
 from tests.harness.library import load
 

@@ -3,7 +3,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from agenteval.tools.arguments import Parameters
+from agenteval.tools.arguments import mistakes_in
 
 CARD = {"type": "object", "properties": {"kind": {"const": "card"}}, "required": ["kind", "number"]}
 CASH = {"type": "object", "properties": {"kind": {"const": "cash"}, "coins": {"type": "integer"}}}
@@ -11,20 +11,31 @@ CASH = {"type": "object", "properties": {"kind": {"const": "cash"}, "coins": {"t
 
 def mistakes(schema, **args):
     definitions = {"count": {"type": "integer", "minimum": 1}, "loop": {"$ref": "#/$defs/loop"}}
-    return Parameters({"properties": {"n": schema}, "required": ["n"], "$defs": definitions}).mistakes(args)
+    return mistakes_in(args, {"properties": {"n": schema}, "required": ["n"], "$defs": definitions})
 
 
 @pytest.mark.parametrize(
     ("schema", "good", "bad", "message"),
     [
-        ({"$ref": "#/$defs/count"}, 2.0, 0, "n must be at least 1"),
-        ({"type": "integer", "enum": [1, 2]}, 1, True, "n must be of type integer"),
-        ({"enum": ["A", "B"]}, "A", "C", "n must be one of A, B"),
-        ({"oneOf": [CARD, CASH]}, {"kind": "cash"}, {"kind": "cash", "coins": "x"}, "n.coins must be of type integer"),
-        ({"oneOf": [{"type": "integer"}, {"minimum": 2}]}, 1, 3, "n must fit exactly one of its allowed forms"),
-        ({"anyOf": [{"type": "null"}, {"items": CARD}]}, None, [{"kind": "card"}], "n[0].number is required"),
-        ({"pattern": r"^\p{Lu}+$"}, "AB", "ab" * 999, r"n must match /^\p{Lu}+$/"),
-        ({"uniqueItems": True}, [1], [1, 1], "n must keep to the schema's `uniqueItems` rule"),
+        ({"$ref": "#/$defs/count"}, 2.0, 0, "n is less than the minimum of 1"),
+        ({"type": "integer"}, 1, True, "n is not of type 'integer'"),
+        ({"enum": [1, 2]}, 1, True, "n is not one of [1, 2]"),
+        ({"enum": ["A", "B"]}, "A", "C", "n is not one of ['A', 'B']"),
+        ({"oneOf": [CARD, CASH]}, {"kind": "cash"}, {"kind": "cash", "coins": "x"}, "n.coins is not of type 'integer'"),
+        (
+            {"oneOf": [{"type": "integer"}, {"minimum": 2}]},
+            1,
+            3,
+            "n is valid under each of {'minimum': 2}, {'type': 'integer'}",
+        ),
+        (
+            {"anyOf": [{"type": "null"}, {"items": CARD}]},
+            None,
+            [{"kind": "card"}],
+            "n[0]: 'number' is a required property",
+        ),
+        ({"pattern": r"^\p{Lu}+$"}, "AB", "ab" * 999, r"n does not match /^\p{Lu}+$/"),
+        ({"uniqueItems": True}, [1], [1, 1], "n has non-unique elements"),
     ],
 )
 def test_the_whole_schema_applies_and_the_message_is_short(schema, good, bad, message):
@@ -49,9 +60,9 @@ def test_the_whole_schema_applies_and_the_message_is_short(schema, good, bad, me
     ],
     ids=str,
 )
-def test_a_flaw_in_the_schema_refuses_no_call_and_the_sound_part_still_applies(flawed):
+def test_a_flaw_in_the_schema_refuses_no_call_and_required_still_applies(flawed):
     assert mistakes(flawed, n="a" * 200 + "!") == []
-    assert mistakes(flawed) == ["n is required"]
+    assert mistakes(flawed) == ["the input: 'n' is a required property"]
 
 
 def test_a_remote_ref_is_not_fetched():

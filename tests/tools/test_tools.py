@@ -111,7 +111,10 @@ def test_a_models_mistakes_are_answered_and_are_no_error(play):
         ("invented", {}), refund("9"), ("look", {"tags": [1], "x": 1}), ("hang", {"state": {}}), refund(2000)
     )
     assert [call["status"] for call in made] == ["unknown_tool", *["invalid_arguments"] * 3, "error"]
-    assert made[2]["result"] == {"error": "tags[0] must be of type string; x is not a parameter"}
+    assert made[2]["result"]["error"].split("; ") == [
+        "tags[0] is not of type 'string'",
+        "the input: Additional properties are not allowed ('x' was unexpected)",
+    ]
     assert (trial["score"], trial["tool_errors"]) == (1, 5)
 
 
@@ -122,7 +125,7 @@ def test_a_whole_number_written_as_a_float_reaches_the_function_as_an_int(play, 
     )
     whole = {"qty": 2.0, "sizes": [3.0], "price": 4.0}
     _, made = play(("add", whole), ("add", whole | {"qty": 2.5}), tools="add")
-    assert [call["result"] for call in made] == ["got 2 [3] 4.0", {"error": "qty must be of type integer"}]
+    assert [call["result"] for call in made] == ["got 2 [3] 4.0", {"error": "qty is not of type 'integer'"}]
 
 
 def test_a_bug_in_a_tool_is_an_error(play):

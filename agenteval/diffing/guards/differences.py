@@ -11,8 +11,7 @@ from agenteval.diffing.withheld import WHOLE, Gap, gaps, withholds
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.installers import setup_for
 from agenteval.findings import Finding
-from agenteval.gateway.differences import Difference
-from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED
+from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED, Difference
 from agenteval.repo.dependencies import is_node_file, is_python_file
 
 _INSTALLS_INTO_AN_ENVIRONMENT = re.compile(r"\b(pip[\d.]*|poetry|pipenv|conda|mamba) +install\b(?!.* (--target|-t)\b)")

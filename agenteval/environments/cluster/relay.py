@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 
 from agenteval.environments.cluster.link import Link, MachineLost
-from agenteval.gateway.headers import end_to_end
+from agenteval.gateway.addresses import end_to_end
 from agenteval.gateway.listening import LARGEST_REQUEST
 from agenteval.gateway.network import DirectNetwork, Unreachable
 from agenteval.trace.secrets import LEAST_KEY_LENGTH, SECRET_NAME, Secrets
