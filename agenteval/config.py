@@ -97,9 +97,8 @@ class AgentConfig(Schema):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.serve and not _SERVED_URL.match(self.url or ""):
-            raise ValueError(
-                "`serve` needs a `url` such as http://127.0.0.1:${PORT}/chat. Each server gets its own port."
-            )
+            example = "http://127.0.0.1:${PORT}/chat"
+            raise ValueError(f"`serve` needs a `url` such as {example}. Each server gets its own port.")
         self.require_one_of("python", "command", "url", "builtin")
         if self.url and not self.serve:
             if "${PORT}" in self.url:

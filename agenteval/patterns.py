@@ -25,6 +25,5 @@ def time_limit(setting: str, pattern: "regex.Pattern[str]", text: str) -> Iterat
     try:
         yield seconds
     except TimeoutError:
-        raise AgentevalError(
-            f"The {setting} pattern /{pattern.pattern}/ took over {seconds:.0f} s on one text. Simplify it."
-        ) from None
+        cause = f"The {setting} pattern /{pattern.pattern}/ took over {seconds:.0f} s on one text."
+        raise AgentevalError(f"{cause} Simplify it.") from None

@@ -27,8 +27,8 @@ from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import Finding
 from agenteval.gate import Sample
+from agenteval.gateway.attempt import CachePolicy, CallCache
 from agenteval.gateway.budget import Budget, Outage
-from agenteval.gateway.call_cache import CachePolicy, CallCache
 from agenteval.gateway.requests import Hide, first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest

@@ -13,9 +13,8 @@ from agenteval.checks.check import CannotScore, Criterion
 from agenteval.config import Judge, Model
 from agenteval.environments.machines import Environment, Machine
 from agenteval.gateway.addresses import NO_KEY
-from agenteval.gateway.attempt import Attempt
+from agenteval.gateway.attempt import Attempt, CachePolicy
 from agenteval.gateway.budget import Clock, Outage
-from agenteval.gateway.call_cache import CachePolicy
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
@@ -90,20 +89,6 @@ def read_reply(reply: str, rubric: list[Criterion]) -> list[JudgeScore]:
     return read
 
 
-async def ask_judge(
-    ask: Callable[[Messages], Awaitable[str]], messages: Messages, rubric: list[Criterion]
-) -> list[JudgeScore]:
-    for _ in range(ATTEMPTS):
-        reply = await ask(messages)
-        try:
-            return read_reply(reply, rubric)
-        except ValueError as error:
-            fault = str(error)
-        correction = {"role": "user", "content": f"That cannot be used: {fault}. Reply with the JSON object only."}
-        messages = [*messages, {"role": "assistant", "content": reply}, correction]
-    raise CannotScore(f"the judge gave no usable verdict in {ATTEMPTS} attempts: {fault}. Try a stronger judge model.")
-
-
 @dataclass
 class Judges:
     """Each version's library names its own judge, so a command may need several."""
@@ -136,11 +121,21 @@ class Judges:
             if stored := self.cache.get("verdict", key, self.policy.not_before):
                 self.usage.cached_calls += 1
                 return [JudgeScore(**score) for score in stored["scores"]]
-            scores = await ask_judge(
-                lambda messages: self.environment.run(partial(client.ask, messages, task.rubric)), messages, task.rubric
-            )
+            scores = await self._ask(client, messages, task.rubric)
             self.cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
             return scores
+
+    async def _ask(self, client: "_JudgeClient", messages: Messages, rubric: list[Criterion]) -> list[JudgeScore]:
+        for _ in range(ATTEMPTS):
+            reply = await self.environment.run(partial(client.ask, messages, rubric))
+            try:
+                return read_reply(reply, rubric)
+            except ValueError as error:
+                fault = str(error)
+            correction = {"role": "user", "content": f"That cannot be used: {fault}. Reply with the JSON object only."}
+            messages = [*messages, {"role": "assistant", "content": reply}, correction]
+        fix = "Try a stronger judge model."
+        raise CannotScore(f"the judge gave no usable verdict in {ATTEMPTS} attempts: {fault}. {fix}")
 
     async def close(self) -> None:
         for client in self._clients.values():

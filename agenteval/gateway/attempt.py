@@ -1,18 +1,26 @@
-"""What the gateway knows and learns about one attempt at a trial."""
+"""An attempt at a trial, and the cache of its calls: head replays base's replies while it asks the same things."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 from agenteval.config import Model
 from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Network
-from agenteval.gateway.requests import Request
-from agenteval.gateway.upstream import Upstream
+from agenteval.gateway.requests import MASKED, Masks, Request, masked_ids
+from agenteval.gateway.upstream import Answer, Upstream
+from agenteval.jsondata import digest
+from agenteval.results.reports import Usage
+from agenteval.store.cache import Cache
 from agenteval.trace.recorder import Recorder
+from agenteval.wire.base import BadReply, Wire
+
+_KIND = "step"  # as `cache info` and earlier releases call a cached model call
+_NOT_STORED = b'{"error": {"message": "agenteval: this call is not in the cache"}}'
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Route:
 
 @dataclass(kw_only=True)
 class Attempt:
+    """What the gateway knows and learns about one attempt at a trial."""
+
     route: Route
     network: Network
     clock: Clock
@@ -50,3 +60,109 @@ class Attempt:
         """Wait for calls that the agent did not wait for, such as the last bytes of a stream."""
         while self.in_flight:
             await asyncio.wait(self.in_flight)
+
+
+@dataclass(frozen=True)
+class CachePolicy:
+    not_before: float  # older entries are drawn again
+    offline: bool
+    ignore: Sequence[str]
+
+
+def _mark_if_slow(attempt: Attempt, key: str, answer: Answer) -> None:
+    if answer.seconds > attempt.clock.limit / 2:
+        attempt.slow_calls.append(key)
+
+
+class CallCache:
+    def __init__(self, cache: Cache, policy: CachePolicy, command_id: str, usage: Usage) -> None:
+        self.policy = policy
+        self.masks = Masks(policy.ignore)
+        self._cache = cache
+        self._command_id = command_id
+        self._usage = usage
+        self._live_only: set[tuple[str, str] | None] = set()
+        self._drawing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def answer(
+        self, attempt: Attempt, request: Request, wire: Wire, draw: Callable[[], Awaitable[tuple[Answer, bool]]]
+    ) -> tuple[Answer, bool]:
+        """The answer, and whether it was replayed. `draw` also says whether its answer may be stored."""
+        attempt.occurrences[request.sent] += 1
+        key = digest([request.sent, attempt.sample, attempt.occurrences[request.sent]])
+        position = len(attempt.requests)
+        attempt.requests.append(request)
+        lock = self._drawing.setdefault(key, asyncio.Lock())
+        with attempt.clock.paused():
+            await lock.acquire()
+        try:
+            ignored = masked_ids(request)
+            stored = self._look_up(attempt, key)
+            # A reply that repeats an ignored id would hand the agent another trial's id.
+            if stored and not ignored.issuperset(stored.get("repeats", ())):
+                key = digest([key, sorted(ignored)])
+                stored = self._look_up(attempt, key)
+            if wire.converses:
+                attempt.call_keys.append(key)
+            if stored and (answer := self._replay(attempt, key, stored, wire)):
+                _mark_if_slow(attempt, key, answer)
+                attempt.requests[position] = request._replace(masked_when_drawn=stored.get("masked"))
+                return answer, True
+            if attempt.route.replay_only:
+                return Answer(400, "application/json", _NOT_STORED, 0), False
+            self.require_online()
+            answer, storable = await draw()
+            attempt.drawn_by.add(self._command_id)
+            _mark_if_slow(attempt, key, answer)
+            share = attempt.clock.own_share(answer.seconds)
+            if storable and attempt.sample and answer.reply and not answer.reply.had_effects:
+                said = str([answer.reply.text, answer.reply.tool_requests])
+                stored = {"type": answer.content_type, "content": answer.content.decode("latin-1"), "at": time.time()}
+                stored["repeats"] = sorted(value for value in ignored if value in said)
+                stored["masked"] = request.withheld.get(MASKED)
+                await self._store(key, stored | {"seconds": answer.seconds, "share": share, "by": self._command_id})
+            return answer, False
+        finally:
+            lock.release()
+
+    async def _store(self, key: str, stored: dict[str, Any]) -> None:
+        self._cache.put_later(_KIND, key, stored)
+        await asyncio.sleep(0)  # replies that arrived together are written together
+        self._cache.flush()
+
+    def redraw_if_forgotten(self, attempt: Attempt, rejection: str) -> None:
+        """Raises Outage where a rejected call rests on a replayed reply, which the provider may no longer hold.
+
+        Sending the history in place of the id would pass an agent whose provider never keeps one, so the trial
+        starts again, live.
+        """
+        if any(held in rejection for held in attempt.replayed_ids):
+            self._live_only.add(attempt.sample)
+            self.forget(set(attempt.replayed_ids.values()))
+            raise Outage("the provider cannot continue a replayed response. Run again to redraw it.", worth_rerun=True)
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in () if self.policy.offline else keys:
+            self._cache.put(_KIND, key, {"at": -1})
+
+    def require_online(self) -> None:
+        if self.policy.offline:
+            raise Outage("a model call is not in the cache, and --offline is set. Run once without it.")
+
+    def _look_up(self, attempt: Attempt, key: str) -> dict[str, Any] | None:
+        if not attempt.sample or attempt.sample in self._live_only:
+            return None
+        return self._cache.get(_KIND, key, self.policy.not_before)
+
+    def _replay(self, attempt: Attempt, key: str, stored: dict[str, Any], wire: Wire) -> Answer | None:
+        content = stored["content"].encode("latin-1")
+        try:
+            reply = wire.read(content, stored["type"].startswith("text/event-stream"))
+        except BadReply:
+            return None
+        attempt.replayed_ids |= dict.fromkeys(reply.held_ids, key)
+        attempt.drawn_by.add(stored["by"])
+        attempt.oldest_call = min(attempt.oldest_call, stored["at"])
+        attempt.clock.add(stored["share"])
+        self._usage.cached_calls += 1
+        return Answer(200, stored["type"], content, stored["seconds"], reply)

@@ -68,9 +68,8 @@ class Masks:
         """In a fixed order, and less what the patterns match."""
         if isinstance(value, dict):
             # A model writes a schema's properties in the order given, so that order can change its answer.
-            return {
-                key: self.canonical(value[key], key == "properties") for key in (value if ordered else sorted(value))
-            }
+            keys = value if ordered else sorted(value)
+            return {key: self.canonical(value[key], key == "properties") for key in keys}
         if isinstance(value, list):
             return [self.canonical(child) for child in value]
         if isinstance(value, str):

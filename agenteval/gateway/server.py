@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from agenteval.config import Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
-from agenteval.gateway.attempt import Attempt, Route
+from agenteval.gateway.attempt import Attempt, CallCache, Route
 from agenteval.gateway.budget import Budget
-from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.upstream import Upstream
 from agenteval.trace.secrets import Secrets
 

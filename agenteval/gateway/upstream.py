@@ -127,9 +127,8 @@ class Upstream:
                     await asyncio.sleep(wait)
                 if self._stopped:
                     raise Outage(self._stopped)
-                bound = await stack.enter_async_context(
-                    self.budget.call(price, len(request.body), request.output_limit)
-                )
+                admitted = self.budget.call(price, len(request.body), request.output_limit)
+                bound = await stack.enter_async_context(admitted)
             began = time.monotonic()
             listener.kept_waiting |= began - queued > 0.05
             try:
@@ -147,9 +146,8 @@ class Upstream:
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> Answer:
         base, _, query = self.base_url.partition("?")
         url = f"{base.rstrip('/')}/{request.path}" + (f"{'&' if '?' in request.path else '?'}{query}" if query else "")
-        async with request.network.request(
-            request.method, url, request.headers, request.body, proxied=True
-        ) as response:
+        sending = request.network.request(request.method, url, request.headers, request.body, proxied=True)
+        async with sending as response:
             if response.streamed:
                 content = await self._relay(response, listener)
             else:

@@ -32,10 +32,8 @@ class StoredTask(DataModel):
         return self
 
     def as_result(self) -> TaskResult:
-        runs = [
-            TrialResult(key=str(index), outcome="completed", score=score, passed=passed)
-            for index, (score, passed) in enumerate(zip(self.scores, self.passed, strict=True))
-        ]
+        trials = enumerate(zip(self.scores, self.passed, strict=True))
+        runs = [TrialResult(key=str(key), outcome="completed", score=score, passed=ok) for key, (score, ok) in trials]
         return task_result(TaskLabels(**self.model_dump(include=set(TaskLabels.model_fields))), runs)
 
 
@@ -57,13 +55,9 @@ class Baseline(Stamp):
 
     def as_result(self, path: str) -> RunResult:
         tasks = [task.as_result() for task in self.tasks]
-        return RunResult(
-            **self.model_dump(include=set(Stamp.model_fields) - {"ref"}),
-            ref=path,
-            verdict=verdict((task.status for task in tasks), []),
-            summary=summarize(tasks),
-            tasks=tasks,
-        )
+        stamp = self.model_dump(include=set(Stamp.model_fields) - {"ref"})
+        reached = verdict((task.status for task in tasks), [])
+        return RunResult(**stamp, ref=path, verdict=reached, summary=summarize(tasks), tasks=tasks)
 
     def same_content(self, other: "Baseline") -> bool:
         volatile = {"commit", "dirty", "ref"}

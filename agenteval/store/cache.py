@@ -81,9 +81,8 @@ class Cache:
             return action(self._open())
         except (sqlite3.DatabaseError, TypeError) as error:
             if any(cause in str(error) for cause in ("full", "I/O", "readonly", "unable to open")):
-                raise AgentevalError(
-                    f"Cannot use the cache in {self.folder}: {error}. Free some space, or set AGENTEVAL_CACHE_DIR."
-                ) from None
+                fix = "Free some space, or set AGENTEVAL_CACHE_DIR."
+                raise AgentevalError(f"Cannot use the cache in {self.folder}: {error}. {fix}") from None
             self.close()
             aside = self.folder.with_name("cache-damaged")
             shutil.rmtree(aside, ignore_errors=True)
