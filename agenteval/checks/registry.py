@@ -1,12 +1,11 @@
 """Every check. The task schema, its JSON Schema, the names that label rules may use and scoring all come from here."""
 
-from collections.abc import Iterator
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 
-from agenteval.checks.check import Check, Checked, Needs
+from agenteval.checks.check import Check, Checked
 from agenteval.documents.schema import Schema
 
 # In the order of their keys in a task. Each is named as module.Class, so that a new one takes no import line.
@@ -50,14 +49,16 @@ else:
     Evaluation = _schema("Evaluation", "evaluation")
 
 
-def checks_of(task: Checked, needs: Needs | None = None) -> Iterator[tuple[Check[Any], int | None, Any]]:
-    """Each check, with the value that the task gives it for one turn or, under None, for the whole trial."""
-    for check in CHECKS:
-        if needs is None or check.needs is needs:
-            for turn, wanted in check.stated(task):
-                yield check, turn, wanted
+Stated = tuple[
+    Check[Any], int | None, Any
+]  # a check, its turn or None for the whole trial, and the task's value for it
 
 
-def needing_sight(task: Checked) -> dict[str, str]:
-    """The task's checks that a trace which shows nothing would pass, each with what it needs to see."""
-    return {check.name: check.must_see for check in CHECKS if check.must_see and any(check.stated(task))}
+def checks_of(task: Checked) -> list[Stated]:
+    """In the order in which they run."""
+    keys = {
+        key for _, given in task.evaluations() for part in (given, given.trajectory) for key in part.model_fields_set
+    }
+    present = (check for check in CHECKS if check.section is None or check.key in keys)
+    stated = [(check, turn, wanted) for check in present for turn, wanted in check.stated(task)]
+    return sorted(stated, key=lambda one: (one[0].needs, one[1] is None, one[1]))

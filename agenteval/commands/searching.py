@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Generic
 
 from agenteval.diffing.comparison import Comparison, facts_of_sides
-from agenteval.diffing.guards import FAIRNESS
+from agenteval.diffing.diff import FAIRNESS
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard
 from agenteval.engine.engine import Engine

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agenteval.diffing.base import BaseMode
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan
-from agenteval.diffing.result import Scoreboard, Trials, scoreboard
+from agenteval.diffing.result import MEASURED, Scoreboard, Trials, scoreboard
 from agenteval.diffing.withheld import in_doubt, withholds
 from agenteval.engine.engine import Engine
 from agenteval.engine.facts import SubjectFacts
@@ -13,8 +13,6 @@ from agenteval.engine.pairs import PairSampler
 from agenteval.engine.subject import Subject
 from agenteval.gate import Decision, Draw, Question, Side, decide
 from agenteval.results.summary import labels_of
-
-MEASURED = "usage"  # the series of pairs that supply what a baseline does not hold
 
 
 @dataclass(frozen=True)

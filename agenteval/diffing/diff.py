@@ -1,7 +1,9 @@
 """How a diff reaches its verdict: plan, run, guard, decide, report."""
 
-from agenteval.diffing.comparison import compare_sides, open_sampler
-from agenteval.diffing.guards import GUARDS
+from collections.abc import Callable, Iterable
+
+from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
+from agenteval.diffing.guards import differences, running, scores
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.engine.engine import Engine, Progress
@@ -12,6 +14,26 @@ from agenteval.gate import Draw
 from agenteval.project import Project
 from agenteval.results.reports import DiffResult, Plan, Usage
 from agenteval.store.runs import RunFolder
+
+Guard = Callable[[Comparison], Iterable[Finding]]
+
+# Did each side run, and did every difference between them reach the trials? Searches ask this too.
+FAIRNESS: tuple[Guard, ...] = (
+    running.both_sides_ran,
+    differences.requests_reached_the_provider,
+    differences.requests_repeat,
+    differences.each_side_had_its_packages,
+)
+GUARDS: tuple[Guard, ...] = (
+    *FAIRNESS,
+    running.head_still_starts,
+    running.base_had_its_time,
+    scores.trials_were_scored,
+    scores.gate_found_nothing,
+    scores.head_meets_thresholds,
+    scores.usage_is_within_limits,
+    scores.tasks_could_show_a_drop,
+)
 
 
 def diff_versions(project: Project, request: DiffRequest, progress: Progress | None = None) -> DiffResult:

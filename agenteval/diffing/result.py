@@ -22,6 +22,7 @@ from agenteval.results.reports import (
 )
 from agenteval.results.summary import scores_of, summarize, task_result
 
+MEASURED = "usage"  # the series of pairs that supply what a baseline does not hold
 Trials = Mapping[Draw, TrialResult]
 
 

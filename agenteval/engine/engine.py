@@ -224,7 +224,7 @@ class Engine:
                 runner = replace(subject.runner, agent=agents[subject], route=route, retries=0)
                 async with self._task_lock(entry):
                     raw = await runner.run(entry, first.key, self._pools[entry.files])
-                self._trials.put(subject.host, self._identity(subject, entry), job.key, raw)
+                self._trials.put(subject.host, self._identity(subject, entry), job.key, raw, entry.hash)
             before = self._cached(replace(job, key=first.key))
             miss = first_miss(before.trace.model_calls, raw.trace.model_calls, self._masks) if before else None
             hide = self.redaction.hider(entry, raw.trace)
@@ -302,7 +302,8 @@ class Engine:
             at=raw.at,
         )
         self._facts[subject].append(facts)
-        self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
+        if raw.scored_as != entry.hash:
+            self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
         self.usage.trials += 1
         self._report_progress()
         return trial
@@ -322,7 +323,7 @@ class Engine:
                 async with self._task_lock(entry):
                     with live as file:
                         raw = await subject.runner.run(entry, job.key, self._pools[entry.files], file)
-                self._trials.put(subject.host, identity, job.key, raw)
+                self._trials.put(subject.host, identity, job.key, raw, entry.hash)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:
             with closing(TraceFile(path)) as file:

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Result, Reviewers
 from agenteval.checks.labels import explain
-from agenteval.checks.registry import checks_of
 from agenteval.config import LabelRule, Price, Scoring
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
@@ -55,11 +54,10 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
 async def run_checks(task: Task, trace: Trace, reviewers: Reviewers) -> list[Ran]:
     """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
     evidence = {turn: _evidence(trace, turn) for turn, _ in task.evaluations()}
-    stated = checks_of(task) if trace.finished else checks_of(task, Needs.OUTCOME)
-    turns = list(evidence)
     return [
         Ran(check, evidence[turn], result)
-        for check, turn, wanted in sorted(stated, key=lambda one: (one[0].needs, turns.index(one[1])))
+        for check, turn, wanted in task.checks
+        if trace.finished or check.needs is Needs.OUTCOME
         for result in await check.ask(wanted, evidence[turn], reviewers)
     ]
 

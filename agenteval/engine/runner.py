@@ -37,6 +37,7 @@ class RawTrial:
     reports_calls: bool = False  # the agent gave its own list of tool calls, if only an empty one
     repeatable: bool = True
     tool_crashed: bool = False
+    scored_as: str = ""  # for a cached trial, the task's hash when it was first scored
 
 
 class _Crash(Exception):

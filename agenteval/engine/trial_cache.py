@@ -29,9 +29,8 @@ class TrialCache:
             return None
         host.uncovered_reads |= stored["uncovered"]
         requests = [Request(*fields) for fields in stored["requests"]]
-        return RawTrial(
-            Trace(stored["trace"]), stored["by"], stored["calls"], stored["at"], requests, stored["reports"]
-        )
+        given = (stored["by"], stored["calls"], stored["at"], requests, stored["reports"])
+        return RawTrial(Trace(stored["trace"]), *given, scored_as=stored["task"])
 
     def first_sight(self, fingerprint: str) -> bool:
         seen = self._cache.get("version", fingerprint, self._not_before)
@@ -39,12 +38,12 @@ class TrialCache:
             self._cache.put_later("version", fingerprint, {})
         return not seen
 
-    def put(self, host: Host, identity: str, key: str, trial: RawTrial) -> None:
+    def put(self, host: Host, identity: str, key: str, trial: RawTrial, task_hash: str) -> None:
         if trial.repeatable:
             files = {"uncovered": host.uncovered_reads, "outside": host.outside_files}
             # As old as its oldest model call, or replaying would keep a stale answer young for ever.
             stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "calls": trial.calls_digest, "at": trial.at}
-            stored |= {"requests": trial.requests, "reports": trial.reports_calls}
+            stored |= {"requests": trial.requests, "reports": trial.reports_calls, "task": task_hash}
             self._put_soon("trial", digest([identity, key]), stored | files)
 
     def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:

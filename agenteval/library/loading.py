@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from typing import Any
 
 from agenteval.checks.check import Needs
-from agenteval.checks.registry import checks_of
 from agenteval.config import CONFIG_PATH, Scoring
 from agenteval.documents.parse import Document, Location, parse
 from agenteval.documents.schema import Schema, validate
@@ -119,7 +118,7 @@ class _Resolver:
             return found
 
         scorers: dict[str, Function] = {}
-        for check, _, wanted in checks_of(task, Needs.SCORER):
+        for check, _, wanted in task.checks:
             scorers |= functions(check.functions(wanted), "scorer", "evaluation", check.key)
         hooks = functions([name for name in HOOK_NAMES if self.support.has(name) and name not in tools], "hook")
         try:
@@ -134,7 +133,7 @@ class _Resolver:
             fix = f"List `tools`, or define `read_state` in {SUPPORT_DIR}."
             blocked(f"`expected` checks a state that nothing can change. {fix}", "expected")
         if self.scoring.judge is None:
-            for key in dict.fromkeys(check.key for check, _, _ in checks_of(task, Needs.JUDGE)):
+            for key in dict.fromkeys(check.key for check, _, _ in task.checks if check.needs is Needs.JUDGE):
                 fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
                 blocked(f"`{key}` needs a judge. {fix}", "evaluation", key)
 

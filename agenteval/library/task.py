@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from agenteval.checks.check import Criterion, Needs
-from agenteval.checks.registry import Evaluation, checks_of
+from agenteval.checks.check import Criterion
+from agenteval.checks.registry import Evaluation, Stated, checks_of
 from agenteval.checks.trajectory import Call
 from agenteval.config import Config, RedactionRule, Url
 from agenteval.documents.schema import (
@@ -163,11 +164,14 @@ class Task(Schema):
         yield from enumerate((turn.evaluation for turn in self.turns), 1)
         yield None, self.evaluation
 
-    @property
+    @cached_property
+    def checks(self) -> list[Stated]:
+        return checks_of(self)
+
+    @cached_property
     def rubric(self) -> list[Criterion]:
         """All that the task's checks ask the judge."""
-        stated = checks_of(self, Needs.JUDGE)
-        return [criterion.in_turn(turn) for check, turn, wanted in stated for criterion in check.criteria(wanted)]
+        return [criterion.in_turn(turn) for check, turn, wanted in self.checks for criterion in check.criteria(wanted)]
 
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

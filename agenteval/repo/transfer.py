@@ -1,6 +1,6 @@
 """Folders sent between machines as git trees, so that a file which the other end holds is not sent again.
 
-A parcel is a checkout byte for byte: its submodules and LFS files are plain files, and no filter applies.
+What is sent is a checkout byte for byte: its submodules and LFS files are plain files, and no filter applies.
 """
 
 import shutil

@@ -4,7 +4,7 @@ import pytest
 
 from agenteval.checks.check import CannotScore
 from agenteval.checks.labels import FEATURES
-from agenteval.checks.registry import CHECKS, needing_sight
+from agenteval.checks.registry import CHECKS
 from agenteval.checks.reviewers import agreement
 from agenteval.config import LabelRule
 from agenteval.engine.grading import measure, run_checks, score
@@ -77,7 +77,8 @@ def test_max_tokens():
 def test_checks_that_an_empty_trace_would_pass_say_what_they_must_see(limits, needed):
     checks = f"evaluation: {{trajectory: {{{limits}}}}}"
     for task in (f"description: hi\n{checks}", f"turns: [{{message: hi, {checks}}}]"):
-        assert needing_sight(load(f"id: a\n{task}").entries["a"].task) == needed
+        checks_of_task = load(f"id: a\n{task}").entries["a"].task.checks
+        assert {check.name: check.must_see for check, _, _ in checks_of_task if check.must_see} == needed
 
 
 def test_expected_follows_dotted_paths():

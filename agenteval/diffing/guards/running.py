@@ -1,14 +1,18 @@
 """Did the agent run, and could agenteval see what it did?"""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
-from agenteval.checks.registry import needing_sight
-from agenteval.diffing.comparison import Comparison
 from agenteval.engine.facts import SubjectFacts
 from agenteval.findings import Finding
 from agenteval.jsondata import shorten
+
+if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
+    from agenteval.diffing.comparison import Comparison
 
 _OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
 _USE_THE_VARIABLES = (
@@ -93,8 +97,9 @@ def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Findi
     blind = {
         trial.entry.id
         for trial in side.finished
-        for need in needing_sight(trial.entry.task).values()
-        if not seen[need] and not (need == "tool_calls" and trial.entry.tools)  # we see the calls that we serve
+        for check, _, _ in trial.entry.task.checks
+        if check.must_see and not seen[check.must_see]
+        if not (check.must_see == "tool_calls" and trial.entry.tools)  # we see the calls that we serve
     }
     if blind:
         message = f"{unseen} the limits on tool calls or tokens in {', '.join(sorted(blind)[:3])} could not be checked."

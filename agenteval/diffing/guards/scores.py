@@ -1,17 +1,22 @@
 """Do the scores say enough, and are they within the gate's limits?"""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from agenteval.config import Gate
-from agenteval.diffing.comparison import MEASURED, Comparison
 from agenteval.diffing.guards.running import see_why
-from agenteval.diffing.result import Figures, paired
+from agenteval.diffing.result import MEASURED, Figures, paired
 from agenteval.findings import Finding
 from agenteval.gate import findings_of
 from agenteval.gate.increase import exceeds
 from agenteval.results.reports import Scores, TaskDiff, TrialResult
 from agenteval.results.summary import measured
+
+if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
+    from agenteval.diffing.comparison import Comparison
 
 _CAUSES_LISTED = 3
 _MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
