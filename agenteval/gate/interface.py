@@ -58,6 +58,7 @@ class Question:
     min_delta: float = 0.05
     confirm_gains: bool = False
     accepted: frozenset[str] = frozenset()  # ids whose drop must not block or count in the suite test
+    agent_changed: bool = True  # false where nothing that the agent uses differs between the sides
 
 
 @dataclass(kw_only=True)
