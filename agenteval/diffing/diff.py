@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
-from agenteval.diffing.guards import differences, running, scores
+from agenteval.diffing.guards import differences, packages, running, scores
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.engine.engine import Engine, Progress
@@ -22,7 +22,7 @@ FAIRNESS: tuple[Guard, ...] = (
     running.both_sides_ran,
     differences.requests_reached_the_provider,
     differences.requests_repeat,
-    differences.each_side_had_its_packages,
+    packages.each_side_had_its_packages,
 )
 GUARDS: tuple[Guard, ...] = (
     *FAIRNESS,
