@@ -13,8 +13,17 @@ _INHERITED = ("GIT_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AGENTEVAL_", "GITHUB_"
 _ALSO_DROPPED = ("GH_TOKEN", "PRE_COMMIT_REMOTE_BRANCH", "PYTHONDONTWRITEBYTECODE")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_home(tmp_path_factory):
+    """Keeps checkouts out of the real home, also those of fixtures that several tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
 @pytest.fixture(autouse=True)
-def own_environment(monkeypatch):
+def own_environment(monkeypatch, cache_home):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_home / os.urandom(4).hex()))
     for name in list(os.environ):
         if name.startswith(_INHERITED) or name in ("VIRTUAL_ENV", "PYTHONPATH", "NO_COLOR", *_ALSO_DROPPED):
             monkeypatch.delenv(name)

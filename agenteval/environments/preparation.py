@@ -180,7 +180,7 @@ class Preparation:
             yield checkout.top
 
     def environment(self, checkout: Checkout) -> dict[str, str]:
-        # The checkout lies inside the user's .git, which the agent's own git commands must not find.
+        # The agent's own git commands must not find a repository above, such as one of the user's dotfiles.
         return {**self._env, "PWD": str(checkout.project), "GIT_CEILING_DIRECTORIES": str(checkouts_dir(self._repo))}
 
     @cached_property

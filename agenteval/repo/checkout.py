@@ -1,5 +1,6 @@
 """Folders that hold a version's files, away from the user's tree.
 
+Programs look for rules, settings and packages in parent folders, so no working tree may lie above a checkout.
 A few numbered slots are reused, so that switching version rewrites only the files that differ, and what
 `agent.setup` installed stays at the path that it was installed for.
 """
@@ -7,24 +8,60 @@ A few numbered slots are reused, so that switching version rewrites only the fil
 import fcntl
 import itertools
 import json
+import os
 import posixpath
 import shutil
-from collections.abc import Callable
+import tempfile
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from agenteval.errors import AgentevalError
+from agenteval.jsondata import digest
 from agenteval.repo.folder import Folder
 from agenteval.repo.git import Repo, split_paths
 from agenteval.repo.tree import Tree
 
 KEPT_CHECKOUTS = 3
+_KEPT_SECONDS = 30 * 86400
+_OWNER = "repository"  # a file beside the checkouts, which names their git directory and was written at their last use
 # Package managers search upwards for a project. These stop them before they reach the user's, and install into it.
 _FENCES = {"package.json": "{}", "pyproject.toml": ""}
 
 
 def checkouts_dir(repo: Repo) -> Path:
-    return repo.private_dir / "checkouts"
+    working_trees = [repo.top, *([repo.common_dir.parent] if repo.common_dir.name == ".git" else [])]
+    for home in _homes():
+        if _is_ours(home) and not any(map(home.is_relative_to, working_trees)):
+            return home / digest(str(repo.common_dir))[:16] / "checkouts"
+    raise AgentevalError(
+        "There is no place for checkouts. Set XDG_CACHE_HOME to a folder of yours outside the repository."
+    )
+
+
+def _homes() -> Iterator[Path]:
+    """A CI job may have no home folder, or keep its caches inside the working tree."""
+    for cache in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+        if os.path.isabs(cache):
+            yield Path(os.path.realpath(os.path.join(cache, "agenteval")))
+    yield Path(tempfile.gettempdir()).resolve() / f"agenteval-{os.getuid()}"
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether it is this user's own, or can be made."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK)
+    return writable and (nearest != folder or folder.lstat().st_uid == os.getuid())
+
+
+def _claim(repo: Repo) -> Path:
+    folder = checkouts_dir(repo)
+    for level in (folder.parent.parent, folder.parent, folder):
+        level.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.with_name(_OWNER).write_bytes(os.fsencode(repo.common_dir))
+    return folder
 
 
 def _try_lock(slot: Path) -> IO[bytes] | None:
@@ -43,8 +80,8 @@ def _read_state(slot: Path) -> dict[str, Any]:
     return {}
 
 
-def _slots(repo: Repo) -> list[Path]:
-    return sorted((slot for slot in checkouts_dir(repo).glob("*") if slot.name.isdigit()), key=_last_used)
+def _slots(folder: Path) -> list[Path]:
+    return sorted((slot for slot in folder.glob("*") if slot.name.isdigit()), key=_last_used)
 
 
 def _last_used(slot: Path) -> float:
@@ -54,9 +91,25 @@ def _last_used(slot: Path) -> float:
 
 
 def remove_idle_checkouts(repo: Repo, keep: int = 0) -> int:
-    """Leaves the `keep` that were used last."""
+    """Leaves the `keep` that were used last. Those of repositories that are gone or long unused go too."""
+    folder = checkouts_dir(repo)
+    for owner in folder.parent.parent.glob(f"*/{_OWNER}"):
+        if _is_abandoned(owner):
+            shutil.rmtree(owner.parent, ignore_errors=True)
+    of_earlier_releases = _slots(repo.private_dir / "checkouts")
+    return _remove_idle(_slots(folder)[: -keep or None] + of_earlier_releases)
+
+
+def _is_abandoned(owner: Path) -> bool:
+    with suppress(OSError):
+        git_dir = owner.read_bytes()  # empty while another command writes it
+        return bool(git_dir) and (not os.path.exists(git_dir) or owner.stat().st_mtime < time.time() - _KEPT_SECONDS)
+    return False
+
+
+def _remove_idle(slots: list[Path]) -> int:
     removed = 0
-    for slot in _slots(repo)[: -keep or None]:
+    for slot in slots:
         if lock := _try_lock(slot):
             with lock:
                 (slot / "state.json").unlink(missing_ok=True)  # first, so that half a slot is never believed
@@ -71,9 +124,8 @@ class Checkout:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._repo = tree.repo
-        folder = checkouts_dir(self._repo)
-        folder.mkdir(parents=True, exist_ok=True)
-        existing = _slots(self._repo)
+        folder = _claim(self._repo)
+        existing = _slots(folder)
         candidates = itertools.chain(
             (slot for slot in existing if _read_state(slot).get("tree") == tree.id),
             existing if len(existing) >= KEPT_CHECKOUTS else (),

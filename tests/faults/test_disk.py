@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agenteval.project import Project
-from agenteval.repo.checkout import KEPT_CHECKOUTS, Checkout
+from agenteval.repo.checkout import KEPT_CHECKOUTS, Checkout, checkouts_dir
 from agenteval.store import cache, runs
 
 SPARE_KILOBYTES = "0,64,220,390"
@@ -113,7 +113,7 @@ def test_idle_checkouts_are_few_and_busy_ones_stay(several):
         checkout.close()
     with closing(busy):
         several.cli("run")
-    assert len(list(several.path.glob(".git/agenteval/checkouts/*/tree"))) == KEPT_CHECKOUTS + 1 and busy.top.exists()
+    assert len(list(checkouts_dir(tree.repo).glob("*/tree"))) == KEPT_CHECKOUTS + 1 and busy.top.exists()
 
 
 @pytest.mark.parametrize("length", [0, 1900, 2100, 1_000_000])

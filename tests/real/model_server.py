@@ -17,6 +17,7 @@ import pytest
 
 from tests.harness import shared
 
+USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")  # read before the tests move it
 MODEL = "SmolLM2-135M-Instruct"
 # Ends the server when its stdin closes, so that it does not outlive a pytest that was killed.
 _TETHER = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"', "sh"]
@@ -66,7 +67,7 @@ def _convert(recipe, llama, weights):
 def build():
     """The command that serves the model."""
     recipe = shared("real-model")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agenteval-real-model"
+    cache = USER_CACHE / "agenteval-real-model"
     cache.mkdir(parents=True, exist_ok=True)
     llama, weights = cache / "llama", cache / "smol-q8.gguf"
     with open(cache / "lock", "w") as lock:  # other checkouts share the cache

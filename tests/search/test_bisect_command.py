@@ -1,6 +1,8 @@
 import random
 import shlex
 
+from agenteval.repo.checkout import checkouts_dir
+from agenteval.repo.git import Repo
 from tests.harness.upstream import echo
 
 
@@ -31,7 +33,7 @@ def test_finds_a_commit_on_a_merged_branch_and_leaves_the_users_state_alone(bran
     assert done.tasks["kind"]["after"]["passed"] == 0 < done.tasks["kind"]["before"]["passed"]
     assert "kind: searching commits" in done.err
     assert state() == before
-    assert len(list(branch.path.glob(".git/agenteval/checkouts/*/tree"))) <= 6
+    assert 0 < len(list(checkouts_dir(Repo.discover(branch.path)).glob("*/tree"))) <= 6
 
 
 def test_lists_the_candidates_where_commits_do_not_start(branch, edit):
