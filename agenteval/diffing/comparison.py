@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agenteval.diffing.base import BaseMode
+from agenteval.diffing.live import agent_changed, tasks_to_try, try_live
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan
 from agenteval.diffing.result import MEASURED, Scoreboard, Trials, scoreboard
 from agenteval.diffing.withheld import in_doubt, withholds
 from agenteval.engine.engine import Engine
 from agenteval.engine.facts import SubjectFacts
+from agenteval.engine.options import CacheMode
 from agenteval.engine.pairs import PairSampler
 from agenteval.engine.subject import Subject
 from agenteval.gate import Decision, Draw, Question, Side, decide
@@ -44,28 +46,33 @@ def compare_sides(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> Compa
     rounds = {name: count for name, count in plan.rounds.items() if sampler.stored_only(name) != 0}
     if base and not base.version.has_own_config and engine.facts(base).never_finished:
         base, rounds = None, {}  # this branch brings the agent
-    decision = _ask_the_gate(plan, engine, sampler, rounds) if rounds else None
+    changed = agent_changed(plan, engine.facts(base) if base else None, engine.facts(head))
+    decision = _ask_the_gate(plan, engine, sampler, rounds, changed) if rounds else None
+    if decision and changed and plan.settings.cache_mode is not CacheMode.OFFLINE:
+        try_live(sampler, tasks_to_try(engine.facts(head)))
     if base and plan.base.mode is BaseMode.BASELINE:
         _measure_what_is_not_stored(plan, engine, sampler, rounds)
 
     trials = {draw: result for draw, result in sampler.results.items() if draw.side == "head" or decision}
     labels = {name: labels_of(entry) for name, entry in plan.entries.items()}
-    base_facts, head_facts = facts_of_sides(engine, base, head, sampler.comparison)
+    base_facts, head_facts = facts_of_sides(engine, base, head, sampler.comparison, changed)
     return Comparison(plan, base_facts, head_facts, decision, trials, scoreboard(decision, trials, labels, plan.rounds))
 
 
 def facts_of_sides(
-    engine: Engine, base: Subject | None, head: Subject, series: str
+    engine: Engine, base: Subject | None, head: Subject, series: str, changed: bool = True
 ) -> tuple[SubjectFacts | None, SubjectFacts]:
     """Where two sides' requests differ in a way that may be only a timestamp, a free repeat of both tells."""
     if base is None:
         return None, engine.facts(head)
-    of_base, of_head = in_doubt(engine.facts(base), engine.facts(head))
+    of_base, of_head = in_doubt(engine.facts(base), engine.facts(head), changed)
     engine.repeat([*((base, trial) for trial in of_base), *((head, trial) for trial in of_head)], series)
     return engine.facts(base), engine.facts(head)
 
 
-def _ask_the_gate(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int]) -> Decision:
+def _ask_the_gate(
+    plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int], changed: bool
+) -> Decision:
     accepted = (name for name in rounds if plan.accepted & {"suite", name, name.removesuffix(BASE_SUFFIX)})
     question = Question(
         least_trials=rounds,
@@ -74,6 +81,7 @@ def _ask_the_gate(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: 
         min_delta=plan.gate.min_delta,
         confirm_gains=plan.confirm_gains,
         accepted=frozenset(accepted),
+        agent_changed=changed or _tools_changed(plan),
     )
     base, head = sampler.subjects.get("base"), sampler.subjects["head"]
     if any(subject.agent.start_failure for subject in sampler.subjects.values()):
@@ -83,6 +91,11 @@ def _ask_the_gate(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: 
     if base and (base.agent.start_failure or (head.agent.start_failure and not engine.starts(base))):
         return replace(decision, tasks={name: replace(task, status="error") for name, task in decision.tasks.items()})
     return decision
+
+
+def _tools_changed(plan: DiffPlan) -> bool:
+    before, after = (version.revision.tree for version in (plan.base.version or plan.head, plan.head))
+    return any(before.stamp(path) != after.stamp(path) for entry in plan.entries.values() for path in entry.code)
 
 
 def _measure_what_is_not_stored(

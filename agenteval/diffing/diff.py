@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
-from agenteval.diffing.guards import differences, packages, running, scores
+from agenteval.diffing.guards import differences, live, packages, running, scores
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.engine.engine import Engine, Progress
@@ -27,6 +27,7 @@ FAIRNESS: tuple[Guard, ...] = (
 GUARDS: tuple[Guard, ...] = (
     *FAIRNESS,
     running.head_still_starts,
+    live.head_works_live,
     running.base_had_its_time,
     scores.trials_were_scored,
     scores.gate_found_nothing,

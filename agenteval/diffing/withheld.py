@@ -144,8 +144,8 @@ def withholds(trial: TrialFacts, entry: Model) -> bool:
     return False
 
 
-def in_doubt(base: SubjectFacts, head: SubjectFacts) -> tuple[list[TrialFacts], list[TrialFacts]]:
-    """Base's and head's trials that are worth repeating."""
+def in_doubt(base: SubjectFacts, head: SubjectFacts, changed: bool) -> tuple[list[TrialFacts], list[TrialFacts]]:
+    """Base's and head's trials that are worth repeating. `changed` says whether the agent differs at all."""
     pairs: list[tuple[TrialFacts, TrialFacts]] = []
     unkeyed: set[str] = set()
     for gap in gaps(base, head):
@@ -153,16 +153,16 @@ def in_doubt(base: SubjectFacts, head: SubjectFacts) -> tuple[list[TrialFacts], 
             pairs.append((gap.base[0].trial, gap.head.trial))
         if gap.part.startswith(UNKEYED):
             unkeyed.add(gap.part)
-    pairs += islice(_nearly_twins(base, head), 1)  # one example is enough for a note on cost
+    pairs += islice(_should_be_twins(base, head, changed), 1)  # one example is enough for a note on cost
     return list(dict.fromkeys(one for one, _ in pairs)), list(dict.fromkeys(other for _, other in pairs))
 
 
-def _nearly_twins(base: SubjectFacts, head: SubjectFacts) -> Iterator[tuple[TrialFacts, TrialFacts]]:
-    """Trials whose first calls to differ do so only in digits, as they would for a timestamp."""
+def _should_be_twins(base: SubjectFacts, head: SubjectFacts, changed: bool) -> Iterator[tuple[TrialFacts, TrialFacts]]:
+    """Trials whose requests differ although the agent does not, or only in digits, as they would for a timestamp."""
     by_key = {(trial.entry.id, trial.key): trial for trial in base.trials}
     for trial in head.trials:
         if other := by_key.get((trial.entry.id, trial.key)):
             shared = {request.sent for request in other.requests}
             first = next((request for request in trial.requests if request.sent not in shared), None)
-            if first and any(request.outline == first.outline for request in other.requests):
+            if first and any(not changed or request.outline == first.outline for request in other.requests):
                 yield other, trial

@@ -209,6 +209,8 @@ class Engine:
         finally:
             for host in self._hosts.values():
                 add_ignored_reads(self._cache, self._repo, host.uncovered_reads)
+            for subject in {job.subject for job in jobs if job.subject.host.used_files}:
+                self._trials.used_files(subject.identity, subject.host.used_files)
             self._cache.flush()
 
     def repeat(self, trials: Sequence[tuple[Subject, TrialFacts]], series: str) -> None:
@@ -262,6 +264,7 @@ class Engine:
             start_failure=failure and self.redaction.text(failure),
             interpreter=host.interpreter if "ModuleNotFoundError" in (failure or "") and not host.agent.setup else None,
             own_packages=host.own_packages if host.agent.setup and trials and not failure else None,
+            used_files=self._trials.used_files(subject.identity, host.used_files) if trials else frozenset(),
             uncovered_reads=sorted(path for path in host.uncovered_reads if not path.startswith(SUPPORT_DIR)),
             bypass_hint=find_bypass(subject.version, is_silent(trials)) if searchable else None,
         )

@@ -72,6 +72,7 @@ class SubjectFacts:
     start_failure: str | None  # redacted
     interpreter: str | None  # where it did not start
     own_packages: OwnPackages | None  # where it has a `setup`, and that worked
+    used_files: frozenset[str]  # as far as its reads can be watched
     uncovered_reads: list[str]  # files that it read although its fingerprint leaves them out
     bypass_hint: str | None  # from a search of its source, so it may word a finding and never decides one
 

@@ -32,6 +32,13 @@ class TrialCache:
         given = (stored["by"], stored["calls"], stored["at"], requests, stored["reports"])
         return RawTrial(Trace(stored["trace"]), *given, scored_as=stored["task"])
 
+    def used_files(self, identity: str, seen: set[str]) -> frozenset[str]:
+        """The files that this subject's trials have used, now or in earlier commands. They are kept once for all."""
+        known = frozenset((self._cache.get("used", identity) or {}).get("paths", ()))
+        if not seen <= known:
+            self._cache.put_later("used", identity, {"paths": sorted(known | seen)})
+        return known | seen
+
     def first_sight(self, fingerprint: str) -> bool:
         seen = self._cache.get("version", fingerprint, self._not_before)
         if not seen:

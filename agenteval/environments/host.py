@@ -54,6 +54,7 @@ class Host:
         self.env = agent_environment(version.revision.tree, self.agent)
         self.preparation = Preparation(version, self.env, salt)
         self.uncovered_reads: dict[str, str | None] = {}  # files that the agent read and its fingerprint leaves out
+        self.used_files: set[str] = set()  # all that it imported or read in its checkout
         self.outside_files: dict[str, list[int] | None] = {}  # code and data that it used from outside git
         self._start_timeout = start_timeout
         self._launchers: dict[tuple[str, ...], Launcher] = {}
@@ -184,6 +185,7 @@ class Host:
                 "would not be its own.\nBuild paths from the importing file's own, install the project with "
                 "`pip install -e` or agent.setup, and keep the entry point in the repository."
             )
+        self.used_files.update(files["here"])
         uncovered = (path for path in files["here"] if path in self.preparation.left_out)
         self.uncovered_reads |= {path: revision.tree.stamp(path) for path in uncovered}
         self.outside_files |= {path: file_stamp(path) for path in files["outside"]}

@@ -83,7 +83,9 @@ class HttpServer:
     async def _call_tool(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
         if attempt.call_tool is None:
             raise web.HTTPNotFound
-        result = await attempt.call_tool(request.match_info["name"], await request.read())
+        with attempt.timeline.call():
+            result = await attempt.call_tool(request.match_info["name"], await request.read())
+        attempt.timeline.tool_answered()
         return web.Response(body=encode(result), content_type="application/json")
 
     async def close(self) -> None:

@@ -28,6 +28,8 @@ _UNKEYED_HEADER = re.compile(
     r"|(.*[-_])?(trace|span|session|correlation|request)[-_]?id"
 )
 _SDK_HEADERS = "x-stainless-"
+_CLIENT_HEADERS = ("authorization", "x-api-key", "api-key", f"{_SDK_HEADERS}*")
+_CHECKOUT = re.compile(r"checkouts/[\w.-]+/tree\b")
 UNKEYED_FIELDS = ("prompt_cache_key",)  # it only picks the provider's server, and is often random
 _ID_OR_NUMBER = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
 _HEX_DIGITS = b"0123456789abcdef"
@@ -55,6 +57,12 @@ class Request(NamedTuple):
     sent: str  # and as it decides the reply. Requests that agree in this share their replies.
     outline: str  # and without digits, so that requests which differ only in times and ids agree in it
     withheld: dict[str, str]  # the agent's own text for each part that is not in `sent`; a digest for an unkeyed one
+    client: str  # a digest of the address, the model, the key and the SDK's settings: what a live call depends on
+    checkout: str  # the version's folder, if the request names it. It differs between the sides, and is not in `sent`.
+    # The rest is known once it is answered.
+    delivered: bool = False  # the agent got a reply, and was still waiting for it
+    replayed: bool = False
+    seconds: float = 0  # that the provider took
     masked_when_drawn: str | None = None  # for a replayed reply: the masked text that the provider really got
 
 
@@ -88,9 +96,9 @@ class Masks:
         return "\n".join(found)
 
 
-def masked_ids(request: Request) -> set[str]:
-    """The ids, dates and numbers within the masked text."""
-    return set(_ID_OR_NUMBER.findall(request.withheld.get(MASKED, "")))
+def own_values(request: Request) -> set[str]:
+    """What another request with the same `sent` may not have: its checkout, and the masked ids, dates and numbers."""
+    return {*_ID_OR_NUMBER.findall(request.withheld.get(MASKED, "")), request.checkout} - {""}
 
 
 def replaced_settings(wire: Wire, asked: Body, entry: Model) -> Body:
@@ -111,7 +119,12 @@ def describe(
     asked: Addressed, sent: Addressed, content: bytes, headers: Mapping[str, str], replaced: Body, masks: Masks
 ) -> Request:
     """`content` and `headers` are as the agent sent them."""
+    checkout = found[0] if b"checkouts/" in content and (found := _CHECKOUT.search(to_text(asked.body))) else ""
+    if checkout:
+        own, body, replaced = json.loads(_CHECKOUT.sub("checkout", to_text([asked.body, sent.body, replaced])))
+        asked, sent = asked._replace(body=own), sent._replace(body=body)
     keyed, withheld = _split_headers(tuple(headers.items()))
+    client = _client(sent.url, str(sent.body.get("model")), *(withheld.get(UNKEYED + name) for name in _CLIENT_HEADERS))
     withheld = withheld | {UNKEYED + name: digest(asked.body[name]) for name in UNKEYED_FIELDS if name in asked.body}
     withheld |= {REPLACED + name: setting_as_text(value) for name, value in replaced.items()}
     own, body = ({key: value for key, value in one.body.items() if key not in UNKEYED_FIELDS} for one in (asked, sent))
@@ -120,7 +133,12 @@ def describe(
     as_sent = digest([sent.url, masks.canonical(keyed), masks.canonical(body)], sort_keys=False)
     as_asked = digest([asked.url, keyed, own] if masked or own != body else [asked.url, as_sent])
     outline = hashlib.sha256(content.translate(None, _HEX_DIGITS)).hexdigest()
-    return Request(as_asked[:16], as_sent, outline[:16], withheld)
+    return Request(as_asked[:16], as_sent, outline[:16], withheld, client, checkout)
+
+
+@lru_cache(maxsize=64)
+def _client(*settings: str | None) -> str:
+    return digest(settings)[:8]
 
 
 @lru_cache(maxsize=64)

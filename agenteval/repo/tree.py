@@ -74,6 +74,9 @@ class Tree:
         left_out = LeftOut(ignore)
         return digest([f"{entry} {path}" for path, entry in self._entries.items() if path not in left_out])
 
+    def changed_paths(self, other: "Tree") -> set[str]:
+        return {path for path, _ in self._entries.items() ^ other._entries.items()}
+
     def stamp(self, path: str) -> str | None:
         return self._entries.get(path)
 
