@@ -266,6 +266,7 @@ class Engine:
             own_packages=host.own_packages if host.agent.setup and trials and not failure else None,
             used_files=self._trials.used_files(subject.identity, host.used_files) if trials else frozenset(),
             uncovered_reads=sorted(path for path in host.uncovered_reads if not path.startswith(SUPPORT_DIR)),
+            loads=host.loads,
             bypass_hint=find_bypass(subject.version, is_silent(trials)) if searchable else None,
         )
 
@@ -326,6 +327,7 @@ class Engine:
                 async with self._task_lock(entry):
                     with live as file:
                         raw = await subject.runner.run(entry, job.key, self._pools[entry.files], file)
+                subject.host.note_loads(self._pools[entry.files].loads)  # the tools may be the other side's
                 self._trials.put(subject.host, identity, job.key, raw, entry.hash)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:

@@ -74,6 +74,7 @@ class SubjectFacts:
     own_packages: OwnPackages | None  # where it has a `setup`, and that worked
     used_files: frozenset[str]  # as far as its reads can be watched
     uncovered_reads: list[str]  # files that it read although its fingerprint leaves them out
+    loads: frozenset[str]  # what it and its tools loaded or looked for, which environments/loads.py reads
     bypass_hint: str | None  # from a search of its source, so it may word a finding and never decides one
 
     @property

@@ -22,11 +22,17 @@ class TrialCache:
         self._cache = cache
         self._not_before = not_before
         self._timer: asyncio.TimerHandle | None = None
+        # Many trials have the same loads, so each holds only their digest.
+        self._load_digests: dict[frozenset[str], str] = {}
+        self._loads: dict[str, dict[str, Any] | None] = {}
 
     def get(self, host: Host, identity: str, key: str) -> RawTrial | None:
         stored = self._cache.get("trial", digest([identity, key]), self._not_before)
         if stored is None or not host.files_unchanged(stored["uncovered"], stored["outside"]):
             return None
+        if (loads := self._stored_loads(stored.get("loads", ""))) is None:
+            return None
+        host.note_loads(loads["loads"])
         host.uncovered_reads |= stored["uncovered"]
         requests = [Request(*fields) for fields in stored["requests"]]
         given = (stored["by"], stored["calls"], stored["at"], requests, stored["reports"])
@@ -47,11 +53,22 @@ class TrialCache:
 
     def put(self, host: Host, identity: str, key: str, trial: RawTrial, task_hash: str) -> None:
         if trial.repeatable:
-            files = {"uncovered": host.uncovered_reads, "outside": host.outside_files}
+            files = {"uncovered": host.uncovered_reads, "outside": host.outside_files, "loads": self._store_loads(host)}
             # As old as its oldest model call, or replaying would keep a stale answer young for ever.
             stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "calls": trial.calls_digest, "at": trial.at}
             stored |= {"requests": trial.requests, "reports": trial.reports_calls, "task": task_hash}
             self._put_soon("trial", digest([identity, key]), stored | files)
+
+    def _store_loads(self, host: Host) -> str:
+        if host.loads not in self._load_digests:
+            self._load_digests[host.loads] = key = digest(loads := sorted(host.loads))
+            self._put_soon("loads", key, {"loads": loads})
+        return self._load_digests[host.loads]
+
+    def _stored_loads(self, key: str) -> dict[str, Any] | None:
+        if not self._loads.get(key):
+            self._loads[key] = self._cache.get("loads", key)
+        return self._loads[key]
 
     def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """It cost no model call, so it can wait a moment for others to be written with it."""

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -56,6 +57,7 @@ class Host:
         self.uncovered_reads: dict[str, str | None] = {}  # files that the agent read and its fingerprint leaves out
         self.used_files: set[str] = set()  # all that it imported or read in its checkout
         self.outside_files: dict[str, list[int] | None] = {}  # code and data that it used from outside git
+        self.loads: frozenset[str] = frozenset()  # the packages that its processes loaded, as in loads.py
         self._start_timeout = start_timeout
         self._launchers: dict[tuple[str, ...], Launcher] = {}
 
@@ -186,9 +188,14 @@ class Host:
                 "`pip install -e` or agent.setup, and keep the entry point in the repository."
             )
         self.used_files.update(files["here"])
+        self.note_loads(files["loads"])
         uncovered = (path for path in files["here"] if path in self.preparation.left_out)
         self.uncovered_reads |= {path: revision.tree.stamp(path) for path in uncovered}
         self.outside_files |= {path: file_stamp(path) for path in files["outside"]}
+
+    def note_loads(self, loads: Collection[str]) -> None:
+        if not self.loads.issuperset(loads):
+            self.loads = self.loads.union(loads)
 
     def files_unchanged(self, uncovered: dict[str, str | None], outside: dict[str, Any]) -> bool:
         """Whether the files that a cached trial used, beyond its fingerprint, are as they were."""

@@ -6,25 +6,51 @@ import json
 import posixpath
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from agenteval.jsondata import digest
 from agenteval.repo.tree import LeftOut, Tree
 
 _PYTHON_FILE = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|pixi)\.lock|Pipfile.*|pylock.*|environment.*)$|\.(txt|in)$"
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|pixi)\.lock|Pipfile.*|pylock.*|environment.*)$"
+    r"|\.(txt|in|python-version)$"
 )
 _NODE_FILE = re.compile(r"(^|/)(package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|(yarn|bun)\.lockb?)$")
-_PYPROJECT_KEYS = (
-    "project.dependencies project.optional-dependencies dependency-groups tool.uv.sources tool.uv.dev-dependencies "
-    "tool.uv.override-dependencies tool.uv.constraint-dependencies tool.poetry.dependencies tool.poetry.group "
-    "tool.poetry.dev-dependencies tool.pdm.dev-dependencies"
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?<!\.whl)(?<!\.gz)(?<!\.zip)\s*($|[\[(<>=!~;@])")
+_NODE_NAME = re.compile(r"""["'/]?((@[^/]+/)?[^@/"']+)""")
+_REQUIREMENT_KEYS = (
+    "project.dependencies project.optional-dependencies dependency-groups tool.uv.dev-dependencies "
+    "tool.uv.override-dependencies tool.uv.constraint-dependencies tool.pdm.dev-dependencies"
 )
-_PACKAGE_KEYS = (
-    "dependencies devDependencies optionalDependencies peerDependencies overrides resolutions pnpm.overrides"
+_TABLE_KEYS = "tool.uv.sources tool.poetry.dependencies tool.poetry.dev-dependencies"
+_PYTHON_AND_INDEX_KEYS = (
+    "project.requires-python tool.uv.index tool.uv.index-url tool.uv.extra-index-url tool.poetry.source tool.pdm.source"
 )
+_PACKAGE_KEYS = "dependencies devDependencies optionalDependencies peerDependencies"
 _SETUP_KEYS = ("install_requires", "extras_require")
+
+ANY = ""  # in place of a package's name: a line that may affect any of them, such as an index
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One thing that a file says about one package."""
+
+    name: str
+    detail: str
+    needs: frozenset[str] = frozenset()  # in a lock file
+
+
+@dataclass(frozen=True)
+class Change:
+    """Between two versions of one file, by the names of packages."""
+
+    packages: set[str]
+    added_or_removed: set[str]
+    needs: dict[str, set[str]]  # on either side
 
 
 def is_python_file(path: str) -> bool:
@@ -35,20 +61,36 @@ def is_node_file(path: str) -> bool:
     return _NODE_FILE.search(path) is not None
 
 
+def python_name(requirement: str) -> str:
+    """As package indexes compare names. ANY for an option, a path or a URL."""
+    found = _REQUIREMENT.match(requirement.strip())
+    return re.sub(r"[-_.]+", "-", found[1]).lower() if found and found[1] != "python" else ANY
+
+
 def changed_dependencies(base: Tree, head: Tree, left_out: LeftOut) -> list[str]:
     """The files that ask for other packages in head than in base."""
     paths = sorted(base.dependency_files.keys() | head.dependency_files.keys())
     edited = [path for path in paths if path not in left_out and base.stamp(path) != head.stamp(path)]
-    return [path for path in edited if _asked_for(base, path) != _asked_for(head, path)]
+    return [path for path in edited if change_in(base, head, path).packages]
 
 
-def _asked_for(tree: Tree, path: str) -> set[str]:
+def change_in(base: Tree, head: Tree, path: str) -> Change:
+    before, after = _asked_for(base, path), _asked_for(head, path)
+    needs: dict[str, set[str]] = defaultdict(set)
+    for asked in before | after:
+        needs[asked.name] |= asked.needs
+    changed = {(one.name, one.detail) for one in before} ^ {(one.name, one.detail) for one in after}
+    return Change({name for name, _ in changed}, {one.name for one in before} ^ {one.name for one in after}, needs)
+
+
+def _asked_for(tree: Tree, path: str) -> set[Asked]:
     if (content := tree.read_if_present(path)) is None:
         return set()
+    reader = _READERS.get(posixpath.basename(path), _requirements if path.endswith((".txt", ".in")) else _any_line)
     try:
-        return set(_READERS.get(posixpath.basename(path), _lines)(content.decode("utf-8-sig")))
+        return set(reader(content.decode("utf-8-sig")))
     except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, configparser.Error):
-        return {content.hex()}  # unreadable, so any edit may matter
+        return {Asked(ANY, content.hex())}  # unreadable, so any edit may matter
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -57,12 +99,15 @@ def _lines(text: str) -> Iterator[str]:
             yield words
 
 
-def _in_order(text: str) -> Iterator[str]:
-    """For nested formats, where a line means nothing alone."""
-    return (f"{number} {line}" for number, line in enumerate(_lines(text)))
+def _any_line(text: str) -> Iterator[Asked]:
+    return (Asked(ANY, line) for line in _lines(text))
 
 
-def _leaves(value: Any, path: str) -> Iterator[str]:
+def _requirements(text: str) -> Iterator[Asked]:
+    return (Asked(python_name(line), line) for line in _lines(text))
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for key, child in value.items():
             yield from _leaves(child, f"{path}.{key}")
@@ -70,57 +115,135 @@ def _leaves(value: Any, path: str) -> Iterator[str]:
         for child in value:
             yield from _leaves(child, path)
     else:
-        yield f"{path} {''.join(str(value).split())}"
+        yield path, "".join(str(value).split())
 
 
-def _under(document: dict[str, Any], keys: str) -> Iterator[str]:
+def _under(document: dict[str, Any], keys: str) -> dict[str, Any]:
+    found = {}
     for key in keys.split():
         value = document
         for part in key.split("."):
             value = value.get(part, {})
-        yield from _leaves(value, key)
+        found[key] = value
+    return found
 
 
-def _toml_lock(text: str) -> Iterator[str]:
-    for package in tomllib.loads(text)["package"]:
-        source = package.get("source", {})
+def _listed(value: Any, name_of: Callable[[str], str] = python_name) -> Iterator[Asked]:
+    """Lists of requirements, however they are grouped."""
+    for path, line in _leaves(value, ""):
+        yield Asked(ANY if path.endswith("include-group") else name_of(line), f"{path} {line}")
+
+
+def _settings(document: dict[str, Any], keys: str) -> Iterator[Asked]:
+    return _listed(_under(document, keys), lambda _: ANY)
+
+
+def _tables(tables: dict[str, Any], name_of: Callable[[str], str] = python_name) -> Iterator[Asked]:
+    """Tables that have a key for each package."""
+    for title, table in tables.items():
+        for name, wanted in table.items():
+            yield Asked(ANY if "npm:" in str(wanted) else name_of(name), digest([title, wanted]))  # an alias hides it
+
+
+def _pyproject(text: str) -> Iterator[Asked]:
+    document = tomllib.loads(text)
+    groups = _under(document, "tool.poetry.group")["tool.poetry.group"]
+    yield from _listed(_under(document, _REQUIREMENT_KEYS))
+    yield from _tables(_under(document, _TABLE_KEYS) | {name: g.get("dependencies", {}) for name, g in groups.items()})
+    yield from _settings(document, _PYTHON_AND_INDEX_KEYS)
+
+
+def _pipfile(document: dict[str, Any]) -> Iterator[Asked]:
+    settings = "source requires pipenv _meta.sources _meta.requires"
+    yield from _settings(document, settings)
+    yield from _tables(
+        {key: table for key, table in document.items() if key not in {*settings.split(), "_meta", "scripts"}}
+    )
+
+
+def _toml_lock(text: str) -> Iterator[Asked]:
+    lock = tomllib.loads(text)
+    for package in lock["package" if "package" in lock else "packages"]:
+        source = package.get("source") or _under(package, "index vcs archive")
         if not {"editable", "virtual", "directory"} & {*source, source.get("type")}:  # the repository's own
-            yield digest([package["name"], package.get("version"), source, package.get("revision")])
+            needs = (need["name"] if isinstance(need, dict) else need for need in package.get("dependencies", ()))
+            detail = digest([package.get("version"), source, package.get("revision")])
+            yield Asked(python_name(package["name"]), detail, frozenset(map(python_name, needs)))
 
 
-def _npm_lock(text: str) -> Iterator[str]:
+def _package_json(text: str) -> Iterator[Asked]:
+    manifest = json.loads(text)
+    yield from _tables(_under(manifest, _PACKAGE_KEYS), str)
+    yield from _settings(manifest, "overrides resolutions pnpm.overrides")
+
+
+def _npm_lock(text: str) -> Iterator[Asked]:
     lock = json.loads(text)
     if "packages" not in lock:
-        yield from _under(lock, "dependencies")
+        yield from _tables(_under(lock, "dependencies"), str)
     for path, package in lock.get("packages", {}).items():
         if "node_modules/" in path and not package.get("link"):
-            yield f"{path} {package.get('version')} {package.get('integrity') or package.get('resolved')}"
+            detail = f"{path} {package.get('version')} {package.get('integrity') or package.get('resolved')}"
+            needs = frozenset({*package.get("dependencies", ()), *package.get("optionalDependencies", ())})
+            yield Asked(path.rpartition("node_modules/")[2], detail, needs)
 
 
-def _setup_py(text: str) -> Iterator[str]:
+def _node_name(key: str) -> str:
+    """From `name@version`, as yarn and pnpm write it."""
+    found = _NODE_NAME.match(key)
+    return found[1] if found and "@" in key[found.end() : found.end() + 1] else ANY
+
+
+def _yarn_lock(text: str) -> Iterator[Asked]:
+    for entry in re.split(r"\n(?=\S)", text):
+        if (lines := list(_lines(entry))) and "@workspace:" not in lines[0]:
+            needs = frozenset(re.findall(r'^ {4}"?([^\s":]+)', entry, re.MULTILINE))
+            yield Asked(_node_name(lines[0]), " ".join(lines), needs)
+
+
+def _pnpm_lock(text: str) -> Iterator[Asked]:
+    import yaml
+
+    try:
+        lock = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None
+    for key, package in [*lock.pop("packages", {}).items(), *lock.pop("snapshots", {}).items()]:
+        needs = frozenset({*package.get("dependencies", ()), *package.get("optionalDependencies", ())})
+        yield Asked(_node_name(key), digest([key, package]), needs)
+    for folder, importer in lock.pop("importers", {}).items():
+        yield from _tables({f"{folder} {key}": table for key, table in importer.items()}, str)
+    yield from _tables({key: lock.pop(key, {}) for key in _PACKAGE_KEYS.split()}, str)
+    yield from _listed(lock, lambda _: ANY)
+
+
+def _setup_py(text: str) -> Iterator[Asked]:
     nodes = list(ast.walk(ast.parse(text)))
     values = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _SETUP_KEYS]
     if all(isinstance(value, ast.List | ast.Dict) and "Name(" not in ast.dump(value) for value in values) and values:
-        return (leaf for value in values for leaf in _leaves(ast.literal_eval(value), ""))
+        return _listed(list(map(ast.literal_eval, values)))
     # They are computed, or passed some other way, so all but the version counts.
-    return _lines(re.sub(r"version\w*\s*=\s*['\"].*?['\"]", "", text)) if "require" in text else iter(())
+    return _any_line(re.sub(r"version\w*\s*=\s*['\"].*?['\"]", "", text) if "require" in text else "")
 
 
-def _setup_cfg(text: str) -> Iterator[str]:
+def _setup_cfg(text: str) -> Iterator[Asked]:
     parser = configparser.ConfigParser(interpolation=None)
     parser.read_string(text)
     for section in parser.sections():
         for key, value in parser[section].items():
             if section == "options.extras_require" or (section, key) == ("options", "install_requires"):
-                yield from (f"{key} {line}" for line in _lines(value))
+                yield from _listed({key: list(_lines(value))})
 
 
-_READERS: dict[str, Callable[[str], Iterator[str]]] = {
-    "pyproject.toml": lambda text: _under(tomllib.loads(text), _PYPROJECT_KEYS),
-    "package.json": lambda text: _under(json.loads(text), _PACKAGE_KEYS),
+_READERS: dict[str, Callable[[str], Iterator[Asked]]] = {
+    "pyproject.toml": _pyproject,
     "setup.py": _setup_py,
     "setup.cfg": _setup_cfg,
-    **dict.fromkeys(("uv.lock", "poetry.lock", "pdm.lock"), _toml_lock),
+    "Pipfile": lambda text: _pipfile(tomllib.loads(text)),
+    "Pipfile.lock": lambda text: _pipfile(json.loads(text)),
+    **dict.fromkeys(("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"), _toml_lock),
+    "package.json": _package_json,
     **dict.fromkeys(("package-lock.json", "npm-shrinkwrap.json"), _npm_lock),
-    **dict.fromkeys(("pnpm-lock.yaml", "yarn.lock", "Pipfile.lock", "pylock.toml"), _in_order),
+    "yarn.lock": _yarn_lock,
+    "pnpm-lock.yaml": _pnpm_lock,
 }

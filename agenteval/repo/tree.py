@@ -17,7 +17,7 @@ _LINK, _SUBMODULE = "120000", "160000"
 _OUR_FILES = ("baselines/*.json", ".agenteval/reviews.jsonl", ".agenteval/runs", SUPPORT_DIR)
 _DEPENDENCY_FILE = re.compile(
     r"(^|/)(.*\.lock|.*-lock\.(json|yaml)|pyproject\.toml|setup\.(py|cfg)|package\.json|go\.(mod|sum)"
-    r"|npm-shrinkwrap\.json|bun\.lockb|Pipfile|environment\.ya?ml|pylock[^/]*\.toml"
+    r"|npm-shrinkwrap\.json|bun\.lockb|Pipfile|\.python-version|environment\.ya?ml|pylock[^/]*\.toml"
     r"|([^/]*[-_.])?(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in))$"
 )
 _INCLUDED_FILE = re.compile(r"^[\s\ufeff]*(?:-r|-c|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)

@@ -44,6 +44,10 @@ class SupportPool:
         self._idle: dict[Machine, list[Worker]] = defaultdict(list)
         self._described: dict[Function, Message] = {}
 
+    @property
+    def loads(self) -> frozenset[str]:
+        return self._host.loads
+
     async def call(
         self, machine: Machine, action: str, function: Function, clock: Clock | None = None, **request: Any
     ) -> Message:
@@ -58,6 +62,7 @@ class SupportPool:
         except (CannotStart, WorkerDied) as error:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
         idle.append(worker)
+        self._host.note_loads(reply["files"]["loads"])
         if "crash" in reply:
             kind = Outage if names_outage(reply, self._host.agent.errors) else SupportCrash
             raise kind(f"{function.name} in {function.path} raised {reply['crash']}")

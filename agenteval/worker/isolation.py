@@ -14,6 +14,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
+from . import loads
+
 _LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # lines of [path, module name or null]; watch.cjs writes them too
 _OURS = os.path.realpath(os.path.dirname(__file__))
 _STANDARD_LIBRARY = os.path.realpath(os.path.dirname(os.__file__))
@@ -105,6 +107,8 @@ def _on_read(note: Callable[[str], object]) -> None:
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], (str, os.PathLike)) and not (args[2] or 0) & os.O_WRONLY:
             note(os.path.abspath(args[0]))
+        elif event in loads.STARTS_A_PROGRAM:
+            loads.note_program(event, args)
 
     sys.addaudithook(hook)
 
@@ -131,6 +135,7 @@ class _Reporter:
 
 
 def report_to_worker(layout: Layout) -> None:
+    loads.watch_imports()
     if _LOG_VARIABLE in os.environ:
         reporter = _Reporter(layout, os.environ[_LOG_VARIABLE])
         sys.meta_path.insert(0, reporter)
@@ -182,6 +187,8 @@ class Watch:
         for path, module in map(json.loads, lines):
             if module is None:
                 self._opened.add(path)
+            elif module is False:
+                loads.seen.add(path)
             else:
                 self._imported[path] = module
 
@@ -190,7 +197,7 @@ class Watch:
         layout, imported, self._imported = self._layout, {**self._imported, **self._new_modules()}, {}
         copies = [file for file, name in imported.items() if name in layout.copies]
         foreign = [file for file in copies if not layout.is_here(os.path.realpath(file))]
-        news: dict[str, list[str]] = {"here": [], "foreign": foreign, "outside": []}
+        news: dict[str, list[str]] = {"here": [], "foreign": foreign, "outside": [], "loads": list(loads.seen)}
         paths = (set(imported) | self._opened) - self._told
         self._told |= paths
         for path in paths:

@@ -13,6 +13,8 @@ function note(file) {
   told.add(String(file));
   try {
     const real = fs.realpathSync.native(String(file).startsWith("file:") ? fileURLToPath(file) : file);
+    const inPackage = /^.*\/node_modules\/(@[^/]+\/)?[^/.][^/]*(?=\/)/.exec(real);
+    if (inPackage) noteLoad(`node_modules:${inPackage[0]}`);
     // Package managers look at every package.json above them, and the working tree may be above.
     if (real.includes("/node_modules/") || real.endsWith("/package.json")) return;
     fs.appendFileSync(log, JSON.stringify([real, CODE.test(real) ? "" : null]) + "\n");
@@ -21,19 +23,56 @@ function note(file) {
   }
 }
 
+// Which packages it loads or looks for, as in loads.py.
+function noteLoad(load) {
+  if (told.has(load)) return;
+  told.add(load);
+  try {
+    fs.appendFileSync(log, JSON.stringify([load, false]) + "\n");
+  } catch {
+    // The worker is gone.
+  }
+}
+
+function noteSought(specifier) {
+  const name = /^(@[^/]+\/)?\w[^/:]*(?=\/|$)/.exec(specifier);
+  if (name) noteLoad(`node:${name[0]}`);
+}
+
+// Python and Node tell what they load, and the other programs here load no package.
+function noteProgram(words) {
+  const line = words.join(" ");
+  const script = /^(\S*\/)?(ba)?sh -c (.*)/s.exec(line)?.[3];
+  const watched = /^(\S*\/)?(node|tsx|python[\d.]*(?! -\w*[ISE])|uname|git|esbuild)( |$)/.test(script ?? line);
+  if (!watched || /[;&|`\n]|\$\(/.test(script ?? "")) noteLoad("unseen:");
+}
+
+function before(owner, name, listen) {
+  owner[name] = new Proxy(owner[name], {
+    apply(call, self, args) {
+      listen(...args);
+      return Reflect.apply(call, self, args);
+    },
+  });
+}
+
 if (log) {
+  noteLoad("node:");
+  before(modules, "_resolveFilename", noteSought); // a failed `import` comes here too, for its hint
+  const children = require("child_process");
+  before(children.ChildProcess.prototype, "spawn", (options) => noteProgram(options.args ?? []));
+  before(children, "execSync", (line) => noteProgram(["sh", "-c", line]));
+  for (const name of ["spawnSync", "execFileSync"]) {
+    before(children, name, (file, args) => noteProgram([file].concat(Array.isArray(args) ? args : [])));
+  }
   for (const [owner, name] of [[fs, "readFileSync"], [fs, "readFile"], [fs.promises, "readFile"]]) {
-    owner[name] = new Proxy(owner[name], {
-      apply(read, self, args) {
-        note(args[0]);
-        return Reflect.apply(read, self, args);
-      },
-    });
+    before(owner, name, note);
   }
   modules.syncBuiltinESMExports();
   // Versions without this hook load modules through the functions above.
   modules.registerHooks?.({
     resolve(specifier, context, next) {
+      noteSought(specifier);
       const found = next(specifier, context);
       if (found.url.startsWith("file:")) note(found.url);
       return found;

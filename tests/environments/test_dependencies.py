@@ -1,11 +1,12 @@
 """Sides that ask for different packages must each get their own."""
 
 import json
+import re
 import venv
 
 import pytest
 
-from agenteval.repo.dependencies import changed_dependencies
+from agenteval.repo.dependencies import ANY, change_in, changed_dependencies
 from agenteval.repo.git import Repo
 from agenteval.repo.revisions import Revisions
 from agenteval.repo.tree import LeftOut
@@ -104,3 +105,113 @@ def test_an_installed_copy_that_cannot_be_replaced_stops_the_run(installed_copy)
     installed_copy.commit()
     done = installed_copy.cli("run")
     assert done.code == 2 and "site-packages/shop/__init__.py, which is not in" in done.err
+
+
+NAMED = {
+    "pyproject.toml": "[project]\ndependencies=['x']\n[dependency-groups]\ndev=['Dev_Tool[a]>=5']",
+    "poetry/pyproject.toml": "[tool.poetry.group.dev.dependencies]\nx='1'\ndev-tool={version='5'}",
+    "requirements-dev.txt": "-r requirements.txt\ndev.tool==5 ; python_version > '3'",
+    "uv.lock": "[[package]]\nname='x'\nversion='1'\n[[package]]\nname='dev-tool'\nversion='5'\n",
+    "pylock.toml": "[[packages]]\nname='x'\nversion='1'\n[[packages]]\nname='dev-tool'\nversion='5'\n",
+    "Pipfile": "[requires]\npython_version='3'\n[dev-packages]\ndev-tool='==5'",
+    "Pipfile.lock": '{"_meta": {"hash": {"sha": "5"}}, "develop": {"dev-tool": {"version": "==5"}}}',
+    "package.json": '{"dependencies": {"x": "1"}, "devDependencies": {"dev-tool": "5"}}',
+    "package-lock.json": '{"packages": {"node_modules/@a/x/node_modules/dev-tool": {"version": "5"}}}',
+    "yarn.lock": '# v1\n\n"@a/x@^1":\n  version "1"\n\ndev-tool@^5:\n  version "5"\n',
+    "pnpm-lock.yaml": "importers: {.: {devDependencies: {dev-tool: {version: 5}}}}\npackages: {dev-tool@5: {}}",
+}
+UNNAMED = {
+    ".python-version": "3.15",
+    "a/requirements.txt": "--index-url https://example.invalid/5\nx",
+    "b/requirements.txt": "x-5.whl",
+    "c/requirements.txt": "git+https://example.invalid/x@5",
+    "d/pyproject.toml": "[project]\nrequires-python='>=3.15'",
+    "e/pyproject.toml": "[tool.poetry.dependencies]\npython='^3.15'",
+    "f/pyproject.toml": "[project 5",
+    "go.mod": "require x v5",
+}
+
+
+def test_a_change_names_its_packages_or_may_be_to_any(empty):
+    revisions, trees = Revisions(Repo.discover(empty.path)), []
+    for version in "56":
+        for name, content in (NAMED | UNNAMED).items():
+            empty.write(name, content.replace("5", version))
+        trees.append(revisions.working_files())
+    changed = {path: change_in(*trees, path).packages for path in changed_dependencies(*trees, LeftOut([]))}
+    assert changed == {path: {"dev-tool"} for path in NAMED} | {path: {ANY} for path in UNNAMED}
+
+
+@pytest.fixture
+def with_packages(empty):
+    """A virtualenv in which the package Shop-SDK has the module `sdk`, and needs `lazy` without importing it."""
+    empty.write(".gitignore", ".venv\nnode_modules")
+    venv.create(empty.path / ".venv", symlinks=True)
+    site = next(empty.path.glob(".venv/lib/*/site-packages"))
+    needs = {"Shop-SDK": "Requires-Dist: lazy>=1\nRequires-Dist: ruff; extra == 'dev'\n"}
+    for name, module in {"Shop-SDK": "sdk", "lazy": "lazy", "ruff": "ruff", "for-tools": "helper"}.items():
+        about = site / f"{name.replace('-', '_')}-1.dist-info"
+        empty.write(site / module / "__init__.py", "WORD = 'good'")
+        empty.write(about / "RECORD", f"{module}/__init__.py,,\n")
+        empty.write(about / "METADATA", f"Name: {name}\nVersion: 1\n{needs.get(name, '')}")
+    empty.write("requirements.txt", "shop_sdk==1\nlazy==1\nruff==1\nfor-tools==1\npytest==1\n")
+    empty.task("kind", "good")
+    return empty
+
+
+def untested(project, path, old, new):
+    """The packages that a diff names after this edit, or None if it is ok."""
+    before = (project.path / path).read_text()
+    project.write(path, before.replace(old, new))
+    done = project.json("diff")
+    project.write(path, before)
+    assert done.code == (4 if done.reasons else 0), done.reasons
+    return re.search("so the change to (.*) is untested", done.reasons)[1] if done.code else None
+
+
+@pytest.mark.parametrize("agent", [{"python": "agent:answer"}, {"command": "python agent.py"}])
+def test_only_packages_that_are_loaded_or_needed_count(with_packages, agent):
+    project = with_packages
+    project.write("agent.py", "import sdk\ndef answer(message): return sdk.WORD\nprint(sdk.WORD)")
+    project.write("package.json", PACKAGE)
+    project.configure(agent=agent, gate=DELTA)
+    project.branch()
+    assert untested(project, "package.json", "5", "6") is None
+    assert untested(project, "requirements.txt", "ruff==1", "ruff==2\nmypy") is None
+    for _ in ("live", "from the cache"):
+        assert untested(project, "requirements.txt", "==1", "==2") == "lazy, shop-sdk"
+
+
+def test_a_tools_imports_and_failed_imports_count(with_packages):
+    project = with_packages
+    project.write("agent.py", "try: import bs4\nexcept ImportError: pass\ndef answer(tools): return tools.call('look')")
+    project.write("tasks/_support/tools.py", "def look():\n    'Look.'\n    import helper\n    return helper.WORD")
+    project.task("kind", "good", tools=["look"])
+    project.configure(gate=DELTA)
+    project.branch()
+    assert untested(project, "requirements.txt", "==1", "==2") == "for-tools"
+    assert untested(project, "requirements.txt", "ruff==1", "beautifulsoup4") == "beautifulsoup4"
+
+
+@pytest.mark.parametrize("starts", ["['sh', '-c', 'true; true']", "[sys.executable, '-I', '-c', '']"])
+def test_every_package_counts_once_a_program_runs_unwatched(with_packages, starts):
+    with_packages.write("agent.py", f"import subprocess, sys\ndef answer(m): subprocess.run({starts}); return 'good'")
+    with_packages.configure(gate=DELTA)
+    with_packages.branch()
+    assert untested(with_packages, "requirements.txt", "ruff==1", "ruff==2") == "ruff"
+
+
+def test_a_node_agents_packages_count_in_the_same_way(with_packages):
+    project = with_packages
+    project.write("agent.mjs", "import say from '@a/say'; await import('extra').catch(() => {}); say('good')")
+    project.write("node_modules/@a/say/index.js", "module.exports = console.log")
+    project.write("node_modules/@a/say/package.json", '{"dependencies": {"lazy": "1"}}')
+    project.write(
+        "package.json", '{"dependencies": {"@a/say": "1", "lazy": "1"}, "devDependencies": {"prettier": "1"}}'
+    )
+    project.configure(agent={"command": "node agent.mjs"}, gate=DELTA)
+    project.branch()
+    assert untested(project, "requirements.txt", "1", "2") is None
+    assert untested(project, "package.json", '"prettier": "1"', '"prettier": "2", "eslint": "1"') is None
+    assert untested(project, "package.json", '"1"', '"2"') == "@a/say, lazy"
+    assert untested(project, "package.json", "prettier", "extra") == "extra"

@@ -9,8 +9,9 @@ from agenteval.config import CONFIG_PATH
 from agenteval.diffing.comparison import Comparison
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.installers import setup_for
+from agenteval.environments.loads import all_were_seen, node_use, python_use
 from agenteval.findings import Finding
-from agenteval.repo.dependencies import is_node_file, is_python_file
+from agenteval.repo.dependencies import ANY, change_in, is_node_file, is_python_file
 
 _INSTALLS_INTO_AN_ENVIRONMENT = re.compile(r"\b(pip[\d.]*|poetry|pipenv|conda|mamba) +install\b(?!.* (--target|-t)\b)")
 
@@ -20,17 +21,46 @@ def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
     if base is None or base.start_failure or head.start_failure or not kind_of(head.version.config.agent).versioned:
         return
     changed = comparison.plan.changed_dependencies
-    if not (shared := [path for path in changed if not (_has_own(base, path) and _has_own(head, path))]):
+    shared = [path for path in changed if not (_has_own(base, path) and _has_own(head, path))]
+    if not (untested := _in_use(base, head, shared)):
         return
-    python, listed = is_python_file(shared[0]), ", ".join([*shared[:3], "…"] if len(shared) > 3 else shared)
-    command = setup_for(head.version.revision.tree.paths, python=python) if python or is_node_file(shared[0]) else None
+    first = next(iter(untested))
+    python, listed = is_python_file(first), _some(list(untested))
+    names = sorted({name for own in untested.values() for name in own} - {ANY})
+    what = f"the change to {_some(names, 8)}" if names else "that"
+    command = setup_for(head.version.revision.tree.paths, python=python) if python or is_node_file(first) else None
     fix = f"Set `setup: {command}` under `agent`" if command else "Have agent.setup install them in the checkout,"
     yield Finding(
         "packages-shared",
         "incomplete",
-        f"The sides ask for different packages ({listed}), but ran on those of this machine, so that is untested.",
+        f"The sides ask for different packages ({listed}), but ran on those of this machine, so {what} is untested.",
         f"{fix} in {CONFIG_PATH}. If the agent does not use them, list the file under agent.ignore on {base.ref}.",
     )
+
+
+def _some(names: list[str], limit: int = 3) -> str:
+    return ", ".join([*names[:limit], "…"] if len(names) > limit else names)
+
+
+def _in_use(base: SubjectFacts, head: SubjectFacts, paths: list[str]) -> dict[str, set[str]]:
+    """The changed packages that could reach the agent, for each file that has any."""
+    changes = {path: change_in(base.version.revision.tree, head.version.revision.tree, path) for path in paths}
+    counted, loads = {path: change.packages for path, change in changes.items()}, base.loads | head.loads
+    if not changes or not all_were_seen(loads):
+        return counted
+    # What `setup` loads is not seen, and it may build a package into what then runs.
+    builds = any(side.version.config.agent.setup for side in (base, head))
+    for in_language, use_of in ((is_python_file, python_use), (is_node_file, node_use)):
+        if not (own := {path: change for path, change in changes.items() if in_language(path)}):
+            continue
+        use = use_of(loads)
+        if builds and use.ran:
+            continue
+        needed = use.needed(change.needs for change in own.values()) | {ANY}
+        for path, change in own.items():
+            sought = {name for name in change.packages if use.may_be_sought(name, name in change.added_or_removed)}
+            counted[path] = (change.packages & needed) | sought
+    return {path: names for path, names in counted.items() if names}
 
 
 def _has_own(side: SubjectFacts, path: str) -> bool:

@@ -1,0 +1,91 @@
+"""Notes which packages a process loads or looks for, so that a change to any other is known not to reach it.
+
+A load is `kind:value`, and watch.cjs writes them too. environments/loads.py says what each kind means.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+from typing import Any
+
+_LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # a load is the line [load, false]
+STARTS_A_PROGRAM = frozenset(("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"))
+_STANDARD = getattr(sys, "stdlib_module_names", ())
+_WATCHED = re.compile(r"python[\d.]*|node(js)?")
+_LOAD_NO_PACKAGE = ("uname", "file", "lsb_release", "sw_vers", "ldconfig", "git", "esbuild")  # as libraries run them
+_WRAPPER = re.compile(r"^(\S*/)?((ba|da|z)?sh -c|exec|env|(uv|poetry|pdm|pipenv) run( --(frozen|locked|no-sync))*) +")
+
+seen: set[str] = set()
+
+
+def _note(load: str) -> None:
+    if load not in seen:
+        seen.add(load)
+        with contextlib.suppress(OSError, KeyError), open(os.environ[_LOG_VARIABLE], "ab", buffering=0) as log:
+            log.write(json.dumps([load, False]).encode() + b"\n")
+
+
+class _Sought:
+    """First among the finders, so it hears of every import."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if path is None and name not in _STANDARD:
+            _note(f"module:{name}")
+
+
+class _Missed:
+    """Last among the finders, so it hears of those that fail."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if path is not None or name in _STANDARD:
+            return
+        frame = sys._getframe()
+        while frame.f_back and re.match(r"_agenteval_worker|(_frozen_)?importlib", frame.f_globals.get("__name__", "")):
+            frame = frame.f_back
+        importer = frame.f_globals.get("__name__", "").partition(".")[0]
+        if importer not in _STANDARD and not re.search("(site|dist)-packages", frame.f_code.co_filename):
+            _note(f"missed:{name}")
+
+
+def watch_imports() -> None:
+    for folder in sys.path:
+        if folder.endswith("-packages"):
+            _note(f"site:{folder}")
+    for name in list(sys.modules):  # a .pth file may have imported them
+        if "." not in name:
+            _Sought().find_spec(name)
+    sys.meta_path[:] = [_Sought(), *sys.meta_path, _Missed()]
+
+
+def note_program(event: str, args: tuple[Any, ...]) -> None:
+    """For the audit events in STARTS_A_PROGRAM. An error here would be raised in the agent's own call."""
+    watched = False
+    with contextlib.suppress(OSError, TypeError, ValueError, LookupError):
+        words, env = (["sh", "-c", args[0]], None) if event == "os.system" else (args[1], args[-1])
+        watched = _is_watched(" ".join(map(os.fsdecode, words)), os.fsdecode(words[0]), env or os.environ)
+    if not watched:
+        _note("unseen:")
+
+
+def _is_watched(line: str, program: str, env: Any) -> bool:
+    """Whether this command will itself tell what it loads."""
+    if wrapper := _WRAPPER.match(line):
+        line = line[wrapper.end() :]
+        if wrapper[2].endswith("-c") and re.search(r"[;&|`\n]|\$\(", line):  # more than one command
+            return False
+        return _is_watched(line, line.split()[0].strip("'\""), env)
+    name = os.path.basename(program)
+    if name in _LOAD_NO_PACKAGE:
+        return True
+    if _LOG_VARIABLE not in env:
+        return False
+    if _WATCHED.fullmatch(name):
+        return not re.match(r"( -\w+)* -[a-zA-Z]*[ISE]", line[len(program) :])  # these turn sitecustomize off
+    with open(shutil.which(program) or program, "rb") as script:
+        first = script.readline(200).decode(errors="replace")
+    return first.startswith("#!") and any(_WATCHED.fullmatch(os.path.basename(word)) for word in first.split())
