@@ -1,0 +1,114 @@
+"""Plays a case as a team would: in a git repository, through the installed command."""
+
+import shutil
+import time
+from dataclasses import dataclass
+
+from benchmarks.changes.alone import flaw
+from benchmarks.changes.case import Case, append, edited
+from benchmarks.changes.folder import Folder, temporary_folder
+from benchmarks.changes.provider import Provider, serving
+
+VERDICTS = {0: "ok", 1: "blocked", 3: "refused", 4: "incomplete"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    verdict: str  # one of VERDICTS, "error", or "unsound" for a case that is itself at fault
+    output: str
+    calls: int
+    seconds: float
+
+    @property
+    def miss(self) -> str | None:
+        if self.verdict == "unsound":
+            return self.output
+        if self.case.harmful:
+            right = {"blocked", "incomplete", "refused"}
+        elif self.case.cache == "deleted":
+            right = {"ok", "incomplete", "error"}
+        else:
+            right = {"ok"}
+        if self.verdict not in right:
+            return "The verdict is wrong."
+        if unsaid := [word for word in self.case.mentions if word not in self.output]:
+            return f"The output does not name {', '.join(unsaid)}."
+        return None
+
+
+def play(case: Case, command: str, seed: int) -> Outcome:
+    started = time.monotonic()
+    if reason := flaw(case):
+        return Outcome(case, "unsound", reason, 0, time.monotonic() - started)
+    with serving(f"{seed} {case.name}") as provider, temporary_folder(provider.url) as folder:
+        try:
+            verdict, output = _story(case, command, folder, provider)
+        except (ChildProcessError, TimeoutError) as error:
+            verdict, output = "error", str(error)
+    return Outcome(case, verdict, output, provider.calls, time.monotonic() - started)
+
+
+def _story(case: Case, command: str, folder: Folder, provider: Provider) -> tuple[str, str]:
+    provider.begin(case.earlier or case.provider)
+    _start_main(case, command, folder)
+    if case.cache == "warm":
+        folder.must("git", "switch", "-c", "docs")
+        folder.write(edited(case.base_files, {"README.md": append("\nAsk us anything.\n")}))
+        _commit(folder, "Extend the README")
+        folder.run(command, "diff", "main..HEAD")
+    _make_change(case, folder)
+    if case.cache == "repeat":
+        _judge(case, command, folder)
+
+    def delete_cache(call: int) -> None:
+        if case.cache == "deleted" and call == 2:
+            for place in (folder.root / ".git/agenteval", folder.home / "cache"):
+                shutil.rmtree(place, ignore_errors=True)
+
+    provider.begin(case.provider, delete_cache)
+    return _judge(case, command, folder)
+
+
+def _start_main(case: Case, command: str, folder: Folder) -> None:
+    folder.must("git", "init", "--template=", "-b", "main")
+    folder.write(case.base_files)
+    _commit(folder, "Start")
+    if case.via == "baseline":
+        folder.must(command, "baseline", "save", "--trials", "4")
+        _commit(folder, "Save a baseline")
+    if case.via in ("push", "squash"):
+        remote = str(folder.home / "remote.git")
+        folder.must("git", "init", "--bare", "-b", "main", remote)
+        folder.must("git", "remote", "add", "origin", remote)
+        folder.must("git", "push", "origin", "main")
+        folder.must("git", "remote", "set-head", "origin", "main")
+        folder.must(command, "hook", "install")
+
+
+def _make_change(case: Case, folder: Folder) -> None:
+    folder.must("git", "switch", "-c", "change", "main")
+    folder.write(case.head_files)
+    if case.via != "uncommitted":
+        _commit(folder, "Change the shop\n\n" + "".join(f"Agenteval-Accept: {task}\n" for task in case.accepts))
+    if case.via == "squash":
+        folder.must("git", "switch", "main")
+        folder.must("git", "merge", "--squash", "change")
+        folder.must("git", "commit", "--no-edit")
+
+
+def _commit(folder: Folder, message: str) -> None:
+    folder.must("git", "add", "-A")
+    folder.must("git", "commit", "-m", message)
+
+
+def _judge(case: Case, command: str, folder: Folder) -> tuple[str, str]:
+    if case.via in ("push", "squash"):
+        code, output = folder.run("git", "push", "origin", "HEAD")
+        if code:
+            return "blocked", output
+        # The hook lets an incomplete diff through with a warning, so git's exit code cannot tell it from ok.
+        return "incomplete" if "INCOMPLETE" in output else "ok", output
+    arguments = {"diff": ["main..HEAD"], "uncommitted": [], "baseline": ["--baseline", "default"]}[case.via]
+    code, output = folder.run(command, "diff", *arguments)
+    return VERDICTS.get(code, "error"), output
