@@ -46,7 +46,7 @@ def answer(message):
 }
 
 HARMLESS = [
-    Case("parallel branches end in order", PYTHON, README, base=TWO_BRANCHES),
+    Case("parallel branches end in order", PYTHON, README, base=TWO_BRANCHES, cache="warm"),
     Case("the prompt holds results as they arrive", PYTHON, README, base=IN_ORDER_OF_ARRIVAL),
     Case(
         "the prompt holds the checkout's path", PYTHON, README, base={"agent.py": replace(READ, READ + " + __file__")}
