@@ -125,10 +125,12 @@ class Output:
     def emit(self, result: "Result | Plan", project: Path | None = None) -> int:
         """HTML takes its traces from `project`, by default the one that holds the current folder."""
         from agenteval.report.formats import format_of, render
+        from agenteval.results.brief import task_notes
         from agenteval.results.reports import Plan
 
         if self.format:
-            tell_notices(result.notices)
+            in_table = task_notes(result.findings) if self.format == "table" and result.kind != "models" else []
+            tell_notices(notice for notice in result.notices if notice not in in_table)
         output, plain = self, (None, "table", "json")
         if isinstance(result, Plan) and not {self.format, *map(format_of, self.files)} <= set(plain):
             warn("A dry run has no scores, so it gives only a table or JSON.", "note")

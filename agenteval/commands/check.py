@@ -58,7 +58,7 @@ def check(project: Project, request: RunRequest) -> CheckResult:
         solved = {entry.id: one for entry, one in zip(solvable, played, strict=True)}
         idle = engine.play(subject, [(entry, []) for entry in entries])
 
-        tried = next((entry for entry in entries if entry.task.rubric), entries[0])
+        tried = min(entries, key=lambda entry: (bool(entry.task.known_failure), not entry.task.rubric))
         [trial] = engine.run([Job(subject, tried, "check")])
         first = trial.facts
         if first and first.finished and first.models and first.rejection is None and not first.untraced_paths:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agenteval.config import Gate, Run
 from agenteval.diffing.guards.running import one_version_ran
-from agenteval.diffing.guards.scores import missed_thresholds, unscored_trials
+from agenteval.diffing.guards.scores import known_failure, missed_thresholds, unscored_trials
 from agenteval.diffing.result import Figures
 from agenteval.engine.engine import Engine, Progress
 from agenteval.engine.git_notes import record_scores
@@ -72,6 +72,7 @@ def _score_version(project: Project, version: Version, request: RunRequest, prog
             *project.unread_tasks(library, version.revision.ref),
             *one_version_ran(engine.facts(subject)),
             *unscored_trials(run for task in tasks for run in task.runs),
+            *(finding for task in tasks for finding in known_failure(task, task)),
             *missed_thresholds(gate, Figures(summary.avg_score, summary.pass_rate), share_scored),
             *record_scores(subject, library, drawn, engine.cache_id),
             *engine.findings,

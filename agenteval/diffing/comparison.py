@@ -1,9 +1,11 @@
 """Running both sides, and freezing what their trials showed."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agenteval.diffing.base import BaseMode
+from agenteval.diffing.guards.scores import never_ran
 from agenteval.diffing.live import agent_changed, tasks_to_try, try_live
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan
 from agenteval.diffing.result import MEASURED, Scoreboard, Trials, scoreboard
@@ -14,7 +16,10 @@ from agenteval.engine.options import CacheMode
 from agenteval.engine.pairs import PairSampler
 from agenteval.engine.subject import Subject
 from agenteval.gate import Decision, Draw, Question, Side, decide
+from agenteval.results.reports import TrialResult
 from agenteval.results.summary import labels_of
+
+_MORE_CHANCES = (range(2), range(2, 8))  # a task that crashes half the time loses all of them once in 256
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,9 @@ def compare_sides(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> Compa
         try_live(sampler, tasks_to_try(engine.facts(head)))
     if base and plan.base.mode is BaseMode.BASELINE:
         _measure_what_is_not_stored(plan, engine, sampler, rounds)
+
+    if decision:
+        _give_crashing_tasks_more_chances(plan, engine, sampler)
 
     trials = {draw: result for draw, result in sampler.results.items() if draw.side == "head" or decision}
     labels = {name: labels_of(entry) for name, entry in plan.entries.items()}
@@ -110,3 +118,21 @@ def _measure_what_is_not_stored(
     else:
         return
     sampler.draw([Draw(name, side, 0, MEASURED) for name in rounds if name in names for side in sampler.subjects])
+
+
+def _give_crashing_tasks_more_chances(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> None:
+    """A task that crashes only now and then must not pass for one that cannot run. The gate never sees these trials."""
+    runs: dict[tuple[str, Side], list[TrialResult]] = defaultdict(list)
+    for draw, result in sampler.results.items():
+        runs[draw.task_id, draw.side].append(result)
+    for name, entry in plan.entries.items():
+        if entry.task.known_failure or not never_ran(runs[name, "base"], runs[name, "head"]):
+            continue
+        if engine.facts(sampler.subjects["head"]).never_finished:
+            return
+        for indexes in _MORE_CHANCES:
+            sampler.draw(draws := [Draw(name, "head", index, "finishes") for index in indexes])
+            if not never_ran(runs[name, "base"], [sampler.trials[draw].result for draw in draws]):
+                break
+        else:
+            return  # the diff is incomplete, and more crashes would only cost time

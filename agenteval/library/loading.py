@@ -15,7 +15,7 @@ from agenteval.library.sources import SUPPORT_DIR, Files, Sources, is_task_file
 from agenteval.library.support import HOOK_NAMES, Function, NotInSupport, Support, Tool
 from agenteval.library.task import Task, ToolSpec
 
-LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata")
+LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata", "known_failure")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,6 +114,7 @@ class Task(Schema):
     difficulty: Text = "L2"
     capability: Texts = []
     strata: Strata = Strata()
+    known_failure: Text | None = None
     input: Input = Input()
     turns: list[Turn] = []
     tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []

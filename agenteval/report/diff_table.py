@@ -7,6 +7,7 @@ from collections import Counter
 from agenteval.jsondata import shorten
 from agenteval.report import search_table, text
 from agenteval.report.text import paint, plural, safe, score, signed
+from agenteval.results.brief import task_notes
 from agenteval.results.reports import DiffResult, Scores, Summary, TaskDiff
 
 _LISTED = ("regressed", "lower", "error", "accepted", "improved", "higher", "new")
@@ -68,6 +69,7 @@ def _tasks(result: DiffResult, every_task: bool) -> list[str]:
             for status, count in sorted(rest.items())
         )
         lines.append(f"{tally} (--all lists them)" if len(notable) > len(listed) else tally)
+    lines += map(safe, task_notes(result.findings))
     return lines + text.awaiting_review(sum(bool(task.base.pending or task.head.pending) for task in result.tasks))
 
 

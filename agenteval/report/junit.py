@@ -59,6 +59,8 @@ def _scored(task: TaskResult) -> _Case:
         message, outcome = f"{message}, awaiting a person's score", "skipped"
     if task.passed < task.trials - task.errors:
         outcome = "failure"
+        if task.known_failure:
+            message, outcome = f"{message}, a known failure: {shorten(task.known_failure, 200)}", "skipped"
     elif task.errors or task.score is None:
         outcome = "error"
     return _task_case(task, task, outcome, message)

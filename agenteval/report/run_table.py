@@ -8,6 +8,7 @@ from agenteval.jsondata import shorten
 from agenteval.report import text
 from agenteval.report.diff_table import MOST_ROWS, counts, why
 from agenteval.report.text import paint, percent, plural, safe, score
+from agenteval.results.brief import task_notes
 from agenteval.results.reports import Plan, RunResult, Summary, TaskResult
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ def render(result: RunResult, every_task: bool = False) -> str:
         ending.append(text.usage(result.usage))
     if result.verdict != "ok":
         ending += text.closing(result, ".")
-    return text.paragraphs([heading(result)], _tasks(result.tasks, every_task), _slices(result.summary), ending)
+    rows = [*_tasks(result.tasks, every_task), *map(safe, task_notes(result.findings))]
+    return text.paragraphs([heading(result)], rows, _slices(result.summary), ending)
 
 
 def _tasks(tasks: list[TaskResult], every_task: bool) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import ModelWrapValidatorHandler, model_validator
 from agenteval.datamodel import DataModel
 from agenteval.findings import EXIT_CODES, Finding, Verdict, verdict
 from agenteval.library.selection import LibraryChanges as LibraryChanges
+from agenteval.results.brief import in_brief
 
 Outcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
 
@@ -81,6 +82,7 @@ class TaskLabels(DataModel):
     difficulty: str = "L2"
     capability: list[str] = []
     strata: dict[str, str] = {}
+    known_failure: str | None = None  # why it is expected to fail
 
 
 class TaskResult(Scores, TaskLabels):
@@ -168,8 +170,8 @@ class Report(Result):
             return
         gravest_first = ("blocks", "incomplete", "note")
         self.findings = sorted(dict.fromkeys(self.findings), key=lambda finding: gravest_first.index(finding.effect))
-        self.notices = [str(finding) for finding in self.findings if finding.effect == "note"]
-        self.reasons = [str(finding) for finding in self.findings if finding.effect != "note"]
+        self.notices = in_brief(finding for finding in self.findings if finding.effect == "note")
+        self.reasons = in_brief(finding for finding in self.findings if finding.effect != "note")
         if self.verdict == "refused":  # one for each way on
             self.reasons = self.findings[0].fix.splitlines()
 

@@ -91,8 +91,8 @@ def test_says_what_an_ok_did_not_test(project):
     project.task("kind", "good")
     project.task("dead", "good")
     project.branch()
-    notes = project.cli("diff", "main..HEAD").err
-    assert "compared with itself" in notes and "Both sides crash or time out on dead" in notes
+    done = project.cli("diff", "main..HEAD")
+    assert "compared with itself" in done.err and "Both sides crash or time out on dead" in done.out
     project.write("prompt.txt", "bad")
     assert "Uncommitted edits, as in prompt.txt" in project.cli("diff", "main..HEAD").err
 

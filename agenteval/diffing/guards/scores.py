@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from agenteval.config import Gate
@@ -12,13 +12,15 @@ from agenteval.diffing.result import MEASURED, Figures, paired
 from agenteval.findings import Finding
 from agenteval.gate import findings_of
 from agenteval.gate.increase import exceeds
-from agenteval.results.reports import Scores, TaskDiff, TrialResult
+from agenteval.jsondata import shorten
+from agenteval.results.reports import Scores, TaskDiff, TaskLabels, TrialResult
 from agenteval.results.summary import measured
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
 
 _CAUSES_LISTED = 3
+_UNFINISHED = ("crashed", "timeout")
 _MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
 
 
@@ -78,15 +80,51 @@ def usage_is_within_limits(comparison: Comparison) -> Iterator[Finding]:
 
 
 def tasks_could_show_a_drop(comparison: Comparison) -> Iterator[Finding]:
-    return tasks_that_show_nothing(comparison.scores.tasks)
+    if any(side and (side.start_failure or side.never_finished) for side in (comparison.base, comparison.head)):
+        return _all_score_zero(comparison.scores.tasks)  # that has a finding of its own, and is no task's fault
+    return tasks_that_show_nothing(comparison.scores.tasks, {trial.entry.id for trial in comparison.head.finished})
 
 
-def tasks_that_show_nothing(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
-    if dead := [task.id for task in tasks if _never_finished(task.base) and _never_finished(task.head)]:
-        which = f"{len(dead)} tasks, such as {dead[0]}" if len(dead) > 1 else dead[0]
-        yield Finding(
-            "both-sides-crash", "note", f"Both sides crash or time out on {which}.", see_why(dead[0]), dead[0]
-        )
+def tasks_that_show_nothing(tasks: Sequence[TaskDiff], finished_later: Container[str] = ()) -> Iterator[Finding]:
+    """A label only words a finding here. The gate never reads it, so it cannot hide a regression."""
+    yield from (nothing_scores := list(_all_score_zero(tasks)))
+    for task in tasks:
+        base, head, name = task.base, task.head, task.id
+        if task.known_failure:
+            if head.passed or not base.passed:
+                yield from known_failure(task, head)
+        elif never_ran(base.runs, head.runs) and name not in finished_later:
+            fix = f"{see_why(name)} If that is expected, label it `known_failure: REASON`."
+            message = f"Both sides crash or time out on {name}, so it was not tested."
+            yield Finding("both-sides-crash", "incomplete", message, fix, name)
+        elif task.status in ("error", "new", "regressed") or base.pending or head.pending or nothing_scores:
+            continue
+        elif not (base.passed or head.passed):
+            message = f"{name} passes on neither side ({_passes(base)}, then {_passes(head)}), so it guards little."
+            yield Finding("never-passes", "note", message, "Mend it, or label it `known_failure: REASON`.", name)
+        elif task.status == "flaky":
+            message = f"{name} is flaky ({_passes(base)} passed, then {_passes(head)}), so it guards little."
+            yield Finding("task-flaky", "note", message, "", name)
+
+
+def known_failure(task: TaskLabels, scores: Scores) -> Iterator[Finding]:
+    if not task.known_failure or scores.score is None:
+        return
+    if scores.passed:
+        message = f"{task.id} is labelled a known failure, but passed {_passes(scores)}."
+        yield Finding("known-failure-passes", "note", message, "Remove the label once it passes steadily.", task.id)
+    else:
+        message = f"{task.id} is a known failure: {shorten(task.known_failure, 200)}"
+        yield Finding("known-failure", "note", message, "", task.id)
+
+
+def never_ran(base: Sequence[TrialResult], head: Sequence[TrialResult]) -> bool:
+    """Neither side finished a trial. A baseline holds no outcome, so there a score of 0 has to stand for a crash."""
+    on_base = all(run.outcome in _UNFINISHED or (run.score == 0 and run.latency_ms is None) for run in base)
+    return bool(base and head) and on_base and all(run.outcome in _UNFINISHED for run in head)
+
+
+def _all_score_zero(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
     if all(task.base.score == task.head.score == 0 for task in tasks):
         fix = f"{see_why(tasks[0].id)} If the cause lay outside git, such as a missing variable, add --no-cache."
         yield Finding(
@@ -94,5 +132,5 @@ def tasks_that_show_nothing(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
         )
 
 
-def _never_finished(scores: Scores) -> bool:
-    return bool(scores.runs) and all(run.outcome in ("crashed", "timeout") for run in scores.runs)
+def _passes(scores: Scores) -> str:
+    return f"{scores.passed} of {scores.trials - scores.errors}"
