@@ -129,8 +129,8 @@ class Output:
         from agenteval.results.reports import Plan
 
         if self.format:
-            in_table = task_notes(result.findings) if self.format == "table" and result.kind != "models" else []
-            tell_notices(notice for notice in result.notices if notice not in in_table)
+            in_report = task_notes(result.findings)
+            tell_notices(notice for notice in result.notices if notice not in in_report)
         output, plain = self, (None, "table", "json")
         if isinstance(result, Plan) and not {self.format, *map(format_of, self.files)} <= set(plain):
             warn("A dry run has no scores, so it gives only a table or JSON.", "note")

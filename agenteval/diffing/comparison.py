@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agenteval.diffing.base import BaseMode
-from agenteval.diffing.guards.scores import never_ran
 from agenteval.diffing.live import agent_changed, tasks_to_try, try_live
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan
 from agenteval.diffing.result import MEASURED, Scoreboard, Trials, scoreboard
@@ -17,7 +16,7 @@ from agenteval.engine.pairs import PairSampler
 from agenteval.engine.subject import Subject
 from agenteval.gate import Decision, Draw, Question, Side, decide
 from agenteval.results.reports import TrialResult
-from agenteval.results.summary import labels_of
+from agenteval.results.summary import labels_of, never_ran
 
 _MORE_CHANCES = (range(2), range(2, 8))  # a task that crashes half the time loses all of them once in 256
 

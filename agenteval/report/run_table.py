@@ -147,7 +147,8 @@ def render_models(result: "ModelsResult", every_task: bool = False) -> str:
     ending = [text.usage(result.usage), text.dim(UNTESTED)]
     if result.verdict != "ok":
         ending += text.closing(result, ".")
-    return text.paragraphs([models_heading(result)], text.table(rows, header), ending)
+    notes = list(map(safe, task_notes(result.findings)))
+    return text.paragraphs([models_heading(result)], text.table(rows, header), notes, ending)
 
 
 def render_check(result: "CheckResult") -> str:

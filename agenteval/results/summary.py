@@ -8,6 +8,8 @@ from statistics import fmean
 from agenteval.library.loading import LABEL_FIELDS, Entry
 from agenteval.results.reports import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
 
+_UNFINISHED = ("crashed", "timeout")
+
 
 def mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
@@ -40,6 +42,12 @@ def task_result(labels: TaskLabels, runs: Sequence[TrialResult]) -> TaskResult:
 
 def pass_rate(task: Scores) -> float | None:
     return task.passed / (task.trials - task.errors) if task.trials > task.errors else None
+
+
+def never_ran(base: Sequence[TrialResult], head: Sequence[TrialResult]) -> bool:
+    """Neither side finished a trial. A baseline holds no outcome, so there a score of 0 has to stand for a crash."""
+    on_base = all(run.outcome in _UNFINISHED or (run.score == 0 and run.latency_ms is None) for run in base)
+    return bool(base and head) and on_base and all(run.outcome in _UNFINISHED for run in head)
 
 
 def measured(task: Scores, measure: str) -> float | None:

@@ -14,13 +14,12 @@ from agenteval.gate import findings_of
 from agenteval.gate.increase import exceeds
 from agenteval.jsondata import shorten
 from agenteval.results.reports import Scores, TaskDiff, TaskLabels, TrialResult
-from agenteval.results.summary import measured
+from agenteval.results.summary import measured, never_ran
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
 
 _CAUSES_LISTED = 3
-_UNFINISHED = ("crashed", "timeout")
 _MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
 
 
@@ -116,12 +115,6 @@ def known_failure(task: TaskLabels, scores: Scores) -> Iterator[Finding]:
     else:
         message = f"{task.id} is a known failure: {shorten(task.known_failure, 200)}"
         yield Finding("known-failure", "note", message, "", task.id)
-
-
-def never_ran(base: Sequence[TrialResult], head: Sequence[TrialResult]) -> bool:
-    """Neither side finished a trial. A baseline holds no outcome, so there a score of 0 has to stand for a crash."""
-    on_base = all(run.outcome in _UNFINISHED or (run.score == 0 and run.latency_ms is None) for run in base)
-    return bool(base and head) and on_base and all(run.outcome in _UNFINISHED for run in head)
 
 
 def _all_score_zero(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
