@@ -1,8 +1,10 @@
 """Results go to stdout; progress, warnings and errors to stderr."""
 
+import math
 import os
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -19,11 +21,13 @@ if TYPE_CHECKING:
     from agenteval.commands.check import CheckResult
     from agenteval.commands.recent import Result
     from agenteval.commands.searching import Watch
+    from agenteval.gateway.pacing import Wait
     from agenteval.results.reports import Plan
     from agenteval.results.searches import BisectReport, BlameReport
     from agenteval.search.trials import Progress
 
 _TRIALS_PER_LOG_LINE = 20
+_SECONDS_PER_LOG_LINE = 30
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -74,18 +78,52 @@ def report_bug(error: Exception) -> None:
     warn(f"agenteval has a bug ({type(error).__name__}). Please report it, with {where}", "error")
 
 
+class _RateLimit:
+    """The provider's latest wait. As text it counts down, and it is empty once calls flow again."""
+
+    def __init__(self) -> None:
+        self._wait: Wait | None = None
+        self._logged = -math.inf
+
+    def note(self, wait: "Wait") -> None:
+        self._wait = wait
+        if not sys.stderr.isatty() and time.monotonic() - self._logged > _SECONDS_PER_LOG_LINE:
+            self._logged = time.monotonic()
+            warn(f"{wait.host} has a {self}.", "note")
+
+    def __str__(self) -> str:
+        if self._wait is None or (left := self._wait.until - time.monotonic()) < -1:
+            return ""
+        rate = f" (about {math.ceil(self._wait.rate * 60)} calls a minute)" if self._wait.rate else ""
+        return f"rate limit: waiting {max(1, math.ceil(left))} s{rate}"
+
+
+@contextmanager
+def showing_waits() -> Iterator[_RateLimit]:
+    from agenteval.gateway.pacing import on_wait
+
+    limit = _RateLimit()
+    token = on_wait.set(limit.note)
+    try:
+        yield limit
+    finally:
+        on_wait.reset(token)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+    with showing_waits() as limit:
+        if not sys.stderr.isatty():
+            yield None
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = ("trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        waiting = TextColumn("{task.fields[limit]}", style="yellow")
+        columns = ("trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), waiting)
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("", total=None, limit=limit)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @contextmanager
@@ -93,21 +131,25 @@ def watching() -> Iterator["Watch"]:
     """A search's progress: one live line on a terminal, and a line now and then in a log."""
     from agenteval.report.search_table import progress
 
-    if not sys.stderr.isatty():
-        logged: set[object] = set()
+    with showing_waits() as limit:
+        if not sys.stderr.isatty():
+            logged: set[object] = set()
 
-        def log(task: str, state: "Progress") -> None:
-            if (step := (task, state.stage, state.trials // _TRIALS_PER_LOG_LINE)) not in logged:
-                logged.add(step)
-                warn(progress(task, state))
+            def log(task: str, state: "Progress") -> None:
+                if (step := (task, state.stage, state.trials // _TRIALS_PER_LOG_LINE)) not in logged:
+                    logged.add(step)
+                    warn(progress(task, state))
 
-        yield log
-        return
-    from rich.console import Console
-    from rich.text import Text
+            yield log
+            return
+        from rich.console import Console
+        from rich.progress import Progress as Line
+        from rich.progress import SpinnerColumn, TextColumn
 
-    with Console(stderr=True).status("starting") as status:
-        yield lambda task, state: status.update(Text(progress(task, state)))
+        texts = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[limit]}", style="yellow")
+        with Line(SpinnerColumn(), *texts, console=Console(stderr=True), transient=True) as line:
+            row = line.add_task("starting", total=None, limit=limit)
+            yield lambda task, state: line.update(row, description=progress(task, state))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from agenteval.environments.machines import Environment, Machine
 from agenteval.environments.workers import WorkerDied
 from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route
-from agenteval.gateway.budget import Clock, Outage
+from agenteval.gateway.budget import Clock, GaveUpWaiting, Outage
 from agenteval.gateway.requests import Request
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest, encode
@@ -68,6 +68,7 @@ class TrialRunner:
 
     async def run(self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None = None) -> RawTrial:
         retries, reruns = self.retries, self.route.model.retry.max_attempts - 1
+        furthest = 0
         while True:
             try:
                 trace, attempt = await self.environment.run(
@@ -77,7 +78,9 @@ class TrialRunner:
                 trace = self._recorder(entry, trace_file).finish("error", 0, state=entry.task.state, error=str(outage))
                 return RawTrial(trace, self.command_id, calls_digest="", at=time.time(), repeatable=False)
             # A retry has the same key, so it replays the same calls: a second chance for the machine, not the model.
-            if attempt.outage and attempt.outage.worth_rerun and reruns:
+            if isinstance(attempt.outage, GaveUpWaiting) and len(trace.steps) > furthest:
+                furthest = len(trace.steps)  # it gets further each time, so this costs no rerun
+            elif attempt.outage and attempt.outage.worth_rerun and reruns:
                 reruns -= 1
             elif trace.outcome in ("crashed", "timeout") and retries:
                 retries -= 1

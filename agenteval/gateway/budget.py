@@ -10,6 +10,7 @@ from agenteval.config import Price
 from agenteval.results.reports import Usage
 
 ASSUMED_OUTPUT_TOKENS = 1024  # where a request sets no limit of its own
+NOTICEABLE_WAIT = 0.05
 _RAISE_IT = "Raise it and run again; finished work is kept."
 
 
@@ -19,6 +20,14 @@ class Outage(Exception):
     def __init__(self, message: str, *, worth_rerun: bool = False) -> None:
         super().__init__(message)
         self.worth_rerun = worth_rerun
+
+
+class GaveUpWaiting(Outage):
+    def __init__(self) -> None:
+        cause = (
+            "the agent's own timeout passed while the provider was busy. Raise that timeout, or lower --concurrency."
+        )
+        super().__init__(cause, worth_rerun=True)
 
 
 class Budget:
@@ -35,17 +44,15 @@ class Budget:
     async def call(self, price: Price | None, request_bytes: int, output_limit: int | None) -> AsyncIterator[float]:
         """Admits a call only if the cap would hold were it and all others in flight to cost their most."""
         bound = price.of(request_bytes, output_limit or ASSUMED_OUTPUT_TOKENS) if price else 0
-        while self._max_cost is not None:
-            bound = max(bound, self._dearest or 0)
-            fits = self._spent + sum(self._reserved) + bound <= self._max_cost
-            if fits and (self._dearest is not None or not self._reserved):  # the first call goes alone
+        while True:
+            if self._max_cost is not None:
+                bound = max(bound, self._dearest or 0)
+            if not (cap := self._cap_in_the_way(bound)):
                 break
-            if not self._reserved:
-                raise Outage(f"stopped at max_cost (${self._max_cost:g}). {_RAISE_IT}")
+            if not self._reserved:  # a call in flight may yet cost less, or be refunded
+                raise Outage(f"stopped at {cap}. {_RAISE_IT}")
             self._settled.clear()
             await self._settled.wait()
-        if self._max_calls is not None and self._usage.model_calls >= self._max_calls:
-            raise Outage(f"stopped at max_calls ({self._max_calls}). {_RAISE_IT}")
         self._usage.model_calls += 1
         if price is None:
             self._usage.cost = None
@@ -55,6 +62,19 @@ class Budget:
         finally:
             self._reserved.remove(bound)
             self._settled.set()
+
+    def _cap_in_the_way(self, bound: float) -> str | None:
+        if self._max_cost is not None:
+            first_is_out = self._dearest is None and self._reserved  # the first call goes alone
+            if first_is_out or self._spent + sum(self._reserved) + bound > self._max_cost:
+                return f"max_cost (${self._max_cost:g})"
+        if self._max_calls is not None and self._usage.model_calls >= self._max_calls:
+            return f"max_calls ({self._max_calls})"
+        return None
+
+    def refund_call(self) -> None:
+        """For one that a rate limit turned away, which costs nothing."""
+        self._usage.model_calls -= 1
 
     def pay(self, price: Price | None, bound: float, input_tokens: int | None, output_tokens: int | None) -> None:
         self._usage.tokens += (input_tokens or 0) + (output_tokens or 0)
@@ -75,6 +95,7 @@ class Clock:
         self._counted = 0.0
         self._running_since: float | None = None
         self._pauses = 0
+        self.long_pauses = 0  # how often we have kept the agent waiting
         self._timeout: asyncio.Timeout | None = None
         self._last_call_ended = 0.0
         self._calls_began: list[float] = []
@@ -108,9 +129,11 @@ class Clock:
     def paused(self) -> Iterator[None]:
         self._pauses += 1
         self.add(0)
+        began = time.monotonic()
         try:
             yield
         finally:
+            self.long_pauses += time.monotonic() - began > NOTICEABLE_WAIT
             self._pauses -= 1
             self.add(0)
 

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from agenteval.gateway.addresses import Target, end_to_end, family_meant, forwarded_headers
 from agenteval.gateway.attempt import Attempt, CallCache
-from agenteval.gateway.budget import Outage
+from agenteval.gateway.budget import GaveUpWaiting, Outage
 from agenteval.gateway.requests import UNKEYED_FIELDS, Addressed, describe, replaced_settings
 from agenteval.gateway.upstream import Answer, Listener, Outgoing
 from agenteval.jsondata import decode_object, encode, shorten
@@ -123,10 +123,10 @@ class ModelCall:
         if self._target.path != path and "api-key" in self._headers:  # only Azure's own URLs read that header
             self._headers.setdefault("authorization", f"Bearer {self._headers['api-key']}")
         self._events = _Events(request)
-        self._listener = Listener(self._events.send)
+        self._listener = Listener(self._events.send, lambda: request.transport is None)
 
     async def respond(self) -> web.StreamResponse:
-        content = await self._request.read()
+        content, pauses = await self._request.read(), self._attempt.clock.long_pauses
         try:
             if self._attempt.outage:
                 raise self._attempt.outage
@@ -135,6 +135,8 @@ class ModelCall:
                 answer = await self._cached(wire, body, content)
             else:
                 answer = await self._passed_through(content)
+            if self._listener.gave_up and (self._listener.kept_waiting or self._attempt.clock.long_pauses > pauses):
+                raise self._attempt.outage or GaveUpWaiting
         except Outage as outage:
             self._attempt.outage = outage
             if self._events.stream:
@@ -183,12 +185,8 @@ class ModelCall:
             # What we added may be what it rejected.
             if answer.reply is None and counted is not body and not self._listener.received_any:
                 answer = await send(body)
-            hung_up = self._request.transport is None and not self._listener.received_any
-            if hung_up and self._listener.kept_waiting:
-                attempt.outage = Outage("the agent's own timeout passed while the provider was busy", worth_rerun=True)
-                return answer, answer.reply is not None
             # Replayed at once, a reply that came too late for the agent would hide its timeout.
-            return answer, answer.reply is not None and not hung_up
+            return answer, answer.reply is not None and (self._listener.kept_waiting or not self._listener.gave_up)
 
         replaced = replaced_settings(wire, asked, attempt.route.model) if wire.converses else {}
         if wire.converses and attempt.route.model.model:

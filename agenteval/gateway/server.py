@@ -11,7 +11,7 @@ from agenteval.config import Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, CallCache, Route
 from agenteval.gateway.budget import Budget
-from agenteval.gateway.upstream import Upstream
+from agenteval.gateway.upstream import Paces, Upstream
 from agenteval.trace.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Gateway:
         self._secrets = secrets
         self._attempts: dict[str, Attempt] = {}
         self._upstreams: dict[tuple[str | None, ...], Upstream] = {}
+        self._paces: Paces = {}
         self._starting = asyncio.Lock()
         self._server: HttpServer | None = None
 
@@ -57,7 +58,8 @@ class Gateway:
             # Sides that use the same entry share its limit on concurrency, and its backoff.
             identity = (url, key, model.model_dump_json(include={"model", "concurrency", "retry", "price"}))
             if identity not in self._upstreams:
-                upstream = Upstream(url, model, model.api_key_env or family.key_variable, self._budget, self._secrets)
+                variable = model.api_key_env or family.key_variable
+                upstream = Upstream(url, model, variable, self._budget, self._secrets, self._paces)
                 if model.api_key_env and not key:
                     upstream.stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
                 self._upstreams[identity] = upstream

@@ -2,20 +2,21 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from agenteval.config import Endpoint
-from agenteval.gateway.budget import Budget, Clock, Outage
+from agenteval.gateway.budget import NOTICEABLE_WAIT, Budget, Clock, GaveUpWaiting, Outage
 from agenteval.gateway.network import Network, Response, Unreachable
+from agenteval.gateway.pacing import LONGEST_WAIT, Pace, asked_wait
 from agenteval.jsondata import shorten
 from agenteval.trace.secrets import Secrets
 from agenteval.wire.base import BadReply, Rejected, Reply, Wire, split_events
 
-LONGEST_WAIT = 120
 _FAILURES_BEFORE_GIVING_UP = 20
 _SPENT_QUOTA = (
     "insufficient_quota",
@@ -23,7 +24,10 @@ _SPENT_QUOTA = (
     "spend_limit_exceeded",
     "usage_limit_exceeded",
     "credit balance is too low",
+    "PerDayPerProject",  # Gemini names a wait of seconds even then
 )
+_MODEL = re.compile(rb'"model": ?"([^"]*)"')
+Paces = dict[tuple[object, ...], Pace]  # by host, key and model, which is how providers count
 
 
 @dataclass(frozen=True)
@@ -60,14 +64,23 @@ class Listener:
     """The agent's end of a call."""
 
     on_event: Callable[[bytes], Awaitable[None]]
+    hung_up: Callable[[], bool] = lambda: False
     received_any: bool = False
     kept_waiting: bool = False  # by our queue or backoff
+
+    @property
+    def gave_up(self) -> bool:
+        return self.hung_up() and not self.received_any
 
 
 class _TryAgain(Exception):
     def __init__(self, cause: str, wait: float | None = None) -> None:
         super().__init__(cause)
         self.wait = wait
+
+
+class _SlowDown(_TryAgain):
+    """A rate limit. The provider did no work, and is in good health."""
 
 
 @dataclass
@@ -77,6 +90,8 @@ class Upstream:
     key_variable: str
     budget: Budget
     secrets: Secrets
+    paces: Paces = field(default_factory=dict)
+    _open_calls: dict[Clock, list[Listener]] = field(default_factory=dict)
     _stopped: str | None = None
     _failures_in_a_row: int = 0
     _quiet_until: float = 0
@@ -88,17 +103,29 @@ class Upstream:
 
     async def send(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
         """Raises Outage."""
+        others = self._open_calls.setdefault(clock, [])
+        if any(other.gave_up and other.kept_waiting for other in others):
+            # An SDK's own retry would only spend a turn. The first call's reply is kept for the trial's next attempt.
+            raise GaveUpWaiting
+        others.append(listener)
+        try:
+            return await self._with_retries(request, clock, listener)
+        finally:
+            others.remove(listener)
+            if not others:
+                del self._open_calls[clock]
+
+    async def _with_retries(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
         retry = self.endpoint.retry
         for attempt in range(1, retry.max_attempts + 1):
             try:
-                answer = await self._attempt(request, clock, listener)
+                answer = await self._paced(request, clock, listener)
             except _TryAgain as error:
                 cause = f"{self._host}: {self._quote(str(error))}"
                 if listener.received_any:  # the agent has half a reply, so only the whole trial can be tried again
                     raise Outage(cause, worth_rerun=True) from None
                 listener.kept_waiting = True
-                if (error.wait or 0) > LONGEST_WAIT:
-                    raise self.stop(f"{cause}. It asks for a wait of {error.wait:.0f} s; run again then.") from None
+                self._require_bearable(error)
                 self._quiet_until = max(self._quiet_until, time.monotonic() + (error.wait or 0))
                 if attempt < retry.max_attempts and error.wait is None:
                     with clock.paused():
@@ -110,32 +137,80 @@ class Upstream:
         cause += f" (tried {retry.max_attempts}×)"
         raise self.stop(cause) if self._failures_in_a_row >= _FAILURES_BEFORE_GIVING_UP else Outage(cause)
 
+    async def _paced(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
+        """One attempt, however often the provider says to slow down."""
+        while True:
+            queued, round = time.monotonic(), 0
+            async with AsyncExitStack() as stack:
+                with clock.paused():
+                    await stack.enter_async_context(self._slots)
+                    if pace := self._pace(request):
+                        listener.kept_waiting |= pace.holds_back
+                        round = await pace.turn(self._require_running)
+                        pace.newest_first |= listener.gave_up
+                try:
+                    answer = await self._attempt(request, clock, listener, queued)
+                except _SlowDown as error:
+                    self._slow_down(request, round, error)
+                    if listener.received_any:
+                        raise
+                    listener.kept_waiting = True
+                else:
+                    if pace := self._pace(request):
+                        pace.answered()
+                    return answer
+
+    def _account(self, request: Outgoing) -> tuple[object, ...]:
+        keys = (request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+        model = _MODEL.search(request.body)
+        return self._host, next(filter(None, keys), "").removeprefix("Bearer "), model and model[1]
+
+    def _pace(self, request: Outgoing) -> Pace | None:
+        return self.paces.get(self._account(request)) if self.paces else None
+
+    def _slow_down(self, request: Outgoing, round: int, error: _SlowDown) -> None:
+        self._require_bearable(error)
+        pace = self.paces.setdefault(self._account(request), Pace(self._host))
+        if not pace.refused(round, error.wait, self.endpoint.retry):
+            cause = f"{self._host} refuses every call, however long we wait: {self._quote(str(error))}"
+            raise self.stop(f"{cause}. Check the account's limits and run again.") from None
+
+    def _require_bearable(self, error: _TryAgain) -> None:
+        if (error.wait or 0) > LONGEST_WAIT:
+            cause = f"{self._host}: {self._quote(str(error))}"
+            raise self.stop(f"{cause}. It asks for a wait of {error.wait:.0f} s; run again then.") from None
+
+    def _require_running(self) -> None:
+        if self._stopped:
+            raise Outage(self._stopped)
+
     def stop(self, cause: str) -> Outage:
         self._stopped = self._stopped or cause
+        for pace in self.paces.values():
+            pace.wake()
         return Outage(self._stopped)
 
     def _quote(self, text: str) -> str:
         return shorten(" ".join(self.secrets.hide(text).split()), 400)
 
-    async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
+    async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener, queued: float) -> Answer:
         price = self.endpoint.price
         async with AsyncExitStack() as stack:
-            queued = time.monotonic()
             with clock.paused():
-                await stack.enter_async_context(self._slots)
                 while not self._stopped and (wait := self._quiet_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
-                if self._stopped:
-                    raise Outage(self._stopped)
+                self._require_running()
                 admitted = self.budget.call(price, len(request.body), request.output_limit)
                 bound = await stack.enter_async_context(admitted)
             began = time.monotonic()
-            listener.kept_waiting |= began - queued > 0.05
+            listener.kept_waiting |= began - queued > NOTICEABLE_WAIT
             try:
                 with clock.upstream_call():
                     answer = await self._exchange(request, listener, began)
             except (Unreachable, TimeoutError, BadReply, _TryAgain) as error:
                 clock.add(began - time.monotonic())
+                if isinstance(error, _SlowDown):
+                    self.budget.refund_call()
                 raise error if isinstance(error, _TryAgain) else _TryAgain(str(error) or type(error).__name__) from None
             if answer.status < 300 and request.method == "POST":
                 reply = answer.reply or Reply(None)
@@ -162,6 +237,8 @@ class Upstream:
         except BadReply as error:
             if any(code in str(error) for code in _SPENT_QUOTA):
                 raise self.stop(f"{self._host}: the account's quota is spent. Add credit and run again.") from None
+            if re.search(r"rate.?limit|\bcode\W+429\b", str(error), re.IGNORECASE):
+                raise _SlowDown(str(error), asked_wait({}, str(error))) from None
             if isinstance(error, Rejected):
                 return replace(answer, rejection=str(error))
             raise
@@ -190,17 +267,8 @@ class Upstream:
             raise self.stop(f"{self._host}: the account's quota is spent (HTTP {status}). Add credit and run again.")
         if 300 <= status < 400 or status == 407:
             raise self.stop(f"{self._host} answered HTTP {status}. Check the base URL and any proxy.")
+        if status in (413, 429) and "Request too large for" in text:  # for the account's limit, so no wait helps
+            raise Outage(f"{self._host}: HTTP {status} {self._quote(text)}")
         if status in (408, 409, 429) or status >= 500:
-            raise _TryAgain(f"HTTP {status} {text}", _retry_after(response.headers))
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return max(0, float(headers["retry-after"]))
-    with suppress(KeyError, ValueError):
-        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+            kind = _SlowDown if status == 429 else _TryAgain
+            raise kind(f"HTTP {status} {text}", asked_wait(response.headers, text))
