@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, progress_bar, say, warn
+from agenteval.cli.output import Output, progress_bar, say, showing_waits, warn
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
         tell = partial(warn, kind=f"agenteval in {project.repo.prefix}" if project.repo.prefix else "agenteval")
         judge = PushJudge(project, tell, scheduler)
         for push in pushes:
-            outcome = judge.judge(push)
+            with showing_waits():
+                outcome = judge.judge(push)
             if outcome.result:  # stdout is git's, which `git push --porcelain` needs clean
                 say(f"{diff_table.render(outcome.result)}\n", err=True)
             if outcome.message:

@@ -42,9 +42,15 @@ def say_json(value: object) -> None:
     say(as_json(value))
 
 
+def _concealed(text: str) -> str:
+    from agenteval.trace.secrets import Secrets
+
+    return Secrets.of_this_process().conceal(text)
+
+
 def warn(text: str, kind: str = "") -> None:
     prefix = click.style(f"{kind}: ", fg="red" if kind == "error" else "yellow") if kind else ""
-    say(prefix + "\n".join(map(safe, text.split("\n"))), err=True)
+    say(prefix + "\n".join(map(safe, _concealed(text).split("\n"))), err=True)
 
 
 def tell_notices(notices: Iterable[object]) -> None:
@@ -62,11 +68,7 @@ def conclude(report: "CheckResult | BisectReport | BlameReport", format: str, ta
 
 
 def report_bug(error: Exception) -> None:
-    from agenteval.trace.secrets import Secrets
-
-    secrets = Secrets()
-    secrets.add_environment(os.environ)
-    details = secrets.hide("".join(traceback.format_exception(error)))
+    details = _concealed("".join(traceback.format_exception(error)))
     try:
         with tempfile.NamedTemporaryFile(
             "w", prefix="agenteval-", suffix=".log", delete=False, errors="replace"
@@ -81,13 +83,14 @@ def report_bug(error: Exception) -> None:
 class _RateLimit:
     """The provider's latest wait. As text it counts down, and it is empty once calls flow again."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_progress_line: bool) -> None:
+        self._logs = not in_progress_line
         self._wait: Wait | None = None
         self._logged = -math.inf
 
     def note(self, wait: "Wait") -> None:
         self._wait = wait
-        if not sys.stderr.isatty() and time.monotonic() - self._logged > _SECONDS_PER_LOG_LINE:
+        if self._logs and time.monotonic() - self._logged > _SECONDS_PER_LOG_LINE:
             self._logged = time.monotonic()
             warn(f"{wait.host} has a {self}.", "note")
 
@@ -99,10 +102,10 @@ class _RateLimit:
 
 
 @contextmanager
-def showing_waits() -> Iterator[_RateLimit]:
+def showing_waits(in_progress_line: bool = False) -> Iterator[_RateLimit]:
     from agenteval.gateway.pacing import on_wait
 
-    limit = _RateLimit()
+    limit = _RateLimit(in_progress_line)
     token = on_wait.set(limit.note)
     try:
         yield limit
@@ -112,7 +115,7 @@ def showing_waits() -> Iterator[_RateLimit]:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    with showing_waits() as limit:
+    with showing_waits(sys.stderr.isatty()) as limit:
         if not sys.stderr.isatty():
             yield None
             return
@@ -131,7 +134,7 @@ def watching() -> Iterator["Watch"]:
     """A search's progress: one live line on a terminal, and a line now and then in a log."""
     from agenteval.report.search_table import progress
 
-    with showing_waits() as limit:
+    with showing_waits(sys.stderr.isatty()) as limit:
         if not sys.stderr.isatty():
             logged: set[object] = set()
 

@@ -41,8 +41,8 @@ from agenteval.store.cache import Cache, add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.sources import SupportPool
-from agenteval.trace.records import Trace, TraceFile, private_trace, remove_abandoned_traces, to_jsonl
-from agenteval.trace.redaction import Redaction, Redactor
+from agenteval.trace.records import Trace, private_trace, remove_abandoned_traces, to_jsonl
+from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor
 
 _LEAST_START_TIMEOUT = 60
 Progress = Callable[[int, int], None]  # trials done, and trials asked for so far
@@ -74,6 +74,7 @@ class Engine:
         self._salt = self._cache.salt()
         self.cache_id = digest(self._salt.hex())[:16]
         self.redaction = Redaction([rule for version in versions for rule in version.config.redact], self._salt)
+        self._cache.secrets = self.redaction.secrets
         policy = CachePolicy(_oldest_reusable(settings), self._offline, settings.cache.ignore)
         self._trials = TrialCache(self._cache, policy.not_before)
         budget = Budget(self.usage, self._limits.max_calls, self._limits.max_cost)
@@ -316,6 +317,7 @@ class Engine:
         """From the cache, or run. Its redacted trace is then at `path`."""
         subject, entry = job.subject, job.entry
         identity, redacts = self._identity(subject, entry), self.redaction.redacts(entry)
+        secrets = self.redaction.secrets
         async with self._running.setdefault((identity, job.key), asyncio.Lock()):
             if cached := self._cached(job):
                 self.usage.cached_trials += 1
@@ -323,7 +325,7 @@ class Engine:
                 raw = cached
             else:
                 # What to redact is known only once the trace is whole.
-                live = private_trace(self._repo.private_dir) if redacts else closing(TraceFile(path))
+                live = private_trace(self._repo.private_dir) if redacts else closing(PublicTraceFile(path, secrets))
                 async with self._task_lock(entry):
                     with live as file:
                         raw = await subject.runner.run(entry, job.key, self._pools[entry.files], file)
@@ -331,7 +333,7 @@ class Engine:
                 self._trials.put(subject.host, identity, job.key, raw, entry.hash)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:
-            with closing(TraceFile(path)) as file:
+            with closing(PublicTraceFile(path, secrets)) as file:
                 file.append(to_jsonl(redactor.steps(raw.trace.steps)))
         return raw, redactor
 

@@ -74,10 +74,10 @@ class Commenter:
         return f"<!-- agenteval:{self.name} -->\n"
 
     def _hide(self, text: str) -> str:
-        secrets = Secrets()
+        secrets = Secrets.of_this_process()
         secrets.add_environment(self.env)
         secrets.add(self.forge.token if self.forge else "")
-        return secrets.hide(text)
+        return secrets.conceal(text)
 
     def body(self, result: RunResult | DiffResult) -> str:
         footer = "" if self.name == "default" else f"\n\nJob: {markdown.code(self.name)}"

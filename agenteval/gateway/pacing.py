@@ -121,7 +121,8 @@ class Pace:
             self._rate = max(_DECREASE * measured, (self._rate or 0) / 2)
             self._step = _INCREASE * self._rate
         self._answers_to_lift = _ANSWERS_TO_LIFT + 2 * self._taken
-        self._began, self._next_turn, self._refused_at, self._taken = now, refused_at, None, 0
+        self._next_turn = min(now, refused_at + 1 / self._rate) if self._rate else now
+        self._began, self._refused_at, self._taken = now, None, 0
         self.round += 1
 
     def answered(self) -> None:

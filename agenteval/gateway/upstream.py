@@ -191,7 +191,7 @@ class Upstream:
         return Outage(self._stopped)
 
     def _quote(self, text: str) -> str:
-        return shorten(" ".join(self.secrets.hide(text).split()), 400)
+        return shorten(" ".join(self.secrets.conceal(text).split()), 400)
 
     async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener, queued: float) -> Answer:
         price = self.endpoint.price

@@ -61,7 +61,7 @@ def import_logs(
     secrets.add_environment(os.environ)
     for log in logs:
         for number, record in enumerate(read_conversations(log), 1):
-            if draft := draft_task(secrets.hide(record), [*rules, *DEFAULT_RULES], salt):
+            if draft := draft_task(secrets.conceal_in_data(record), [*rules, *DEFAULT_RULES], salt):
                 path = f"tasks/{task_set}/{draft['id']}.yaml"
                 drafts[path] = as_yaml(draft, f"{log} (conversation {number})")
             else:

@@ -19,6 +19,7 @@ from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import encode
 from agenteval.repo.git import Repo
+from agenteval.trace.secrets import Secrets
 
 SIZE_LIMIT = 2**30
 _WRITES_PER_CULL = 50
@@ -27,13 +28,14 @@ _LITTLE_MEMORY = {"sqlite_mmap_size": 0, "sqlite_cache_size": 2000}  # pages; by
 T = TypeVar("T")
 
 
-def _packed(value: dict[str, Any]) -> bytes:
-    data = encode(value)
+def _packed(value: dict[str, Any], secrets: Secrets | None) -> bytes:
+    data = secrets.seal(encode(value)) if secrets else encode(value)
     return zlib.compress(data, 1) if len(data) > _WORTH_COMPRESSING else data
 
 
-def _unpacked(stored: bytes) -> Any:
-    return json.loads(stored if stored.startswith(b"{") else zlib.decompress(stored))
+def _unpacked(stored: bytes, secrets: Secrets | None) -> Any:
+    data = stored if stored.startswith(b"{") else zlib.decompress(stored)
+    return json.loads(secrets.unseal(data) if secrets else data)
 
 
 class _InlineBytes(diskcache.Disk):  # type: ignore[misc]
@@ -62,6 +64,7 @@ class _Database(diskcache.Cache):  # type: ignore[misc]
 class Cache:
     def __init__(self, private_dir: Path, report: Callable[[Finding], None]) -> None:
         self.folder = private_dir / "cache"
+        self.secrets: Secrets | None = None  # kept out of what is written, and put back into what is read
         self._report = report
         self._database: Any = None
         self._unwritten: dict[str, bytes] = {}
@@ -98,7 +101,7 @@ class Cache:
         if not stored:
             return None
         try:
-            value = _unpacked(stored)
+            value = _unpacked(stored, self.secrets)
             return dict(value) if value["at"] >= not_before else None
         except (zlib.error, ValueError, LookupError, TypeError):
             return None
@@ -109,7 +112,7 @@ class Cache:
 
     def put_later(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """It is written with the next `put` or `flush`, in the same transaction."""
-        self._unwritten[f"{kind}:{key}"] = _packed({"at": time.time()} | value)
+        self._unwritten[f"{kind}:{key}"] = _packed({"at": time.time()} | value, self.secrets)
 
     def flush(self) -> None:
         def write(database: Any) -> None:

@@ -1,4 +1,4 @@
-"""What is kept out of a command's traces and results: keys, and what the user's rules name."""
+"""What is kept out of a command's traces and results: secrets, and what the user's rules name."""
 
 import hmac
 import json
@@ -11,7 +11,7 @@ from agenteval.config import RedactionRule
 from agenteval.jsondata import decode_or_keep, leaves
 from agenteval.library.loading import Entry
 from agenteval.patterns import compiled, time_limit
-from agenteval.trace.records import Step, Trace
+from agenteval.trace.records import Step, Trace, TraceFile, from_jsonl, to_jsonl
 from agenteval.trace.secrets import Secrets
 
 # These say what a record is and where it stands. They hold nothing of the user's.
@@ -117,6 +117,20 @@ class Redactor:
         return [{key: v if key in _STRUCTURE else self.data(v) for key, v in step.items()} for step in steps]
 
 
+class PublicTraceFile(TraceFile):
+    """A trace for people to read. The steps that are scored keep their secrets."""
+
+    def __init__(self, path: str, secrets: Secrets) -> None:
+        super().__init__(path)
+        self._secrets = secrets
+
+    def append(self, lines: bytes) -> None:
+        if self._secrets.may_be_in(lines):
+            steps, conceal = from_jsonl(lines)[0].steps, self._secrets.conceal_in_data
+            lines = to_jsonl({key: v if key in _STRUCTURE else conceal(v) for key, v in step.items()} for step in steps)
+        super().append(lines)
+
+
 class Redaction:
     def __init__(self, rules: Sequence[RedactionRule], salt: bytes) -> None:
         self.secrets = Secrets()
@@ -136,7 +150,7 @@ class Redaction:
         return Redactor([*self._rules, *task.redact], self._salt, context)
 
     def text(self, text: str, redactor: Redactor | None = None) -> str:
-        return (self._general if redactor is None else redactor).text(self.secrets.hide(text))
+        return (self._general if redactor is None else redactor).text(self.secrets.conceal(text))
 
     def hider(self, entry: Entry, trace: Trace) -> Callable[[str], str]:
         """For text about this task, which may quote values from this trace."""

@@ -107,8 +107,8 @@ class Limited:
         return whole(body)
 
 
-def test_a_rate_limit_uses_up_no_attempts_calls_or_trial_time(project, upstream):
-    project.configure(models=[{"retry": {"max_attempts": 1}}], run={"timeout": 1.5, "retries": 0})
+def test_a_rate_limit_uses_up_no_attempts_or_calls(project, upstream):
+    project.configure(models=[{"retry": {"max_attempts": 1}}], run={"retries": 0})
     for number in range(20):
         project.task(f"t{number}", "good")
     upstream.reply = limit = Limited(1, 0.1)

@@ -36,7 +36,7 @@ class NodeKeys:
         """Returns the stand-ins, by variable."""
         found = {name: value.strip() for name, value in env.items() if is_key(name, named) and value.strip()}
         self._values |= found
-        self.secrets.add_environment(env)
+        self.secrets.add_keys(env)
         for name in named:
             self.secrets.add(env.get(name, ""))
         return {name: f"agenteval-key.{name}." for name in found}
