@@ -89,6 +89,7 @@ class AgentConfig(Schema):
     preload: bool = True
     ignore: Texts = []
     setup: Text | None = None
+    setup_timeout: Seconds = 1800
     env_file: Text | None = None
     include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
     env: Texts = []

@@ -82,7 +82,8 @@ def _runnable(base: Version, head: Version) -> tuple[Version, list[Finding]]:
         borrowed.append("setup")
     if not borrowed:
         return base, []
-    agent = before.model_copy(update={key: getattr(after, key) for key in borrowed})
+    keys = [*borrowed, "setup_timeout"] if "setup" in borrowed else borrowed
+    agent = before.model_copy(update={key: getattr(after, key) for key in keys})
     message = f"{base.revision.ref} runs with {head.revision.ref}'s {', '.join(f'agent.{key}' for key in borrowed)}."
     version = replace(base, config=base.config.model_copy(update={"agent": agent}))
     return version, [Finding("base-borrows", "note", message)]

@@ -188,14 +188,25 @@ class Engine:
         return self._trials.history(self._identity(subject, entry) + entry.hash, comparison)
 
     def starts(self, subject: Subject) -> bool:
+        """Whether it starts now, with nothing that an earlier `setup` made."""
+        agent, version = subject.agent, subject.version
+        if setup := version.config.agent.setup:
+            # Products are kept by command, here and on a cluster, so a new comment makes a new start.
+            afresh = version.config.agent.model_copy(update={"setup": f"{setup}\n# {self.folder.id}"})
+            version = replace(version, config=version.config.model_copy(update={"agent": afresh}))
+            agent = WorkerAgent(self._host(version), self._gateway, subject.route, self._limits.retries)
+
         async def try_once(machine: Machine) -> bool:
-            async with subject.agent.process(machine):
+            async with agent.process(machine):
                 return True
 
         try:
             return self._loop.run(self._environment.run(try_once))
         except (CannotStart, Outage):
+            subject.agent.start_failure = agent.start_failure
             return False
+        finally:
+            self._require_sound()
 
     def run(self, jobs: Sequence[Job]) -> list[Trial]:
         """Each from the cache, or run; and scored."""
@@ -272,7 +283,20 @@ class Engine:
         )
 
     def _each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
-        return self._loop.run(_in_order(items, action, self._limits.concurrency))
+        try:
+            return self._loop.run(_in_order(items, action, self._limits.concurrency))
+        finally:
+            self._require_sound()
+
+    def _require_sound(self) -> None:
+        self._cache.require_intact()
+        try:
+            for host in self._hosts.values():
+                host.preparation.require_sound()
+        except AgentevalError:
+            # Nobody knows since when. A model call is kept, because it answers its request whoever made that.
+            self._cache.take_back(keep=("step", "verdict"))
+            raise
 
     def _identity(self, subject: Subject, entry: Entry) -> str:
         return subject.task_identity(entry, self._pools[entry.files].data_digest)

@@ -1,7 +1,6 @@
 """One version, ready to run: its checkout, interpreter and workers. Each is made when first needed."""
 
 import asyncio
-import json
 import os
 import shutil
 import sys
@@ -135,7 +134,7 @@ class Host:
                 "sources": self._probe["sources"],
             }
             env = self.preparation.environment(checkout)
-            env |= {"AGENTEVAL_LAYOUT": json.dumps(layout), "PATH": self._search_path()}
+            env |= self.preparation.children.variables(layout, self._probe, self._search_path())
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
             handler = f"_agenteval_worker.{self.launch.handler.partition(':')[0]}"
             self._launchers[key] = Launcher(interpreter, checkout.project, env, [handler, *preload])
@@ -178,6 +177,7 @@ class Host:
 
     def check_files(self, reply: Message) -> None:
         """Stop if the agent used another version's files, and note those that its fingerprint does not cover."""
+        self.preparation.require_sound()
         files, revision = reply["files"], self.version.revision
         shared = [self.repo.project / name for name in (*self.agent.include, self.agent.env_file) if name]
         foreign = [path for path in files["foreign"] if not any(map(Path(path).is_relative_to, shared))]

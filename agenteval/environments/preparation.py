@@ -4,16 +4,18 @@ import json
 import os
 import posixpath
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from agenteval.environments.children import Children, descendants
 from agenteval.environments.version import Version, file_stamp, folder_stamp, read_env_file
 from agenteval.environments.workers import LOG_TAIL
 from agenteval.errors import AgentevalError, tells_of_full_disk
@@ -22,6 +24,7 @@ from agenteval.library.sources import SUPPORT_DIR
 from agenteval.repo.checkout import Checkout, checkouts_dir
 from agenteval.repo.folder import has_uncommitted_edits
 from agenteval.repo.revisions import WORKING_TREE
+from agenteval.repo.snapshot import ENV_FILES
 from agenteval.repo.tree import LeftOut, Tree
 from agenteval.worker import leftovers
 
@@ -29,6 +32,8 @@ _NODE_MODULES = "node_modules"
 _WRITTEN_BY_AN_INSTALL = ("", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 # They would have `setup` install into the user's environment, which both sides share.
 _SHARED_ENVIRONMENT = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
+# Tools look for these in parent folders. They describe the machine, not a version, unless git has them.
+_FOUND_ABOVE = (".env", ".python-version", ".tool-versions", ".nvmrc", ".node-version", "uv.toml")
 
 
 class CannotStart(Exception):
@@ -62,14 +67,18 @@ class NodeModules:
 
     def lend(self, top: Path) -> bool:
         """False where there is nothing to lend, or the checkout has installed its own."""
-        if any((top / place).exists() for place in self._places):
+        made = [top / place for place in self._places if (top / place).exists()]
+        if any(next(folder.glob("[!.]*"), None) for folder in made):
             return False
+        if made:  # only a build tool's cache, which is kept with the products of `setup` and so must hold no link
+            self.lend_above(top)
         for place in self._places:
-            self._link(self._repo.top / place, top / place, top)
+            if top / place not in made:
+                self._link(self._repo.top / place, top / place, top)
         return bool(self._places)
 
     def lend_above(self, top: Path) -> None:
-        """A `setup` that only builds finds these before the working tree's. One that installs leaves them alone."""
+        """A `setup` that only builds finds these. One that installs leaves them alone."""
         for place in dict.fromkeys((self._repo.prefix + _NODE_MODULES, _NODE_MODULES)):
             if place in self._places:
                 self._link(self._repo.top / place, top.parent / _NODE_MODULES, top)
@@ -123,10 +132,10 @@ class Setup:
             start_new_session=True,
         )
 
-    def run(self, command: str, folder: Path, env: Mapping[str, str]) -> str | None:
+    def run(self, command: str, folder: Path, env: Mapping[str, str], timeout: float) -> str | None:
         """Returns why it failed, if it did. It stays in our process group, so it can ask for a password."""
         with tempfile.TemporaryFile() as log:  # a pipe would stay open for as long as a child of it lives
-            code = subprocess.call(
+            shell = subprocess.Popen(
                 ["sh", "-c", command],
                 cwd=folder,
                 env={**env, self._mark: "1"},
@@ -134,9 +143,24 @@ class Setup:
                 stdout=log,
                 stderr=log,
             )
+            try:
+                failure = f"exited with code {code}" if (code := shell.wait(timeout)) else None
+            except subprocess.TimeoutExpired:
+                failure = f"did not finish within {timeout:g} s (agent.setup_timeout)"
+            finally:
+                if shell.returncode != 0:
+                    self._end(shell)
             log.seek(max(0, log.seek(0, os.SEEK_END) - LOG_TAIL))
             output = log.read().decode(errors="replace").strip()
-        return f"agent.setup exited with code {code}: {output}" if code else None
+        return failure and ": ".join(filter(None, [f"agent.setup {failure}", output]))
+
+    def _end(self, shell: "subprocess.Popen[bytes]") -> None:
+        if shell.returncode is None:
+            for pid in (*descendants(shell.pid), shell.pid):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            shell.wait()
+        leftovers.end_marked(self._mark)
 
     def close(self) -> None:
         self._watchdog.communicate()
@@ -146,6 +170,7 @@ class Preparation:
     def __init__(self, version: Version, env: Mapping[str, str], salt: bytes) -> None:
         self.left_out = LeftOut(version.ignore)
         self.borrows_node_modules = False
+        self.children = Children()
         self._revision = version.revision
         self._tree = version.revision.tree
         self._repo = self._tree.repo
@@ -167,9 +192,16 @@ class Preparation:
                     self._fill(self._checkout)
                 except Exception as error:  # or the next caller would get half a checkout
                     self._failure = error
+        self.require_sound()
         if self._failure:
             raise self._failure
         return self._checkout
+
+    def require_sound(self) -> None:
+        """Raises where trials may not have run on this version's files."""
+        if self._checkout:
+            self._checkout.require_intact()
+        self.children.require_none_escaped()
 
     @contextmanager
     def portable_copy(self) -> Iterator[Path]:
@@ -210,21 +242,42 @@ class Preparation:
     def _fill(self, checkout: Checkout) -> None:
         setup = self._agent.setup
         dependencies = digest([setup, self._tree.dependency_files, self.private_inputs]) if setup else ""
-        checkout.fill(dependencies, self._tree.id, (lambda: self._set_up(checkout)) if setup else None, self._is_needed)
-        self._copy_included(checkout)
+        set_up = partial(self._set_up, checkout) if setup else None
+        try:
+            checkout.fill(dependencies, self._tree.id, set_up, self._is_needed)
+        except CannotStart:  # a package index may have been down, or what an earlier setup left may be in the way
+            checkout.require_intact()
+            checkout.fill(dependencies, self._tree.id, set_up, self._is_needed)
+        self._add_unversioned(checkout)
         self.borrows_node_modules = self.node_modules.lend(checkout.top)
 
     def _set_up(self, checkout: Checkout) -> None:
-        self._copy_included(checkout)
+        self._add_unversioned(checkout)
         self.node_modules.lend_above(checkout.top)
         env = {name: value for name, value in self.environment(checkout).items() if name not in _SHARED_ENVIRONMENT}
-        self._setup = Setup()
+        self._setup = self._setup or Setup()
         try:
-            failure = self._setup.run(self._agent.setup or "", checkout.project, env)
+            failure = self._setup.run(self._agent.setup or "", checkout.project, env, self._agent.setup_timeout)
         finally:
             self.node_modules.withdraw_above(checkout.top)
         if failure:
             raise cannot_start(failure)
+
+    def _add_unversioned(self, checkout: Checkout) -> None:
+        self._copy_included(checkout)
+        self.node_modules.withdraw_above(checkout.top)
+        for name in _FOUND_ABOVE:
+            (link := checkout.top.with_name(name)).unlink(missing_ok=True)
+            if source := self._untracked_above(name):
+                link.symlink_to(source)
+
+    def _untracked_above(self, name: str) -> Path | None:
+        """The nearest file of this name that a program in the working tree would find, and that no version has."""
+        in_a_snapshot = ["--cached"] if name in ENV_FILES else ["--cached", "--others", "--exclude-standard"]
+        for folder in (self._repo.top, self._repo.common_dir.parent, *self._repo.top.parents):
+            if (folder / name).is_file() and not self._repo.ask("-C", str(folder), "ls-files", *in_a_snapshot, name):
+                return folder / name
+        return None
 
     def _copy_included(self, checkout: Checkout) -> None:
         submodules = tuple(f"{path}/" for path in self._tree.submodules if self._is_needed(path))
@@ -245,6 +298,7 @@ class Preparation:
                 copy_unless_versioned(source, target)
 
     def close(self) -> None:
+        self.children.close()
         if self._setup:
             self._setup.close()
             self._setup = None

@@ -135,6 +135,7 @@ class Checkout:
         self.top = self._slot / "tree"
         self.project = self.top / self._repo.prefix
         self.products: list[str] = []  # the paths that `setup` made
+        self._filled = False
 
     def fill(
         self,
@@ -148,6 +149,7 @@ class Checkout:
         Its products are kept while `dependencies` is unchanged. It still runs for each new `version`,
         because it may also build the code. `needed` says which submodules and LFS files must be there.
         """
+        self._filled = False
         state = _read_state(self._slot)
         if not state:
             shutil.rmtree(self._slot, ignore_errors=True)  # new, or left half-made by a killed command
@@ -175,6 +177,14 @@ class Checkout:
         in_place = not setup or not any(folder.git("ls-files", "--modified") for folder in folders)
         state = {"dependencies": dependencies, "version": version, "products": products, "in_place": in_place}
         (self._slot / "state.json").write_text(json.dumps({"tree": self.tree.id, **state}))
+        self._filled = True
+
+    def require_intact(self) -> None:
+        """An agent whose files were deleted under it fails, or answers without them, through no fault of its own."""
+        if self._lock.closed:
+            return
+        if not os.fstat(self._lock.fileno()).st_nlink or (self._filled and not self.top.exists()):
+            raise AgentevalError(f"The checkout {self.top} was deleted while it was in use. Run the command again.")
 
     def close(self) -> None:
         self._lock.close()

@@ -69,6 +69,7 @@ class Cache:
         self._database: Any = None
         self._unwritten: dict[str, bytes] = {}
         self._writes = 0
+        self._written: set[str] = set()
         private_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (private_dir / ".gitignore").exists():
             (private_dir / ".gitignore").write_text("/cache*\n/checkouts\n/live\n/salt\n/*.log\n/.gitignore\n")
@@ -124,8 +125,25 @@ class Cache:
 
         if self._unwritten:
             self._use(write)
+            self._written.update(self._unwritten)
             self._unwritten.clear()
             self._writes += 1
+
+    def require_intact(self) -> None:
+        if not self.folder.with_name("salt").exists():
+            raise AgentevalError(f"{self.folder.parent} was deleted while it was in use. Run the command again.")
+
+    def take_back(self, keep: Collection[str]) -> None:
+        """Removes what this command has put, other than of these kinds."""
+        doubtful = {name for name in (*self._written, *self._unwritten) if name.partition(":")[0] not in keep}
+        self._unwritten = {name: stored for name, stored in self._unwritten.items() if name not in doubtful}
+
+        def remove(database: Any) -> None:
+            with database.transact(retry=True):
+                for name in doubtful:
+                    database.delete(name)
+
+        self._use(remove)
 
     def counts(self) -> Counter[str]:
         return self._use(lambda database: Counter(key.partition(":")[0] for key in database))

@@ -10,11 +10,13 @@ import contextlib
 import importlib.util
 import json
 import os
+import site
 import sys
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
 from . import loads
+from .spawning import pass_on_isolation
 
 _LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # lines of [path, module name or null]; watch.cjs writes them too
 _OURS = os.path.realpath(os.path.dirname(__file__))
@@ -36,7 +38,10 @@ class Layout:
         self._sources: dict[str, bool] = given["sources"]  # their folders, and whether each builds compiled code
         self._others: list[str] = given["others"]
         self._checkouts: str = given["checkouts"]
-        self._environment = os.path.realpath(sys.prefix)
+        self.interpreter: dict[str, Any] = given["interpreter"]  # the project's, as probe.py describes it
+        self.stand_in: str = given["stand_in"]  # a virtualenv that leads to it, as in environments/children.py
+        self.shared_log = os.path.join(self.stand_in, "files")  # for a process that cannot tell which worker is its
+        self._environment = os.path.realpath(self.interpreter["prefix"] if sys.prefix == self.stand_in else sys.prefix)
 
     def is_installed(self, path: str) -> bool:
         below = next((path[len(top) :] for top in (self.checkout, *self._others) if _within(path, top)), path)
@@ -46,6 +51,7 @@ class Layout:
             or "/node_modules/" in below
             or _within(path, _STANDARD_LIBRARY)
             or _within(path, _OURS)
+            or _within(path, self.stand_in)
             or (
                 _within(path, self._environment) and any(self._environment.startswith(t + os.sep) for t in self._others)
             )
@@ -90,6 +96,21 @@ class _Redirect:
         if not os.path.exists(twin):
             raise ModuleNotFoundError(f"No module named {name!r} in this version", name=name)
         return importlib.util.spec_from_file_location(name, twin)
+
+
+def keep_children_here(layout: Layout) -> None:
+    """Makes this process a safe parent. One that started as the stand-in first takes on the real one's packages."""
+    real, stand_ins = layout.interpreter, os.path.join(layout.stand_in, "bin")
+    if sys.prefix == layout.stand_in:
+        sys.path[:] = [entry for entry in sys.path if not _within(entry, layout.stand_in)]
+        sys.prefix = sys.exec_prefix = real["prefix"]
+        site.PREFIXES[:] = [sys.prefix]
+        os.environ.setdefault(_LOG_VARIABLE, layout.shared_log)
+        for folder in real["sites"]:
+            site.addsitedir(folder)
+    elif sys.prefix == real["prefix"]:
+        sys.executable = os.path.join(stand_ins, os.path.basename(real["executable"]))
+    pass_on_isolation([os.path.dirname(real["executable"]), real["scripts"]], stand_ins)
 
 
 def redirect_imports(layout: Layout) -> None:
@@ -163,6 +184,7 @@ class Watch:
         log = os.path.join(os.path.dirname(self._layout.checkout), f"{os.getpid()}.files")
         open(log, "wb").close()
         self._log = open(log, "rb")  # noqa: SIM115
+        self._shared_log_read = os.path.getsize(self._layout.shared_log)
         os.environ[_LOG_VARIABLE] = log
         preload = json.dumps(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watch.cjs"), ensure_ascii=False)
         os.environ["NODE_OPTIONS"] = f"--require {preload} {os.environ.get('NODE_OPTIONS', '')}".strip()
@@ -182,9 +204,19 @@ class Watch:
                 imported[file] = name
         return imported
 
+    def _shared_lines(self) -> list[bytes]:
+        with contextlib.suppress(OSError):  # the host reports a checkout that was deleted
+            if os.path.getsize(self._layout.shared_log) > self._shared_log_read:
+                with open(self._layout.shared_log, "rb") as log:
+                    log.seek(self._shared_log_read)
+                    lines = [line for line in log if line.endswith(b"\n")]
+                self._shared_log_read += sum(map(len, lines))
+                return lines
+        return []
+
     def _read_log(self) -> None:
         *lines, self._unfinished_line = (self._unfinished_line + self._log.read()).split(b"\n")
-        for path, module in map(json.loads, lines):
+        for path, module in map(json.loads, lines + self._shared_lines()):
             if module is None:
                 self._opened.add(path)
             elif module is False:

@@ -1,7 +1,9 @@
 // Loaded into every Node process below a worker. It tells isolation.py which files the process imports or reads.
 "use strict";
 const fs = require("fs");
+const children = require("child_process");
 const modules = require("module");
+const path = require("path");
 const { fileURLToPath } = require("url");
 
 const log = process.env.AGENTEVAL_FILE_LOG;
@@ -15,11 +17,42 @@ function note(file) {
     const real = fs.realpathSync.native(String(file).startsWith("file:") ? fileURLToPath(file) : file);
     const inPackage = /^.*\/node_modules\/(@[^/]+\/)?[^/.][^/]*(?=\/)/.exec(real);
     if (inPackage) noteLoad(`node_modules:${inPackage[0]}`);
-    // Package managers look at every package.json above them, and the working tree may be above.
+    // Package managers look at every package.json above them.
     if (real.includes("/node_modules/") || real.endsWith("/package.json")) return;
     fs.appendFileSync(log, JSON.stringify([real, CODE.test(real) ? "" : null]) + "\n");
   } catch {
     // No such file, which the caller is about to hear.
+  }
+}
+
+// As in spawning.py: a child keeps the variables that hold it to this version, also in a cleared environment.
+const ours = Object.entries(process.env).filter(([name]) => /^AGENTEVAL_(LAYOUT|FILE_LOG|OWNER_)/.test(name));
+const LEADING = [
+  ["PYTHONPATH", path.join(__dirname, "site"), path.delimiter],
+  ["NODE_OPTIONS", `--require ${JSON.stringify(__filename)}`, " "],
+];
+
+function restored(given) {
+  const env = Object.fromEntries(ours);
+  for (const name in given) if (given[name] !== undefined) env[name] = given[name];
+  for (const [name, first, separator] of LEADING) {
+    if (!String(env[name]).includes(first)) env[name] = [first, env[name]].filter(Boolean).join(separator);
+  }
+  return env;
+}
+
+function passOnIsolation() {
+  const { spawn } = children.ChildProcess.prototype; // every call that does not wait ends here
+  children.ChildProcess.prototype.spawn = function (options) {
+    const given = Object.fromEntries((options.envPairs ?? []).map((pair) => pair.split(/=(.*)/s, 2)));
+    options.envPairs = Object.entries(restored(given)).map((pair) => pair.join("="));
+    return spawn.call(this, options);
+  };
+  const withEnv = (arg) => (arg?.env ? { ...arg, env: restored(arg.env) } : arg);
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) {
+    children[name] = new Proxy(children[name], {
+      apply: (start, self, args) => Reflect.apply(start, self, args.map(withEnv)),
+    });
   }
 }
 
@@ -57,9 +90,9 @@ function before(owner, name, listen) {
 }
 
 if (log) {
+  passOnIsolation();
   noteLoad("node:");
   before(modules, "_resolveFilename", noteSought); // a failed `import` comes here too, for its hint
-  const children = require("child_process");
   before(children.ChildProcess.prototype, "spawn", (options) => noteProgram(options.args ?? []));
   before(children, "execSync", (line) => noteProgram(["sh", "-c", line]));
   for (const name of ["spawnSync", "execFileSync"]) {

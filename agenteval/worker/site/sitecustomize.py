@@ -1,4 +1,4 @@
-"""On PYTHONPATH in a checkout, so that every Python process there imports that checkout's code."""
+"""On the path in a checkout, so that every Python process there imports that checkout's code."""
 
 import importlib
 import importlib.machinery
@@ -15,6 +15,7 @@ def _start() -> None:
         sys.modules[package.name] = importlib.util.module_from_spec(package)
         isolation = importlib.import_module("_agenteval_worker.isolation")
         layout = isolation.Layout()
+        isolation.keep_children_here(layout)
         isolation.redirect_imports(layout)
         isolation.report_to_worker(layout)
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
