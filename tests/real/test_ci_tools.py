@@ -54,7 +54,7 @@ def tested(project, tmp_path):
 
 def test_the_hook_under_pre_commit(tested, pre_commit, tmp_path, monkeypatch):
     source = Project(tmp_path / "source")
-    for name in ("hooks", "agenteval/forges/templates"):
+    for name in ("hooks", "agenteval/hook"):
         shutil.copytree(ROOT / name, source.path / name, symlinks=True)
     shutil.copy(ROOT / ".pre-commit-hooks.yaml", source.path)
     entry = {"repo": str(source.path), "rev": source.commit(), "hooks": [{"id": "agenteval"}]}
