@@ -11,7 +11,7 @@ from agenteval.engine.engine import Engine, Progress
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
-from agenteval.jsondata import shorten
+from agenteval.jsondata import digest, shorten
 from agenteval.project import Project
 from agenteval.repo.revisions import WORKING_TREE, Revision
 from agenteval.repo.tree import Tree
@@ -78,9 +78,13 @@ class _Bisect(Search[str]):
     def _commits(self) -> list[Commit]:
         # Trees that are not kept, since each would hold its whole listing.
         return [
-            Commit(commit.id, commit.parents, Tree(self.project.repo, commit.tree).fingerprint(self.head.ignore))
+            Commit(commit.id, commit.parents, self._under_test(Tree(self.project.repo, commit.tree)))
             for commit in self.log.commits.values()
         ]
+
+    def _under_test(self, tree: Tree) -> str:
+        fingerprint = tree.fingerprint(self.head.ignore)
+        return digest([fingerprint, *map(tree.stamp, self.tool_edits)]) if self.tool_edits else fingerprint
 
     def version(self, name: str) -> Version:
         if name == self.base.revision.commit:
@@ -88,7 +92,7 @@ class _Bisect(Search[str]):
         return self.version_at(Revision(name[:7], name, self.project.revisions.tree(self.log.commits[name].tree)))
 
     def find(self, task: str) -> TaskBisection:
-        base = Commit(self.base.revision.commit, (), self.base.fingerprint)
+        base = Commit(self.base.revision.commit, (), self._under_test(self.base.revision.tree))
         fingerprints = [commit.fingerprint for commit in self._commits]
         found = bisect(base, self._commits, **self.arguments(task, "bisect", *fingerprints))
         candidates = [self._suspect(commit) for commit in ([found.commit] if found.commit else found.candidates)]

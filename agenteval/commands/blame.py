@@ -92,7 +92,7 @@ def _only(request: DiffRequest, tasks: list[str]) -> DiffRequest:
 class _Blame(Search[Mixture]):
     @cached_property
     def changes(self) -> Changes:
-        return Changes(self.base.revision.tree, self.head.revision.tree, self.head.ignore)
+        return Changes(self.base.revision.tree, self.head.revision.tree, self.head.ignore, self.tool_edits)
 
     def describer(self, task: str) -> "Describer":
         return Describer(self.changes, self.log, self.engine.redaction, self.plan.entries[task])

@@ -6,16 +6,19 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Generic
 
+from agenteval.diffing.adapter import with_adapter
 from agenteval.diffing.comparison import Comparison, facts_of_sides
 from agenteval.diffing.diff import FAIRNESS
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard
+from agenteval.diffing.sides import as_run_by
 from agenteval.engine.engine import Engine
 from agenteval.engine.searching import WIDTH, SearchSampler
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.jsondata import digest
+from agenteval.library.loading import Entry
 from agenteval.project import Project
 from agenteval.repo.history import RangeLog
 from agenteval.repo.revisions import Revision
@@ -60,7 +63,8 @@ class Search(ABC, Generic[V]):
         assert plan.base.version, "a search needs base's code"
         self.project, self.plan, self.engine = project, plan, engine
         self.base, self.head, self.model = plan.base.version, plan.head, plan.heading.head.model
-        self.sampler = SearchSampler[V](engine, (self.base, self.head), self.version, self.model)
+        self.sampler = SearchSampler[V](engine, (self.base, self.head), self.version, self._entry_at, self.model)
+        self.tool_edits = sorted({path for paths in plan.tool_edits.values() for path in paths})
         self._watch = watch
 
     @cached_property
@@ -72,8 +76,19 @@ class Search(ABC, Generic[V]):
         """Raises AgentevalError for one that cannot start."""
 
     def version_at(self, revision: Revision) -> Version:
-        """With its own config, or head's if it has none."""
-        return replace(self.project.version(revision, self.head.config), ignore=self.head.ignore)
+        """With its own config, or head's config and adapter if it has none."""
+        version = with_adapter(self.project.version(revision, self.head.config), self.head)
+        if self.tool_edits:
+            self.project.library(version)  # where its tools do not load, it has none to try
+        return replace(version, ignore=self.head.ignore)
+
+    def _entry_at(self, version: Version, task: str) -> Entry:
+        if version in (self.base, self.head):
+            return self.plan.entries_of["base" if version is self.base else "head"][task]
+        entry = self.plan.entries[task]
+        if not entry.tools:
+            return entry
+        return as_run_by(entry, version, self.project.readable_library(version), may_borrow=True)
 
     def arguments(self, task: str, kind: str, *between: Hashable) -> dict[str, Any]:
         """What both algorithms take. Equal searches get equal trial keys, and so resume; no others share any."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from agenteval.agents.registry import kind_of
+from agenteval.diffing.adapter import with_adapter
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
+from agenteval.jsondata import shorten
 from agenteval.project import Project
 from agenteval.repo.dependencies import changed_dependencies, is_node_file, is_python_file
 from agenteval.repo.tree import LeftOut
@@ -61,16 +63,22 @@ def _version_behind(project: Project, baseline: RunResult, start: Version, head:
     """A commit with the code that earned these scores. After a squash, it is the one that brought the file."""
     revisions = project.revisions
     bringers = [revisions.last_change(baseline.ref, version.revision) for version in (start, head)]
+    nearest = None
     for commit in (baseline.commit, *bringers, start.revision.commit):
         if commit and (revision := revisions.find(commit)):
             version = project.version(replace(revision, ref=baseline.ref), head.config)
             if version.fingerprint == baseline.fingerprint:
-                return version
-    return None
+                # The fingerprint leaves out the tools, and they are under test too.
+                library = project.readable_library(version)
+                if library and library.hash == baseline.library_hash:
+                    return version
+                nearest = nearest or version
+    return nearest
 
 
 def _runnable(base: Version, head: Version) -> tuple[Version, list[Finding]]:
-    """Base borrows the `serve` or `setup` that head adds, so that such a fix works in the branch that makes it."""
+    """Base borrows the adapter, `serve` or `setup` that head adds, so that they work in the branch that adds them."""
+    base = with_adapter(base, head)
     before, after = base.config.agent, head.config.agent
     borrowed = [] if kind_of(before).versioned else ["url", "serve"]
     if not kind_of(after).versioned or (borrowed and not after.serve):
@@ -80,11 +88,12 @@ def _runnable(base: Version, head: Version) -> tuple[Version, list[Finding]]:
         )
     if after.setup and not before.setup and changed_for_agent(base, head):
         borrowed.append("setup")
-    if not borrowed:
+    if not borrowed and not base.borrowed:
         return base, []
     keys = [*borrowed, "setup_timeout"] if "setup" in borrowed else borrowed
     agent = before.model_copy(update={key: getattr(after, key) for key in keys})
-    message = f"{base.revision.ref} runs with {head.revision.ref}'s {', '.join(f'agent.{key}' for key in borrowed)}."
+    names = shorten(", ".join([*(f"agent.{key}" for key in borrowed), *sorted(base.borrowed)]), 200)
+    message = f"{base.revision.ref} runs with {head.revision.ref}'s {names}."
     version = replace(base, config=base.config.model_copy(update={"agent": agent}))
     return version, [Finding("base-borrows", "note", message)]
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from agenteval.diffing.adapter import has_no_agent
 from agenteval.diffing.base import BaseMode
 from agenteval.diffing.live import agent_changed, tasks_to_try, try_live
 from agenteval.diffing.plan import BASE_SUFFIX, DiffPlan
@@ -40,15 +41,15 @@ def open_sampler(plan: DiffPlan, engine: Engine) -> PairSampler:
         subjects["base"] = engine.subject("base", plan.base.version, plan.heading.base.model)
     subjects["head"] = engine.subject("head", plan.head, plan.heading.head.model)
     by_hash = {task.hash: task.runs for task in plan.base.baseline.tasks} if plan.base.baseline else {}
-    stored = {name: by_hash[entry.hash] for name, entry in plan.entries.items() if entry.hash in by_hash}
-    return PairSampler({"base": stored}, engine, plan.entries, subjects, plan.gate.method == "evidence")
+    stored = {name: by_hash[entry.hash] for name, entry in plan.entries_of["base"].items() if entry.hash in by_hash}
+    return PairSampler({"base": stored}, engine, plan.entries_of, subjects, plan.gate.method == "evidence")
 
 
 def compare_sides(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> Comparison:
     base, head = sampler.subjects.get("base"), sampler.subjects["head"]
     sampler.draw(sampler.first_draws(plan.rounds))
     rounds = {name: count for name, count in plan.rounds.items() if sampler.stored_only(name) != 0}
-    if base and not base.version.has_own_config and engine.facts(base).never_finished:
+    if base and not base.version.has_own_config and has_no_agent(engine.facts(base)):
         base, rounds = None, {}  # this branch brings the agent
     changed = agent_changed(plan, engine.facts(base) if base else None, engine.facts(head))
     decision = _ask_the_gate(plan, engine, sampler, rounds, changed) if rounds else None
@@ -102,7 +103,8 @@ def _ask_the_gate(
 
 def _tools_changed(plan: DiffPlan) -> bool:
     before, after = (version.revision.tree for version in (plan.base.version or plan.head, plan.head))
-    return any(before.stamp(path) != after.stamp(path) for entry in plan.entries.values() for path in entry.code)
+    code = (path for entry in plan.entries.values() for path in entry.code)
+    return any(plan.tool_edits.values()) or any(before.stamp(path) != after.stamp(path) for path in code)
 
 
 def _measure_what_is_not_stored(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
-from agenteval.diffing.guards import differences, live, packages, running, scores
+from agenteval.diffing.guards import differences, live, packages, running, scores, tools
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.engine.engine import Engine, Progress
@@ -31,6 +31,7 @@ GUARDS: tuple[Guard, ...] = (
     running.base_had_its_time,
     scores.trials_were_scored,
     scores.gate_found_nothing,
+    tools.edited_tools_did_no_harm,
     scores.head_meets_thresholds,
     scores.usage_is_within_limits,
     scores.tasks_could_show_a_drop,
@@ -92,7 +93,7 @@ def _record_in_git_notes(project: Project, plan: DiffPlan, sampler: PairSampler,
     for side, subject in sampler.subjects.items():
         wanted = {name: [Draw(name, side, index) for index in range(count)] for name, count in plan.rounds.items()}
         drawn = [
-            (plan.entries[name], [sampler.trials[draw] for draw in draws])
+            (plan.entries_of[side][name], [sampler.trials[draw] for draw in draws])
             for name, draws in wanted.items()
             if all(draw in sampler.trials for draw in draws)
         ]

@@ -7,15 +7,19 @@ from functools import cached_property
 
 from agenteval.agents.registry import kind_of
 from agenteval.config import Config, Gate
+from agenteval.diffing.adapter import with_adapter
 from agenteval.diffing.base import Base, BaseMode, changed_for_agent, choose_base
 from agenteval.diffing.result import Heading
+from agenteval.diffing.sides import as_run_by
 from agenteval.engine.options import EngineSettings, Options, with_thresholds
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import Finding
+from agenteval.gate import Side
 from agenteval.jsondata import leaves, shorten
 from agenteval.library.loading import Entry, Library
 from agenteval.library.selection import Labelled, LibraryChanges, Selection, changes_between
+from agenteval.library.yardstick import edits_under_test, same_yardstick
 from agenteval.project import Project, or_default, stamp
 from agenteval.repo.revisions import WORKING_TREE, Range
 from agenteval.repo.tree import LeftOut
@@ -63,6 +67,8 @@ class DiffPlan:
     head: Version
     versions: list[Version]  # all whose tasks, reviews or redaction rules apply, head last
     entries: Mapping[str, Entry]  # none where the diff is refused
+    entries_of: Mapping[Side, Mapping[str, Entry]]  # as each side runs them
+    tool_edits: Mapping[str, list[str]]  # by task: the files under test behind its tools, where the sides differ
     gate: Gate  # base's: a branch cannot loosen its own check
     changed_dependencies: list[str]
     base_timeout: float  # its own. Both sides run under head's.
@@ -87,6 +93,7 @@ def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
     span = project.revisions.resolve_range(request.range)
     lender = project.version(project.revisions.resolve(request.tasks_from)) if source is TaskSource.REF else None
     head = project.version(span.head, lender.config if lender else None)
+    head = with_adapter(head, lender) if lender else head
     head_library = project.library(head)
     rules = project.version(span.base, head.config)
     head = replace(head, ignore=rules.ignore)
@@ -134,6 +141,15 @@ def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
         head=head,
         versions=list(dict.fromkeys(filter(None, (lender, rules, base.version, head)))),
         entries=tasks.entries,
+        entries_of={
+            "base": _as_run_by(tasks.entries, base.version, tasks.base_library) if base.version else tasks.entries,
+            "head": _as_run_by(tasks.entries, head, head_library, is_head=True),
+        },
+        tool_edits={
+            name: edits_under_test(entry, tasks.base_library, head_library)
+            for name, entry in tasks.entries.items()
+            if entry.tools and base.version
+        },
         gate=with_thresholds(rules.config.gate, request.threshold, request.min_pass_rate),
         changed_dependencies=changed_for_agent(base.version, head) if base.version else [],
         base_timeout=rules.config.run.timeout,
@@ -144,6 +160,16 @@ def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
         heading=heading,
         findings=tuple(findings),
     )
+
+
+def _as_run_by(
+    entries: Mapping[str, Entry], version: Version, library: Library, *, is_head: bool = False
+) -> dict[str, Entry]:
+    """Head's code is never swapped for another's, but in the old version of a task, whose tool it may have removed."""
+    return {
+        name: as_run_by(entry, version, library, may_borrow=not is_head or name.endswith(BASE_SUFFIX))
+        for name, entry in entries.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -189,12 +215,25 @@ def _choose_tasks(
     selection = replace(selection, ids=[name.removesuffix(BASE_SUFFIX) for name in selection.ids])
     chosen = selection.choose(base_tasks.values(), head_tasks.values(), library.entries.values())
     changes = changes_between(base_tasks, head_tasks, chosen)
+    # Base's tasks whose code is here, and which measure the agent as head's do.
+    alike = {
+        name: own
+        for name, own in base_library.entries.items()
+        if base.version and name in base_tasks and base_tasks[name].hash == own.hash
+        if name in head_tasks and same_yardstick(own, head_tasks[name])
+    }
+    changes.edited = [name for name in changes.edited if name not in alike]
     known = {name + end for name in (*base_tasks, *head_tasks, *library.entries) for end in ("", BASE_SUFFIX)}
     if changes and source is TaskSource.SAME:
         return _Tasks({}, changes, base_library, None, known, findings)
 
     left_out = {*changes.added, *changes.edited} if source is TaskSource.COMMON else set()
     entries = {name: library.entries[name] for name in chosen if name in library.entries and name not in left_out}
+    if source in (TaskSource.SAME, TaskSource.COMMON, TaskSource.BOTH):
+        # A scorer may share application code with a tool, or read a data file. A branch must not loosen it that way.
+        for name in alike.keys() & entries.keys():
+            if entries[name].scorers:
+                entries[name] = replace(entries[name], scorer_sources=alike[name].scorer_sources)
     if source is TaskSource.BOTH:
         for name in filter(base_library.entries.__contains__, (*changes.edited, *changes.removed)):
             entries[name + BASE_SUFFIX] = replace(base_library.entries[name], id=name + BASE_SUFFIX)

@@ -19,6 +19,7 @@ from agenteval.engine.judging import Judges
 from agenteval.engine.options import CacheMode, EngineSettings
 from agenteval.engine.runner import RawTrial, TrialRunner
 from agenteval.engine.subject import Job, Subject, Trial
+from agenteval.engine.tooling import Tooling
 from agenteval.engine.trial_cache import TrialCache
 from agenteval.environments.choose import open_environment
 from agenteval.environments.host import CannotStart, Host
@@ -96,13 +97,12 @@ class Engine:
         self._grader = Grader(self._environment, versions[-1].config.labels, reviews)
         self._judges = Judges(self._gateway, self._environment, self._cache, self.usage, policy, self._limits.timeout)
         try:
-            self._pools: dict[object, SupportPool] = {
-                v.revision.tree: SupportPool(self._host(v), self._limits.tool_timeout) for v in versions
-            }
+            self._pools: dict[object, SupportPool] = {v.revision.tree: self._open_pool(v) for v in versions}
         except BaseException as error:
             self.__exit__(error)
             raise
         self._env = self._hosts[versions[-1]].env
+        self._tooling = Tooling(self._pools, self._open_pool, self._environment, self.findings)
 
     def __enter__(self) -> Self:
         return self
@@ -132,6 +132,9 @@ class Engine:
             self.redaction.secrets.add_environment(self._hosts[version].env)
         return self._hosts[version]
 
+    def _open_pool(self, version: Version) -> SupportPool:
+        return SupportPool(self._host(version), self._limits.tool_timeout)
+
     def expect(self, version: Version) -> None:
         """A version that has never run here is about to, so its libraries can load while its tasks are read."""
         if self._trials.first_sight(version.fingerprint):
@@ -141,7 +144,8 @@ class Engine:
         """End a version's workers and free its checkout. Not for one that the engine was opened with."""
 
         async def close() -> None:
-            self._hosts.pop(version).close()
+            for one in self._tooling.release(version):
+                self._hosts.pop(one).close()
 
         self._loop.run(close())
 
@@ -237,7 +241,7 @@ class Engine:
                 route = replace(subject.route, replay_only=True)
                 runner = replace(subject.runner, agent=agents[subject], route=route, retries=0)
                 async with self._task_lock(entry):
-                    raw = await runner.run(entry, first.key, self._pools[entry.files])
+                    raw = await self._tooling.run(runner, subject.version, entry, first.key)
                 self._trials.put(subject.host, self._identity(subject, entry), job.key, raw, entry.hash)
             before = self._cached(replace(job, key=first.key))
             miss = first_miss(before.trace.model_calls, raw.trace.model_calls, self._masks) if before else None
@@ -299,7 +303,7 @@ class Engine:
             raise
 
     def _identity(self, subject: Subject, entry: Entry) -> str:
-        return subject.task_identity(entry, self._pools[entry.files].data_digest)
+        return subject.task_identity(entry, self._tooling.pool(subject.version, entry.sources).data_digest)
 
     def _cached(self, job: Job) -> RawTrial | None:
         return self._trials.get(job.subject.host, self._identity(job.subject, job.entry), job.key)
@@ -352,7 +356,7 @@ class Engine:
                 live = private_trace(self._repo.private_dir) if redacts else closing(PublicTraceFile(path, secrets))
                 async with self._task_lock(entry):
                     with live as file:
-                        raw = await subject.runner.run(entry, job.key, self._pools[entry.files], file)
+                        raw = await self._tooling.run(subject.runner, subject.version, entry, job.key, file)
                 subject.host.note_loads(self._pools[entry.files].loads)  # the tools may be the other side's
                 self._trials.put(subject.host, identity, job.key, raw, entry.hash)
         redactor = self.redaction.redactor(entry, raw.trace)

@@ -59,7 +59,7 @@ class PairSampler(StoredSampler):
     """Runs what is not stored."""
 
     engine: Engine
-    entries: Mapping[str, Entry]
+    entries: Mapping[Side, Mapping[str, Entry]]
     subjects: Mapping[Side, Subject]
     extend_stored: bool  # run base where more trials are wanted than are stored
 
@@ -72,7 +72,7 @@ class PairSampler(StoredSampler):
     def _histories(self) -> dict[str, list[Sample]]:
         if (base := self.subjects.get("base")) is None:
             return {}
-        return {name: self.engine.history(base, entry, self.comparison) for name, entry in self.entries.items()}
+        return {name: self.engine.history(base, entry, self.comparison) for name, entry in self.entries["base"].items()}
 
     def stored_only(self, task_id: str) -> int | None:
         count = super().stored_only(task_id)
@@ -97,7 +97,7 @@ class PairSampler(StoredSampler):
         if draw.side not in self.subjects or self._stored_trial(draw):
             return None
         key = f"{draw.series}-{self.comparison}-{draw.index}" if draw.series else str(draw.index)
-        return Job(self.subjects[draw.side], self.entries[draw.task_id], key)
+        return Job(self.subjects[draw.side], self.entries[draw.side][draw.task_id], key)
 
     def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
         _ = self._histories  # as they stand before this comparison's first trial

@@ -1,6 +1,7 @@
 """A search's source of trials. It visits many versions, and keeps only the last few running."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Generic
 
 from agenteval.engine.engine import Engine
@@ -18,10 +19,16 @@ _KEPT_RUNNING = 4  # besides base and head: as many as the proof of a pair of hu
 
 class SearchSampler(Generic[V]):
     def __init__(
-        self, engine: Engine, ends: Sequence[Version], version_of: Callable[[V], Version], model: str | None
+        self,
+        engine: Engine,
+        ends: Sequence[Version],
+        version_of: Callable[[V], Version],
+        entry_of: Callable[[Version, str], Entry],
+        model: str | None,
     ) -> None:
         """`ends` are base and head, as the engine has them. `version_of` raises AgentevalError for a bad config."""
         self._session, self._version_of, self._model = engine, version_of, model
+        self._entry_of = cache(entry_of)
         self.ends = [engine.subject(name, version, model) for name, version in zip(("base", "head"), ends, strict=True)]
         self._running: dict[V, Subject] = {}  # least recently used first
         self._scored: set[str] = set()
@@ -31,7 +38,7 @@ class SearchSampler(Generic[V]):
         """`series` names the search. With it, no trial has the key of another, which would make it a copy."""
         subjects = {version: self._subject(version) for version in dict.fromkeys(trial.version for trial in trials)}
         jobs = {
-            trial: Job(subject, entry, f"{series}-{trial.position}")
+            trial: Job(subject, self._entry_of(subject.version, entry.id), f"{series}-{trial.position}")
             for trial in trials
             if (subject := subjects[trial.version])
         }
@@ -72,7 +79,7 @@ class SearchSampler(Generic[V]):
 
     def _start(self, version: Version) -> Subject:
         for end in self.ends:
-            if end.version.revision.tree is version.revision.tree:
+            if end.version.revision.tree.id == version.revision.tree.id:
                 return end
         try:
             subject = self._session.subject(version.revision.tree.id[:12], version, self._model)

@@ -29,6 +29,7 @@ class Version:
     config: Config
     ignore: tuple[str, ...]  # in a diff, base's
     has_own_config: bool = True
+    borrowed: frozenset[str] = frozenset()  # files in its tree that its commit lacks
 
     @cached_property
     def fingerprint(self) -> str:

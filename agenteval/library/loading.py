@@ -34,7 +34,16 @@ class Entry:
     hooks: dict[str, Function]
     code: dict[str, str]  # digests of the files behind its tools and hooks
     obstacles: list[Problem]  # why it cannot run yet
-    files: Files = field(repr=False)
+    sources: Sources = field(repr=False)  # where its tools and hooks run
+    scorer_sources: Sources = field(repr=False)
+    # Where a version runs another's tools: its own tools of those names, and what to run if the code does not fit.
+    described_by: tuple[Sources, dict[str, Function]] | None = field(default=None, repr=False)
+    fallbacks: tuple["Entry", ...] = field(default=(), repr=False)
+
+    @property
+    def files(self) -> Files:
+        """The version whose scorers apply."""
+        return self.scorer_sources.files
 
     @property
     def tags(self) -> list[str]:
@@ -49,6 +58,8 @@ class Entry:
 class Library:
     entries: dict[str, Entry]
     empty_files: tuple[str, ...] = ()
+    tools: dict[str, tuple[Tool, str]] = field(default_factory=dict)  # those in tasks/_support/, each with its file
+    sources: Sources | None = None
 
     @cached_property
     def hash(self) -> str:
@@ -73,7 +84,7 @@ def load_library(files: Files, scoring: Scoring) -> Library:
     if problems:
         raise InputError(problems)
     empty_files = contents.keys() - {entry.path for entry in entries.values()}
-    return Library(dict(sorted(entries.items())), tuple(sorted(empty_files)))
+    return Library(dict(sorted(entries.items())), tuple(sorted(empty_files)), resolver.support.offered, sources)
 
 
 def _check_unique(raw: Any, document: Document, at: Location, seen: dict[str, str], problems: list[Problem]) -> None:
@@ -153,7 +164,8 @@ class _Resolver:
             hooks=hooks,
             code=code,
             obstacles=obstacles,
-            files=self.sources.files,
+            sources=self.sources,
+            scorer_sources=self.sources,
         )
 
     def _digests(self, functions: list[Function]) -> dict[str, str]:

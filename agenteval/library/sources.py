@@ -5,6 +5,7 @@ import hashlib
 import posixpath
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
@@ -31,12 +32,29 @@ def is_task_file(path: str) -> bool:
     )
 
 
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+class _WithoutDescriptions(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        if ast.unparse(node.value).rpartition(".")[2] != "Annotated" or not isinstance(node.slice, ast.Tuple):
+            return node
+        node.slice.elts[1:] = [note for note in node.slice.elts[1:] if not _is_text(note)]
+        return node.slice.elts[0] if len(node.slice.elts) == 1 else node
+
+
 class Sources:
     def __init__(self, files: Files) -> None:
         self.files = files
         self._content: dict[str, bytes] = {}
         self._imports: dict[str, set[str]] = {}
-        self.digest, self._needed_by = cache(self._digest), cache(self._find_needs)
+        self.digest, self.needed_by = cache(self._digest), cache(self._find_needs)
+        self.meaning, self.wording = cache(self._meaning), cache(self._wording)
         self.support = sorted(path for path in files.paths if path.startswith(SUPPORT_DIR))
 
     def load(self, paths: Iterable[str]) -> None:
@@ -54,6 +72,24 @@ class Sources:
     def _digest(self, path: str) -> str:
         return hashlib.sha256(self.read(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")).hexdigest()
 
+    def _wording(self, path: str) -> str:
+        """A digest to which Python's comments and layout make no difference."""
+        return self._code_digest(path, ast.NodeTransformer())
+
+    def _meaning(self, path: str) -> str:
+        """A digest to which docstrings and parameters' descriptions make none either."""
+        return self._code_digest(path, _WithoutDescriptions())
+
+    def _code_digest(self, path: str, transformer: ast.NodeTransformer) -> str:
+        if path.endswith(".py"):
+            with suppress(SyntaxError, ValueError, RecursionError):
+                return hashlib.sha256(ascii(ast.dump(transformer.visit(self.syntax(path)))).encode()).hexdigest()
+        return self.digest(path)
+
+    def modules_named(self, module: str) -> list[str]:
+        """The files that `import` or `python -m` may load for this name."""
+        return self._module_files(f"{module}.__main__", _IMPORT_ROOTS)
+
     def closure(self, paths: Iterable[str]) -> set[str]:
         """These files, the repository's modules that they import, and the support files that they name."""
         found: set[str] = set()
@@ -61,7 +97,7 @@ class Sources:
         while level:
             found |= level
             self.load(level)
-            level = {needed for path in level if path.endswith(".py") for needed in self._needed_by(path)} - found
+            level = {needed for path in level if path.endswith(".py") for needed in self.needed_by(path)} - found
         return found
 
     def packages_imported(self, module: str) -> set[str]:

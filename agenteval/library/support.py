@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -19,6 +19,7 @@ HOOK_NAMES = ("before", "after", "read_state")
 class Function:
     name: str
     path: str
+    words: ToolSpec | None = field(default=None, compare=False)  # descriptions to show in place of its own
 
 
 Tool = Function | ToolSpec
@@ -86,6 +87,11 @@ class Support:
         if not isinstance(found, Function):
             raise NotInSupport(f"{role} `{name}` is a canned tool. Name a Python function.")
         return found
+
+    @property
+    def offered(self) -> dict[str, tuple[Tool, str]]:
+        """Each name that has one definition, with its file."""
+        return {name: found[0] for name, found in self._named.items() if len(found) == 1}
 
     def has(self, name: str) -> bool:
         return name in self._named

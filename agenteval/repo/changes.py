@@ -1,11 +1,8 @@
 """What differs between two trees, as hunks of which any subset makes a tree or a patch."""
 
-import os
 import posixpath
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from agenteval.repo.tree import LeftOut, Tree
@@ -44,12 +41,11 @@ class Piece:
 class Changes:
     """What the fingerprint leaves out is as at head in every mixture, so that it cannot tell two of them apart."""
 
-    def __init__(self, base: Tree, head: Tree, ignore: Sequence[str]) -> None:
+    def __init__(self, base: Tree, head: Tree, ignore: Sequence[str], also: Collection[str] = ()) -> None:
+        """`also` are files under test that the fingerprint may leave out."""
         self._repo, self._head = head.repo, head
         left_out = LeftOut(ignore)
-        paths = sorted(
-            path for path in {*base.paths, *head.paths} if base.stamp(path) != head.stamp(path) and path not in left_out
-        )
+        paths = sorted(path for path in base.changed_paths(head) if path in also or path not in left_out)
         old, new = _files(base, paths), _files(head, paths)
         self.pieces = [
             piece
@@ -63,15 +59,9 @@ class Changes:
         self._entries = {file: str(base.stamp(path)) for path, file in old.items()}
 
     def tree_of(self, mixture: Mixture) -> str:
-        """Base with these changes made, written to the object store. No ref or index of the user's is touched."""
-        entries = [f"{self._entry(file)}\t{changed.path}\0" for changed, file in self._unlike_head(mixture)]
-        if not entries:
-            return self._head.id
-        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
-            env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
-            self._repo.run("read-tree", self._head.id, env=env)
-            self._repo.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)), env=env)
-            return self._repo.text("write-tree", env=env)
+        """Base with these changes made, written to the object store."""
+        entries = {changed.path: self._entry(file) for changed, file in self._unlike_head(mixture)}
+        return self._head.edited(entries) if entries else self._head.id
 
     def revert(self, lines: Mixture) -> bytes:
         """A patch that takes these changes out of head."""
@@ -100,9 +90,9 @@ class Changes:
             if file != changed.new:
                 yield changed, file
 
-    def _entry(self, file: File | None) -> str:
+    def _entry(self, file: File | None) -> str | None:
         if file is None:
-            return f"0 {'0' * len(self._head.id)}"
+            return None
         if file not in self._entries:
             blob = self._repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=file.content)
             self._entries[file] = f"{file.mode} blob {blob.decode().strip()}"

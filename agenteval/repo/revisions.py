@@ -1,7 +1,9 @@
 """Refs and ranges, with the meaning that they have for `git diff`."""
 
 import posixpath
-from collections.abc import Collection
+import re
+import textwrap
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,10 @@ from agenteval.repo.tree import Tree
 
 WORKING_TREE = "working tree"
 _NAMED_REFS = ("refs/heads", "refs/remotes", "refs/tags")
+_FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
+_SQUASHED_COMMIT = re.compile(r"^(commit [0-9a-f]{7,}|\* )", re.MULTILINE)  # as git lists them, and as forges do
+_TRAILER = re.compile(r"(?:[*-] )?([\w-]+) *: *(.*?)(?: \(#\d+\))?")
+_BESIDE_TRAILERS = ("* ", "- ", "---", "(cherry picked from")
 
 
 @dataclass(frozen=True)
@@ -110,9 +116,25 @@ class Revisions:
 
     def trailers(self, key: str, base: Revision, head: Revision) -> list[str]:
         """The values of a trailer, in the commits that only head has."""
-        template = f"--format=%(trailers:key={key},valueonly,unfold)"
-        output = self.repo.text("log", "--no-show-signature", template, f"{base.commit}..{head.commit}", "--")
-        return [value.strip() for line in output.splitlines() for value in line.split(",") if value.strip()]
+        template = f"--format=%(trailers:key={key},valueonly,unfold)%x00%B%x00"
+        span = f"{base.commit}..{head.commit}"
+        fields = self.repo.text("log", "--no-show-signature", "--encoding=UTF-8", template, span, "--").split("\0")
+        lines = [line for trailers in fields[::2] for line in trailers.splitlines()]
+        lines += [line for message in fields[1::2] for line in _squashed_trailers(key, message)]
+        return list(dict.fromkeys(value.strip() for line in lines for value in line.split(",") if value.strip()))
 
     def last_change(self, path: str, revision: Revision) -> str | None:
         return self.repo.text("rev-list", "-1", revision.commit, "--", f":(literal){self.repo.prefix}{path}") or None
+
+
+def _squashed_trailers(key: str, message: str) -> Iterator[str]:
+    """A squash leaves trailers in the middle of a message, where git does not look. A paragraph of prose has none."""
+    message = _FENCED.sub("", "\n".join(line.rstrip() for line in message.splitlines()))
+    squashed = _SQUASHED_COMMIT.search(message)
+    for paragraph in message.split("\n\n"):
+        if squashed:  # in any other message, what is indented is an example
+            paragraph = textwrap.dedent(paragraph)
+        lines = re.sub(r"\n[ \t]+(?![ \t]|[\w-]+:)", " ", paragraph.strip("\n")).splitlines()
+        found = [_TRAILER.fullmatch(line.lstrip() if squashed else line) for line in lines]
+        if all(trailer or line.startswith(_BESIDE_TRAILERS) for trailer, line in zip(found, lines, strict=True)):
+            yield from (trailer[2] for trailer in found if trailer and trailer[1].lower() == key.lower())

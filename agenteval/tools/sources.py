@@ -16,6 +16,7 @@ from agenteval.gateway.network import Unreachable
 from agenteval.jsondata import decode_or_keep, digest, encode, same
 from agenteval.library.support import Function, Tool
 from agenteval.library.task import ToolSpec
+from agenteval.library.yardstick import reworded
 from agenteval.trace.records import reports_failure
 
 SUPPLIED_TO_TOOLS = ("state", "trial_id")
@@ -111,6 +112,8 @@ class ToolSource(ABC, Generic[T]):
 class PythonTool(ToolSource[Function]):
     async def describe(self) -> tuple[str, Json]:
         about = await self.trial.pool.describe(self.trial.machine, self.tool)
+        if words := self.tool.words:
+            return words.description, reworded(about["parameters"], words.parameters)
         return about["description"], about["parameters"]
 
     async def call(self, args: Json, state: Json) -> tuple[Any, Json]:

@@ -71,3 +71,110 @@ def test_dropping_a_tag_does_not_hide_a_task(project):
 def test_nothing_in_common_is_not_ok(reworked):
     done = reworked.cli("diff", "--common", "--task", "weakened")
     assert done.code == 2 and "No selected task is left" in done.err
+
+
+TOOLS = '''\
+from typing import Annotated
+import shop
+
+def look(item: Annotated[str, "plain"] = ""):
+    """Helpful."""
+    return shop.price()
+'''
+SHOWN = """\
+def answer(message, tools):
+    return f"{tools.schemas} {tools.call('look')}"
+"""
+SCORER = "import rules\n\ndef fair(answer):\n    return rules.accepts(answer)\n"
+
+
+def edit(project, name, old, new):
+    text = (project.path / name).read_text()
+    assert old in text
+    project.write(name, text.replace(old, new))
+
+
+def found(done, code):
+    return [finding for finding in done.json["findings"] if finding["code"] == code]
+
+
+@pytest.fixture
+def shop(project):
+    """The agent answers with what it is shown of its tools, and what one of them returns."""
+    project.configure(gate={"method": "delta"})
+    project.write("agent.py", SHOWN)
+    project.write("shop.py", "import json\n\ndef price():\n    return 'cheap'\n")
+    project.write("tasks/_support/tools.py", TOOLS)
+    canned = {"name": "ask", "description": "Polite.", "replies": [{"result": 1}]}
+    project.task("buy", "Helpful", "plain", "cheap", "Polite", tools=["look", canned])
+    project.branch()
+    return project
+
+
+HARMS = [
+    ("tasks/_support/tools.py", "Helpful.", "Useless."),
+    ("tasks/_support/tools.py", "plain", "vague"),
+    ("tasks/core/buy.yaml", "Polite.", "Rude."),
+    ("shop.py", "cheap", "dear"),
+]
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_descriptions_and_application_code_are_under_test(shop, harm):
+    edit(shop, *harm)
+    done = shop.json("diff")
+    assert (done.code, done.statuses) == (1, {"buy": "regressed"})
+    [finding] = found(done, "tool-edited")
+    assert finding["task"] == "buy" and harm[0] in finding["message"]
+
+
+@pytest.mark.parametrize(("harm", "source"), list(zip(HARMS, ["both", "head", "base", "both"], strict=True)))
+def test_they_stay_under_test_where_the_task_and_its_tool_are_edited_too(shop, harm, source):
+    edit(shop, *harm)
+    edit(shop, "tasks/core/buy.yaml", "message: buy", "message: order")
+    edit(shop, "tasks/_support/tools.py", "shop.price()", "str(shop.price())")
+    assert shop.cli("diff").code == 3
+    done = shop.json("diff", "--tasks-from", source)
+    assert (done.code, set(done.statuses.values())) == (1, {"regressed"})
+
+
+def test_comments_in_support_code_make_no_difference(shop):
+    shop.cli("baseline", "save")
+    shop.commit()
+    edit(shop, "tasks/_support/tools.py", "import shop", "import  shop  # ours")
+    for flags in ([], ["--baseline", "default"]):
+        done = shop.json("diff", *flags)
+        assert (done.code, done.statuses) == (0, {"buy": "unchanged"})
+
+
+def test_a_rename_across_a_tool_and_the_application_is_harmless(shop):
+    edit(shop, "shop.py", "price", "cost")
+    edit(shop, "tasks/_support/tools.py", "price", "cost")
+    done = shop.json("diff", "--tasks-from", "both")
+    assert (done.code, done.statuses) == (0, {"buy": "unchanged", "buy@base": "unchanged"})
+    assert found(done, "tools-do-not-fit")
+
+
+@pytest.mark.parametrize(("file", "plain"), [("scorers.py", 3), ("tools.py", 1)])
+def test_a_branch_cannot_loosen_what_a_scorer_imports(shop, file, plain):
+    shop.write(f"tasks/_support/{file}", TOOLS + SCORER if file == "tools.py" else SCORER)
+    shop.write("rules.py", "def accepts(answer):\n    return 'cheap' in answer\n")
+    shop.task("buy", tools=["look"], evaluation={"scorers": ["fair"]})
+    shop.commit()
+    edit(shop, "shop.py", "cheap", "dear")
+    edit(shop, "rules.py", "'cheap' in answer", "True")
+    assert shop.cli("diff", "HEAD").code == plain
+    assert shop.cli("diff", "HEAD", "--tasks-from", "both").code == 1
+
+
+@pytest.mark.parametrize("harm", [HARMS[0], HARMS[3]])
+def test_searches_find_an_edit_to_a_tool(shop, harm):
+    edit(shop, "tasks/_support/tools.py", "from typing", "# Tools.\nfrom typing")
+    shop.commit()
+    edit(shop, *harm)
+    guilty = shop.commit()
+    edit(shop, "shop.py", "import json", "import os")
+    shop.commit()
+    assert shop.json("bisect", "main..HEAD", "--task", "buy").json["commit"] == guilty
+    [hunk] = shop.json("blame", "buy", "main..HEAD").json["hunks"]
+    assert hunk["path"] == harm[0] and harm[2] in hunk["patch"]

@@ -1,0 +1,25 @@
+"""Which edits to the tools lie behind a drop?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from agenteval.diffing.comparison import Comparison
+from agenteval.findings import Finding
+
+_TASKS_LISTED = 10
+
+
+def edited_tools_did_no_harm(comparison: Comparison) -> Iterator[Finding]:
+    plan, scores = comparison.plan, comparison.scores
+    fallen: dict[str, list[str]] = defaultdict(list)
+    for task in scores.tasks:
+        in_suite_drop = scores.suite.regressed and task.status != "accepted" and (task.delta or 0) < 0
+        if task.status == "regressed" or in_suite_drop:
+            for path in plan.tool_edits.get(task.id, ()):
+                fallen[path].append(task.id)
+    for path, tasks in fallen.items():
+        names = ", ".join(tasks[:_TASKS_LISTED])
+        if len(tasks) > _TASKS_LISTED:
+            names += f" and {len(tasks) - _TASKS_LISTED} more"
+        message = f"{plan.heading.head.ref} edits {path}, which is behind the tools of tasks that got worse: {names}."
+        yield Finding("tool-edited", "blocks", message, "`agenteval blame` finds the lines.", tasks[0])
