@@ -357,7 +357,7 @@ class Engine:
                 async with self._task_lock(entry):
                     with live as file:
                         raw = await self._tooling.run(subject.runner, subject.version, entry, job.key, file)
-                subject.host.note_loads(self._pools[entry.files].loads)  # the tools may be the other side's
+                subject.host.note_loads(self._tooling.loads(subject.version, entry))
                 self._trials.put(subject.host, identity, job.key, raw, entry.hash)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:

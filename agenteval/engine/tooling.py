@@ -47,6 +47,13 @@ class Tooling:
             opened[tree.id] = home, self._open_pool(home)
         return opened[tree.id][1]
 
+    def loads(self, version: Version, entry: Entry) -> set[str]:
+        """What a task's support code has loaded. It may have run on the other side's files, or on a mixture."""
+        trees = {entry.files, *(one.sources.files for one in (entry, *entry.fallbacks))}
+        pools = [pool for tree, pool in self._pools.items() if tree in trees]
+        pools += [pool for _, pool in self._opened.get(version, {}).values()]
+        return {load for pool in pools for load in pool.loads}
+
     def release(self, version: Version) -> set[Version]:
         """This version, and those that were made for its tools."""
         return {version, *(home for home, _ in self._opened.pop(version, {}).values())}

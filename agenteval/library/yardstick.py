@@ -83,7 +83,7 @@ def with_descriptions(entry: Entry, descriptions: Mapping[str, ToolSpec]) -> Ent
     for name, words in descriptions.items():
         tool = tools[name]
         tools[name] = replace(tool, words=words) if isinstance(tool, Function) else described_as(tool, words)
-    specs = [tool if isinstance(tool := tools.get(spec.name), ToolSpec) else spec for spec in entry.task.tools]
+    specs = [own if isinstance(own := tools.get(spec.name), ToolSpec) else spec for spec in entry.task.tools]
     return replace(entry, tools=tools, task=entry.task.model_copy(update={"tools": specs}))
 
 

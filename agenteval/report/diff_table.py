@@ -159,7 +159,8 @@ def _blind_spot(drop: float | None) -> str:
 
 def blame_command(result: DiffResult, task: TaskDiff) -> str | None:
     """None where no change in git lies between the sides, or base is in no commit."""
-    if result.base.dirty or result.base.fingerprint == result.head.fingerprint:
+    tool_edited = any(finding.code == "tool-edited" for finding in result.findings)  # fingerprints leave out tasks/
+    if result.base.dirty or (result.base.fingerprint == result.head.fingerprint and not tool_edited):
         return None
     return search_table.blame_command(task.id, result.base, result.head, result.range, result.tasks_from)
 

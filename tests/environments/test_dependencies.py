@@ -193,6 +193,21 @@ def test_a_tools_imports_and_failed_imports_count(with_packages):
     assert untested(project, "requirements.txt", "ruff==1", "beautifulsoup4") == "beautifulsoup4"
 
 
+def test_what_heads_code_imports_under_bases_tools_counts(with_packages):
+    project = with_packages
+    project.write("agent.py", "def answer(tools): return tools.call('look')")
+    project.write("shop.py", "WORD = 'good'")
+    project.write("tasks/_support/tools.py", "import shop\ndef look(): return shop.WORD")
+    project.task("kind", "good", tools=["look"])
+    project.configure(gate=DELTA)
+    project.branch()
+    project.write("shop.py", "from helper import WORD")
+    project.write("requirements.txt", (project.path / "requirements.txt").read_text().replace("tools==1", "tools==2"))
+    project.write("tasks/_support/tools.py", "def look(): return 'good'")
+    done = project.json("diff", "--tasks-from", "base")
+    assert done.code == 4 and "for-tools" in done.reasons
+
+
 @pytest.mark.parametrize("starts", ["['sh', '-c', 'true; true']", "[sys.executable, '-I', '-c', '']"])
 def test_every_package_counts_once_a_program_runs_unwatched(with_packages, starts):
     with_packages.write("agent.py", f"import subprocess, sys\ndef answer(m): subprocess.run({starts}); return 'good'")
