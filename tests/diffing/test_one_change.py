@@ -86,9 +86,11 @@ def test_one_change_reaches_the_provider_or_gives_a_finding(project, upstream, s
     ]:
         after, task = copy.deepcopy(before), dice.choice(list(before))
         change_one_thing(after[task], path, dice)
+        # A changed agent makes one live call in any case, so only a miss in the cache shows that the edit is sent.
+        missed = "trials-not-scored" in codes(diff_with(project, after, "--offline"))
         upstream.requests.clear()
         done = diff_with(project, after)
-        reached = bool(upstream.requests)
+        reached = missed and bool(upstream.requests)
         told = any(finding["task"] == task and "edit" in finding["code"] for finding in done.json["findings"])
         assert reached != told, (path, done.json["findings"])
         assert done.code == (4 if told and not path.startswith(("headers.", "body.prompt_cache")) else 0), path
@@ -122,9 +124,9 @@ def test_an_edited_date_is_told_from_the_time_beside_it(project, upstream, confi
     branch_with(project, upstream, {"a": request("a", prompt.format("2026-12-31"))}, **config)
     assert codes(diff_with(project, {"a": request("a", prompt.format("2026-12-31"))})) == []
     for _ in ("live", "cached"):
-        done = diff_with(project, {"a": request("a", prompt.format("2020-12-31"))})
+        done = diff_with(project, {"a": request("a", prompt.format("2020-12-31"))}, "--offline")
         assert done.code == 4 and "2020-12-31" in done.reasons
-    assert len(upstream.requests) == 1
+        assert "trials-not-scored" not in codes(done)  # it got the reply to the old date
 
 
 def test_an_edit_that_is_sent_does_not_excuse_one_that_is_not(project, upstream):
