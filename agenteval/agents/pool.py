@@ -14,7 +14,7 @@ from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
-from agenteval.environments.workers import Message, Worker, WorkerDied, with_output
+from agenteval.environments.workers import Message, TrialEnd, Worker, WorkerDied, with_output
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
@@ -36,6 +36,7 @@ class WorkerProcess:
     endpoint: WorkerEndpoint
     worker: Worker
     host: Host
+    remembers: bool = False  # it may hold something of an earlier trial
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         reply = await self.worker.ask(turn)
@@ -52,18 +53,19 @@ class WorkerProcess:
             with suppress(WorkerDied):
                 reply = await self.worker.ask({"health": True})
                 self.host.check_files(reply)
-                if not reply["healthy"]:
-                    self.worker.close()
+                if reply["healthy"]:
+                    return True
+            self.worker.close()
         return self.worker.alive
 
 
 class Agent(Protocol):
-    def process(self, machine: Machine) -> AbstractAsyncContextManager[AgentProcess]:
-        """A process for the length of one attempt. Raises CannotStart."""
+    def process(self, machine: Machine, ends: list[TrialEnd]) -> AbstractAsyncContextManager[AgentProcess]:
+        """A process for the length of one attempt. How that ended is added to `ends`. Raises CannotStart."""
 
 
 class WorkerAgent:
-    """A version's agent, of any kind. Its workers start when first needed, and are reused."""
+    """A version's agent, of any kind. Its workers start when first needed, and are reused if they can be."""
 
     def __init__(self, host: Host, gateway: Gateway, route: Route, retries: int) -> None:
         self.start_failure: str | None = None
@@ -79,12 +81,17 @@ class WorkerAgent:
         self._spec = {"handler": kind.launch.handler, "model": route.model.model, **kind.arguments}
 
     @asynccontextmanager
-    async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
+    async def process(self, machine: Machine, ends: list[TrialEnd]) -> AsyncIterator[AgentProcess]:
         process = await self._free_process(machine)
         try:
             yield process
+        except asyncio.CancelledError:
+            process.worker.close()
+            raise
         finally:
+            ends.append((await process.worker.end_trial())._replace(server_reused=process.remembers))
             if process.worker.alive:
+                process.remembers = self._host.launch.keeps_memory
                 self._idle[machine].append(process)
 
     async def _free_process(self, machine: Machine) -> WorkerProcess:
@@ -121,7 +128,7 @@ class ScriptedAgent:
     endpoint: WorkerEndpoint
 
     @asynccontextmanager
-    async def process(self, machine: Machine) -> AsyncIterator[AgentProcess]:
+    async def process(self, machine: Machine, ends: list[TrialEnd]) -> AsyncIterator[AgentProcess]:
         yield self
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:

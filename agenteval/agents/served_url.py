@@ -8,4 +8,6 @@ from agenteval.environments.workers import Launch
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.serve
-    return of_program(Launch("server:ServedAgent", command=agent.serve, listens=True), url=agent.url)
+    return of_program(
+        Launch("server:ServedAgent", command=agent.serve, listens=True, keeps_memory=agent.preload), url=agent.url
+    )

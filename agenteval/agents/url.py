@@ -6,4 +6,8 @@ from agenteval.environments.workers import Launch
 
 
 def describe(agent: AgentConfig) -> AgentKind:
-    return AgentKind(launch=Launch("server:UrlAgent"), arguments={"url": agent.url}, versioned=False)
+    return AgentKind(
+        launch=Launch("server:UrlAgent", keeps_memory=True),
+        arguments={"url": agent.url},
+        versioned=False,
+    )

@@ -201,7 +201,7 @@ class Engine:
             agent = WorkerAgent(self._host(version), self._gateway, subject.route, self._limits.retries)
 
         async def try_once(machine: Machine) -> bool:
-            async with agent.process(machine):
+            async with agent.process(machine, []):
                 return True
 
         try:

@@ -26,6 +26,8 @@ class TrialFacts:
     untraced_paths: frozenset[str]
     shows_tool_calls: bool  # the trace has some, or the agent reported that it made none
     shows_tokens: bool
+    server_reused: bool  # its server had taken a trial before
+    shared_write: str | None  # a path in the checkout that was written where no reset reaches
     hide: Hide  # the facts are not redacted, so any text from them goes through this
 
     @classmethod
@@ -43,6 +45,8 @@ class TrialFacts:
             untraced_paths=frozenset(call["path"] for call in trace.of_type("http_call") if "cached" not in call),
             shows_tool_calls=bool(trace.calls) or raw.reports_calls,
             shows_tokens=bool(trace.tokens),
+            server_reused=bool(trace.end.get("server_reused")),
+            shared_write=trace.end.get("shared_write"),
             hide=hide,
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 from agenteval.agents.pool import Agent, AgentProcess
 from agenteval.environments.host import CannotStart
 from agenteval.environments.machines import Environment, Machine
-from agenteval.environments.workers import WorkerDied
+from agenteval.environments.workers import TrialEnd, WorkerDied
 from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Clock, GaveUpWaiting, Outage
@@ -102,23 +102,29 @@ class TrialRunner:
     async def _attempt(
         self, entry: Entry, key: str, pool: SupportPool, trace_file: TraceFile | None, retries: int, machine: Machine
     ) -> tuple[Trace, Attempt]:
-        recorder, clock = self._recorder(entry, trace_file), Clock(self.timeout)
-        attempt = Attempt(
-            route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
-        )
-        world = World(entry, pool, machine, attempt, recorder.trace_id, self.with_faults)
-        outcome, fields = await self._outcome(entry, machine, attempt, world)
-        await attempt.settle()  # calls that were cut short record that
-        attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
-        return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields, retries=retries), attempt
+        while True:
+            recorder, clock = self._recorder(entry, trace_file), Clock(self.timeout)
+            attempt = Attempt(
+                route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
+            )
+            ends: list[TrialEnd] = []
+            async with pool.session(machine, [*entry.tools.values(), *entry.hooks.values()], ends) as support:
+                world = World(entry, support, machine, attempt, recorder.trace_id, self.with_faults)
+                outcome, fields = await self._outcome(entry, machine, attempt, world, ends)
+                await attempt.settle()  # calls that were cut short record that
+            attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
+            if not any(end.spoiled for end in ends):  # or it runs again, with files of its own
+                shared = {name: value for end in ends for name, value in end._asdict().items() if value}
+                fields |= {"retries": retries, **shared}
+                return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields), attempt
 
     async def _outcome(
-        self, entry: Entry, machine: Machine, attempt: Attempt, world: World
+        self, entry: Entry, machine: Machine, attempt: Attempt, world: World, ends: list[TrialEnd]
     ) -> tuple[Outcome, dict[str, Any]]:
         outcome: Outcome = "crashed"
         fields: dict[str, Any] = {}
         try:
-            async with self.agent.process(machine) as process:
+            async with self.agent.process(machine, ends) as process:
                 try:
                     await world.open()
                     outcome = await self._converse(entry, process, attempt)

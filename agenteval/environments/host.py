@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agenteval.environments.folders import PlacedWorker, WorkFolder, WorkFolders
 from agenteval.environments.preparation import CannotStart as CannotStart
 from agenteval.environments.preparation import Preparation, cannot_start
 from agenteval.environments.version import (
@@ -23,7 +24,6 @@ from agenteval.environments.version import (
 )
 from agenteval.environments.workers import (
     SUPPORT_HANDLER,
-    ForkedWorker,
     Launch,
     Launcher,
     Message,
@@ -34,7 +34,7 @@ from agenteval.environments.workers import (
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
 from agenteval.library.sources import Sources
-from agenteval.repo.checkout import Checkout, checkouts_dir
+from agenteval.repo.checkout import checkouts_dir
 
 
 class OwnPackages(NamedTuple):
@@ -58,7 +58,7 @@ class Host:
         self.outside_files: dict[str, list[int] | None] = {}  # code and data that it used from outside git
         self.loads: frozenset[str] = frozenset()  # the packages that its processes loaded, as in loads.py
         self._start_timeout = start_timeout
-        self._launchers: dict[tuple[str, ...], Launcher] = {}
+        self._folders = WorkFolders(self.preparation)
 
     @cached_property
     def _working_trees(self) -> list[Path]:
@@ -121,29 +121,36 @@ class Host:
         imported = Sources(self.version.revision.tree).packages_imported(self.launch.if_imported_by)
         return [name for name in self.launch.preload if name in imported]
 
-    def _launcher(self, checkout: Checkout, for_agent: bool) -> Launcher:
+    def _launcher(self, folder: WorkFolder, for_agent: bool) -> Launcher:
         interpreter = sys.executable if for_agent and self.launch.in_our_interpreter else self.interpreter
         preload = self._preload if for_agent else []
-        if (key := (interpreter, *preload)) not in self._launchers:
+        if (key := (interpreter, *preload)) not in folder.launchers:
+            checkout = self.preparation.checkout()
+
+            def moved(path: str) -> str:
+                return path.replace(f"{checkout.top}/", f"{folder.top}/")
+
             layout = {
-                "checkout": str(checkout.top),
-                "project": str(checkout.project),
+                "checkout": str(folder.top),
+                "project": str(folder.project),
                 "others": list(map(str, self._working_trees)),
                 "checkouts": str(checkouts_dir(self.repo)),
                 "copies": self._probe["copies"],
                 "sources": self._probe["sources"],
             }
             env = self.preparation.environment(checkout)
-            env |= self.preparation.children.variables(layout, self._probe, self._search_path())
+            env |= self.preparation.children.variables(layout, self._probe, moved(self._search_path()))
+            env["PWD"] = str(folder.project)
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
             handler = f"_agenteval_worker.{self.launch.handler.partition(':')[0]}"
-            self._launchers[key] = Launcher(interpreter, checkout.project, env, [handler, *preload])
-        return self._launchers[key]
+            folder.launchers[key] = Launcher(moved(interpreter), folder.project, env, [handler, *preload])
+        return folder.launchers[key]
 
     def warm_up(self) -> None:
         """Have the agent's libraries load in the background."""
         with suppress(CannotStart):
-            self._launcher(self.preparation.checkout(), for_agent=True)
+            if folder := self._folders.still_shared():
+                self._launcher(folder, for_agent=True)
 
     def warm_up_early(self) -> None:
         """Warm up while the tasks are still being read. `setup` does not run yet, and any error is raised later."""
@@ -152,13 +159,33 @@ class Host:
                 self.preparation.private_inputs  # noqa: B018
                 self.warm_up()
 
-    async def start_worker(self, spec: Message) -> ForkedWorker:
+    async def start_worker(self, spec: Message) -> PlacedWorker:
         """`spec` has the `handler` and its arguments. Raises CannotStart."""
+        while True:
+            folder = await self._folders.take()
+            launcher = self._launcher(folder, for_agent=spec["handler"] != SUPPORT_HANDLER)
+            worker = PlacedWorker(await launcher.fork(), folder, self._folders)
+            try:
+                await self._load(worker, launcher, spec)
+            except CannotStart:
+                worker.close()
+                if not self._folders.is_spoiled(folder):
+                    raise
+            if worker.alive and not self._folders.is_spoiled(folder):
+                return worker
+            worker.close()
+
+    def _between_trials(self, for_agent: bool) -> str:
+        """Whether a worker is kept as it is, forks for each trial, or ends."""
+        if for_agent and self.launch.keeps_memory:
+            return "keep"
+        return "fork" if sys.platform == "linux" and (self.agent.preload or not for_agent) else "end"
+
+    async def _load(self, worker: PlacedWorker, launcher: Launcher, spec: Message) -> None:
         for_agent = spec["handler"] != SUPPORT_HANDLER
         listens = for_agent and self.launch.listens
-        launcher = self._launcher(await asyncio.to_thread(self.preparation.checkout), for_agent)
-        here = {"command": self.command, "port": free_port() if listens else None}
-        worker = await launcher.fork()
+        port = free_port() if listens else None
+        here = {"command": self.command, "port": port, "between_trials": self._between_trials(for_agent)}
         try:
             async with asyncio.timeout(self._start_timeout):
                 reply = await worker.ask({"env": {}, **here, **spec})
@@ -170,10 +197,7 @@ class Host:
         if for_agent:
             self.check_files(reply)
         if "crash" in reply:
-            cause = with_output(worker, reply["crash"]) if listens else reply["crash"]
-            worker.close()
-            raise cannot_start(cause)
-        return worker
+            raise cannot_start(with_output(worker, reply["crash"]) if listens else reply["crash"])
 
     def check_files(self, reply: Message) -> None:
         """Stop if the agent used another version's files, and note those that its fingerprint does not cover."""
@@ -204,6 +228,5 @@ class Host:
         )
 
     def close(self) -> None:
-        for launcher in self._launchers.values():
-            launcher.close()
+        self._folders.close()
         self.preparation.close()

@@ -203,6 +203,15 @@ class Preparation:
             self._checkout.require_intact()
         self.children.require_none_escaped()
 
+    def refill(self) -> None:
+        """Make the checkout as it first was, after an agent wrote in it. The next `checkout` raises any error."""
+        checkout = self.checkout()
+        with self._preparing:
+            try:
+                self._fill(checkout)
+            except Exception as error:
+                self._failure = error
+
     @contextmanager
     def portable_copy(self) -> Iterator[Path]:
         """A folder with the version's files and `include`, and nothing that was made for this machine."""
@@ -255,7 +264,9 @@ class Preparation:
         self._add_unversioned(checkout)
         self.node_modules.lend_above(checkout.top)
         env = {name: value for name, value in self.environment(checkout).items() if name not in _SHARED_ENVIRONMENT}
-        self._setup = self._setup or Setup()
+        if self._setup:  # what an earlier run of it started
+            self._setup.close()
+        self._setup = Setup()
         try:
             failure = self._setup.run(self._agent.setup or "", checkout.project, env, self._agent.setup_timeout)
         finally:

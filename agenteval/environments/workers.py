@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from agenteval.worker.leftovers import end_marked, new_mark
 
@@ -24,6 +24,7 @@ Message = dict[str, Any]
 _CONTROL = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
 LOG_TAIL = 1000
+END_TRIAL = {"end_trial": True}
 SUPPORT_HANDLER = "support:SupportRunner"  # runs tasks/_support/; any other handler is an agent
 # A port looks free until its server binds it. Given out twice, one side's server could answer for the other.
 _recent_ports: deque[int] = deque(maxlen=1000)
@@ -36,6 +37,7 @@ class Launch:
     handler: str  # the class in worker/ that takes its turns, as module:Class
     command: Sequence[str] = ()  # a program that the handler runs
     listens: bool = False  # that program is a server: it needs a port, logs its errors, and may die between trials
+    keeps_memory: bool = False  # the agent is a process of its own, so forking the worker does not renew it
     preload: Sequence[str] = ()  # libraries to import once, before the workers are forked
     if_imported_by: str | None = None  # preload only those that this module of the project imports
     in_our_interpreter: bool = False  # agenteval's own, not the project's
@@ -55,6 +57,12 @@ class WorkerDied(Exception):
     """The process exited before it answered."""
 
 
+class TrialEnd(NamedTuple):
+    spoiled: bool = False  # another trial may have changed the files that this one saw, so it must run again
+    shared_write: str | None = None  # a path that was written where no reset reaches
+    server_reused: bool = False  # the agent's memory may have held something of an earlier trial
+
+
 class Worker(Protocol):
     @property
     def alive(self) -> bool: ...
@@ -65,10 +73,13 @@ class Worker(Protocol):
     def output(self) -> str:
         """The end of what the worker and its children printed during the last request."""
 
+    async def end_trial(self) -> TrialEnd:
+        """Follows each trial, also one in which the worker died. If it is alive after this, it can take another."""
+
     def close(self) -> None: ...
 
 
-def with_output(worker: Worker, cause: str) -> str:
+def with_output(worker: "Worker | ForkedWorker", cause: str) -> str:
     return f"{cause}. Its last output: {output}" if (output := worker.output()) else cause
 
 
@@ -158,7 +169,15 @@ class Launcher:
         with suppress(OSError):
             self._control.sendall(_CONTROL.pack(-number))
 
+    def wait_for_ended(self) -> None:
+        """Blocks until the workers that were closed are gone."""
+        with suppress(OSError):
+            self._control.sendall(_CONTROL.pack(0))
+            self._control.recv(_CONTROL.size)
+
     def output(self) -> str:
+        if self._log.closed:
+            return ""
         self._log.seek(0)
         return self._log.read()[-LOG_TAIL:].decode(errors="replace").strip()
 

@@ -25,6 +25,7 @@ from agenteval.repo.git import Repo, split_paths
 from agenteval.repo.tree import Tree
 
 KEPT_CHECKOUTS = 3
+_DISTRUSTED = "distrusted"  # a file in a slot, while an agent may have changed what `setup` made
 _KEPT_SECONDS = 30 * 86400
 _OWNER = "repository"  # a file beside the checkouts, which names their git directory and was written at their last use
 # Package managers search upwards for a project. These stop them before they reach the user's, and install into it.
@@ -114,8 +115,14 @@ def _remove_idle(slots: list[Path]) -> int:
             with lock:
                 (slot / "state.json").unlink(missing_ok=True)  # first, so that half a slot is never believed
                 shutil.rmtree(slot, ignore_errors=True)
+                _remove_copies(slot)
             removed += 1
     return removed
+
+
+def _remove_copies(slot: Path) -> None:
+    for copy in slot.parent.glob(f"{slot.name}-*"):
+        shutil.rmtree(copy, ignore_errors=True)
 
 
 class Checkout:
@@ -159,6 +166,8 @@ class Checkout:
         for name, content in _FENCES.items():
             (self._slot / name).write_text(content)
         reusable = setup is not None and state.get("dependencies") == dependencies
+        reusable = reusable and not (self._slot / _DISTRUSTED).exists()
+        self.trust_products()
         products: list[str] = state["products"] if reusable else []
         folders = Folder(self.top, self._repo.git_dir, self._slot / "index", self._repo.top).reset(
             self.tree.id, products, lambda path: needed(posixpath.relpath(f"/{path}", f"/{self._repo.prefix}"))
@@ -186,5 +195,22 @@ class Checkout:
         if not os.fstat(self._lock.fileno()).st_nlink or (self._filled and not self.top.exists()):
             raise AgentevalError(f"The checkout {self.top} was deleted while it was in use. Run the command again.")
 
+    def distrust_products(self) -> None:
+        """The next `fill` makes them again, also if this command is killed."""
+        (self._slot / _DISTRUSTED).touch()
+
+    def trust_products(self) -> None:
+        (self._slot / _DISTRUSTED).unlink(missing_ok=True)
+
+    def make_room_for_copy(self, number: int) -> Path:
+        """Where a copy of `top` may lie until this checkout is closed."""
+        room = self._slot.with_name(f"{self._slot.name}-{number}")
+        room.mkdir(exist_ok=True)
+        for name, content in _FENCES.items():
+            (room / name).write_text(content)
+        return room / self.top.name
+
     def close(self) -> None:
+        if not self._lock.closed:
+            _remove_copies(self._slot)
         self._lock.close()

@@ -4,13 +4,14 @@ import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
-from agenteval.environments.workers import SUPPORT_HANDLER, Message, Worker, WorkerDied
+from agenteval.environments.workers import SUPPORT_HANDLER, Message, TrialEnd, Worker, WorkerDied
 from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Unreachable
 from agenteval.jsondata import decode_or_keep, digest, encode, same
@@ -20,6 +21,7 @@ from agenteval.library.yardstick import reworded
 from agenteval.trace.records import reports_failure
 
 SUPPLIED_TO_TOOLS = ("state", "trial_id")
+_MOST_IDLE = 64  # workers on one machine
 Json = dict[str, Any]
 T = TypeVar("T", bound=Tool)
 
@@ -36,59 +38,120 @@ def names_outage(reply: Message, errors: list[str]) -> bool:
 
 
 class SupportPool:
+    """The workers that run tasks/_support/. Each has loaded some of its files, and serves one session at a time."""
+
     def __init__(self, host: Host, timeout: float) -> None:
         self.timeout = timeout
         # A tool may open a data file that its code never names, so any of them can change a trial.
         files = host.version.revision.tree.support_files
         self.data_digest = digest({path: stamp for path, stamp in files.items() if not path.endswith(".py")})
-        self._host = host
-        self._idle: dict[Machine, list[Worker]] = defaultdict(list)
-        self._described: dict[Function, Message] = {}
+        self.host = host
+        self.described: dict[Function, Message] = {}
+        self._idle: dict[Machine, list[tuple[list[str], Worker]]] = defaultdict(list)
 
     @property
     def loads(self) -> frozenset[str]:
-        return self._host.loads
+        return self.host.loads
 
-    async def call(
-        self, machine: Machine, action: str, function: Function, clock: Clock | None = None, **request: Any
-    ) -> Message:
+    @asynccontextmanager
+    async def session(
+        self, machine: Machine, functions: Iterable[object], ends: list[TrialEnd]
+    ) -> AsyncIterator["SupportSession"]:
+        """For one trial's tools and hooks, or for one scorer. How it ended is added to `ends`."""
+        paths = sorted({function.path for function in functions if isinstance(function, Function)})
+        session = SupportSession(self, machine, paths, ends)
+        try:
+            yield session
+        except asyncio.CancelledError:
+            if session.worker:
+                session.worker.close()
+            raise
+        finally:
+            await session.release()
+
+    async def take(self, machine: Machine, paths: list[str]) -> Worker:
+        idle = self._idle[machine]
+        for position, (loaded, worker) in enumerate(idle):
+            if loaded == paths and worker.alive:
+                return idle.pop(position)[1]
+        return await machine.start_worker(self.host, {"handler": SUPPORT_HANDLER, "paths": paths})
+
+    def give_back(self, machine: Machine, paths: list[str], worker: Worker) -> None:
+        idle = self._idle[machine]
+        idle.insert(0, (paths, worker))
+        if len(idle) > _MOST_IDLE:
+            idle.pop()[1].close()
+
+    async def run(self, machine: Machine, action: str, function: Function, offered: Message) -> Message:
+        """In a session of its own. Raises Outage."""
+        while True:
+            ends: list[TrialEnd] = []
+            try:
+                async with self.session(machine, [function], ends) as session:
+                    reply = await session.run(action, function, offered)
+            except Outage:
+                if not any(end.spoiled for end in ends):
+                    raise
+            if not any(end.spoiled for end in ends):
+                return reply
+
+
+@dataclass
+class SupportSession:
+    """Its calls share memory and files with each other, and with no other session."""
+
+    pool: SupportPool
+    machine: Machine
+    paths: list[str]
+    ends: list[TrialEnd]
+    worker: Worker | None = None
+
+    async def release(self) -> None:
+        worker, self.worker = self.worker, None
+        if worker:
+            self.ends.append(await worker.end_trial())
+            if worker.alive:
+                self.pool.give_back(self.machine, self.paths, worker)
+
+    async def call(self, action: str, function: Function, clock: Clock | None = None, **request: Any) -> Message:
         """Raises TimeoutError, having ended the worker, and Outage."""
         request |= {"action": action, "path": function.path, "name": function.name}
-        idle = self._idle[machine]
         try:
             with (clock or Clock(0)).paused():
-                worker = idle.pop() if idle else await machine.start_worker(self._host, {"handler": SUPPORT_HANDLER})
-            async with asyncio.timeout(self.timeout):
-                reply = await worker.ask(request)
+                if self.worker and not self.worker.alive:
+                    await self.release()
+                self.worker = self.worker or await self.pool.take(self.machine, self.paths)
+            async with asyncio.timeout(self.pool.timeout):
+                reply = await self.worker.ask(request)
         except (CannotStart, WorkerDied) as error:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
-        idle.append(worker)
-        self._host.note_loads(reply["files"]["loads"])
+        self.pool.host.note_loads(reply["files"]["loads"])
         if "crash" in reply:
-            kind = Outage if names_outage(reply, self._host.agent.errors) else SupportCrash
+            kind = Outage if names_outage(reply, self.pool.host.agent.errors) else SupportCrash
             raise kind(f"{function.name} in {function.path} raised {reply['crash']}")
         return reply
 
-    async def run(self, machine: Machine, action: str, function: Function, offered: Message) -> Message:
+    async def run(self, action: str, function: Function, offered: Message) -> Message:
         """For scorers, hooks and descriptions, where neither a crash nor a timeout can be the agent's doing."""
         try:
-            return await self.call(machine, action, function, offered=offered)
+            return await self.call(action, function, offered=offered)
         except SupportCrash as error:
             raise Outage(str(error)) from None
         except TimeoutError:
-            cause = f"{function.name} in {function.path} took over {self.timeout:g} s"
+            cause = f"{function.name} in {function.path} took over {self.pool.timeout:g} s"
             raise Outage(f"{cause} (run.tool_timeout)") from None
 
-    async def describe(self, machine: Machine, function: Function) -> Message:
-        if function not in self._described:
-            self._described[function] = await self.run(machine, "describe", function, dict.fromkeys(SUPPLIED_TO_TOOLS))
-        return self._described[function]
+    async def describe(self, function: Function) -> Message:
+        described = self.pool.described
+        if function not in described:
+            described[function] = await self.run("describe", function, dict.fromkeys(SUPPLIED_TO_TOOLS))
+        return described[function]
 
 
 @dataclass(frozen=True)
 class TrialContext:
     id: str
-    pool: SupportPool
+    support: SupportSession
     machine: Machine
     clock: Clock
 
@@ -111,7 +174,7 @@ class ToolSource(ABC, Generic[T]):
 
 class PythonTool(ToolSource[Function]):
     async def describe(self) -> tuple[str, Json]:
-        about = await self.trial.pool.describe(self.trial.machine, self.tool)
+        about = await self.trial.support.describe(self.tool)
         if words := self.tool.words:
             return words.description, reworded(about["parameters"], words.parameters)
         return about["description"], about["parameters"]
@@ -120,7 +183,7 @@ class PythonTool(ToolSource[Function]):
         trial, (_, schema) = self.trial, await self.describe()
         offered = dict(zip(SUPPLIED_TO_TOOLS, (state, trial.id), strict=True))
         args = _with_ints({name: value for name, value in args.items() if name not in offered}, [schema])
-        reply = await trial.pool.call(trial.machine, "call", self.tool, trial.clock, args=args, offered=offered)
+        reply = await trial.support.call("call", self.tool, trial.clock, args=args, offered=offered)
         return reply["result"], reply["state"]
 
 
@@ -165,7 +228,7 @@ class HttpTool(_WrittenTool):
         headers = {"Content-Type": "application/json", "X-Agenteval-Trial": self.trial.id}
         try:
             async with (
-                asyncio.timeout(self.trial.pool.timeout),
+                asyncio.timeout(self.trial.support.pool.timeout),
                 self.trial.machine.network.request("POST", str(self.tool.url), headers, encode(args)) as response,
             ):
                 result = decode_or_keep((await response.read()).decode(response.charset, errors="replace"))

@@ -15,7 +15,7 @@ from agenteval.jsondata import same
 from agenteval.library.loading import Entry
 from agenteval.library.task import Fault
 from agenteval.tools.arguments import mistakes_in
-from agenteval.tools.sources import SupportPool, TrialContext, source_of
+from agenteval.tools.sources import SupportSession, TrialContext, source_of
 from agenteval.trace.records import reports_failure
 
 _NO_FAULT = Fault()
@@ -33,13 +33,13 @@ def state_diff(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, dict[s
 
 class World:
     def __init__(
-        self, entry: Entry, pool: SupportPool, machine: Machine, attempt: Attempt, trial_id: str, faulty: bool
+        self, entry: Entry, support: SupportSession, machine: Machine, attempt: Attempt, trial_id: str, faulty: bool
     ) -> None:
         self.state: dict[str, Any] = entry.task.state  # replaced after each call, never changed in place
         self._entry = entry
         self._attempt = attempt
         self._faults = entry.task.faults if faulty else {}
-        self._trial = TrialContext(trial_id, pool, machine, attempt.clock)
+        self._trial = TrialContext(trial_id, support, machine, attempt.clock)
         self._sources = {name: source_of(tool, self._trial) for name, tool in entry.tools.items()}
         self._schemas: dict[str, dict[str, Any]] = {}
         self._calls: Counter[str] = Counter()
@@ -58,7 +58,7 @@ class World:
         if hook := self._entry.hooks.get(name):
             trial, task = self._trial, self._entry.task.model_dump()
             offered = {"trial_id": trial.id, "task": task, "state": self.state, "context": task["input"]["context"]}
-            reply = await trial.pool.run(trial.machine, "call", hook, offered)
+            reply = await trial.support.run("call", hook, offered)
             if name == "read_state":
                 if not isinstance(reply["result"], dict):
                     raise Outage(f"read_state in {hook.path} must return a dict.")
@@ -90,7 +90,7 @@ class World:
         if found := mistakes_in(args, self._schemas[name]):
             return "invalid_arguments", {"error": "; ".join(found)}
 
-        fault, timeout = self._faults.get(name, _NO_FAULT), self._trial.pool.timeout
+        fault, timeout = self._faults.get(name, _NO_FAULT), self._trial.support.pool.timeout
         self._calls[name] += 1
         # Seeded by task, trial and the call's number for this tool, so that both sides meet the same faults.
         dice = random.Random(repr((self._attempt.sample, name, self._calls[name])))

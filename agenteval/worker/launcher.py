@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib
-import itertools
 import json
 import os
 import signal
@@ -13,13 +12,14 @@ import socket
 import struct
 import sys
 import traceback
-from typing import Any
+from typing import Any, Callable
 
+from .forking import Footprint, fork_each_trial
 from .isolation import Layout, Watch
-from .leftovers import end_marked
+from .leftovers import end_marked, new_mark
 from .results import describe_crash
 
-_CONTROL = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it.
+_CONTROL = struct.Struct("i")  # n, with two descriptors: start worker n. -n: end it. 0: answer.
 _REPLY = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
 
 
@@ -37,6 +37,9 @@ def main() -> None:
             if not data:
                 return
             (number,) = _CONTROL.unpack(data)
+            if number == 0:
+                control.sendall(data)
+                continue
             if number < 0:
                 _end([workers.pop(-number)])
                 continue
@@ -88,26 +91,54 @@ def _plain(value: Any) -> Any:
 
 
 def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
-    """The first request names the handler, whose constructor starts it. Each later one goes to its `handle`."""
+    """The first request names the handler, whose constructor starts it. Those of each trial go to its `handle`."""
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
     module, name = spec["handler"].split(":")  # imported on demand: a command needs neither asyncio nor HTTP
     handler_class = getattr(importlib.import_module(f".{module}", __package__), name)
+    os.chdir(layout.project)  # a reset may have replaced the folder
     sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
-    os.environ.update(spec["env"])
+    mark = new_mark()
+    os.environ.update({**spec["env"], mark: "1"})
     watch.start()
     handler: Any = None
-    for request in itertools.chain([spec], requests):
+    forks = False
+
+    def answer(action: Callable[..., dict[str, Any]], *args: Any) -> None:
         try:
-            reply = handler.handle(request) if handler else {}
-            handler = handler or handler_class(spec, layout)
-            encoded = json.dumps({**reply, "files": watch.new_files()}, default=_plain)
+            encoded = json.dumps({**action(*args), "files": watch.new_files()}, default=_plain)
         except BaseException as error:
             files = watch.new_files()  # before the traceback reads source files
             encoded = json.dumps({**describe_crash(error, layout), "files": files})
         channel.sendall(encoded.encode() + b"\n")
-        if handler is None:
-            return
+
+    def load() -> dict[str, Any]:
+        nonlocal handler, forks
+        getattr(handler_class, "prepare", lambda: None)()
+        before = Footprint() if spec["between_trials"] == "fork" else None
+        handler = handler_class(spec, layout)
+        forks = before is not None and before.allows_forks()
+        return {}
+
+    def serve_trial() -> bool:
+        for request in requests:
+            if "end_trial" in request:
+                return True
+            answer(handler.handle, request)
+        return False
+
+    def trial_ended(reusable: bool = True) -> None:
+        channel.sendall(json.dumps({"reusable": reusable}).encode() + b"\n")
+
+    answer(load)
+    if forks:
+        fork_each_trial(serve_trial, trial_ended, mark)
+    elif spec["between_trials"] == "keep":
+        while handler and serve_trial():
+            trial_ended()
+    elif handler and serve_trial():
+        end_marked(mark)
+        trial_ended(reusable=False)
 
 
 def _preload(names: list[str]) -> None:

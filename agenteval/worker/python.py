@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import os
+import selectors
 import sys
 from typing import Any, Callable
 from urllib.parse import quote, urlsplit
@@ -18,8 +19,12 @@ from .results import AgentFailed, OutsideCheckout, read_result
 
 
 class PythonAgent:
-    def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
+    @staticmethod
+    def prepare() -> None:
+        """Opens what is ours, so that it is not taken for something that the agent opened."""
         event_loop()
+
+    def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         name, _, attributes = spec["entry"].partition(":")
         if name.endswith(".py"):
             folder, file = os.path.split(os.path.join(layout.project, name))
@@ -35,7 +40,7 @@ class PythonAgent:
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         if not turn["history"]:
-            # A new instance for each trial, or one trial's memory would leak into the next.
+            asyncio.set_event_loop(event_loop())  # a fork forgets it
             agent = self._target() if inspect.isclass(self._target) else self._target
             self._run: Any = getattr(agent, "run", agent)
         offered = {name: turn[name] for name in ("context", "history", "trial_id")}
@@ -75,7 +80,8 @@ class Toolbox:
 @functools.lru_cache(maxsize=None)
 def event_loop() -> asyncio.AbstractEventLoop:
     """One for the worker's life, because a module-level async client is bound to the loop that first used it."""
-    loop = asyncio.new_event_loop()
+    # Forks would share the kernel's list of an epoll, and poll has none.
+    loop = asyncio.SelectorEventLoop(selectors.PollSelector() if sys.platform == "linux" else None)
     asyncio.set_event_loop(loop)
     return loop
 

@@ -1,7 +1,8 @@
-"""Runs the tools, scorers and hooks in tasks/_support/. State travels with each request, so any worker can serve it."""
+"""Runs the tools, scorers and hooks in tasks/_support/. A trial's state travels with each request."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
 import os
@@ -23,9 +24,12 @@ class SupportRunner:
         sys.path.insert(0, folder)
         sys.modules[_PACKAGE] = types.ModuleType(_PACKAGE)
         sys.modules[_PACKAGE].__path__ = [folder]
+        for path in spec["paths"]:  # once, ahead of the forks
+            with contextlib.suppress(Exception, SystemExit):  # the call that needs it will report it
+                _import(path)
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
-        module = importlib.import_module(".".join(request["path"][: -len(".py")].split("/")[1:]))
+        module = _import(request["path"])
         function = getattr(module, request["name"])
         offered = request.get("offered", {})
         if request["action"] == "describe":
@@ -37,6 +41,10 @@ class SupportRunner:
                 raise
             result = [False, str(error)]
         return {"result": result, "state": offered.get("state")}
+
+
+def _import(path: str) -> types.ModuleType:
+    return importlib.import_module(".".join(path[: -len(".py")].split("/")[1:]))
 
 
 def _parameters(function: Any, supplied: dict[str, Any]) -> dict[str, Any]:

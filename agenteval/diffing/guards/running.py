@@ -36,6 +36,7 @@ def both_sides_ran(comparison: Comparison) -> Iterator[Finding]:
 def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Iterator[Finding]:
     """For the version under test: head, or that of `run`."""
     yield from _agent_ran(side)
+    yield from _trials_stood_alone(side)
     if side.silent:
         yield from _no_call_was_seen(side, called_before)
     elif side.bypass_hint and side.finished:
@@ -60,6 +61,20 @@ def _agent_ran(side: SubjectFacts) -> Iterator[Finding]:
     if side.uncovered_reads:
         message = f"The agent reads {side.uncovered_reads[0]}, which its fingerprint leaves out."
         yield Finding("reads-ignored-file", "note", message, "Take it out of agent.ignore.")
+
+
+def _trials_stood_alone(side: SubjectFacts) -> Iterator[Finding]:
+    if any(trial.server_reused for trial in side.trials):
+        message = "A server took several trials, so what it keeps in memory can carry over from one to the next."
+        fix = (
+            ", or set agent.preload to false for a new server in each trial" if side.version.config.agent.serve else ""
+        )
+        yield Finding("server-reused", "note", message, f"Key its memory by trial_id{fix}.")
+    if trial := next((trial for trial in side.trials if trial.shared_write), None):
+        path = trial.hide(trial.shared_write or "")
+        message = f"At {side.ref}, {path} was written in the checkout that all trials are copied from."
+        fix = "Have the agent use relative paths, and keep the files of a service from agent.setup somewhere else."
+        yield Finding("files-shared", "note", message, fix)
 
 
 def see_why(task: str) -> str:

@@ -22,7 +22,7 @@ from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.machines import Machine, T
 from agenteval.environments.preparation import Preparation
 from agenteval.environments.version import Version, read_env_file
-from agenteval.environments.workers import Launch, Message, Worker
+from agenteval.environments.workers import Launch, Message, TrialEnd, Worker
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
 from agenteval.gateway.addresses import URL_VARIABLES
@@ -280,6 +280,12 @@ class RemoteWorker:
 
     def output(self) -> str:
         return self._output
+
+    async def end_trial(self) -> TrialEnd:
+        if not self.alive:
+            await self.node.ask("end", self.number)  # it was told, and may not have heard yet
+        end, self.alive = await self.node.ask("end_trial", self.number)
+        return TrialEnd(*end)
 
     def close(self) -> None:
         if self.alive:

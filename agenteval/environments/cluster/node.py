@@ -14,9 +14,10 @@ from typing import Any
 from agenteval.config import AgentConfig, Config
 from agenteval.environments.cluster.link import POLL_SECONDS, SILENCE_SECONDS, Link, protocol
 from agenteval.environments.cluster.relay import GatewayRelay, NodeKeys, fetch, is_key
+from agenteval.environments.folders import PlacedWorker
 from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.version import Version, probe_interpreter
-from agenteval.environments.workers import ForkedWorker, Launch, Message
+from agenteval.environments.workers import Launch, Message, TrialEnd
 from agenteval.gateway.addresses import URL_VARIABLES
 from agenteval.gateway.network import DirectNetwork
 from agenteval.jsondata import digest
@@ -123,14 +124,16 @@ class RemoteNode:
         self._keys = NodeKeys()
         self._hide = self._keys.secrets.hide
         handlers = (self.ping, self.environment, self.held, self.receive, self.facts, self.start, self.ask, self.fetch)
-        named = {handler.__name__: handler for handler in (*handlers, self.end, self.release, self.leave)}
+        named = {
+            handler.__name__: handler for handler in (*handlers, self.end_trial, self.end, self.release, self.leave)
+        }
         self.link = Link(named, self._hide)
         self.last_heard = time.monotonic()
         self.relay = GatewayRelay(self.link, self._keys)
         self._transfer = transfer
         self._network = DirectNetwork()
         self._hosts: dict[int, NodeHost] = {}
-        self._workers: dict[int, ForkedWorker] = {}
+        self._workers: dict[int, PlacedWorker] = {}
         self._numbers = itertools.count()
         self._lifetime = asyncio.create_task(self._close_when_abandoned(name))
 
@@ -187,8 +190,17 @@ class RemoteNode:
         async for part in fetch(self._network, method, url, self._keys.reveal(headers), body, proxied, hide):
             yield part
 
+    async def end_trial(self, worker_number: int) -> tuple[TrialEnd, bool]:
+        """Also says whether the worker is still alive."""
+        worker = self._workers[worker_number]
+        end = await worker.end_trial()
+        if not worker.alive:
+            del self._workers[worker_number]
+        return end, worker.alive
+
     async def end(self, worker_number: int) -> None:
-        self._workers.pop(worker_number).close()
+        if worker := self._workers.get(worker_number):
+            worker.close()
 
     async def release(self, number: int) -> None:
         if host := self._hosts.pop(number, None):

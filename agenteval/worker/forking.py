@@ -1,0 +1,149 @@
+"""Fresh memory for each trial. A worker loads the agent once, and runs each trial in a fork of itself.
+
+A fork must start as a new process would. Where loading made something that forks would lose or share, the worker
+takes one trial and ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import random
+import resource
+import signal
+import sys
+from typing import Any, Callable
+
+from .leftovers import end_marked
+
+_DONE, _DONE_WITH_CHILDREN = b"d", b"c"
+
+
+class Footprint:
+    """What this process holds before the agent is loaded. Linux only."""
+
+    def __init__(self) -> None:
+        self._held = _held()
+        self._random = random.getstate()
+
+    def allows_forks(self) -> bool:
+        return not (
+            _held() != self._held
+            or random.getstate() != self._random  # it may have been seeded, which a fork undoes
+            or _has_generators()
+            or _has_children()
+            or _group_has_others()
+            or _has_threads()
+        )
+
+
+def _held() -> tuple[set[str], list[str]]:
+    """Open files and connections, and shared memory."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        shared = [line for line in maps if " rw-s " in line]
+    return set(os.listdir("/proc/self/fd")), shared
+
+
+def _has_generators() -> bool:
+    """Every fork would draw the same numbers. `tempfile` keeps one too, so this also finds a temporary folder."""
+    numpy = sys.modules.get("numpy.random")
+    kinds = (random.Random, numpy.Generator, numpy.RandomState) if numpy else (random.Random,)
+    reseeded = numpy and numpy.mtrand._rand
+    made = (item for item in gc.get_objects() if issubclass(type(item), kinds))
+    return any(item is not reseeded and type(item) is not random.SystemRandom for item in made)
+
+
+def _reseed_numpy() -> None:
+    """`random` does this by itself. NumPy's generator forgets its seed sequence once the agent has seeded it."""
+    numpy: Any = sys.modules.get("numpy.random")
+    if numpy and numpy.mtrand._rand._bit_generator._seed_seq is not None:
+        numpy.seed()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _signal_group(number: int) -> None:
+    """Signals every other process of this worker's group, by stepping out of it for a moment."""
+    os.setpgid(0, os.getsid(0))
+    try:
+        os.killpg(os.getpid(), number)
+    finally:
+        os.setpgid(0, 0)
+
+
+def _group_has_others() -> bool:
+    try:
+        _signal_group(0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def _has_threads() -> bool:
+    if len(os.listdir("/proc/self/task")) == 1:
+        return False
+    # A library that is ready for a fork, such as NumPy's OpenBLAS, stops its threads at the first one.
+    if (pid := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return len(os.listdir("/proc/self/task")) > 1
+
+
+class _Fork:
+    """Made ahead of its trial. It waits outside the worker's group, and ends if the worker does."""
+
+    def __init__(self, serve_trial: Callable[[], bool], running: _Fork | None) -> None:
+        wait, self._start = os.pipe()
+        self._done, tell = os.pipe()
+        self._ends: tuple[int, int] = (self._start, self._done)
+        self.pid = os.fork()
+        if self.pid == 0:
+            for descriptor in (*self._ends, *(running._ends if running else ())):
+                os.close(descriptor)
+            _reseed_numpy()
+            if os.read(wait, 1) and serve_trial():
+                had_children = _has_children() or resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+                os.write(tell, _DONE_WITH_CHILDREN if had_children else _DONE)
+                os.read(wait, 1)
+            os._exit(0)
+        os.setpgid(self.pid, os.getsid(0))
+        os.close(wait)
+        os.close(tell)
+
+    def start(self) -> None:
+        os.setpgid(self.pid, os.getpid())
+        os.write(self._start, b"s")
+
+    def finish(self, mark: str) -> bool:
+        """Waits for the trial, and ends all that it started. False if the fork died."""
+        how = os.read(self._done, 1)
+        with contextlib.suppress(ProcessLookupError):
+            _signal_group(signal.SIGKILL)
+        os.kill(self.pid, signal.SIGKILL)
+        if how == _DONE_WITH_CHILDREN:
+            end_marked(mark)
+        os.close(self._done)
+        os.close(self._start)
+        return bool(how)
+
+
+def fork_each_trial(serve_trial: Callable[[], bool], trial_ended: Callable[[], None], mark: str) -> None:
+    """Returns when a fork dies. `serve_trial` says whether its trial came to an end, and daemons inherit `mark`."""
+    gc.freeze()  # a collection would write to every page, and so copy it
+    running = _Fork(serve_trial, None)
+    running.start()
+    while True:
+        following = _Fork(serve_trial, running)
+        if not running.finish(mark):
+            return
+        following.start()
+        trial_ended()
+        os.waitpid(running.pid, 0)
+        running = following
