@@ -37,10 +37,14 @@ class WorkerProcess:
     worker: Worker
     host: Host
     remembers: bool = False  # it may hold something of an earlier trial
+    has_called: bool = False  # a model, in any of its trials
+    from_memory: bool = False  # it may have answered with what a model told it in an earlier trial
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         reply = await self.worker.ask(turn)
         self.host.check_files(reply)
+        self.has_called |= bool(attempt.call_keys)
+        self.from_memory = self.remembers and self.has_called and not attempt.call_keys
         if "outage" in reply:
             raise Outage(reply["outage"], worth_rerun=True)
         if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
@@ -89,7 +93,9 @@ class WorkerAgent:
             process.worker.close()
             raise
         finally:
-            ends.append((await process.worker.end_trial())._replace(server_reused=process.remembers))
+            if process.from_memory:  # that is no new evidence
+                process.worker.close()
+            ends += [await process.worker.end_trial(), TrialEnd(process.from_memory, server_reused=process.remembers)]
             if process.worker.alive:
                 process.remembers = self._host.launch.keeps_memory
                 self._idle[machine].append(process)

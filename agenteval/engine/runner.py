@@ -113,7 +113,7 @@ class TrialRunner:
                 outcome, fields = await self._outcome(entry, machine, attempt, world, ends)
                 await attempt.settle()  # calls that were cut short record that
             attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
-            if not any(end.spoiled for end in ends):  # or it runs again, with files of its own
+            if not any(end.spoiled for end in ends):  # or it runs again, with files or a server of its own
                 shared = {name: value for end in ends for name, value in end._asdict().items() if value}
                 fields |= {"retries": retries, **shared}
                 return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields), attempt

@@ -58,7 +58,7 @@ class WorkerDied(Exception):
 
 
 class TrialEnd(NamedTuple):
-    spoiled: bool = False  # another trial may have changed the files that this one saw, so it must run again
+    spoiled: bool = False  # another trial may have changed its files or given it its answer, so it must run again
     shared_write: str | None = None  # a path that was written where no reset reaches
     server_reused: bool = False  # the agent's memory may have held something of an earlier trial
 

@@ -104,6 +104,12 @@ def test_a_reused_server_is_named_and_can_be_renewed(project, preload):
     assert ("server-reused" in codes(done)) is ("server-reused" in codes(project.json("run"))) is preload
 
 
+def test_a_reply_that_a_server_memoised_is_drawn_again(project, upstream):
+    upstream.reply = lambda body: str(len(upstream.requests))
+    loading = "import functools, llm\nask = functools.cache(llm.ask)"
+    assert answers(run(project, loading, "return ask('same')", SERVED)) == ["1", "2", "3"]
+
+
 def test_tools_and_scorers_share_nothing_between_trials(project):
     support = """\
         import os
