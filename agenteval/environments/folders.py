@@ -116,6 +116,10 @@ class WorkFolders:
         top = checkout.make_room_for_copy(next(self._numbers))
         _remove(top)  # a killed command may have left it
         _copy(checkout.top, top, "")
+        for lent in checkout.top.parent.iterdir():  # what programs look for in parent folders
+            if lent.is_symlink() or lent.name == "node_modules":
+                _remove(top.with_name(lent.name))
+                _copy(lent.parent, top.parent, lent.name)
         folder = WorkFolder(top, top / checkout.project.relative_to(checkout.top))
         self._writes[folder] = watch_writes(top)
         return folder

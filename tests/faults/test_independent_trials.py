@@ -181,6 +181,13 @@ def test_an_agent_that_stops_editing_its_files_has_regressed(project):
     assert project.json("diff").statuses == {"fix": "regressed"}
 
 
+def test_a_copy_has_what_the_checkout_finds_above_it(project):
+    project.write(".gitignore", ".tool-versions\n")
+    project.write(".tool-versions", "mine")
+    done = run(project, "", "open('notes', 'w').close()\nreturn open('../.tool-versions').read()", names="ab")
+    assert answers(done) == ["mine"] * 2
+
+
 def test_an_agent_that_writes_only_bytecode_needs_no_copy(project):
     folders = answers(run(project, "", "import llm\nreturn os.getcwd()", concurrency=3))
     assert len(set(folders)) == 1 and os.path.isdir(f"{folders[0]}/__pycache__")
