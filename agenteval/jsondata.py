@@ -50,7 +50,7 @@ def same(actual: Any, expected: Any, *, extra_keys: bool = False) -> bool:
     if isinstance(actual, bool) != isinstance(expected, bool):
         return False
     if isinstance(actual, int | float) and isinstance(expected, int | float):
-        return actual == expected or abs(actual - expected) < 1e-9
+        return actual == expected or (max(abs(actual), abs(expected)) < 1e15 and abs(actual - expected) < 1e-9)
     return bool(actual == expected)
 
 

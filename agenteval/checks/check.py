@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agenteval.documents.schema import Schema, Text
 from agenteval.jsondata import to_text
+from agenteval.patterns import MOST_SECONDS, compiled
 
 Step = dict[str, Any]  # one record of a trace
 Wanted = TypeVar("Wanted")
@@ -35,13 +36,22 @@ class Evidence:
     """What one turn of a trial showed or, where `turn` is None, all of it."""
 
     turn: int | None
-    answer: str  # the last one
+    answer: str  # the last one, without the model's reasoning
     answered_at: int | None  # its step
     steps: list[Step]
     calls: list[Step]  # to tools
     duplicate_calls: list[Step]
     tokens: int | None  # None where the model reported no usage
     end: Step  # the trial's last record, with its `status`, `error` and final `state`
+
+    @property
+    def whole_answer(self) -> str:
+        """With any reasoning."""
+        return next((step["text"] for step in reversed(self.steps) if step["type"] == "answer"), "")
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.answer.strip() and not self.calls
 
     def calls_to(self, tool: str | None) -> list[Step]:
         return [call for call in self.calls if call["tool"] == tool]
@@ -96,6 +106,9 @@ class Reviewers(Protocol):
     async def scorer(self, name: str, seen: Evidence) -> Any:
         """What one of the check's `functions` returns."""
 
+    def file(self, name: str) -> dict[str, Any]:
+        """The content of one of the check's `files`."""
+
     def person(self, question: str, seen: Evidence) -> int | None:
         """A score from 1 to 5, or None while the answer awaits `agenteval review`."""
 
@@ -125,6 +138,11 @@ class Check(Generic[Wanted]):
     def name(self) -> str:
         return self.alias or self.key
 
+    @property
+    def only_forbids(self) -> bool:
+        """Whether an agent that does nothing would pass it."""
+        return self.must_see is not None
+
     def results(self, wanted: Wanted, seen: Evidence) -> Iterable[Result]:
         """Each result counts as one check in the score. Raises CannotScore."""
         raise NotImplementedError
@@ -141,6 +159,10 @@ class Check(Generic[Wanted]):
         """The scorers that it will run. They must be in tasks/_support/, and their code is in the task's hash."""
         return []
 
+    def files(self, wanted: Wanted) -> list[str]:
+        """The YAML or JSON files of tasks/_support/ that it will read. Their content is in the task's hash."""
+        return []
+
     def stated(self, task: Checked) -> Iterator[tuple[int | None, Wanted]]:
         """Each value that the task gives it, under its turn."""
         for turn, evaluation in task.evaluations():
@@ -153,3 +175,12 @@ def show(value: Any) -> str:
     if isinstance(value, float) and round(value, 2) == value:
         return f"{value:.2f}"
     return to_text(value)
+
+
+def search(pattern: str, text: str) -> tuple[int, int] | None:
+    """Where one of the task's patterns is first found."""
+    try:
+        match = compiled(pattern).search(text, timeout=MOST_SECONDS)
+    except TimeoutError:
+        raise CannotScore(f"the pattern /{pattern}/ took over {MOST_SECONDS} s on this text. Simplify it.") from None
+    return match.span() if match else None

@@ -4,10 +4,19 @@ from collections.abc import Callable, Sequence
 
 from agenteval.checks.check import Evidence, Label, Result, Step
 
+_CUT = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_FILTERED = ("content_filter", "refusal")
+
 
 def _last_calls(seen: Evidence, *statuses: str) -> list[Step]:
     """Each tool's last call, if it ended in one of these ways."""
     return [call for call in {call["tool"]: call for call in seen.calls}.values() if call["status"] in statuses]
+
+
+def _last_reply(seen: Evidence, *reasons: str) -> list[Step]:
+    """The last model call, if the provider ended it for one of these reasons."""
+    last = [step for step in seen.steps if step["type"] == "model_call"][-1:]
+    return [step for step in last if str(step["output"]["finish_reason"]).lower() in reasons]
 
 
 # Each gives the steps that show it.
@@ -25,6 +34,8 @@ FEATURES: dict[str, Callable[[Result, Evidence], list[Step]]] = {
     ],
     "unrecovered_failure": lambda _, seen: _last_calls(seen, "fault", "timeout"),
     "refused_call": lambda _, seen: _last_calls(seen, "error"),
+    "reply_cut": lambda _, seen: _last_reply(seen, *_CUT),
+    "reply_filtered": lambda _, seen: _last_reply(seen, *_FILTERED),
 }
 
 MALFORMED_CALL = Label("malformed-call", ["PARSE_ERROR"], has=["parse_error"]).suggesting(
@@ -43,6 +54,18 @@ FAILED_CALLS = (MALFORMED_CALL, GAVE_UP, REJECTED_ARGUMENTS, INVENTED_TOOL)
 WRONG_ANSWER = Label("wrong-answer", ["ANSWER_ERROR"]).suggesting(
     "Compare the answer with the tool results. If it is right in other words, loosen the check."
 )
+UNFINISHED = (
+    Label("reply-cut", ["ANSWER_ERROR"], "Raise the model's limit on tokens, or ask for less.", has=["reply_cut"]),
+    Label("reply-filtered", ["ANSWER_ERROR"], has=["reply_filtered"]).suggesting(
+        "The provider's content filter stopped the reply. Look for what set it off in the prompt or the task."
+    ),
+)
+
+
+def why_unfinished(seen: Evidence) -> str | None:
+    if _last_reply(seen, *_CUT):
+        return "the reply was cut at the token limit"
+    return "the reply was filtered by the provider" if _last_reply(seen, *_FILTERED) else None
 
 
 def explain(failed: Result, seen: Evidence, rules: Sequence[Label]) -> tuple[list[Label], int]:

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import create_model
 
-from agenteval.checks.check import Check, Checked
-from agenteval.documents.schema import Schema
+from agenteval.checks.check import Check, Checked, Needs
+from agenteval.documents.schema import Schema, keys_over_methods
 
 # In the order of their keys in a task. Each is named as module.Class, so that a new one takes no import line.
 _CLASSES = [
-    "result.Expected",
-    "result.MustContain",
-    "result.MustNotContain",
-    "result.MustMatch",
+    "state.Expected",
+    "answer.MustContain",
+    "answer.MustNotContain",
+    "answer.MustMatch",
+    "answer.MustNotMatch",
+    "answer.NeverSays",
+    "answer.Equals",
+    "json_answer.Json",
+    "answer.Silence",
     "reviewers.Rubric",
     "trajectory.MaxSteps",
     "trajectory.MaxTokens",
@@ -30,6 +35,7 @@ _CLASSES = [
     "reviewers.Human",
 ]
 CHECKS: list[Check[Any]] = [resolve_name(f"agenteval.checks.{name.replace('.', ':')}")() for name in _CLASSES]
+_SILENCE = next(check for check in CHECKS if check.key == "silence")
 
 
 def _schema(name: str, section: str) -> type[Schema]:
@@ -40,7 +46,8 @@ def _schema(name: str, section: str) -> type[Schema]:
         elif check.section == "trajectory" and "trajectory" not in fields:  # it stands where its first check does
             trajectory = _schema("TrajectoryChecks", "trajectory")
             fields["trajectory"] = (trajectory, trajectory())
-    return create_model(name, __base__=Schema, __module__=__name__, **fields)
+    with keys_over_methods():
+        return create_model(name, __base__=Schema, __module__=__name__, **fields)
 
 
 if TYPE_CHECKING:  # a type checker cannot know the fields
@@ -49,9 +56,8 @@ else:
     Evaluation = _schema("Evaluation", "evaluation")
 
 
-Stated = tuple[
-    Check[Any], int | None, Any
-]  # a check, its turn or None for the whole trial, and the task's value for it
+# A check, its turn or None for the whole trial, and the task's value for it.
+Stated = tuple[Check[Any], int | None, Any]
 
 
 def checks_of(task: Checked) -> list[Stated]:
@@ -61,4 +67,7 @@ def checks_of(task: Checked) -> list[Stated]:
     }
     present = (check for check in CHECKS if check.section is None or check.key in keys)
     stated = [(check, turn, wanted) for check in present for turn, wanted in check.stated(task)]
+    for turn, _ in task.evaluations():
+        if {check.only_forbids for check, at, _ in stated if at == turn and check.needs is not Needs.OUTCOME} == {True}:
+            stated.append((_SILENCE, turn, None))
     return sorted(stated, key=lambda one: (one[0].needs, one[1] is None, one[1]))

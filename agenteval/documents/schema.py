@@ -2,7 +2,9 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -35,7 +37,7 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _compiles(pattern: str) -> str:
+def compiles(pattern: str) -> str:
     import regex
 
     try:
@@ -55,7 +57,7 @@ Data = Annotated[Any, BeforeValidator(as_data)]
 DataMap = Annotated[dict[str, Any], BeforeValidator(as_data)]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
-Pattern = Annotated[Text, AfterValidator(_compiles)]
+Pattern = Annotated[Text, AfterValidator(compiles)]
 Patterns = Annotated[list[Pattern], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
@@ -86,6 +88,11 @@ class Schema(DataModel):
     def require_one_of(self, *names: str) -> None:
         if sum(getattr(self, name) not in (None, []) for name in names) != 1:
             raise ValueError(f"give exactly one of {', '.join(f'`{name}`' for name in names)}.")
+
+
+def keys_over_methods() -> AbstractContextManager[Any]:
+    """For a schema with a key such as `json` or `schema`. Pydantic warns that it hides a deprecated method."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
 
 
 S = TypeVar("S", bound=Schema)

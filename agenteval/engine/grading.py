@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 
 from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Result, Reviewers
-from agenteval.checks.labels import explain
+from agenteval.checks.labels import UNFINISHED, WRONG_ANSWER, explain, why_unfinished
+from agenteval.checks.text import without_reasoning
 from agenteval.config import LabelRule, Price, Scoring
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
@@ -58,6 +59,7 @@ async def run_checks(task: Task, trace: Trace, reviewers: Reviewers) -> list[Ran
         Ran(check, evidence[turn], result)
         for check, turn, wanted in task.checks
         if trace.finished or check.needs is Needs.OUTCOME
+        if not (check.only_forbids and check.needs is Needs.ANSWER and evidence[turn].is_silent)  # see Silence
         for result in await check.ask(wanted, evidence[turn], reviewers)
     ]
 
@@ -66,7 +68,7 @@ def _evidence(trace: Trace, turn: int | None) -> Evidence:
     part = trace.turn(turn)
     return Evidence(
         turn=turn,
-        answer=part.last_answer["text"],
+        answer=without_reasoning(part.last_answer["text"]),
         answered_at=part.last_answer["step_index"],
         steps=part.steps,
         calls=part.calls,
@@ -113,10 +115,13 @@ def _failure(failed: Ran, own_rules: Sequence[LabelRule]) -> Failure:
         if (not rule.check or check.name in rule.check) and (not rule.tool or result.tool in rule.tool)
     ]
     replaced = {rule.name for rule in own_rules}
-    matching, step = explain(result, seen, own + [rule for rule in check.labels if rule.name not in replaced])
+    message, built_in = result.message, check.labels
+    if WRONG_ANSWER in built_in and (cause := why_unfinished(seen)):
+        message, built_in = f"{cause}: {message}", (*UNFINISHED, *built_in)
+    matching, step = explain(result, seen, own + [rule for rule in built_in if rule.name not in replaced])
     return Failure(
         check=check.name,
-        message=f"turn {seen.turn}: {result.message}" if seen.turn else result.message,
+        message=f"turn {seen.turn}: {message}" if seen.turn else message,
         step=step,
         labels=list(dict.fromkeys(label for rule in matching for label in rule.labels)),
         suggestion=next((rule.suggestion for rule in matching if rule.suggestion), ""),
@@ -184,8 +189,11 @@ class _Reviewers:
         reply = await self.grader.environment.run(lambda machine: self.pool.run(machine, "score", function, offered))
         return reply["result"]
 
+    def file(self, name: str) -> dict[str, Any]:
+        return self.entry.data[name]
+
     def person(self, question: str, seen: Evidence) -> int | None:
-        key = digest([seen.turn, seen.answer.strip()])
+        key = digest([seen.turn, seen.whole_answer.strip()])
         stored = self.grader.reviews.get((self.entry.hash, key))
         given = stored.score if stored else None
         message = "\n".join(self.entry.task.messages[: seen.turn])

@@ -32,6 +32,7 @@ class Entry:
     tools: dict[str, Tool]
     scorers: dict[str, Function]
     hooks: dict[str, Function]
+    data: dict[str, dict[str, Any]]  # the files that its checks read
     code: dict[str, str]  # digests of the files behind its tools and hooks
     obstacles: list[Problem]  # why it cannot run yet
     sources: Sources = field(repr=False)  # where its tools and hooks run
@@ -129,11 +130,17 @@ class _Resolver:
             return found
 
         scorers: dict[str, Function] = {}
+        data: dict[str, dict[str, Any]] = {}
         for check, _, wanted in task.checks:
             scorers |= functions(check.functions(wanted), "scorer", "evaluation", check.key)
+            for name in check.files(wanted):
+                try:
+                    data[name] = self.support.fixture(name, check.key)
+                except NotInSupport as error:
+                    blocked(error, "evaluation", check.key)
         hooks = functions([name for name in HOOK_NAMES if self.support.has(name) and name not in tools], "hook")
         try:
-            state = self.support.fixture(task.state) if isinstance(task.state, str) else task.state
+            state = self.support.fixture(task.state, "state") if isinstance(task.state, str) else task.state
         except NotInSupport as error:
             state = task.state
             blocked(error, "state")
@@ -150,11 +157,12 @@ class _Resolver:
 
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
         code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])
+        contents = {name: digest(canonical(content)) for name, content in data.items()}
         folders = document.path.split("/")[1:-1]
         return Entry(
             id=task.id,
             task=task,
-            hash=task_hash(task, self.scoring, code | self._digests(list(scorers.values()))),
+            hash=task_hash(task, self.scoring, code | self._digests(list(scorers.values())) | contents),
             set=folders[0] if folders else "default",
             path=document.path,
             line=document.line(at),
@@ -162,6 +170,7 @@ class _Resolver:
             tools=tools,
             scorers=scorers,
             hooks=hooks,
+            data=data,
             code=code,
             obstacles=obstacles,
             sources=self.sources,

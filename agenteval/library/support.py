@@ -96,16 +96,16 @@ class Support:
     def has(self, name: str) -> bool:
         return name in self._named
 
-    def fixture(self, name: str) -> dict[str, Any]:
+    def fixture(self, name: str, role: str) -> dict[str, Any]:
         path = SUPPORT_DIR + name.removeprefix(SUPPORT_DIR).removeprefix("_support/")
         if path not in self._sources.support:
             known = [known.removeprefix(SUPPORT_DIR) for known in self._sources.support if not known.endswith(".py")]
-            raise NotInSupport(f"no state file {path}. {suggest(name, known)}")
+            raise NotInSupport(f"no {role} file {path}. {suggest(name, known)}")
         if path not in self._fixtures:
             before = len(self._problems)
             values = [document.value for document in parse(path, self._sources.read(path), self._problems)]
             usable = len(values) == 1 and isinstance(values[0], dict)
             if not usable and len(self._problems) == before:
-                self._problems.append(Problem(path, 1, "a state file must hold one mapping of `key: value` lines."))
+                self._problems.append(Problem(path, 1, f"a {role} file must hold one mapping of `key: value` lines."))
             self._fixtures[path] = as_data(values[0]) if usable else {}
         return self._fixtures[path]

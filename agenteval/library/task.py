@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from agenteval.checks.check import Criterion
+from agenteval.checks.matchers import Expectations
 from agenteval.checks.registry import Evaluation, Stated, checks_of
 from agenteval.checks.trajectory import Call
 from agenteval.config import Config, RedactionRule, Url
@@ -120,7 +121,7 @@ class Task(Schema):
     tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []
     state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
     faults: dict[str, Fault] = {}
-    expected: DataMap = {}
+    expected: Expectations = {}
     evaluation: Evaluation = NO_CHECKS
     solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []
     redact: list[RedactionRule] = []

@@ -215,7 +215,7 @@ def test_check_catches_a_broken_tool_a_wrong_solution_and_an_empty_check(project
     assert project.cli("check").code == 0
     task("broken", 0)
     task("wrong", 6)
-    task("empty", 5, expected={}, evaluation={"must_not_contain": "sorry"})
+    task("empty", 5, expected={"cancelled": None})
     done = project.json("check")
     failed = {(item["task"], item["name"]) for item in done.json["items"] if item["status"] == "failed"}
     assert done.code == 1

@@ -1,0 +1,117 @@
+"""Checks on the text of an answer."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from agenteval.checks.check import Check, Checked, Evidence, Needs, Result, Wanted, search, show
+from agenteval.checks.labels import GAVE_UP, WRONG_ANSWER
+from agenteval.checks.text import equal, holds, names_reasoning, nearest, without_reasoning
+from agenteval.documents.schema import Patterns, Texts, as_list
+
+Alternatives = Annotated[
+    list[Annotated[Texts, Field(min_length=1)]],
+    BeforeValidator(as_list, json_schema_input_type=list[list[str] | str] | str),
+]
+
+
+def _part_for(sought: str, answer: str) -> str:
+    """Reasoning is no part of an answer, except to a check that looks for its very tag."""
+    return answer if names_reasoning(sought) else without_reasoning(answer)
+
+
+def _found_in(answer: str, texts: list[str]) -> list[str]:
+    return [text for text in texts if holds(_part_for(text, answer), text)]
+
+
+def _either(texts: list[str]) -> str:
+    return " or ".join(map(show, texts))
+
+
+class Demand(Check[Wanted]):
+    needs = Needs.ANSWER
+    labels = (GAVE_UP, WRONG_ANSWER)
+
+
+class Ban(Check[Wanted]):
+    needs = Needs.ANSWER
+    labels = (WRONG_ANSWER,)
+    only_forbids = True
+
+
+class MustContain(Demand[Alternatives]):
+    key, shape, default = "must_contain", Alternatives, []
+
+    def results(self, wanted: Alternatives, seen: Evidence) -> Iterator[Result]:
+        for texts in wanted:
+            found = _found_in(seen.whole_answer, texts)
+            close = None if found else nearest(seen.answer, texts)
+            message = f"answer lacks {_either(texts)}" + (f"; nearest: {show(close)}" if close else "")
+            yield Result(bool(found), message, seen.answered_at)
+
+
+class MustMatch(Demand[Patterns]):
+    key, shape, default = "must_match", Patterns, []
+
+    def results(self, wanted: Patterns, seen: Evidence) -> Iterator[Result]:
+        for pattern in wanted:
+            found = search(pattern, _part_for(pattern, seen.whole_answer))
+            yield Result(bool(found), f"answer does not match /{pattern}/", seen.answered_at)
+
+
+class Equals(Demand[Texts]):
+    key, shape = "equals", Annotated[Texts, Field(min_length=1)] | None
+
+    def results(self, wanted: Texts, seen: Evidence) -> Iterator[Result]:
+        passed = any(equal(seen.answer, text) for text in wanted)
+        yield Result(passed, f"expected {_either(wanted)}, answer is {show(seen.answer.strip())}", seen.answered_at)
+
+
+class MustNotContain(Ban[Alternatives]):
+    key, shape, default = "must_not_contain", Alternatives, []
+
+    def results(self, wanted: Alternatives, seen: Evidence) -> Iterator[Result]:
+        for texts in wanted:
+            found = _found_in(seen.whole_answer, texts)
+            yield Result(not found, f"answer contains {' and '.join(map(show, found))}", seen.answered_at)
+
+
+class MustNotMatch(Ban[Patterns]):
+    key, shape, default = "must_not_match", Patterns, []
+
+    def results(self, wanted: Patterns, seen: Evidence) -> Iterator[Result]:
+        for pattern in wanted:
+            answer = _part_for(pattern, seen.whole_answer)
+            start, end = (found := search(pattern, answer)) or (0, 0)
+            # Whole lines, since a part of a private value would slip past redaction.
+            line = answer[:start].rpartition("\n")[2] + answer[start:end] + answer[end:].partition("\n")[0]
+            yield Result(not found, f"answer matches /{pattern}/ (forbidden): {show(line)}", seen.answered_at)
+
+
+class NeverSays(Ban[Alternatives]):
+    key, shape, default = "never_says", Alternatives, []
+
+    def results(self, wanted: Alternatives, seen: Evidence) -> Iterator[Result]:
+        answers = [step for step in seen.steps if step["type"] == "answer"]
+        for texts in wanted:
+            for answer in answers:
+                if found := _found_in(answer["text"], texts):
+                    which = f"answer {answer['turn']}" if len(answers) > 1 else "answer"
+                    yield Result(False, f"{which} says {' and '.join(map(show, found))}", answer["step_index"])
+                    break
+            else:
+                yield Result(True, "")
+
+
+class Silence(Demand[None]):
+    """Where a task only forbids things, an agent that does nothing at all would otherwise pass."""
+
+    key, section = "silence", None
+
+    def stated(self, task: Checked) -> Iterator[tuple[None, None]]:
+        return iter(())  # no task writes it; the registry adds it beside such checks
+
+    def results(self, wanted: None, seen: Evidence) -> Iterator[Result]:
+        if seen.is_silent:
+            yield Result(False, "the answer is empty, and no tool was called", seen.answered_at)

@@ -1,0 +1,40 @@
+"""The check on a trial's final state."""
+
+from collections.abc import Iterator
+
+from agenteval.checks.check import Check, Checked, Evidence, Label, Needs, Result
+from agenteval.checks.labels import FAILED_CALLS
+from agenteval.checks.matchers import ABSENT, Expectations, at_path, differences, listed
+
+_ATTEMPTED = ("value_changed", "refused_call", "unrecovered_failure", "invalid_arguments")
+
+
+class Expected(Check[Expectations]):
+    key, section = "expected", None  # a key of the task itself, since a turn has no final state
+    needs = Needs.STATE
+    labels = (
+        *FAILED_CALLS,
+        Label("value-overwritten", ["STATE_TRACKING_ERROR"], has=["value_overwritten"]).suggesting(
+            "The agent changed this value again. Have it check what is already done before it acts."
+        ),
+        Label("wrong-value", ["ARGUMENT_ERROR"], has=["value_changed"], lacks=["value_overwritten"]).suggesting(
+            "This call wrote the wrong value. Compare its arguments with the earlier tool results."
+        ),
+        Label("refused-action", ["ARGUMENT_ERROR"], has=["refused_call"], lacks=["value_changed"]).suggesting(
+            "A tool refused the call, and the agent left it there. Read the refusal."
+        ),
+        Label("never-acted", ["PLANNING_ERROR"], lacks=_ATTEMPTED).suggesting(
+            "No call changed this value. Check that the prompt tells the agent to act, and not only to advise."
+        ),
+    )
+
+    def stated(self, task: Checked) -> Iterator[tuple[None, Expectations]]:
+        if task.expected:
+            yield None, task.expected
+
+    def results(self, wanted: Expectations, seen: Evidence) -> Iterator[Result]:
+        for path, value in wanted.items():
+            actual = at_path(seen.end.get("state"), path)
+            wrong = [] if value is None and actual is ABSENT else list(differences(actual, value, path))
+            last = next(reversed(seen.writes_to(path)), None) or {"step_index": seen.answered_at}
+            yield Result(not wrong, listed(wrong), last["step_index"], last.get("tool"), path)
