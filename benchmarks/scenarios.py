@@ -41,6 +41,12 @@ def subset(suite: Suite, tasks: int) -> Suite:
     return lambda rng: rng.sample(suite(rng), tasks)
 
 
+def burst(tasks: int, rng: random.Random) -> range:
+    """Ten to thirty bad answers in a row. Half start with the diff, and the rest within its first two trials a task."""
+    start = rng.choice([0, rng.randrange(2 * tasks)])
+    return range(start, start + rng.randint(10, 30))
+
+
 def unchanged(rates: Rates, rng: random.Random) -> tuple[Rates, Rates]:
     return rates, rates
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
+from agenteval.engine.pairs import side_by_side
 from agenteval.gate import Decision, Draw, Question, Sample, decide
 
 
@@ -20,6 +21,7 @@ class SimulatedAgents:
     base_is_gone: bool = False
     spread: float = 0.0
     replay: float = 0.0  # the chance that the second side of a pair shares the first one's luck
+    burst: range = range(0)  # the new trials, counted in the order that they run in, that fail whichever side asks
 
     def __post_init__(self) -> None:
         self.batches: list[Sequence[Draw]] = []
@@ -45,13 +47,11 @@ class SimulatedAgents:
 
     def draw(self, draws: Sequence[Draw]) -> list[Sample]:
         self.batches.append(draws)
-        samples = []
-        for draw in draws:
+        for draw in side_by_side(draws) if self.burst else draws:
             key = (draw.task_id, draw.side, draw.index, draw.series)
             if key not in self._samples:
                 self._samples[key] = self._run(draw)
-            samples.append(self._samples[key])
-        return samples
+        return [self._samples[draw.task_id, draw.side, draw.index, draw.series] for draw in draws]
 
     def history(self, task_id: str) -> Sequence[Sample]:
         return self._history[int(task_id)]
@@ -67,6 +67,8 @@ class SimulatedAgents:
             if self.base_is_gone:
                 raise LookupError(f"base cannot be run for {draw}")
         self.new_trials += 1
+        if self.new_trials - 1 in self.burst:
+            return Sample(0.0, False, "now", calls_digest=str(draw))
         rate = (self.base if draw.side == "base" else self.head)[task]
         return self._sample(rate, self._draw_luck(draw.task_id, draw.index, draw.series), "now")
 

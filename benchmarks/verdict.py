@@ -33,6 +33,8 @@ class Cell:
     spread: float = 0.0
     replay: float = 0.0
     provider_falls: bool = False  # the change happens to both sides, after base was cached
+    burst: bool = False
+    bad_cache: bool = False  # the tasks that change failed in every cached trial
 
     def agents(self, rng: random.Random) -> SimulatedAgents:
         while True:
@@ -43,15 +45,17 @@ class Cell:
                 return self._pair(*suite_falls(100 * claimed)(rates, rng), rng)
 
     def _pair(self, base: list[float], head: list[float], rng: random.Random) -> SimulatedAgents:
+        spoilt = [was if was == now else 0 for was, now in zip(base, head, strict=True)]
         return SimulatedAgents(
             base=head if self.provider_falls else base,
             head=head,
             rng=rng,
             cached=self.cached,
-            cached_rates=base,
+            cached_rates=spoilt if self.bad_cache else base,
             base_is_gone=self.base_is_gone,
             spread=self.spread,
             replay=self.replay,
+            burst=scenarios.burst(len(base), rng) if self.burst else range(0),
         )
 
 
@@ -76,6 +80,12 @@ def cells(data: Path) -> list[Cell]:
         (Cell("MCPMark, 4 cached", "", real, None, cached=4), [*core, "5 points"]),
         (Cell("MCPMark, 1 cached", "", real, None, cached=1), ["none", "one from 90% to 0"]),
         (Cell("MCPMark, 4 cached, drift", "", real, None, cached=4, provider_falls=True), ["one breaks", "10 points"]),
+        (Cell("Airline, 3 cached badly", "", airline, None, cached=3, bad_cache=True), ["one breaks"]),
+        (Cell("Airline, burst", "", airline, None, burst=True), core[:2]),
+        (Cell("Airline, 4 cached, burst", "", airline, None, cached=4, burst=True), core[:2]),
+        (Cell("Airline, 4 stored only, burst", "", airline, None, cached=4, base_is_gone=True, burst=True), ["none"]),
+        *[(Cell(f"{size} at 95%, burst", "", flat(0.95, size), None, burst=True), core[:2]) for size in (1, 10)],
+        (Cell("10 at 95%, 4 cached, burst", "", flat(0.95, 10), None, cached=4, burst=True), core[:2]),
         (Cell("Airline, 1 stored only", "", airline, None, cached=1, base_is_gone=True), core[:2]),
         (Cell("Airline, 4 stored only", "", airline, None, cached=4, base_is_gone=True), small),
         (Cell("Airline, half coupled", "", airline, None, replay=0.5), ["none"]),

@@ -102,16 +102,23 @@ class PairSampler(StoredSampler):
     def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
         _ = self._histories  # as they stand before this comparison's first trial
         jobs = {draw: job for draw in draws if (job := self.job(draw))}
-        order = _in_blocks(list(jobs), self.engine.settings.run.concurrency)
+        order = side_by_side(list(jobs))
         return dict(zip(order, self.engine.run([jobs[draw] for draw in order]), strict=True)) if jobs else {}
 
 
-def _in_blocks(draws: list[Draw], width: int) -> list[Draw]:
-    """Base a little ahead of head: head finds base's calls ready to replay, and a spent budget leaves whole pairs."""
-    places: dict[tuple[str, int, str], int] = {}
-    for draw in draws:
-        places.setdefault((draw.task_id, draw.index, draw.series), len(places))
-    return sorted(draws, key=lambda draw: (places[draw.task_id, draw.index, draw.series] // width, draw.side))
+def side_by_side(draws: Sequence[Draw]) -> list[Draw]:
+    """The order to run them in: a pair's sides meet the provider at one moment, and a spent budget leaves whole pairs.
+
+    The side that is ahead makes a shared call and the other replays it, so the lead changes by task and by trial.
+    """
+    tasks: dict[str, int] = {}
+    pairs: dict[tuple[str, int, str], int] = {}
+
+    def place(draw: Draw) -> tuple[int, bool]:
+        leader = "head" if (tasks.setdefault(draw.task_id, len(tasks)) + draw.index) % 2 else "base"
+        return pairs.setdefault((draw.task_id, draw.index, draw.series), len(pairs)), draw.side != leader
+
+    return sorted(draws, key=place)
 
 
 def _treated_alike(base: Trial, head: Trial) -> tuple[Trial, Trial]:

@@ -86,4 +86,5 @@ class Trial:
 
     @property
     def sample(self) -> Sample:
-        return Sample(self.result.score, self.result.passed, self.drawn_by, self.calls_digest)
+        made_no_call = self.facts is not None and self.facts.finished and not self.calls_digest
+        return Sample(self.result.score, self.result.passed, self.drawn_by, self.calls_digest, made_no_call)

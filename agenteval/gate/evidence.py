@@ -1,6 +1,7 @@
 """What has been seen of each task, what counts as a difference, and the one place that asks the sampler for more."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from agenteval.gate.interface import Draw, Sample, Sampler, Side
@@ -13,6 +14,8 @@ HEAD: tuple[Side, ...] = ("head",)
 PAIR: tuple[Side, ...] = ("base", "head")
 
 MOST_FAILED_BATCHES = 2
+MOST_COPIED_BATCHES = 2
+LONGEST_BURST = 30  # bad answers in a row that are put down to the provider
 
 
 class Observation(NamedTuple):
@@ -29,6 +32,7 @@ class Pair(NamedTuple):
     fresh: bool  # drawn together, and base's side is no part of the history that steered the gate
     earlier_passes: int  # base's counts without this pair
     earlier_trials: int
+    copied: bool = False  # a side repeated an answer that it had kept, so the pair is no evidence
 
     def drop(self, min_delta: float) -> int:
         """+1 where head did worse, -1 where it did better."""
@@ -49,6 +53,11 @@ def passes(trials: Sequence[Observation]) -> int:
     return sum([trial.passed for trial in trials])
 
 
+def level(trials: Sequence[Observation]) -> float:
+    """Falls with the scores, and with the passes."""
+    return mean_score(trials) + passes(trials) / len(trials)
+
+
 def looks_worse(before: Sequence[Observation], after: Sequence[Observation], min_delta: float) -> bool:
     fewer_pass = passes(after) * len(before) < passes(before) * len(after)
     return fewer_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
@@ -61,6 +70,9 @@ def contradicts(stored: Sequence[Observation], new: Sequence[Observation], min_d
         for trial in new
         for old in stored
     )
+
+
+Drawn = tuple[Sequence[Draw], Sequence[Sample]]  # one trial, or one pair
 
 
 class TaskEvidence:
@@ -80,6 +92,9 @@ class TaskEvidence:
         self.new_base: list[Observation] = []
         self._earlier_commands: set[str] = set()
         self.failed_batches = 0
+        self.copies = 0
+        self.copied_batches = 0  # those that brought nothing but copies
+        self._model_results: set[tuple[Side, bool]] = set()  # whether it passed, for each trial that called a model
         self._asked: dict[tuple[str, Side], int] = {}
         for sample in history:
             if sample.score is not None:
@@ -90,7 +105,11 @@ class TaskEvidence:
     @property
     def usable(self) -> bool:
         """More trials are worth asking for: one error may be a blip, but an outage or a spent budget stays."""
-        return bool(self.base and self.head) and self.failed_batches < MOST_FAILED_BATCHES
+        return bool(self.base and self.head) and self.failed_batches < MOST_FAILED_BATCHES and not self.only_copies
+
+    @property
+    def only_copies(self) -> bool:
+        return self.copied_batches >= MOST_COPIED_BATCHES
 
     @property
     def replayed(self) -> bool:
@@ -124,7 +143,21 @@ class TaskEvidence:
         self._asked[series, side] = index + 1
         return Draw(self.task_id, side, index, series)
 
-    def add(self, draws: Sequence[Draw], samples: Sequence[Sample]) -> bool:
+    def add_batch(self, batch: Sequence[Drawn]) -> None:
+        for draws, samples in batch:  # first, since any trial of a batch may be the one that the others copied
+            for draw, sample in zip(draws, samples, strict=True):
+                if sample.calls_digest and sample.score is not None:
+                    self._model_results.add((draw.side, sample.passed))
+        copies_before = self.copies
+        scored = [self._add(draws, samples) for draws, samples in batch]
+        self.failed_batches += not all(scored)
+        self.copied_batches += self.copies - copies_before == len(batch)
+
+    def _is_copy(self, draw: Draw, sample: Sample) -> bool:
+        """With no model call, it came out as a trial that made one. Giving up where the model passes is no copy."""
+        return sample.made_no_call and (draw.side, sample.passed) in self._model_results
+
+    def _add(self, draws: Sequence[Draw], samples: Sequence[Sample]) -> bool:
         """Take in one trial or one pair, and say whether it was scored."""
         trials = [
             Observation(sample.score, sample.passed, sample.calls_digest)
@@ -135,6 +168,8 @@ class TaskEvidence:
             self.errored = True
             return False
         self.shown += draws
+        copied = any(map(self._is_copy, draws, samples))
+        self.copies += copied
         if draws[0].side == "head":
             self.head += trials
             return True
@@ -147,7 +182,7 @@ class TaskEvidence:
             (self.new_base if fresh else self.old_base).append(trials[0])
         if len(trials) == 2:
             earlier = self.history + self.base
-            self.pairs.append(Pair(trials[0], trials[1], fresh, passes(earlier), len(earlier)))
+            self.pairs.append(Pair(trials[0], trials[1], fresh, passes(earlier), len(earlier), copied))
             self.head.append(trials[1])
         self.base.append(trials[0])
         return True
@@ -162,12 +197,16 @@ def draw_batch(sampler: Sampler, requests: Sequence[Request], series: str = SHAR
         return
     draws = [task.next_draw(side, series) for task, sides in requests for side in sides]
     samples = sampler.draw(draws)
-    failed = set()
+    batches: dict[TaskEvidence, list[Drawn]] = {}
     start = 0
     for task, sides in requests:
         end = start + len(sides)
-        if not task.add(draws[start:end], samples[start:end]):
-            failed.add(task)
+        batches.setdefault(task, []).append((draws[start:end], samples[start:end]))
         start = end
-    for task in failed:
-        task.failed_batches += 1
+    for task, batch in batches.items():
+        task.add_batch(batch)
+
+
+def outlast_burst(sampler: Sampler, tasks: Sequence[TaskEvidence], side: Side, series: str) -> None:
+    """Run one side until a burst of bad answers that has begun must be over. For where no pair can show one."""
+    draw_batch(sampler, [(task, (side,)) for task in islice(cycle(tasks), LONGEST_BURST)], series)

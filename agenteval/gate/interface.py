@@ -3,7 +3,7 @@
 It does no I/O, so a benchmark can stand in for real agents.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -34,6 +34,7 @@ class Sample:
     passed: bool
     drawn_by: str = ""  # differs between two samples whose model calls were made by different commands
     calls_digest: str = ""  # of its model calls. Equal and not empty in a pair: head replayed every call of base
+    made_no_call: bool = False  # it was seen to finish without a model call, live or replayed
 
 
 class Sampler(Protocol):
@@ -82,6 +83,8 @@ class Decision:
     detectable_drop: float | None = None  # the smallest fall of the suite's mean that this run would likely have seen
     # The tasks that look broken beside too few stored trials, each with its passes, such as "1/1 → 0/12".
     too_few_stored: dict[str, str] = field(default_factory=dict)
+    # The tasks with repeats that only copied an earlier answer, each with whether that left a drop undecided.
+    copied: dict[str, bool] = field(default_factory=dict)
 
 
 def findings_of(decision: Decision, *, strict: bool) -> list[Finding]:
@@ -104,4 +107,19 @@ def findings_of(decision: Decision, *, strict: bool) -> list[Finding]:
         )
         fix = "Save the baseline with --trials 4 or more, or fetch its commit."
         findings.append(Finding("too-few-stored-trials", "incomplete", message, fix, task_id))
-    return findings
+    return [*findings, *_findings_of_copies(decision.copied)]
+
+
+def _findings_of_copies(copied: Mapping[str, bool]) -> Iterator[Finding]:
+    fix = "If the agent keeps replies, in a file outside its checkout or in a server, turn that off for these trials."
+    for task_id, undecided in copied.items():
+        if undecided:
+            message = (
+                f"{task_id} looks lower, but that cannot be confirmed: its repeats made no model call, "
+                "so they only copy an earlier answer."
+            )
+            yield Finding("drop-not-repeatable", "incomplete", message, fix, task_id)
+    if others := [task_id for task_id, undecided in copied.items() if not undecided]:
+        which = f"{len(others)} tasks, such as {others[0]}," if len(others) > 1 else others[0]
+        message = f"Some repeats of {which} made no model call, so they were not counted as evidence."
+        yield Finding("repeats-are-copies", "note", message, fix, others[0])

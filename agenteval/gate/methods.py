@@ -11,13 +11,23 @@ from agenteval.gate.evidence import (
     draw_batch,
     looks_worse,
     mean_score,
+    outlast_burst,
     passes,
     sign_beyond,
 )
 from agenteval.gate.figures import detectable_drop, sides_of, summarise
 from agenteval.gate.interface import Decision, Question, Sampler, Status, TaskDecision
 from agenteval.gate.suite import RECHECK, SuiteTest
-from agenteval.gate.suspects import clearing_level, confirm, judge_stored, rest_of_least_trials, screen, suspects
+from agenteval.gate.suspects import (
+    BASE_CHANCES,
+    clearing_level,
+    confirm,
+    judge_stored,
+    rest_of_least_trials,
+    screen,
+    suspects,
+    wrongly_excused,
+)
 
 CONFIRMED_AFTER_ALARM = 10
 
@@ -31,8 +41,21 @@ def _by_delta(question: Question, sampler: Sampler) -> Decision:
     tasks = [TaskEvidence(task_id, sampler.stored_only(task_id)) for task_id in question.least_trials]
     draw_batch(sampler, _least_pairs(tasks, question))
     draw_batch(sampler, _unpaired(tasks, question))
-    decided = {task.task_id: TaskDecision(status=_delta_status(task, question), shown=task.shown) for task in tasks}
-    return summarise(decided, [(task.base, task.head) for task in tasks if task.base and task.head])
+    decided = {t.task_id: TaskDecision(status=_delta_status(t, question), shown=list(t.shown)) for t in tasks}
+    decision = summarise(decided, [(task.base, task.head) for task in tasks if task.base and task.head])
+    if question.agent_changed:
+        # Taken at face value, these further trials would block on every flaky task. So they count only if confirmed.
+        live = [task for task in tasks if task.stored is None and task.task_id not in question.accepted]
+        excused = [task for task in live if decided[task.task_id].status in ("unchanged", "flaky", "improved")]
+        doubted = wrongly_excused(excused, sampler, question.min_delta)
+        cleared = clearing_level(len(live))
+        regressed = confirm(doubted, question, sampler, alpha=question.alpha / 2, cleared=cleared, direction=1)
+        for task in doubted:
+            if task.task_id in regressed:
+                decided[task.task_id] = TaskDecision(status="regressed", shown=task.shown)
+            elif task.copies:
+                decision.copied[task.task_id] = True
+    return decision
 
 
 def _by_evidence(question: Question, sampler: Sampler) -> Decision:
@@ -48,10 +71,8 @@ def _by_evidence(question: Question, sampler: Sampler) -> Decision:
     alpha_each = question.alpha / 2 / max(len(judged), 1)
     live = [task for task in judged if task.stored is None]
     cleared = clearing_level(len(judged))
-    if not suite.regressed:
-        screen(live, sampler, cleared, RECHECK)
     limit = CONFIRMED_AFTER_ALARM if suite.regressed else None
-    worst = suspects(live, question.min_delta)[:limit]
+    worst = suspects(live, question.min_delta)[:limit] if suite.regressed else _search(live, question, sampler, cleared)
     regressed = confirm(worst, question, sampler, alpha=alpha_each * len(live), cleared=cleared, direction=1)
 
     stored = [task for task in judged if task.stored is not None]
@@ -74,7 +95,28 @@ def _by_evidence(question: Question, sampler: Sampler) -> Decision:
     decision.drift = suite.drift or any(task.drift for task in tasks)
     decision.detectable_drop = detectable_drop(samples, min((t.stored for t in tasks if t.stored), default=None))
     decision.too_few_stored = undecided
+    decision.copied = {t.task_id: _left_lower(t, statuses[t], question) for t in tasks if t.copies}
     return decision
+
+
+def _search(tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler, cleared: float) -> list[TaskEvidence]:
+    """The tasks to confirm. Where the agent changed, the last of base's chances to pass is a new trial."""
+    screen(tasks, sampler, cleared, RECHECK, BASE_CHANCES - 1 if question.agent_changed else BASE_CHANCES)
+    found = suspects(tasks, question.min_delta)
+    if not question.agent_changed:
+        return found
+    if not any(trial.score for task in tasks for trial in task.base + task.head):
+        # A small suite fits into one burst, with all of its chances.
+        outlast_burst(sampler, [task for task in tasks if task.usable and task.base[0].calls_digest], "base", RECHECK)
+    suspected = set(found)
+    return found + wrongly_excused([task for task in tasks if task not in suspected], sampler, question.min_delta)
+
+
+def _left_lower(task: TaskEvidence, status: Status, question: Question) -> bool:
+    """Whether it looks lower, and was neither confirmed nor cleared by trials that were no copies."""
+    if status == "flaky" and task.task_id not in question.accepted:
+        return task.only_copies and looks_worse(task.base, task.head, question.min_delta)
+    return status == "lower"
 
 
 def _evidence_so_far(task_id: str, sampler: Sampler) -> TaskEvidence:

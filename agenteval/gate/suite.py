@@ -7,18 +7,21 @@ from dataclasses import dataclass
 
 from agenteval.gate.belief import steadiness
 from agenteval.gate.evidence import (
+    HEAD,
     PAIR,
     SHARED,
-    Observation,
     Pair,
     TaskEvidence,
     contradicts,
     draw_batch,
+    level,
     mean_score,
+    outlast_burst,
     passes,
 )
 from agenteval.gate.figures import difference_interval, sides_of
 from agenteval.gate.interface import Question, Sampler
+from agenteval.gate.suspects import rest_of_least_trials
 
 KEPT_SHARES = (0.93, 0.86, 0.72, 0.35)  # one bet for each share of base's passes that head might keep
 SCORE_STEADINESS = 0.7  # stands in where a pair differs only in partial score
@@ -32,6 +35,8 @@ WORTH_RECHECKING = 10.0
 QUIET_ROUNDS = 2  # in a row, in which no further task differed
 DRIFT_STANDARD_ERRORS = 2.0
 MOST_DROPS_PER_TASK = 3  # past this it is a case for the task's own test, and says nothing more about the suite
+HOLDS_UP = 10.0  # the growth that an alarm must show without its strongest round
+SECOND_LOOK_TASKS = 30
 
 
 class SuiteEValue:
@@ -54,9 +59,17 @@ class SuiteEValue:
         for i, kept in enumerate(KEPT_SHARES):
             self._logs[i] += math.log1p(drop * (1 - kept) / (1 + kept - 2 * kept * steady))
 
+    def without(self, part: "SuiteEValue") -> float:
+        """The value had these of its bets not been made."""
+        return _mean_growth([log - other for log, other in zip(self._logs, part._logs, strict=True)])
+
     @property
     def value(self) -> float:
-        return sum(math.exp(min(log, 500)) for log in self._logs) / len(self._logs)
+        return _mean_growth(self._logs)
+
+
+def _mean_growth(logs: Sequence[float]) -> float:
+    return sum(math.exp(min(log, 500)) for log in logs) / len(logs)
 
 
 @dataclass
@@ -66,7 +79,7 @@ class SuiteResult:
 
 
 class SuiteTest:
-    """Only pairs drawn together can raise the alarm. The others can only call for a recheck."""
+    """Only pairs drawn together can raise the alarm, and never one round alone. The others call for a recheck."""
 
     def __init__(self, tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler) -> None:
         self._tasks = [task for task in tasks if task.pairs]
@@ -75,6 +88,7 @@ class SuiteTest:
         self._enough = 2 / question.alpha
         self._all = SuiteEValue(question.min_delta)
         self._fresh = SuiteEValue(question.min_delta)
+        self._rounds = [SuiteEValue(question.min_delta)]  # the same bets, round by round
         self._any_stale = False
         self._drops: Counter[TaskEvidence] = Counter()
 
@@ -88,7 +102,49 @@ class SuiteTest:
             quiet = 0 if self._round(self._informative(SHARED), SHARED) else quiet + 1
             rounds += 1
         drift = self._any_stale and self._looks_lower(first_pairs) and self._recheck()
-        return SuiteResult(self._fresh.value >= self._enough and self._lower_on_balance(), drift)
+        alarm = self._fresh.value >= self._enough and self._lower_on_balance()
+        return SuiteResult(alarm and self._holds_up(), drift)
+
+    def _holds_up(self) -> bool:
+        """Whether the drop shows outside its strongest round, in which one side may have met a burst of bad answers."""
+        if all(task.stored is not None for task in self._tasks):
+            return self._holds_up_beside_stored()
+        for _ in range(MOST_ROUNDS):
+            if not GIVE_UP_RECHECK <= self._without_strongest_round() < HOLDS_UP:
+                break
+            self._drops.clear()
+            self._round(self._most_telling(self._informative(RECHECK)), RECHECK)
+        return self._without_strongest_round() >= HOLDS_UP
+
+    def _without_strongest_round(self) -> float:
+        return self._fresh.without(max(self._rounds, key=lambda bets: bets.value))
+
+    def _holds_up_beside_stored(self) -> bool:
+        """Head ran alone, so a burst may have spanned every round. The drop must show again once that is over."""
+        tasks = [task for task in self._tasks if task.usable and not task.copies]
+        outlast_burst(self._sampler, self._most_telling(tasks), "head", SHARED)
+        draw_batch(self._sampler, [request for task in tasks for request in rest_of_least_trials(task, 0)], SHARED)
+        later = SuiteEValue(self._min_delta)
+        for number in range(min(MOST_ROUNDS, max((len(task.base) for task in tasks), default=0) + 1)):
+            counts = {task: len(task.head) for task in tasks if task.usable}
+            draw_batch(self._sampler, [(task, HEAD) for task in counts], SHARED)
+            for task, count in counts.items():
+                if len(task.head) > count and not task.copies:
+                    others = list(task.base)
+                    stored = others.pop(number % len(others))
+                    later.bet(Pair(stored, task.head[-1], False, passes(others), len(others)))
+            if not GIVE_UP_RECHECK <= later.value < self._enough:
+                break
+        return later.value >= self._enough
+
+    def _most_telling(self, tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
+        """Those that fell, and then those that base passes most steadily."""
+
+        def promise(task: TaskEvidence) -> tuple[bool, float]:
+            known = task.history + task.base
+            return sum(pair.drop(self._min_delta) for pair in task.pairs) > 0, steadiness(passes(known), len(known))
+
+        return sorted(tasks, key=promise, reverse=True)[:SECOND_LOOK_TASKS]
 
     def _undecided(self) -> bool:
         return GIVE_UP <= self._all.value < (WORTH_RECHECKING if self._any_stale else self._enough)
@@ -128,12 +184,13 @@ class SuiteTest:
             and task.usable
             and not task.replayed
         }
-        scoring = [level for level in levels.values() if level]
+        scoring = [value for value in levels.values() if value]
         least = LEAST_SHARE * sum(scoring) / max(len(scoring), 1)
-        return [task for task, level in levels.items() if level > least]
+        return [task for task, value in levels.items() if value > least]
 
     def _round(self, tasks: Sequence[TaskEvidence], series: str) -> bool:
         counts = [len(task.pairs) for task in tasks]
+        self._rounds.append(SuiteEValue(self._min_delta))
         draw_batch(self._sampler, [(task, PAIR) for task in tasks], series)
         moved = [self._bet(task, task.pairs[count:]) for task, count in zip(tasks, counts, strict=True)]
         return any(moved)
@@ -143,13 +200,14 @@ class SuiteTest:
         differed_before = task in self._drops
         for pair in pairs:
             drop = pair.drop(self._min_delta)
-            if not drop or self._drops[task] >= MOST_DROPS_PER_TASK:
+            if not drop or pair.copied or self._drops[task] >= MOST_DROPS_PER_TASK:
                 continue
             self._drops[task] += drop
             self._all.bet(pair)
             # Where base cannot be run, its stored trials are all that there will ever be.
             if pair.fresh or task.stored is not None:
                 self._fresh.bet(pair)
+                self._rounds[-1].bet(pair)
             else:
                 self._any_stale = True
         return task in self._drops and not differed_before
@@ -167,9 +225,5 @@ def base_has_drifted(tasks: Sequence[tuple[Sequence[Pair], Sequence[Pair]]]) -> 
     falls = []
     for earlier, new in tasks:
         if stored := [pair.base for pair in earlier if not pair.fresh]:
-            falls.append(_level(stored) - _level([pair.base for pair in new]))
+            falls.append(level(stored) - level([pair.base for pair in new]))
     return sum(falls) > DRIFT_STANDARD_ERRORS * math.sqrt(sum(fall**2 for fall in falls))
-
-
-def _level(trials: Sequence[Observation]) -> float:
-    return mean_score(trials) + sum(trial.passed for trial in trials) / len(trials)

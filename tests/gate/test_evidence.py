@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from agenteval.gate import Draw, Sample, findings_of
+from benchmarks.verdict import blocks
 from tests.gate.scripted import ERROR, FAIL, PASS, Scripted, fixed, ids, statuses
 
 
@@ -36,12 +37,75 @@ def test_half_a_large_suite_breaking_is_answered_after_one_round() -> None:
 
 
 def test_a_broad_drop_blocks_though_no_task_is_confirmed() -> None:
-    def each_task_fails_once(draw: Draw) -> Sample:
-        return FAIL if (draw.side, draw.index, draw.series) == ("head", 0, "") else PASS
+    def each_task_fails_in_two_rounds(draw: Draw) -> Sample:
+        return FAIL if (draw.side, draw.index) == ("head", 0) and draw.series != "confirm" else PASS
 
-    decision = Scripted(each_task_fails_once).decide(ids(30))
+    decision = Scripted(each_task_fails_in_two_rounds).decide(ids(30))
     assert decision.suite_regressed
     assert set(statuses(decision).values()) == {"flaky", "lower"}
+
+
+@pytest.mark.parametrize("stored", [None, 4])
+@pytest.mark.parametrize(("tasks", "trials"), [(30, 1), (10, 3), (1, 10)])
+def test_one_round_in_which_only_head_fails_does_not_block(tasks: int, trials: int, stored: int | None) -> None:
+    sampler = Scripted(lambda draw: FAIL if draw.side == "head" and len(sampler.batches) == 1 else PASS, stored=stored)
+    assert not blocks(sampler.decide(ids(tasks), trials))
+
+
+def test_one_round_of_confirmation_does_not_block_even_at_a_lax_alpha() -> None:
+    sampler = Scripted(
+        lambda draw: FAIL if draw.side == "head" and draw.index < {"": 99, "confirm": 2}.get(draw.series, 0) else PASS
+    )
+    assert not blocks(sampler.decide(ids(1), alpha=0.9))
+    assert Draw("t0", "head", 1, "confirm") in sampler.draws
+
+
+@pytest.mark.parametrize("method", ["evidence", "delta"])
+@pytest.mark.parametrize("bad", [FAIL, Sample(0.3, False), Sample(0.5, True)])
+@pytest.mark.parametrize("remembered", [0, 3])
+def test_bad_cached_trials_do_not_excuse_head(method: str, bad: Sample, remembered: int) -> None:
+    old = replace(bad, drawn_by="earlier")
+
+    def script(draw: Draw) -> Sample:
+        if draw.task_id != "t0":
+            return PASS
+        return bad if draw.side == "head" else PASS if draw.series else old
+
+    assert statuses(Scripted(script, {"t0": [old] * remembered}).decide(ids(50), method=method)) == {"t0": "regressed"}
+    same_agent = Scripted(script, {"t0": [old] * remembered})
+    assert not statuses(same_agent.decide(ids(50), method=method, agent_changed=False))
+    assert not any(draw.series for draw in same_agent.draws)
+
+
+def test_a_lucky_new_trial_of_base_does_not_block_under_delta() -> None:
+    sampler = Scripted(lambda draw: PASS if (draw.side, draw.series) == ("base", "chance") else FAIL)
+    assert not statuses(sampler.decide(ids(3), method="delta"))
+    assert any(draw.series == "confirm" for draw in sampler.draws)
+
+
+@pytest.mark.parametrize("stored", [None, 4])
+def test_copies_confirm_nothing(stored: int | None) -> None:
+    def script(draw: Draw) -> Sample:
+        sample = fixed(t0=(PASS, FAIL))(draw)
+        if draw.side == "base":
+            return sample
+        first = (draw.index, draw.series) == (1, "")
+        return replace(sample, calls_digest="called" if first else "", made_no_call=not first)
+
+    decision = Scripted(script, stored=stored).decide(ids(5), trials=2)
+    assert statuses(decision) == {"t0": "lower"}
+    found = [(finding.code, finding.task) for finding in findings_of(decision, strict=False)]
+    assert found == [("drop-not-repeatable", "t0"), ("repeats-are-copies", "t1")]
+
+
+@pytest.mark.parametrize("calls_every", [4, 1000])
+def test_giving_up_without_a_call_is_no_copy(calls_every: int) -> None:
+    def script(draw: Draw) -> Sample:
+        if draw.side == "base" or draw.index % calls_every == calls_every - 1:
+            return replace(PASS, calls_digest=str(draw))
+        return replace(FAIL, made_no_call=True)
+
+    assert statuses(Scripted(script).decide(ids(1))) == {"t0": "regressed"}
 
 
 @pytest.mark.parametrize("steps", ["", "the same calls"])

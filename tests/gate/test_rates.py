@@ -44,6 +44,20 @@ def test_an_unchanged_agent_is_blocked_at_most_alpha_of_the_time(suite: Suite, s
     assert blocked(250, suite, unchanged, **setup) <= 0.05
 
 
+@pytest.mark.parametrize("setup", [{}, {"cached": 4}, {"cached": 4, "base_is_gone": True}])
+@pytest.mark.parametrize("tasks", [1, 10])
+def test_a_burst_of_bad_answers_does_not_block(tasks: int, setup: dict[str, Any]) -> None:
+    bursts = [range(start, start + length) for start in (0, 1, 10, 15) for length in (10, 21, 30)]
+    assert not any(blocked(1, flat(1, tasks), unchanged, burst=burst, **setup) for burst in bursts)
+
+
+@pytest.mark.parametrize("cached", [0, 4])
+def test_a_burst_during_confirmation_does_not_hide_a_break(cached: int) -> None:
+    [(calm, _)] = diffs(1, flat(1, 10), tasks_fall(1, 1, 0), cached=cached)
+    start = calm.new_trials - sum(draw.series == "confirm" for batch in calm.batches for draw in batch)
+    assert blocked(1, flat(1, 10), tasks_fall(1, 1, 0), cached=cached, burst=range(start, start + 30))
+
+
 @pytest.mark.parametrize(
     ("change", "setup", "least"),
     [
