@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from agenteval.checks.registry import SCORING_VERSION
 from agenteval.config import CONFIG_PATH, Config, Scoring, parse_config
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError, Problem
@@ -115,5 +116,6 @@ def stamp(version: Version, library: Library, model: str | None) -> Stamp:
         dirty=revision.dirty,
         fingerprint=version.fingerprint,
         library_hash=library.hash,
+        scoring_version=SCORING_VERSION,
         model=model,
     )

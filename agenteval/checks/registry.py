@@ -8,6 +8,9 @@ from pydantic import create_model
 from agenteval.checks.check import Check, Checked, Needs
 from agenteval.documents.schema import Schema, keys_over_methods
 
+# Raise it when a trial could earn another score from the same task. Scores of two versions are never compared.
+SCORING_VERSION = 2
+
 # In the order of their keys in a task. Each is named as module.Class, so that a new one takes no import line.
 _CLASSES = [
     "state.Expected",

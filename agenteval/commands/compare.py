@@ -1,5 +1,6 @@
 """Comparing two saved reports or baselines. Nothing is run."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from agenteval.config import Gate
@@ -9,7 +10,7 @@ from agenteval.diffing.result import Heading, Scoreboard, diff_result, scoreboar
 from agenteval.engine.pairs import StoredSampler
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding, verdict
-from agenteval.gate import Question, decide
+from agenteval.gate import Decision, Question, decide
 from agenteval.library.selection import Selection, changes_between
 from agenteval.results.reports import DiffResult, RunResult, TaskResult, TrialResult, Usage
 from agenteval.store.baselines import parse_baseline
@@ -36,6 +37,11 @@ def _trials(task: TaskResult) -> list[TrialResult]:
     ]
 
 
+def _undecided(decision: Decision) -> Decision:
+    moved = {name: replace(task, status="error") for name, task in decision.tasks.items() if task.status != "unchanged"}
+    return replace(decision, tasks={**decision.tasks, **moved})
+
+
 def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, common: bool) -> DiffResult:
     base_tasks, head_tasks = ({task.id: task for task in side.tasks} for side in (base, head))
     chosen = selection.choose(base.tasks, head.tasks)
@@ -53,8 +59,14 @@ def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, 
     sampler = StoredSampler({"base": base_runs, "head": head_runs})
     rounds = {name: len(runs) for name, runs in head_runs.items()}
     decision = decide(Question(least_trials=rounds, method="delta", min_delta=gate.min_delta), sampler)
+    findings = []
+    if base.scoring_version != head.scoring_version:
+        older = min(base, head, key=lambda side: side.scoring_version).ref
+        message = f"{older} was earned under older scoring rules, so a score that differs says nothing of the agent."
+        findings.append(Finding("scoring-rules-differ", "incomplete", message, "Run that version again, and save it."))
+        decision = _undecided(decision)
     scores = scoreboard(decision, sampler.results, head_tasks, rounds)
-    findings = [
+    findings += [
         *unscored_trials(run for side in (base_runs, head_runs) for runs in side.values() for run in runs),
         *missed_thresholds(gate, scores.head, scores.share_scored),
         *tasks_that_show_nothing(scores.tasks),

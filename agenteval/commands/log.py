@@ -22,13 +22,19 @@ class Point(BaseModel):
     date: str
     subject: str
     library_hash: str
+    scoring_version: int = 1
     score: float | None  # None: only part of the suite was scored
     pass_rate: float | None
     delta: float | None = None  # from the scored commit before, where that had the same tasks
     library_changed: bool = False  # since the listed commit before
+    scoring_changed: bool = False  # likewise
     tasks: int
     tasks_scored: int
     trials: int
+
+    @property
+    def starts_anew(self) -> bool:
+        return self.library_changed or self.scoring_changed
 
 
 class Log(Result):
@@ -46,9 +52,11 @@ def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> tuple[
     ]
     if not scored:
         return None
-    scored.sort(key=lambda pair: (pair[0].at, len(pair[0].scores)))
+    scored.sort(key=lambda pair: (pair[1].scoring_version, pair[0].at, len(pair[0].scores)))
     last_task, last = scored[-1]
-    tasks = list({task.id: task for task, note in scored if note.library_hash == last.library_hash}.values())
+    yardstick = (last.library_hash, last.scoring_version)
+    alike = (task for task, note in scored if (note.library_hash, note.scoring_version) == yardstick)
+    tasks = list({task.id: task for task in alike}.values())
     wanted = 1 if task_id else last.suite_size
     whole = tasks if len(tasks) >= wanted else []
     point = Point(
@@ -56,6 +64,7 @@ def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> tuple[
         date=commit.date,
         subject=commit.subject,
         library_hash=last.library_hash,
+        scoring_version=last.scoring_version,
         score=mean(mean(task.scores) for task in whole),
         pass_rate=mean(mean(task.passed) for task in whole),
         tasks=wanted,
@@ -66,14 +75,16 @@ def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> tuple[
 
 
 def _link(oldest_first: Sequence[tuple[Point, str]]) -> None:
-    tasks_before, score_before = None, None
+    tasks_before, rules_before, score_before = None, None, None
     for point, tasks in oldest_first:
-        if tasks_before not in (None, tasks):
-            point.library_changed, score_before = True, None
+        point.library_changed = tasks_before not in (None, tasks)
+        point.scoring_changed = rules_before not in (None, point.scoring_version)
+        if point.starts_anew:
+            score_before = None
         if point.score is not None:
             point.delta = None if score_before is None else round(point.score - score_before, 9)
             score_before = point.score
-        tasks_before = tasks
+        tasks_before, rules_before = tasks, point.scoring_version
 
 
 def _commits(project: Project, span: str) -> list[Commit]:

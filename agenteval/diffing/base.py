@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from agenteval.agents.registry import kind_of
+from agenteval.checks.registry import SCORING_VERSION
 from agenteval.diffing.adapter import with_adapter
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
@@ -38,12 +39,31 @@ def choose_base(project: Project, start: Version, head: Version, baseline_name: 
         return Base(BaseMode.COMMIT, version, None, findings)
     baseline, findings = _read_baseline(project, baseline_name, start, head)
     behind = _version_behind(project, baseline, start, head)
-    # More trials of a server that we do not start would be answered by today's server.
-    if behind is None or not kind_of(behind.config.agent).versioned:
+    if behind and not kind_of(behind.config.agent).versioned:
+        behind = None  # more trials of a server that we do not start would be answered by today's server
+    if baseline.scoring_version != SCORING_VERSION:
+        findings.append(_other_rules(baseline, baseline_name, runs_again=behind is not None))
+        unscored = [task.model_copy(update={"runs": []}) for task in baseline.tasks]
+        baseline = baseline.model_copy(update={"tasks": unscored, "scoring_version": SCORING_VERSION})
+    elif behind is None:
         message = f"No commit here has the code behind {baseline.ref}, so only its stored trials count."
-        return Base(BaseMode.BASELINE_ONLY, None, baseline, [*findings, Finding("baseline-code-gone", "note", message)])
+        findings.append(Finding("baseline-code-gone", "note", message))
+    if behind is None:
+        return Base(BaseMode.BASELINE_ONLY, None, baseline, findings)
     version, lent = _runnable(behind, head) if kind_of(head.config.agent).versioned else (behind, [])
     return Base(BaseMode.BASELINE, version, baseline, findings + lent)
+
+
+def _other_rules(baseline: RunResult, name: str, *, runs_again: bool) -> Finding:
+    cause = f"{baseline.ref} was earned under other scoring rules"
+    trials = min((task.trials for task in baseline.tasks), default=1)
+    fix = f"On the default branch, run `agenteval baseline save {name} --trials {trials}` and commit the file."
+    if baseline.scoring_version > SCORING_VERSION:
+        fix = "Upgrade agenteval."
+    if runs_again:
+        return Finding("baseline-run-again", "note", f"{cause}, so its commit runs again in place of its scores.", fix)
+    message = f"{cause}, and its code cannot be run here, so there is nothing to compare with."
+    return Finding("scoring-rules-differ", "incomplete", message, fix)
 
 
 def _read_baseline(project: Project, name: str, start: Version, head: Version) -> tuple[RunResult, list[Finding]]:

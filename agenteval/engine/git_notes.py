@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from agenteval.checks.registry import SCORING_VERSION
 from agenteval.engine.runner import RUNNER_VERSION
 from agenteval.engine.subject import Subject, Trial
 from agenteval.errors import AgentevalError
@@ -57,6 +58,7 @@ def _note(subject: Subject, library: Library, scored: Drawn, cache_id: str) -> N
         project=version.revision.tree.repo.prefix,
         fingerprint=version.fingerprint,
         library_hash=library.hash,
+        scoring_version=SCORING_VERSION,
         suite_hash=library_hash(suite.items()),
         suite_size=len(suite),
         model=subject.route.model.name,

@@ -6,6 +6,7 @@ from typing import Any
 
 from agenteval.agents.pool import WorkerAgent
 from agenteval.agents.registry import kind_of
+from agenteval.checks.registry import SCORING_VERSION
 from agenteval.engine.facts import TrialFacts
 from agenteval.engine.runner import RUNNER_VERSION, TrialRunner
 from agenteval.environments.host import CannotStart, Host
@@ -49,7 +50,7 @@ class Subject:
         if not kind_of(self.host.agent).reads_are_watched:  # it may read a file that its fingerprint leaves out
             unwatched = [tree.support_files, tree.fingerprint(ignore=())]
         urls = [upstream.base_url for upstream in self.route.upstreams.values()]
-        return digest([RUNNER_VERSION, self.behaviour, machine, urls, unwatched, self.settings])
+        return digest([RUNNER_VERSION, SCORING_VERSION, self.behaviour, machine, urls, unwatched, self.settings])
 
     def task_identity(self, entry: Entry, support_data: str) -> str:
         """All that can change a trial of this task, but the trial key. Checks and labels cannot."""

@@ -13,7 +13,9 @@ def heading(log: Log) -> str:
     return f"{log.task or 'suite'} along {log.ref}" + (f" on {log.model}" if log.model else "")
 
 
-def change_mark(log: Log) -> str:
+def change_mark(log: Log, point: Point) -> str:
+    if not point.library_changed:
+        return "scoring rules changed"
     return "task changed" if log.task else "library changed"
 
 
@@ -28,14 +30,17 @@ def _row(log: Log, point: Point) -> list[str]:
     return [point.commit[:7], point.date[:10], *figures, safe(shorten(point.subject, 60))]
 
 
+def _divider(log: Log, point: Point) -> str:
+    return paint("refused", f"── {change_mark(log, point)}: scores above and below are not comparable ──")
+
+
 def render(log: Log) -> str:
     if not log.commits:
         return NOTHING_YET
-    divider = paint("refused", f"── {change_mark(log)}: scores above and below are not comparable ──")
     lines = text.annotated_table(
         [_row(log, point) for point in log.commits],
         ["commit", "date", "score", "delta", "passed", "", ""],
-        ([divider] if point.library_changed else [] for point in log.commits),
+        ([_divider(log, point)] if point.starts_anew else [] for point in log.commits),
     )
     caveat = [text.dim(UNTESTED)] if any(point.delta for point in log.commits) else []
     return text.paragraphs([safe(heading(log))], lines, caveat)

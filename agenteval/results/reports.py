@@ -138,6 +138,7 @@ class Stamp(DataModel):
     dirty: bool = False
     fingerprint: str = ""
     library_hash: str
+    scoring_version: int = 1  # what was stored without one has the first
     model: str | None = None  # as chosen with --model
 
 

@@ -24,6 +24,7 @@ class Note(DataModel):
     project: str = ""  # its folder, where that is below the repository's top
     fingerprint: str
     library_hash: str
+    scoring_version: int = 1
     suite_hash: str  # of the tasks that a plain `run` selects
     suite_size: Annotated[int, Field(ge=0)]
     model: str

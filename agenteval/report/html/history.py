@@ -30,9 +30,9 @@ def render(log: Log) -> str:
     lines: list[list[Dot]] = [[]]  # no line joins scores earned on different tasks
     breaks = []
     for index, point in enumerate(points):
-        if point.library_changed:
+        if point.starts_anew:
             lines.append([])
-            breaks.append(round(_LEFT + index * step, 1))
+            breaks.append((round(_LEFT + index * step, 1), point))
         if point.score is not None:
             lines[-1].append(Dot(point, round(_LEFT + (index + 0.5) * step, 1), height(point.score)))
     dots = [dot for line in lines for dot in line]
