@@ -6,9 +6,9 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    worker errors findings jsondata patterns datamodel agent documents checks config library results trace wire gate
-    search repo store gateway environments agents tools project engine importers diffing commands report hook forges
-    ci demo cli api __init__ __main__
+    worker errors findings jsondata patterns templates datamodel agent documents checks config library results trace
+    wire gate search repo store gateway environments agents tools project engine importers diffing commands report
+    hook forges ci demo cli api __init__ __main__
 """
 
 

@@ -1,0 +1,222 @@
+"""Fills the `{{ … }}` in a nested value from variables, in Jinja's sandbox. Jinja is loaded on first use.
+
+    Template({"ask": "Where is {{ order }}?", "count": "{{ n }}"}).fill({"order": "ORD-17", "n": 2})
+
+A text that is one whole `{{ … }}` keeps its value's type. Inside a longer text, a value that is not text is written as
+JSON. What is filled in is data, and is never read as a template. Keys are not filled.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from agenteval.errors import AgentevalError, suggest
+from agenteval.jsondata import to_text
+
+MAX_WORK = 20_000_000  # characters that one text may make, on the way and in the end
+_STEP = 200  # what an operation or a round of a loop counts for, so that there are at most 100,000
+_RUNAWAY = "the template does too much work, or makes too much text. Simplify it."
+_OMIT: Any = object()  # what the `optional` filter makes of an empty value
+_FILLING = "agenteval filling"  # a variable that no template can spell
+
+Location = tuple[str | int, ...]
+# Gets each value on its way in, with its place and whether it is the whole text. It may raise ValueError.
+Insert = Callable[[Any, Location, bool], Any]
+
+
+class TemplateError(AgentevalError):
+    def __init__(self, text: str, location: Location = (), line: int = 1) -> None:
+        super().__init__(text)
+        self.location = location  # of the text, in the nested value
+        self.line = line  # in that text, for a mistake of syntax
+
+
+class Template:
+    """Both making and filling one raise TemplateError."""
+
+    def __init__(self, value: Any) -> None:
+        self.names: dict[str, Location] = {}  # each variable that it reads, and where it first does
+        self._parts = self._compile(value, ())
+
+    def _compile(self, value: Any, location: Location) -> Any:
+        if isinstance(value, dict):
+            return {key: self._compile(child, (*location, key)) for key, child in value.items()}
+        if isinstance(value, list):
+            return [self._compile(child, (*location, index)) for index, child in enumerate(value)]
+        if not isinstance(value, str) or not re.search(r"\{[{%#]", value):
+            return value
+        with _explained(location, ()):
+            text = _compile_text(value)
+        for name in text.names:
+            self.names.setdefault(name, location)
+        return text
+
+    def fill(self, variables: Mapping[str, Any], insert: Insert = lambda value, location, whole: value) -> Any:
+        def filled(part: Any, location: Location) -> Any:
+            if isinstance(part, _Text):
+                with _explained(location, variables):
+                    return _Filling(location, insert).run(part, variables)
+            if not part or not isinstance(part, dict | list):
+                return part
+            children = part.items() if isinstance(part, dict) else enumerate(part)
+            kept = {key: new for key, child in children if (new := filled(child, (*location, key))) is not _OMIT}
+            if not kept:
+                return _OMIT
+            return kept if isinstance(part, dict) else list(kept.values())
+
+        return None if (value := filled(self._parts, ())) is _OMIT else value
+
+
+class _Text(NamedTuple):
+    template: Any
+    names: list[str]
+    whole: bool
+
+
+@dataclass
+class _Filling:
+    location: Location
+    insert: Insert
+    work: int = 0
+
+    def run(self, text: _Text, variables: Mapping[str, Any]) -> Any:
+        given = {**_functions(), **variables, _FILLING: self}
+        if not text.whole:
+            return "".join(map(self.counted, text.template.generate(given)))
+        value = _as_data(text.template.make_module(given).value)
+        return value if value is _OMIT else self.insert(value, self.location, True)
+
+    def written(self, value: Any) -> str:
+        if (value := _as_data(value)) is _OMIT:
+            return ""
+        value = self.insert(value, self.location, False)
+        return value if isinstance(value, str) else to_text(value)
+
+    def spend(self, work: int) -> None:
+        self.work += _STEP + work
+        if self.work > MAX_WORK:
+            raise ValueError(_RUNAWAY)
+
+    def counted(self, value: Any) -> Any:
+        self.spend(len(value) if isinstance(value, str | list) else 0)
+        return value
+
+    def rounds(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self.spend(0)
+            yield item
+
+
+def _as_data(value: Any) -> Any:
+    if value is None or value is _OMIT or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: data for key, child in value.items() if (data := _as_data(child)) is not _OMIT}
+    if isinstance(value, Iterable):  # an unknown name is one too, and raises its error here
+        return [data for child in value if (data := _as_data(child)) is not _OMIT]
+    raise ValueError("the template gives a function, not a value. Call it, as in `name.upper()`.")
+
+
+@contextmanager
+def _explained(location: Location, known: Iterable[str]) -> Iterator[None]:
+    from jinja2 import TemplateSyntaxError, UndefinedError
+
+    try:
+        yield
+    except TemplateSyntaxError as error:
+        fix = "To keep braces as text, put them between {% raw %} and {% endraw %}."
+        text = f"not a valid template: {str(error.message).rstrip('.')}. {fix}"
+        raise TemplateError(text, location, error.lineno) from None
+    except UndefinedError as error:
+        name = re.fullmatch(r"'(.*)' is undefined", str(error))
+        text = f"unknown name `{name[1]}`. {suggest(name[1], known)}" if name else str(error)
+        raise TemplateError(text, location) from None
+    except (RecursionError, MemoryError, OverflowError):
+        raise TemplateError(_RUNAWAY, location) from None
+    except Exception as error:  # an expression can raise anything
+        text = str(error) if type(error) is ValueError else f"the template failed: {str(error).rstrip('.')}."
+        raise TemplateError(text, location) from None
+
+
+@lru_cache(maxsize=1000)
+def _compile_text(source: str) -> _Text:
+    from jinja2 import meta, nodes
+    from jinja2.visitor import NodeTransformer
+
+    def through(name: str, node: Any) -> Any:
+        return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+
+    class Counting(NodeTransformer):
+        """The sandbox limits what a template can reach, but not how long it runs."""
+
+        def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(node, nodes.CallBlock | nodes.FilterBlock | nodes.AssignBlock):
+                node.body = [self.visit(child) for child in node.body]  # Jinja needs their heads as they are
+                return node
+            node = self.generic_visit(node)
+            if isinstance(node, nodes.For):
+                node.iter = through("_rounds", node.iter)
+            grows = isinstance(node, nodes.Concat | nodes.BinExpr | nodes.Call | nodes.Filter)
+            return through("_counted", node) if grows else node
+
+    sandbox = _sandbox()
+    tree = sandbox.parse(source)
+    called = {call.node.name for call in tree.find_all(nodes.Call) if isinstance(call.node, nodes.Name)}
+    parts = tree.body[0].nodes if len(tree.body) == 1 and isinstance(tree.body[0], nodes.Output) else []
+    if whole := len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
+        tree = nodes.Template([nodes.Assign(nodes.Name("value", "store"), parts[0], lineno=1)], lineno=1)
+    tree = Counting().visit(tree).set_environment(sandbox)
+    return _Text(sandbox.from_string(tree), sorted(meta.find_undeclared_variables(tree) - called), whole)
+
+
+@cache
+def _functions() -> dict[str, Any]:
+    from jinja2.sandbox import safe_range
+    from jinja2.utils import Namespace
+
+    return {"range": safe_range, "namespace": Namespace}
+
+
+@cache
+def _sandbox() -> Any:
+    from jinja2 import StrictUndefined, pass_context
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Sandbox(ImmutableSandboxedEnvironment):
+        intercepted_binops = frozenset({"*", "**"})
+
+        def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+            """These two can outgrow the memory in one step, so they are counted beforehand."""
+            for one, times in ((left, right), (right, left)):
+                if isinstance(one, Sized) and isinstance(times, int):
+                    context[_FILLING].spend(len(one) * max(times, 0))
+            if isinstance(left, int) and isinstance(right, int):
+                bits = left.bit_length() * (abs(right) if operator == "**" else 1) + right.bit_length()
+                context[_FILLING].spend(bits * _STEP)
+            return super().call_binop(context, operator, left, right)
+
+        def getattr(self, owner: Any, name: str) -> Any:
+            """A key comes before a method, so that `order.items` is the order's own."""
+            if isinstance(owner, dict) and name in owner:
+                return owner[name]
+            if isinstance(owner, dict) and not hasattr(owner, name):
+                return self.undefined(f"unknown key `{name}`. {suggest(name, map(str, owner))}")
+            return super().getattr(owner, name)
+
+    def step(method: Callable[[_Filling, Any], Any]) -> Any:
+        return pass_context(lambda context, value: method(context[_FILLING], value))
+
+    sandbox = Sandbox(undefined=StrictUndefined, keep_trailing_newline=True, finalize=step(_Filling.written))
+    sandbox.globals.clear()
+    del sandbox.filters["random"]  # the same variables always give the same value
+    sandbox.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+    sandbox.filters |= {
+        "_counted": step(_Filling.counted),
+        "_rounds": step(_Filling.rounds),
+        "optional": lambda value: _OMIT if (data := _as_data(value)) in ("", None, [], {}, [""]) else data,
+        "string": str,  # Jinja's own would leave an unquoted scalar as one
+    }
+    return sandbox
