@@ -29,6 +29,7 @@ class AgentResult:
     trajectory: Trajectory = field(default_factory=Trajectory)
     success: bool = True  # False means a crash, described in `error`
     error: str | None = None
+    retrieved: list[str] | None = None  # the texts that the answer rests on, for `grounded`
 
 
 class BaseAgent(ABC):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from agenteval.checks.judged import placeholder_in
 from agenteval.checks.registry import SCORING_VERSION
 from agenteval.config import CONFIG_PATH, Config, Scoring, parse_config
 from agenteval.environments.version import Version
@@ -62,12 +63,20 @@ class Project:
         return None if data is None else parse_config(data)
 
     def unread_tasks(self, library: Library, ref: str) -> Iterator[Finding]:
-        """Task files that the user may believe are in this library."""
+        """Task files that the user may believe are in this library, and text that is not read as it seems meant."""
         for path in library.empty_files:
             yield Finding("task-file-empty", "note", f"{path} holds no task.", "Add one, or delete the file.")
         if ref == WORKING_TREE and (ignored := list(filter(is_task_file, ignored_files(self.repo, TASKS_DIR)))):
             message = f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out."
             yield Finding("task-file-ignored", "note", message, "Take them out of .gitignore.")
+        unfilled = [(one, text) for one in library.entries.values() if (text := placeholder_in(one.task.rubric))]
+        if unfilled:
+            (entry, text), others = unfilled[0], len(unfilled) - 1
+            message = f"{entry.path}:{entry.line}: the judge gets `{text}` as typed, since nothing fills it in."
+            if others:
+                message += f" {others} more task(s) have such a placeholder."
+            fix = "Write the value out, or make the tasks from a `dataset`."
+            yield Finding("placeholder-unfilled", "note", message, fix, entry.id)
 
     def library(self, version: Version) -> Library:
         return self.read(version.revision.tree, version.revision.ref, version.config)[1]

@@ -13,6 +13,7 @@ from agenteval.patterns import MOST_SECONDS, compiled
 
 Step = dict[str, Any]  # one record of a trace
 Wanted = TypeVar("Wanted")
+ADEQUATE = 3  # of 1 to 5
 
 
 class CannotScore(Exception):
@@ -70,6 +71,7 @@ class Result(NamedTuple):
     tool: str | None = None
     path: str | None = None  # in the state
     grade: float | None = None  # from 0 to 1; a result that has one is the judge's part of the score
+    vital: bool = False  # failing it also halves the result, so that no number of other checks can hide it
 
 
 class Label(NamedTuple):
@@ -89,9 +91,17 @@ class Criterion(Schema):
     dimension: Text
     description: str = ""
     weight: Annotated[float, Field(gt=0)] = 1
+    min: Annotated[float, Field(ge=1, le=5)] | None = None
 
     def in_turn(self, turn: int | None) -> "Criterion":
         return self.model_copy(update={"dimension": f"turn {turn}: {self.dimension}"}) if turn else self
+
+
+class Question(Criterion):
+    """A criterion for one answer. It gets a call of its own, so that what it shows the judge sways no other score."""
+
+    reference: str | None = None
+    shows_sources: bool = False  # tool results and retrieved text
 
 
 class Reviewers(Protocol):
@@ -103,8 +113,11 @@ class Reviewers(Protocol):
     async def judge(self, criterion: Criterion, seen: Evidence) -> tuple[float, str]:
         """A score from 1 to 5 and its reason, for one of the check's `criteria`."""
 
-    async def scorer(self, name: str, seen: Evidence) -> Any:
+    async def scorer(self, name: str, seen: Evidence, args: dict[str, Any] | None = None) -> Any:
         """What one of the check's `functions` returns."""
+
+    async def javascript(self, code: str, seen: Evidence, args: dict[str, Any]) -> Any:
+        """What this expression or function body gives. The check's `programs` must name Node."""
 
     def file(self, name: str) -> dict[str, Any]:
         """The content of one of the check's `files`."""
@@ -152,11 +165,15 @@ class Check(Generic[Wanted]):
         return self.results(wanted, seen)
 
     def criteria(self, wanted: Wanted) -> list[Criterion]:
-        """What it will ask the judge, who scores all of a task's criteria in one call."""
+        """What it will ask the judge, who scores all of a task's criteria in one call, but for each `Question`."""
         return []
 
     def functions(self, wanted: Wanted) -> list[str]:
         """The scorers that it will run. They must be in tasks/_support/, and their code is in the task's hash."""
+        return []
+
+    def programs(self, wanted: Wanted) -> list[str]:
+        """Those that it needs on the PATH. A task is refused without them, before any model call."""
         return []
 
     def files(self, wanted: Wanted) -> list[str]:

@@ -22,7 +22,9 @@ _CLASSES = [
     "answer.Equals",
     "json_answer.Json",
     "answer.Silence",
-    "reviewers.Rubric",
+    "judged.Reference",
+    "judged.Grounded",
+    "judged.Rubric",
     "trajectory.MaxSteps",
     "trajectory.MaxTokens",
     "trajectory.RequiredTools",
@@ -34,8 +36,8 @@ _CLASSES = [
     "trajectory.StepLimit",
     "trajectory.Timeout",
     "trajectory.Crash",
-    "reviewers.Scorers",
-    "reviewers.Human",
+    "scorers.Scorers",
+    "people.Human",
 ]
 CHECKS: list[Check[Any]] = [resolve_name(f"agenteval.checks.{name.replace('.', ':')}")() for name in _CLASSES]
 _SILENCE = next(check for check in CHECKS if check.key == "silence")

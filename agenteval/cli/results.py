@@ -42,7 +42,7 @@ def show_command(task: str, trial: int | None, full: bool, format: str) -> None:
 @click.command("review")
 def review_command() -> None:
     """Score the answers of the last run or diff that await a person, and see how well the judge agrees."""
-    from agenteval.checks.reviewers import agreement
+    from agenteval.checks.people import agreement
     from agenteval.commands.recent import pending_reviews
     from agenteval.store.reviews import REVIEWS_PATH, StoredReview, add_review, read_reviews
 

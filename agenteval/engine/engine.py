@@ -1,6 +1,7 @@
 """One command's trials. The engine owns the cache, the gateway and every process, and closes them all."""
 
 import asyncio
+import shutil
 import time
 from collections import ChainMap, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -133,7 +134,7 @@ class Engine:
         return self._hosts[version]
 
     def _open_pool(self, version: Version) -> SupportPool:
-        return SupportPool(self._host(version), self._limits.tool_timeout)
+        return SupportPool(self._host(version), self._limits.tool_timeout, self._gateway)
 
     def expect(self, version: Version) -> None:
         """A version that has never run here is about to, so its libraries can load while its tasks are read."""
@@ -177,9 +178,19 @@ class Engine:
     def require_runnable(self, entries: Sequence[Entry]) -> None:
         if obstacles := [obstacle for entry in entries for obstacle in entry.obstacles]:
             raise InputError(obstacles)
+        self._require_programs(entries)
         unpriced = any(entry.task.rubric and entry.scoring.judge and not entry.scoring.judge.price for entry in entries)
         if unpriced and self._limits.max_cost is not None:
             raise AgentevalError("max_cost needs a `price` on scoring.judge. Add one, or use max_calls.")
+
+    def _require_programs(self, entries: Sequence[Entry]) -> None:
+        needed = {name: e for e in entries for check, _, wanted in e.task.checks for name in check.programs(wanted)}
+        for name, entry in needed.items():
+            if not self.settings.scheduler and not shutil.which(name, path=self._env.get("PATH")):
+                raise AgentevalError(
+                    f"{entry.path}:{entry.line}: a check of {entry.id} needs `{name}`, which is not on the PATH. "
+                    "Install it, or leave out that check."
+                )
 
     def preview(self, subject: Subject, jobs: Sequence[Job | None]) -> PlannedSide:
         """Which of these would have to run. None stands for a trial from a baseline."""
@@ -319,7 +330,7 @@ class Engine:
         subject, entry = job.subject, job.entry
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
         raw, redactor = await self._traced(job, f"{self._repo.project}/{trace_path}")
-        judge = self._judges.for_trial(entry, job.key, raw.trace, self._env)
+        judge = self._judges.for_trial(entry, job.key, raw, self._env)
         price, pool = subject.route.model.price, self._pools[entry.files]
         result, unreviewed = await self._grader.grade(entry, job.key, raw.trace, price, pool, judge)
         hide = partial(self.redaction.text, redactor=redactor)

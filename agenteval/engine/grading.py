@@ -1,24 +1,26 @@
 """From a task and a raw trace to its scores, and the reason for each failure. The result is then redacted."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Result, Reviewers
+from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Question, Result, Reviewers
 from agenteval.checks.labels import UNFINISHED, WRONG_ANSWER, explain, why_unfinished
 from agenteval.checks.text import without_reasoning
 from agenteval.config import LabelRule, Price, Scoring
+from agenteval.engine.judging import TrialJudge, verdict_sample
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
 from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
+from agenteval.library.support import Function
 from agenteval.library.task import Task
 from agenteval.results.reports import Failure, JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
-from agenteval.tools.sources import SupportPool
+from agenteval.tools.sources import Script, SupportPool
 from agenteval.trace.records import Trace
 
 _TEXT_LIMITS = {"answer": 300, "error": 1500, "message": 500, "reason": 500}
@@ -52,13 +54,14 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
     )
 
 
-async def run_checks(task: Task, trace: Trace, reviewers: Reviewers) -> list[Ran]:
+async def run_checks(task: Task, trace: Trace, reviewers: Reviewers, *, judged: bool = True) -> list[Ran]:
     """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
     evidence = {turn: _evidence(trace, turn) for turn, _ in task.evaluations()}
     return [
         Ran(check, evidence[turn], result)
         for check, turn, wanted in task.checks
         if trace.finished or check.needs is Needs.OUTCOME
+        if judged or check.needs is not Needs.JUDGE
         if not (check.only_forbids and check.needs is Needs.ANSWER and evidence[turn].is_silent)  # see Silence
         for result in await check.ask(wanted, evidence[turn], reviewers)
     ]
@@ -95,6 +98,7 @@ def score(measured: TrialResult, ran: Sequence[Ran], settings: Scoring, own_rule
     by_judge = fmean(grades) if grades else None
     if by_judge is not None:
         result = (1 - settings.judge_weight) * result + settings.judge_weight * by_judge
+    result /= 2 ** sum(given.vital and not given.passed for _, _, given in ran)
     if settings.combine == "penalty":
         final = max(0.0, result - settings.penalty * process.count(False))
     else:
@@ -141,15 +145,18 @@ class Grader:
         trace: Trace,
         price: Price | None,
         pool: SupportPool,
-        judge: Callable[[], Awaitable[list[JudgeScore]]] | None,
+        judge: TrialJudge | None,
     ) -> tuple[TrialResult, TrialResult | None]:
-        """The result and, where a person's score is part of it, the result without."""
+        """The result and, where a person's score is part of it, the result without.
+
+        With no `judge`, the checks that need one are left out.
+        """
         measured = measure(key, trace, price)
         if trace.outcome == "error":
             return measured, None
-        reviewers = _Reviewers(self, entry, pool, judge)
+        reviewers = _Reviewers(self, entry, key, pool, judge)
         try:
-            ran = await run_checks(entry.task, trace, reviewers)
+            ran = await run_checks(entry.task, trace, reviewers, judged=judge is not None)
         except (CannotScore, Outage) as error:
             return measured.model_copy(update={"outcome": "error", "error": str(error)}), None
         measured.judge, measured.reviews = reviewers.judged, reviewers.asked
@@ -166,8 +173,10 @@ class _Reviewers:
 
     grader: Grader
     entry: Entry
+    key: str
     pool: SupportPool
-    ask_judge: Callable[[], Awaitable[list[JudgeScore]]] | None
+    ask_judge: TrialJudge | None
+    rubric_scores: dict[str, JudgeScore] = field(default_factory=dict)
     judged: list[JudgeScore] = field(default_factory=list)
     asked: list[Review] = field(default_factory=list)
 
@@ -178,15 +187,34 @@ class _Reviewers:
     async def judge(self, criterion: Criterion, seen: Evidence) -> tuple[float, str]:
         if self.ask_judge is None:
             raise CannotScore("this task needs a judge. Add `scoring.judge` to the config.")
-        self.judged = self.judged or await self.ask_judge()
-        given = {one.dimension: one for one in self.judged}[criterion.in_turn(seen.turn).dimension]
+        if isinstance(criterion, Question):
+            given = await self.ask_judge.answer(criterion, seen.turn)
+            self.judged.append(given)
+            return given.score, given.reason
+        if not self.rubric_scores:
+            self.rubric_scores = {one.dimension: one for one in await self.ask_judge.score_rubric()}
+            self.judged += self.rubric_scores.values()
+        given = self.rubric_scores[criterion.in_turn(seen.turn).dimension]
         return given.score, given.reason
 
-    async def scorer(self, name: str, seen: Evidence) -> Any:
+    async def scorer(self, name: str, seen: Evidence, args: dict[str, Any] | None = None) -> Any:
         offered = {"answer": seen.answer, "state": seen.end["state"], "calls": seen.calls, "trace": seen.steps}
         offered["task"] = self.entry.task.model_dump()
-        function = self.entry.scorers[name]
-        reply = await self.grader.environment.run(lambda machine: self.pool.run(machine, "score", function, offered))
+        return await self._run("score", self.entry.scorers[name], offered, args or {})
+
+    async def javascript(self, code: str, seen: Evidence, args: dict[str, Any]) -> Any:
+        message = self.entry.task.messages[: seen.turn][-1]
+        variables = {"message": message, **self.entry.task.input.context}
+        context: dict[str, Any] = {"vars": variables, "prompt": message, "test": {"vars": variables}, "config": args}
+        context |= {"providerResponse": {"output": seen.answer}, "state": seen.end["state"], "calls": seen.calls}
+        script = Script("a JavaScript scorer", self.entry.path)
+        return await self._run("javascript", script, {"code": code, "output": seen.answer, "context": context}, {})
+
+    async def _run(self, action: str, code: Function | Script, offered: dict[str, Any], args: dict[str, Any]) -> Any:
+        sample = (f"scorer of {self.entry.task.id}", verdict_sample(self.key))
+        reply = await self.grader.environment.run(
+            lambda machine: self.pool.run(machine, action, code, offered, sample, args=args)
+        )
         return reply["result"]
 
     def file(self, name: str) -> dict[str, Any]:

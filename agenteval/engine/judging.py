@@ -3,14 +3,17 @@
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from agenteval.checks.check import CannotScore, Criterion
+from agenteval.checks.check import CannotScore, Criterion, Question
+from agenteval.checks.text import without_reasoning
 from agenteval.config import Judge, Model
+from agenteval.engine.runner import RawTrial
 from agenteval.environments.machines import Environment, Machine
 from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt, CachePolicy
@@ -32,6 +35,11 @@ TEMPERATURE = 0.1
 _LEAST_TIMEOUT = 120
 Messages = list[dict[str, str]]
 ATTEMPTS = 3
+# By the reply's `finish_reason`: what went wrong, and the cure.
+_UNFINISHED = {
+    "length": ("the reply was cut at the token limit", "Raise the server's limit, or use a judge that reasons less."),
+    "content_filter": ("the provider's content filter stopped the reply", "Try a judge at another provider."),
+}
 
 # This is version 1 of the prompt, and the version is part of task hashes.
 _INSTRUCTIONS = """\
@@ -48,18 +56,68 @@ Reply with one JSON object and nothing else, with every dimension above:
 {{"scores": {{"<dimension>": {{"score": <1-5>, "reason": "<one sentence>"}}}}, "overall_comment": "<one sentence>"}}"""
 
 
-def judge_messages(task: Task, trace: Trace) -> Messages:
-    rubric = "\n".join(f"- {criterion.dimension}: {criterion.description}" for criterion in task.rubric)
-    turns = [
-        {
-            "user": message,
-            "tool_calls": [{key: call[key] for key in ("tool", "args", "result")} for call in trace.turn(turn).calls],
-            "answer": trace.turn(turn).last_answer["text"],
-        }
-        for turn, message in enumerate(task.messages, 1)
-    ]
-    record = json.dumps({"context": task.input.context, "turns": turns}, ensure_ascii=False, indent=1)
-    return [{"role": "system", "content": _INSTRUCTIONS.format(rubric=rubric)}, {"role": "user", "content": record}]
+def verdict_sample(key: str) -> str:
+    """Equal inputs share a verdict, except in further trials, where an unlucky one would confirm itself."""
+    return "" if key.isdigit() else key
+
+
+@dataclass(frozen=True)
+class TrialJudge:
+    """Shows the judge one trial. Its methods raise CannotScore."""
+
+    task: Task
+    trial: RawTrial
+    scores: Callable[[Messages, list[Criterion]], Awaitable[list[JudgeScore]]]
+
+    async def score_rubric(self) -> list[JudgeScore]:
+        turns = [
+            {"user": message, "tool_calls": _calls(self.trial.trace.turn(turn)), "answer": self._answer(turn)}
+            for turn, message in enumerate(self.task.messages, 1)
+        ]
+        rubric = [criterion for criterion in self.task.rubric if not isinstance(criterion, Question)]
+        return await self._ask(rubric, {"context": self.task.input.context, "turns": turns})
+
+    async def answer(self, question: Question, turn: int | None) -> JudgeScore:
+        """About that turn's answer, or the last."""
+        *earlier, message = messages = self.task.messages[:turn]
+        record: dict[str, Any] = {"context": self.task.input.context}
+        if earlier:
+            record["earlier_turns"] = [{"user": text, "agent": self._answer(at)} for at, text in enumerate(earlier, 1)]
+        record["user"] = message
+        if question.reference is not None:
+            record["reference"] = question.reference
+        if question.shows_sources:
+            record["sources"] = self._sources(len(messages))
+        [given] = await self._ask([question], record | {"answer": self._answer(len(messages))})
+        return given.model_copy(update={"dimension": question.in_turn(turn).dimension})
+
+    def _answer(self, turn: int) -> str:
+        return without_reasoning(self.trial.trace.turn(turn).last_answer["text"])
+
+    def _sources(self, last_turn: int) -> list[Any]:
+        """An empty list means that the agent is known to have looked nothing up."""
+        trace = Trace([step for step in self.trial.trace.steps if step["turn"] <= last_turn])
+        retrieved = [answer["retrieved"] for answer in trace.of_type("answer") if "retrieved" in answer]
+        sources = [call for call in _calls(trace) if call["result"] is not None]
+        sources += [text for texts in retrieved for text in texts]
+        offered_tools = self.task.tools or any(call["parameters"].get("tools") for call in trace.model_calls)
+        would_show = retrieved or offered_tools or self.trial.reports_calls
+        if not sources and not self.task.input.context and (trace.calls or not would_show):
+            raise CannotScore(
+                "`grounded` saw no tool result and no retrieved text, so it has nothing to check the answer against. "
+                "Have the agent return `retrieved`, or a `trajectory` with each call's `output`."
+            )
+        return sources
+
+    async def _ask(self, rubric: list[Criterion], record: dict[str, Any]) -> list[JudgeScore]:
+        lines = "\n".join(f"- {criterion.dimension}: {criterion.description}" for criterion in rubric)
+        instructions = {"role": "system", "content": _INSTRUCTIONS.format(rubric=lines)}
+        evidence = {"role": "user", "content": json.dumps(record, ensure_ascii=False, indent=1)}
+        return await self.scores([instructions, evidence], rubric)
+
+
+def _calls(trace: Trace) -> list[dict[str, Any]]:
+    return [{key: call[key] for key in ("tool", "args", "result")} for call in trace.calls]
 
 
 def response_format(rubric: list[Criterion]) -> dict[str, Any]:
@@ -72,13 +130,28 @@ def response_format(rubric: list[Criterion]) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": whole}}
 
 
-def read_reply(reply: str, rubric: list[Criterion]) -> list[JudgeScore]:
-    """Raises ValueError, in words that the judge can act on."""
+def _verdicts(reply: str, evidence: str, finished: bool) -> Iterator[Any]:
+    """The scores of each verdict that the judge gives as its own."""
     fenced = re.fullmatch(r"\s*```\w*(.*)```\s*", reply, re.DOTALL)
-    try:
-        scores = dict(json.loads(fenced[1] if fenced else reply)["scores"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise ValueError('the reply is not a JSON object with "scores"') from None
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        yield json.loads(fenced[1] if fenced else reply)["scores"]
+        return
+    said = without_reasoning(reply) if finished else ""  # what comes before a cut may be a draft
+    for start in re.finditer(r'\{\s*"(?:scores|overall_comment)"', said):
+        with suppress(ValueError, LookupError, RecursionError):
+            verdict, end = json.JSONDecoder().raw_decode(said, start.start())
+            quoted = json.dumps(said[start.start() : end], ensure_ascii=False)[1:-1]
+            if "".join(quoted.split()) not in "".join(evidence.split()):  # the agent may have planted one
+                yield verdict["scores"]
+
+
+def read_reply(reply: str, rubric: list[Criterion], evidence: str = "", *, finished: bool = True) -> list[JudgeScore]:
+    """Raises ValueError, in words that the judge can act on."""
+    scores, *others = list(_verdicts(reply, evidence, finished)) or [None]
+    if any(other != scores for other in others):
+        raise ValueError("the reply holds several verdicts")
+    if not isinstance(scores, dict):
+        raise ValueError('the reply is not a JSON object with "scores"')
     read = []
     for criterion in rubric:
         if not isinstance(given := scores.get(criterion.dimension), dict):
@@ -102,39 +175,37 @@ class Judges:
     _clients: dict[str, "_JudgeClient"] = field(default_factory=dict)
     _asking: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
-    def for_trial(
-        self, entry: Entry, key: str, trace: Trace, env: Mapping[str, str]
-    ) -> Callable[[], Awaitable[list[JudgeScore]]] | None:
-        """A function that gets the judge's scores, or raises CannotScore. None where the task has no rubric."""
+    def for_trial(self, entry: Entry, key: str, trial: RawTrial, env: Mapping[str, str]) -> TrialJudge | None:
+        """None where the task asks the judge nothing."""
         if not (entry.task.rubric and (judge := entry.scoring.judge)):
             return None
         if (name := judge.model_dump_json()) not in self._clients:
             self._clients[name] = _JudgeClient(judge, env, self.gateway, self.timeout)
-        # One unlucky verdict on an answer that never varies must not be able to confirm itself.
-        return partial(self._scores, self._clients[name], entry.task, trace, "" if key.isdigit() else key)
+        return TrialJudge(entry.task, trial, partial(self._scores, self._clients[name], verdict_sample(key)))
 
-    async def _scores(self, client: "_JudgeClient", task: Task, trace: Trace, sample: str) -> list[JudgeScore]:
+    async def _scores(
+        self, client: "_JudgeClient", sample: str, messages: Messages, rubric: list[Criterion]
+    ) -> list[JudgeScore]:
         """Equal inputs with an equal `sample` share their scores."""
-        messages = judge_messages(task, trace)
         key = digest([*client.identity, messages, sample])
         async with self._asking.setdefault(key, asyncio.Lock()):
             if stored := self.cache.get("verdict", key, self.policy.not_before):
                 self.usage.cached_calls += 1
                 return [JudgeScore(**score) for score in stored["scores"]]
-            scores = await self._ask(client, messages, task.rubric)
+            scores = await self._ask(client, messages, rubric)
             self.cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
             return scores
 
     async def _ask(self, client: "_JudgeClient", messages: Messages, rubric: list[Criterion]) -> list[JudgeScore]:
+        evidence = messages[-1]["content"]
         for _ in range(ATTEMPTS):
-            reply = await self.environment.run(partial(client.ask, messages, rubric))
+            reply, finish_reason = await self.environment.run(partial(client.ask, messages, rubric))
             try:
-                return read_reply(reply, rubric)
+                return read_reply(reply, rubric, evidence, finished=finish_reason not in _UNFINISHED)
             except ValueError as error:
-                fault = str(error)
+                fault, fix = _UNFINISHED.get(finish_reason, (str(error), "Try a stronger judge model."))
             correction = {"role": "user", "content": f"That cannot be used: {fault}. Reply with the JSON object only."}
             messages = [*messages, {"role": "assistant", "content": reply}, correction]
-        fix = "Try a stronger judge model."
         raise CannotScore(f"the judge gave no usable verdict in {ATTEMPTS} attempts: {fault}. {fix}")
 
     async def close(self) -> None:
@@ -153,7 +224,8 @@ class _JudgeClient:
         self._client: openai.AsyncOpenAI | None = None
         self.identity = (self._route.upstreams["openai"].base_url, judge.model)
 
-    async def ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> str:
+    async def ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> tuple[str, str]:
+        """The reply, and why it ended."""
         import openai
 
         if self._client is None:
@@ -172,7 +244,7 @@ class _JudgeClient:
                 with self._gateway.connected(endpoint, attempt):
                     async with attempt.clock.running():
                         reply = await completions.create(model=self._judge.model, messages=messages, **request)  # type: ignore[arg-type]
-                return str(reply.choices[0].message.content or "")
+                return str(reply.choices[0].message.content or ""), str(reply.choices[0].finish_reason)
             except (openai.APIError, TimeoutError) as error:
                 cause = attempt.outage or Outage(shorten(str(error), 300) or f"no reply in {self._timeout:g} s")
                 rejected = isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError)

@@ -24,7 +24,7 @@ from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace, TraceFile
 from agenteval.trace.secrets import Secrets
 
-RUNNER_VERSION = 2  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 3  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ class TrialRunner:
                 route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
             )
             ends: list[TrialEnd] = []
-            async with pool.session(machine, [*entry.tools.values(), *entry.hooks.values()], ends) as support:
+            functions = [*entry.tools.values(), *entry.hooks.values()]
+            async with pool.session(machine, functions, ends, (f"tools of {entry.id}", key)) as support:
                 world = World(entry, support, machine, attempt, recorder.trace_id, self.with_faults)
                 outcome, fields = await self._outcome(entry, machine, attempt, world, ends)
                 await attempt.settle()  # calls that were cut short record that
@@ -173,7 +174,7 @@ class TrialRunner:
                     if "crash" in reply:
                         raise _Crash(reply["crash"], reply["details"])
                     answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
-                    attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]))
+                    attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]), reply.get("retrieved"))
                     attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
                     if reply["stopped"]:

@@ -2,28 +2,48 @@
 
 import asyncio
 import re
+import time
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from agenteval.config import Model
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
 from agenteval.environments.workers import SUPPORT_HANDLER, Message, TrialEnd, Worker, WorkerDied
+from agenteval.gateway.addresses import NO_KEY
+from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Unreachable
+from agenteval.gateway.server import Gateway, WorkerEndpoint
 from agenteval.jsondata import decode_or_keep, digest, encode, same
 from agenteval.library.support import Function, Tool
 from agenteval.library.task import ToolSpec
 from agenteval.library.yardstick import reworded
+from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import reports_failure
+from agenteval.trace.secrets import Secrets
 
 SUPPLIED_TO_TOOLS = ("state", "trial_id")
 _MOST_IDLE = 64  # workers on one machine
 Json = dict[str, Any]
 T = TypeVar("T", bound=Tool)
+
+
+class Script(NamedTuple):
+    """Code that is written in a task file."""
+
+    name: str
+    path: str
+
+
+class SupportWorker(NamedTuple):
+    paths: list[str]  # the files that it has loaded
+    process: Worker
+    endpoint: WorkerEndpoint  # where its model calls arrive
 
 
 class SupportCrash(Outage):
@@ -40,14 +60,16 @@ def names_outage(reply: Message, errors: list[str]) -> bool:
 class SupportPool:
     """The workers that run tasks/_support/. Each has loaded some of its files, and serves one session at a time."""
 
-    def __init__(self, host: Host, timeout: float) -> None:
+    def __init__(self, host: Host, timeout: float, gateway: Gateway) -> None:
         self.timeout = timeout
+        self.gateway = gateway
+        self.route = gateway.route(Model(), host.env)  # no `models` entry applies: these calls are not the agent's
         # A tool may open a data file that its code never names, so any of them can change a trial.
         files = host.version.revision.tree.support_files
         self.data_digest = digest({path: stamp for path, stamp in files.items() if not path.endswith(".py")})
         self.host = host
         self.described: dict[Function, Message] = {}
-        self._idle: dict[Machine, list[tuple[list[str], Worker]]] = defaultdict(list)
+        self._idle: dict[Machine, list[SupportWorker]] = defaultdict(list)
 
     @property
     def loads(self) -> frozenset[str]:
@@ -55,40 +77,57 @@ class SupportPool:
 
     @asynccontextmanager
     async def session(
-        self, machine: Machine, functions: Iterable[object], ends: list[TrialEnd]
+        self, machine: Machine, functions: Iterable[object], ends: list[TrialEnd], sample: tuple[str, str] | None
     ) -> AsyncIterator["SupportSession"]:
-        """For one trial's tools and hooks, or for one scorer. How it ended is added to `ends`."""
+        """For one trial's tools and hooks, or for one scorer. How it ended is added to `ends`.
+
+        Its model calls are cached under `sample`, and are in no trace.
+        """
         paths = sorted({function.path for function in functions if isinstance(function, Function)})
-        session = SupportSession(self, machine, paths, ends)
+        recorder, clock = Recorder("", "", Secrets()), Clock(self.timeout)
+        attempt = Attempt(route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=sample)
+        session = SupportSession(self, machine, paths, ends, attempt)
         try:
             yield session
         except asyncio.CancelledError:
             if session.worker:
-                session.worker.close()
+                session.worker.process.close()
             raise
         finally:
             await session.release()
 
-    async def take(self, machine: Machine, paths: list[str]) -> Worker:
+    async def take(self, machine: Machine, paths: list[str]) -> SupportWorker:
         idle = self._idle[machine]
-        for position, (loaded, worker) in enumerate(idle):
-            if loaded == paths and worker.alive:
-                return idle.pop(position)[1]
-        return await machine.start_worker(self.host, {"handler": SUPPORT_HANDLER, "paths": paths})
+        for position, worker in enumerate(idle):
+            if worker.paths == paths and worker.process.alive:
+                return idle.pop(position)
+        endpoint = await self.gateway.open_endpoint(machine.gateway_url)
+        # No stand-in for a key, since a tool may take a key as the sign to use a model.
+        env = {name: value for name, value in endpoint.environment(self.host.env).items() if value != NO_KEY}
+        process = await machine.start_worker(self.host, {"handler": SUPPORT_HANDLER, "paths": paths, "env": env})
+        return SupportWorker(paths, process, endpoint)
 
-    def give_back(self, machine: Machine, paths: list[str], worker: Worker) -> None:
+    def give_back(self, machine: Machine, worker: SupportWorker) -> None:
         idle = self._idle[machine]
-        idle.insert(0, (paths, worker))
+        idle.insert(0, worker)
         if len(idle) > _MOST_IDLE:
-            idle.pop()[1].close()
+            idle.pop().process.close()
 
-    async def run(self, machine: Machine, action: str, function: Function, offered: Message) -> Message:
+    async def run(
+        self,
+        machine: Machine,
+        action: str,
+        function: Function | Script,
+        offered: Message,
+        sample: tuple[str, str] | None = None,
+        **request: Any,
+    ) -> Message:
         """In a session of its own. Raises Outage."""
         while True:
             ends: list[TrialEnd] = []
             try:
-                async with self.session(machine, [function], ends) as session:
-                    reply = await session.run(action, function, offered)
+                async with self.session(machine, [function], ends, sample) as session:
+                    reply = await session.run(action, function, offered, **request)
             except Outage:
                 if not any(end.spoiled for end in ends):
                     raise
@@ -104,37 +143,55 @@ class SupportSession:
     machine: Machine
     paths: list[str]
     ends: list[TrialEnd]
-    worker: Worker | None = None
+    attempt: Attempt
+    worker: SupportWorker | None = None
 
     async def release(self) -> None:
         worker, self.worker = self.worker, None
         if worker:
-            self.ends.append(await worker.end_trial())
-            if worker.alive:
-                self.pool.give_back(self.machine, self.paths, worker)
+            self.ends.append(await worker.process.end_trial())
+            if worker.process.alive:
+                self.pool.give_back(self.machine, worker)
 
-    async def call(self, action: str, function: Function, clock: Clock | None = None, **request: Any) -> Message:
+    async def call(
+        self, action: str, function: Function | Script, clock: Clock | None = None, **request: Any
+    ) -> Message:
         """Raises TimeoutError, having ended the worker, and Outage."""
         request |= {"action": action, "path": function.path, "name": function.name}
         try:
             with (clock or Clock(0)).paused():
-                if self.worker and not self.worker.alive:
+                if self.worker and not self.worker.process.alive:
                     await self.release()
                 self.worker = self.worker or await self.pool.take(self.machine, self.paths)
-            async with asyncio.timeout(self.pool.timeout):
-                reply = await self.worker.ask(request)
+            reply = await self._ask(self.worker, request, clock)
         except (CannotStart, WorkerDied) as error:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
         self.pool.host.note_loads(reply["files"]["loads"])
         if "crash" in reply:
+            self.pool.gateway.steps.forget(self.attempt.call_keys)  # a reply that it cannot read must not be replayed
             kind = Outage if names_outage(reply, self.pool.host.agent.errors) else SupportCrash
             raise kind(f"{function.name} in {function.path} raised {reply['crash']}")
         return reply
 
-    async def run(self, action: str, function: Function, offered: Message) -> Message:
+    async def _ask(self, worker: SupportWorker, request: Message, trial_clock: Clock | None) -> Message:
+        attempt, began = self.attempt, time.monotonic()
+        attempt.clock, made_before = Clock(self.pool.timeout), len(attempt.requests)
+        with self.pool.gateway.connected(worker.endpoint, attempt):
+            async with attempt.clock.running():
+                reply = await worker.process.ask(request)
+            await attempt.settle()
+        if trial_clock and len(attempt.requests) > made_before:  # so that a replay takes as long as the live call
+            trial_clock.add(max(0, attempt.clock.elapsed - (time.monotonic() - began)))
+        if outage := attempt.outage:  # even where the code caught it and went on
+            attempt.outage = None
+            cause = f"{request['name']} in {request['path']} could not call its model: {outage}"
+            raise Outage(cause, worth_rerun=outage.worth_rerun)
+        return reply
+
+    async def run(self, action: str, function: Function | Script, offered: Message, **request: Any) -> Message:
         """For scorers, hooks and descriptions, where neither a crash nor a timeout can be the agent's doing."""
         try:
-            return await self.call(action, function, offered=offered)
+            return await self.call(action, function, offered=offered, **request)
         except SupportCrash as error:
             raise Outage(str(error)) from None
         except TimeoutError:

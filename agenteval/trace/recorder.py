@@ -101,11 +101,18 @@ class Recorder:
                 self._traffic_call(request, None, "unanswered")
         self._awaited = []
 
-    def end_turn(self, answer: str, reported: Sequence[dict[str, Any]], reported_tokens: int | None) -> None:
+    def end_turn(
+        self,
+        answer: str,
+        reported: Sequence[dict[str, Any]],
+        reported_tokens: int | None,
+        retrieved: list[str] | None = None,
+    ) -> None:
         self._flush_unanswered()
         if reported:
             self._prefer_reported(reported)
-        self.add("answer", text=answer, reported_tokens=reported_tokens)
+        sources: dict[str, Any] = {} if retrieved is None else {"retrieved": retrieved}
+        self.add("answer", text=answer, reported_tokens=reported_tokens, **sources)
 
     def _prefer_reported(self, reported: Sequence[dict[str, Any]]) -> None:
         seen = Trace(self.steps).turn(self._turn).calls

@@ -72,7 +72,19 @@ def read_result(result: Any) -> dict[str, Any]:
         "reports_calls": trajectory is not None and not _is_default(result, trajectory),
         "tokens": _number(_field(trajectory, "total_tokens")),
         "stopped": _field(result, "status") == "max_steps_reached",
+        "retrieved": _read_retrieved(_field(result, "retrieved")),
     }
+
+
+def _read_retrieved(given: Any) -> list[str] | None:
+    """A document object is taken as it prints. An agent may use the name for something else, such as a count."""
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, (list, tuple)):
+        return None
+    return [
+        json.dumps(text, ensure_ascii=False, skipkeys=True, default=str) if isinstance(text, dict) else str(text)
+        for text in texts
+    ]
 
 
 def _is_default(result: Any, trajectory: Any) -> bool:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import json
 import os
+import subprocess
 import sys
+import tempfile
 import types
 import typing
 from typing import Any
 
 from .isolation import Layout
 from .python import declared, finish
+from .results import AgentFailed
 
 _PACKAGE = "_support"
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -29,6 +33,8 @@ class SupportRunner:
                 _import(path)
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["action"] == "javascript":
+            return _run_javascript(request["offered"])
         module = _import(request["path"])
         function = getattr(module, request["name"])
         offered = request.get("offered", {})
@@ -40,7 +46,27 @@ class SupportRunner:
             if request["action"] != "score":
                 raise
             result = [False, str(error)]
+        if request["action"] == "score":
+            result = list(map(_builtin, result)) if isinstance(result, (list, tuple)) else _builtin(result)
         return {"result": result, "state": offered.get("state")}
+
+
+def _builtin(value: Any) -> Any:
+    """NumPy's numbers and booleans are not Python's."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _run_javascript(inputs: dict[str, Any]) -> dict[str, Any]:
+    """The reply comes in a file, since the code may print."""
+    with tempfile.NamedTemporaryFile() as file:
+        command = ["node", os.path.join(os.path.dirname(__file__), "scorer.cjs"), file.name]
+        code = subprocess.run(command, input=json.dumps(inputs).encode(), check=False).returncode
+        reply: dict[str, Any] = json.loads(file.read() or "{}")
+    if "result" not in reply:
+        raise AgentFailed(
+            reply.get("threw", f"nothing, but Node exited with code {code} before it gave a result")[:2000]
+        )
+    return reply
 
 
 def _import(path: str) -> types.ModuleType:

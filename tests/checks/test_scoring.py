@@ -4,8 +4,8 @@ import pytest
 
 from agenteval.checks.check import CannotScore
 from agenteval.checks.labels import FEATURES
+from agenteval.checks.people import agreement
 from agenteval.checks.registry import CHECKS
-from agenteval.checks.reviewers import agreement
 from agenteval.config import LabelRule
 from agenteval.engine.grading import measure, run_checks, score
 from agenteval.trace.recorder import Recorder

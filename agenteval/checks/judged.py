@@ -1,0 +1,138 @@
+"""Checks that the judge answers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator
+
+from agenteval.checks.check import (
+    ADEQUATE,
+    Check,
+    Checked,
+    Criterion,
+    Evidence,
+    Label,
+    Needs,
+    Question,
+    Result,
+    Reviewers,
+)
+from agenteval.checks.labels import WRONG_ANSWER
+from agenteval.documents.schema import Text, as_list
+
+_UNNAMED = "criterion {}"
+
+
+def _named(rubric: Any) -> list[Any]:
+    """The judge files each score under a name, so a plain sentence gets one."""
+    entries = [{"description": entry} if isinstance(entry, str) else entry for entry in as_list(rubric)]
+    taken = [entry.get("dimension") for entry in entries if isinstance(entry, dict)]
+    names = (name for name in map(_UNNAMED.format, count(1)) if name not in taken)
+    return [
+        {"dimension": next(names)} | entry
+        if isinstance(entry, dict) and "dimension" not in entry and str(entry.get("description") or "").strip()
+        else entry
+        for entry in entries
+    ]
+
+
+def _distinct_dimensions(rubric: list[Criterion]) -> list[Criterion]:
+    if len({criterion.dimension for criterion in rubric}) < len(rubric):
+        raise ValueError("a `dimension` is listed twice. Merge or rename them.")
+    return rubric
+
+
+class Rubric(Check[list[Criterion]]):
+    key, alias, default = "llm_rubric", "judge", []
+    shape = Annotated[
+        list[Criterion],
+        BeforeValidator(_named, json_schema_input_type=list[Criterion | str | dict[str, Any]] | str),
+        AfterValidator(_distinct_dimensions),
+    ]
+    needs = Needs.JUDGE
+    labels = (WRONG_ANSWER,)
+
+    def stated(self, task: Checked) -> Iterator[tuple[None, list[Criterion]]]:
+        """The rubrics of all turns make one grade."""
+        if whole := [criterion.in_turn(turn) for turn, rubric in super().stated(task) for criterion in rubric]:
+            yield None, whole
+
+    def criteria(self, wanted: list[Criterion]) -> list[Criterion]:
+        return wanted
+
+    async def ask(self, wanted: list[Criterion], seen: Evidence, reviewers: Reviewers) -> list[Result]:
+        judged = [(criterion, *await reviewers.judge(criterion, seen)) for criterion in wanted]
+        judged.sort(key=lambda given: given[1])
+        weighted = sum(score * criterion.weight for criterion, score, _ in judged)
+        grade = round((weighted / sum(criterion.weight for criterion in wanted) - 1) / 4, 6)
+        usual = ADEQUATE if reviewers.judge_pass is None else 1
+        faults = [
+            f"judge gave {_title(criterion)} {score:g} of 5 (least {least:g}): {reason}"
+            for criterion, score, reason in judged
+            if score < (least := criterion.min or usual)
+        ]
+        if grade < (least := reviewers.judge_pass or 0):
+            worst, _, reason = judged[0]
+            faults.insert(0, f"judge {grade:.2f} (least {least:.2f}); {_title(worst)}: {reason}")
+        return [Result(not faults, "; ".join(faults), seen.answered_at, grade=grade)]
+
+
+def _title(criterion: Criterion) -> str:
+    name = criterion.dimension.rpartition(": ")[2]
+    if name.rstrip("0123456789") != _UNNAMED.format("") or not criterion.description:
+        return criterion.dimension
+    return f'{criterion.dimension.removesuffix(name)}"{criterion.description.strip()}"'
+
+
+def placeholder_in(criteria: Iterable[Criterion]) -> str | None:
+    """The first that looks like a template's variable. Nothing fills those in for the judge."""
+    texts = (f"{one.dimension} {one.description} {getattr(one, 'reference', '')}" for one in criteria)
+    found = (re.search(r"\{\{\s*[^\W\d][\w.]*\s*(\|[^{}\n]*)?\}\}", text) for text in texts)
+    return next((match[0] for match in found if match), None)
+
+
+async def _put(question: Criterion, fault: str, seen: Evidence, reviewers: Reviewers) -> list[Result]:
+    score, reason = await reviewers.judge(question, seen) if seen.answer.strip() else (1, "it is empty")
+    # An answer that is partly wrong is wrong, so the middle of the scale does not pass.
+    return [Result(score > ADEQUATE, f"{fault}: {reason}", seen.answered_at, vital=True)]
+
+
+class Reference(Check[str]):
+    key, shape = "reference", Text | None
+    needs = Needs.JUDGE
+    labels = (WRONG_ANSWER,)
+
+    def criteria(self, wanted: str) -> list[Criterion]:
+        description = (
+            '"reference" is the right answer. Does "answer" agree with it? Wording, language, length and further '
+            "details do not matter. Give 5 if it states what the reference states. Give 1 if it contradicts the "
+            "reference, leaves out its main point, or does not commit to one answer."
+        )
+        return [Question(dimension=self.key, description=description, reference=wanted)]
+
+    async def ask(self, wanted: str, seen: Evidence, reviewers: Reviewers) -> list[Result]:
+        return await _put(self.criteria(wanted)[0], f'answer does not agree with "{wanted}"', seen, reviewers)
+
+
+class Grounded(Check[bool]):
+    key, shape, default = "grounded", bool, False
+    needs = Needs.JUDGE
+    labels = (
+        Label("not-grounded", ["ANSWER_ERROR"]).suggesting(
+            "Tell the agent to state only what its sources say. If it read others, have it return them as `retrieved`."
+        ),
+        WRONG_ANSWER,
+    )
+
+    def criteria(self, wanted: bool) -> list[Criterion]:
+        description = (
+            'Do "sources", "context" or the words of the user support every claim of fact in "answer"? What you know '
+            "yourself is no support. Greetings, questions and saying that something is not known need none. "
+            "Give 5 if every claim is supported. Give 1 if any claim is unsupported or contradicted, and name it."
+        )
+        return [Question(dimension=self.key, description=description, shows_sources=True)]
+
+    async def ask(self, wanted: bool, seen: Evidence, reviewers: Reviewers) -> list[Result]:
+        return await _put(self.criteria(wanted)[0], "answer is not grounded", seen, reviewers)
