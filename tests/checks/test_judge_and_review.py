@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.upstream import Raw, echo
 
-RUBRIC = [{"dimension": "tone", "description": "Is kind.", "weight": 3}, {"dimension": "facts"}]
+RUBRIC = [{"dimension": "tone", "description": "Is kind.", "weight": 3}, {"dimension": "facts", "min": 1}]
 
 
 def verdict(tone=5, facts=1):
