@@ -193,7 +193,7 @@ def test_own_scorers(play, project):
         def polite(answer): return "please" in answer, "not polite"
         def long(answer): assert len(answer) > 9, "too short"
         def buggy(answer): return answer.missing
-        def vague(answer): return 0.5
+        def vague(answer): return "yes"
         """,
     )
     trial, _ = play(refund(1), evaluation={"scorers": ["paid", "polite", "long"]})
