@@ -7,7 +7,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from agenteval.agents.registry import kind_of
@@ -19,8 +19,10 @@ from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
-from agenteval.jsondata import encode
+from agenteval.jsondata import encode, leaves
 from agenteval.library.task import Solution
+
+_TELLING_LENGTH = 8  # a shorter message may be in any prompt by chance
 
 
 class AgentProcess(Protocol):
@@ -38,18 +40,32 @@ class WorkerProcess:
     host: Host
     remembers: bool = False  # it may hold something of an earlier trial
     has_called: bool = False  # a model, in any of its trials
-    from_memory: bool = False  # it may have answered with what a model told it in an earlier trial
+    from_memory: bool = False  # it was seen to use something of an earlier trial
+    carries_over: bool = False  # it told the model what an earlier trial's user said
+    openings: list[tuple[str, str]] = field(default_factory=list)  # of its first and last trial: message and prompt
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         reply = await self.worker.ask(turn)
         self.host.check_files(reply)
         self.has_called |= bool(attempt.call_keys)
-        self.from_memory = self.remembers and self.has_called and not attempt.call_keys
+        if not turn["history"] and self.host.launch.keeps_memory:
+            self.carries_over = self._repeats_last_message(turn["message"], attempt)
+        self.from_memory = self.remembers and (self.carries_over or (self.has_called and not attempt.call_keys))
         if "outage" in reply:
             raise Outage(reply["outage"], worth_rerun=True)
         if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
             reply["crash"] = reply["details"] = with_output(self.worker, reply["crash"])
         return reply
+
+    def _repeats_last_message(self, message: str, attempt: Attempt) -> bool:
+        """Whether the last trial's message is in this prompt more often than the server's first prompt explains."""
+        prompts = (step["prompt"] for step in attempt.recorder.steps if step["type"] == "model_call")
+        now = (message, "\n".join(str(text) for _, text in leaves(next(prompts, ""))))
+        earlier, self.openings = self.openings, [*self.openings[:1], now]
+        if not earlier or len(last := earlier[-1][0]) < _TELLING_LENGTH:
+            return False
+        usual, found = (prompt.count(last) - said.count(last) for said, prompt in (earlier[0], now))
+        return found > max(usual, 0)
 
     async def is_usable(self) -> bool:
         """Checks a server's health, so that one which died after its last trial does not fail the next."""

@@ -1,7 +1,7 @@
 """Fresh memory for each trial. A worker loads the agent once, and runs each trial in a fork of itself.
 
 A fork must start as a new process would. Where loading made something that forks would lose or share, the worker
-takes one trial and ends.
+takes one trial and ends. A fork that is shown to be as it was before its trial takes the next one too.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 from typing import Any, Callable
 
 from .leftovers import end_marked
+from .memory import Memory, loaded_packages
 
 _DONE, _DONE_WITH_CHILDREN = b"d", b"c"
 
@@ -26,6 +27,7 @@ class Footprint:
     def __init__(self) -> None:
         self._held = _held()
         self._random = random.getstate()
+        self.packages = loaded_packages()
 
     def allows_forks(self) -> bool:
         return not (
@@ -69,6 +71,10 @@ def _has_children() -> bool:
     return True
 
 
+def _had_children() -> bool:
+    return _has_children() or resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt > 0
+
+
 def _signal_group(number: int) -> None:
     """Signals every other process of this worker's group, by stepping out of it for a moment."""
     os.setpgid(0, os.getsid(0))
@@ -109,8 +115,7 @@ class _Fork:
                 os.close(descriptor)
             _reseed_numpy()
             if os.read(wait, 1) and serve_trial():
-                had_children = _has_children() or resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
-                os.write(tell, _DONE_WITH_CHILDREN if had_children else _DONE)
+                os.write(tell, _DONE_WITH_CHILDREN if _had_children() else _DONE)
                 os.read(wait, 1)
             os._exit(0)
         os.setpgid(self.pid, os.getsid(0))
@@ -134,13 +139,25 @@ class _Fork:
         return bool(how)
 
 
-def fork_each_trial(serve_trial: Callable[[], bool], trial_ended: Callable[[], None], mark: str) -> None:
+def fork_each_trial(
+    serve_trial: Callable[[], bool], trial_ended: Callable[[], None], mark: str, before: Footprint
+) -> None:
     """Returns when a fork dies. `serve_trial` says whether its trial came to an end, and daemons inherit `mark`."""
+    memory = Memory(before.packages)
+
+    def serve_while_fresh() -> bool:
+        while serve_trial():
+            if _had_children() or not memory.is_unchanged():
+                return True
+            random.seed()  # as a fork does
+            trial_ended()
+        return False
+
     gc.freeze()  # a collection would write to every page, and so copy it
-    running = _Fork(serve_trial, None)
+    running = _Fork(serve_while_fresh, None)
     running.start()
     while True:
-        following = _Fork(serve_trial, running)
+        following = _Fork(serve_while_fresh, running)
         if not running.finish(mark):
             return
         following.start()

@@ -102,7 +102,7 @@ def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
     os.environ.update({**spec["env"], mark: "1"})
     watch.start()
     handler: Any = None
-    forks = False
+    forks: Footprint | None = None
 
     def answer(action: Callable[..., dict[str, Any]], *args: Any) -> None:
         try:
@@ -117,7 +117,7 @@ def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
         getattr(handler_class, "prepare", lambda: None)()
         before = Footprint() if spec["between_trials"] == "fork" else None
         handler = handler_class(spec, layout)
-        forks = before is not None and before.allows_forks()
+        forks = before if before and before.allows_forks() else None
         return {}
 
     def serve_trial() -> bool:
@@ -132,7 +132,7 @@ def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
 
     answer(load)
     if forks:
-        fork_each_trial(serve_trial, trial_ended, mark)
+        fork_each_trial(serve_trial, trial_ended, mark, forks)
     elif spec["between_trials"] == "keep":
         while handler and serve_trial():
             trial_ended()

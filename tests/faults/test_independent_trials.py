@@ -74,6 +74,39 @@ return str(found)"""
     assert len((tmp_path / "loads").read_text()) == loads
 
 
+SDK = "import openai\nclient = openai.OpenAI({})"
+COUNT = "{0} = getattr({1}, 'n', 0) + 1\nn = {0}"
+
+
+@pytest.mark.parametrize(
+    ("loading", "body"),
+    [
+        ("n = 0", "global n\nn += 1"),
+        ("def add(seen=[]): seen.append(1); return len(seen)", "n = add()"),
+        ("class A: pass", COUNT.format("A.n", "A")),
+        ("class A: pass\na = {'deep': [A()]}", COUNT.format("a['deep'][0].n", "a['deep'][0]")),
+        ("import json", COUNT.format("json.n", "json")),
+        ("", "import llm\n" + COUNT.format("llm.n", "llm")),
+        ("import itertools\nfollowing = itertools.count(1).__next__", "n = following()"),
+        ("import threading\nlocal = threading.local()", COUNT.format("local.n", "local")),
+        ("import functools\nf = functools.cache(str)", "f(message)\nn = f.cache_info().currsize"),
+        ("", "os.environ['N'] = os.environ.get('N', '') + 'x'\nn = len(os.environ['N'])"),
+        ("import threading as t", "n = t.active_count()\nt.Timer(60, int).start()"),
+        (SDK.format(""), COUNT.format("client.chat.completions.n", "client.chat.completions")),
+    ],
+)
+def test_a_fork_is_never_reused_with_something_left_in_it(project, loading, body):
+    assert answers(run(project, loading, f"{body}\nreturn str(n)", names="ab")) == ["1", "1"]
+
+
+@pytest.mark.parametrize(("option", "processes"), [("", 1), ("http_client=openai.DefaultHttpxClient()", 3)])
+def test_an_agent_that_keeps_nothing_needs_no_new_fork(project, option, processes):
+    loading = f"{SDK.format(option)}\nimport json, re\nWORDS = {{'a': [re.compile('x')]}}"
+    body = "client.chat.completions.create(model='m', messages=[{'role': 'user', 'content': message}])"
+    found = answers(run(project, loading, f"{body}\nreturn str(os.getpid())"))
+    assert len(set(map(int, found))) == processes
+
+
 @pytest.mark.parametrize("loading", ["import random as dice", "import random; dice = random.Random()"])
 def test_trials_do_not_draw_the_same_random_numbers(project, loading):
     assert len(set(answers(run(project, loading, "return str(dice.random())")))) == 3
@@ -102,6 +135,12 @@ def test_a_reused_server_is_named_and_can_be_renewed(project, preload):
     done = run(project, "seen = []", "seen.append(1)\nreturn str(len(seen))", SERVED | {"preload": preload}, names="ab")
     assert answers(done) == ["1", "2" if preload else "1"]
     assert ("server-reused" in codes(done)) is ("server-reused" in codes(project.json("run"))) is preload
+
+
+def test_a_server_that_tells_the_model_of_an_earlier_trial_is_renewed(project):
+    body = "said.append(json.loads(message)['message'])\nreturn llm.ask(' '.join(said))"
+    names = ["first_task", "second_task", "third_task"]
+    assert answers(run(project, "import json, llm\nsaid = []", body, SERVED, names=names)) == names
 
 
 def test_a_reply_that_a_server_memoised_is_drawn_again(project, upstream):
