@@ -89,7 +89,7 @@ def _ask_the_gate(
         min_delta=plan.gate.min_delta,
         confirm_gains=plan.confirm_gains,
         accepted=frozenset(accepted),
-        agent_changed=changed or _tools_changed(plan),
+        agent_changed=changed or _tools_changed(plan) or _calls_differ(sampler),
     )
     base, head = sampler.subjects.get("base"), sampler.subjects["head"]
     if any(subject.agent.start_failure for subject in sampler.subjects.values()):
@@ -99,6 +99,12 @@ def _ask_the_gate(
     if base and (base.agent.start_failure or (head.agent.start_failure and not engine.starts(base))):
         return replace(decision, tasks={name: replace(task, status="error") for name, task in decision.tasks.items()})
     return decision
+
+
+def _calls_differ(sampler: PairSampler) -> bool:
+    """This shows a change in what a native program reads, which no watcher sees."""
+    calls = {draw: trial.sample.calls_digest for draw, trial in sampler.trials.items()}
+    return any(made != (calls.get(replace(draw, side="head")) or made) for draw, made in calls.items() if made)
 
 
 def _tools_changed(plan: DiffPlan) -> bool:

@@ -105,9 +105,10 @@ def _search(tasks: Sequence[TaskEvidence], question: Question, sampler: Sampler,
     found = suspects(tasks, question.min_delta)
     if not question.agent_changed:
         return found
-    if not any(trial.score for task in tasks for trial in task.base + task.head):
+    if not any(trial.score for task in tasks for trial in task.base[-1:] + task.head[-1:]):
         # A small suite fits into one burst, with all of its chances.
-        outlast_burst(sampler, [task for task in tasks if task.usable and task.base[0].calls_digest], "base", RECHECK)
+        failing = [task for task in tasks if task.usable and task.base[-1].calls_digest and not passes(task.head)]
+        outlast_burst(sampler, failing, "base", RECHECK)
     suspected = set(found)
     return found + wrongly_excused([task for task in tasks if task not in suspected], sampler, question.min_delta)
 

@@ -93,3 +93,9 @@ def test_a_repeated_diff_asks_for_the_same_draws_and_none_twice() -> None:
         assert agents.decide() == decision
         assert agents.batches == first
         assert sum(map(len, first)) == agents.trials
+
+
+@pytest.mark.parametrize("tasks", [1, 2, 3])
+def test_a_burst_does_not_hide_a_break_in_a_tiny_suite(tasks: int) -> None:
+    bursts = [range(start, start + length) for start in range(8) for length in (10, 20, 30)]
+    assert [burst for burst in bursts if not blocked(1, flat(1, tasks), tasks_fall(1, 1, 0), burst=burst)] == []
