@@ -4,6 +4,7 @@ A response travels as its status, headers and charset, and then its chunks.
 """
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping
 from contextlib import aclosing, suppress
@@ -49,9 +50,12 @@ class NodeKeys:
         return concealed
 
     def reveal(self, values: Mapping[str, str]) -> dict[str, str]:
-        return {
-            name: _STAND_IN.sub(lambda found: self._values.get(found[1], ""), text) for name, text in values.items()
-        }
+        return {name: _STAND_IN.sub(lambda found: self._key(found[1]), text) for name, text in values.items()}
+
+    def _key(self, variable: str) -> str:
+        if variable not in self._values:  # a judge's call may come to a node that has run no version yet
+            self.learn(os.environ, [variable])
+        return self._values.get(variable, "")
 
 
 async def fetch(
