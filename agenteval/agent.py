@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
+class _Default(str):
+    """Equal to its text, yet not the same object as a value that the agent gave."""
+
+
 @dataclass
 class ToolCall:
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     output: Any = None
     latency_ms: float = 0
-    status: str = "success"  # or "error", "timeout"
+    status: str = _Default("success")  # or "error", "timeout"
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any
 
 # json.dumps makes an encoder on each call, which takes as long as a short value does.
 to_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_strict = json.JSONEncoder(ensure_ascii=False, check_circular=False, allow_nan=False).encode
 _compact = {
     in_order: json.JSONEncoder(sort_keys=in_order, separators=(",", ":"), check_circular=False).encode
     for in_order in (False, True)
@@ -15,7 +16,11 @@ _compact = {
 
 
 def encode(value: Any, **layout: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, **layout) if layout else to_text(value)
+    """Strict JSON, which has no NaN or Infinity: those are written as text."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, **layout) if layout else _strict(value)
+    except ValueError:
+        text = json.dumps(json.loads(to_text(value), parse_constant=str), ensure_ascii=False, **layout)
     return text.encode(errors="backslashreplace")  # which writes a lone surrogate as its own JSON escape
 
 
@@ -38,15 +43,12 @@ def decode_object(content: bytes) -> dict[str, Any] | None:
     return None
 
 
-def same(actual: Any, expected: Any, *, extra_keys: bool = False) -> bool:
+def same(actual: Any, expected: Any) -> bool:
     """JSON equality, where true is not 1 and float error does not count."""
     if isinstance(actual, dict) and isinstance(expected, dict):
-        keys_fit = expected.keys() <= actual.keys() if extra_keys else expected.keys() == actual.keys()
-        return keys_fit and all(same(actual[key], value, extra_keys=extra_keys) for key, value in expected.items())
+        return expected.keys() == actual.keys() and all(same(actual[key], value) for key, value in expected.items())
     if isinstance(actual, list) and isinstance(expected, list):
-        return len(actual) == len(expected) and all(
-            same(ours, theirs, extra_keys=extra_keys) for ours, theirs in zip(actual, expected, strict=True)
-        )
+        return len(actual) == len(expected) and all(map(same, actual, expected))
     if isinstance(actual, bool) != isinstance(expected, bool):
         return False
     if isinstance(actual, int | float) and isinstance(expected, int | float):

@@ -41,8 +41,11 @@ class Evidence:
     answered_at: int | None  # its step
     steps: list[Step]
     calls: list[Step]  # to tools
+    earlier_calls: list[Step]  # those of the turns before
     duplicate_calls: list[Step]
     tokens: int | None  # None where the model reported no usage
+    cost: float | None  # in dollars; None without a price or token counts
+    seconds: float  # with the time that replayed calls once took, and without waits for a rate limit
     end: Step  # the trial's last record, with its `status`, `error` and final `state`
 
     @property
@@ -175,6 +178,10 @@ class Check(Generic[Wanted]):
     def programs(self, wanted: Wanted) -> list[str]:
         """Those that it needs on the PATH. A task is refused without them, before any model call."""
         return []
+
+    def tools(self, wanted: Wanted) -> Iterable[str]:
+        """The tools that it names. One that the agent does not have is reported."""
+        return ()
 
     def files(self, wanted: Wanted) -> list[str]:
         """The YAML or JSON files of tasks/_support/ that it will read. Their content is in the task's hash."""

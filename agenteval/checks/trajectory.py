@@ -1,19 +1,35 @@
 """Checks on how the agent got there, and on how the trial ended. Each one that fails is a violation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agenteval.checks.check import CannotScore, Check, Checked, Evidence, Label, Needs, Result, Step, Wanted, show
 from agenteval.checks.labels import FAILED_CALLS, INVENTED_TOOL, MALFORMED_CALL, REJECTED_ARGUMENTS
-from agenteval.documents.schema import Count, DataMap, Schema, Text, Texts
-from agenteval.jsondata import same
+from agenteval.documents.schema import Amount, Count, Seconds, Texts
+from agenteval.jsondata import shorten
 
 WRONG_TOOL = Label(
     "wrong-tool", ["TOOL_SELECTION_ERROR"], "Say in the tool's description when to use it, and when not to."
 )
+WRONG_ORDER = Label("wrong-order", ["PLANNING_ERROR"], "State in the prompt which step must come first, and why.")
 OVER_BUDGET = Label("over-budget", ["EFFICIENCY_ERROR"]).suggesting(
     "Look for calls whose results were never used, and say in the prompt when to stop."
 )
 GOING_IN_CIRCLES = Label("going-in-circles", ["STATE_TRACKING_ERROR"], has=["duplicate_call"])
+
+
+def was_refused(call: Step) -> bool:
+    """It never reached its tool. Such a call meets no demand, but it does count against a ban or a limit."""
+    broken_json = isinstance(call["args"], str) and call["args"].lstrip().startswith("{")
+    return (broken_json and call["status"] != "success") or call["status"] in ("invalid_arguments", "unknown_tool")
+
+
+def ending(call: Step) -> str:
+    """How a call ended, in words that follow its tool's name."""
+    if call["success"] and not was_refused(call):
+        return "succeeded"
+    said = call["result"].get("error", call["result"]) if isinstance(call["result"], dict) else call["result"]
+    how = "was refused and never ran" if was_refused(call) else "failed"
+    return f"{how} ({shorten(show(said), 120)})" if said else how
 
 
 def _times(count: int) -> str:
@@ -52,17 +68,61 @@ class MaxTokens(TrajectoryCheck[int]):
         yield Result(seen.tokens <= wanted, f"{seen.tokens} tokens (limit {wanted})", seen.answered_at)
 
 
-class RequiredTools(TrajectoryCheck[Texts]):
-    key, shape, default = "required_tools", Texts, []
+class MaxSeconds(TrajectoryCheck[float]):
+    key, shape = "max_seconds", Seconds | None
+    only_forbids = True
+    labels = (OVER_BUDGET, GOING_IN_CIRCLES)
+
+    def results(self, wanted: float, seen: Evidence) -> Iterator[Result]:
+        message = f"took {seen.seconds:.2f} s (limit {wanted:g} s)"
+        if timed := [step for step in seen.steps if step["type"] in ("model_call", "tool_call") and step["latency_ms"]]:
+            slowest = max(timed, key=lambda step: step["latency_ms"])
+            message += (
+                f"; the slowest call, to {slowest.get('tool', 'the model')}, took {slowest['latency_ms'] / 1000:.2f} s"
+            )
+        yield Result(seen.seconds <= wanted, message, seen.answered_at)
+
+
+class MaxCost(TrajectoryCheck[float]):
+    key, shape = "max_cost", Amount | None
+    must_see = "tokens"
+    labels = (OVER_BUDGET, GOING_IN_CIRCLES)
+
+    def results(self, wanted: float, seen: Evidence) -> Iterator[Result]:
+        cost = 0 if seen.tokens == 0 else seen.cost
+        if cost is None:
+            fix = "Give the model a `price`, and let its calls and their token counts be seen."
+            raise CannotScore(f"`max_cost` cannot be checked, because the cost is not known. {fix}")
+        within = round(cost, 12) <= wanted
+        unpriced = [step["path"] for step in seen.steps if step["type"] == "http_call" and "cached" not in step]
+        if within and unpriced:
+            cause = f"the cost of the call to {unpriced[0]} is not known"
+            raise CannotScore(f"`max_cost` cannot be checked, because {cause}. Use `max_tokens` instead.")
+        yield Result(within, f"cost ${cost:g} for {seen.tokens} tokens (limit ${wanted:g})", seen.answered_at)
+
+
+class _ToolList(TrajectoryCheck[Texts]):
+    shape, default = Texts, []
+
+    def tools(self, wanted: Texts) -> Iterable[str]:
+        return wanted
+
+
+class RequiredTools(_ToolList):
+    key = "required_tools"
     labels = (*FAILED_CALLS, WRONG_TOOL)
 
     def results(self, wanted: Texts, seen: Evidence) -> Iterator[Result]:
         for tool in wanted:
-            yield Result(bool(seen.calls_to(tool)), f"{tool} was never called", seen.answered_at, tool)
+            made = seen.calls_to(tool)
+            happened, step = (
+                (ending(made[-1]), made[-1]["step_index"]) if made else ("was never called", seen.answered_at)
+            )
+            yield Result(not all(map(was_refused, made)), f"{tool} {happened}", step, tool)
 
 
-class ForbiddenTools(TrajectoryCheck[Texts]):
-    key, shape, default = "forbidden_tools", Texts, []
+class ForbiddenTools(_ToolList):
+    key = "forbidden_tools"
     must_see = "tool_calls"
     labels = (WRONG_TOOL,)
 
@@ -71,20 +131,19 @@ class ForbiddenTools(TrajectoryCheck[Texts]):
             yield _at_most(0, seen.calls_to(tool), f"{tool} was called (forbidden)", tool)
 
 
-class Order(TrajectoryCheck[Texts]):
-    key, shape, default = "order", Texts, []
-    labels = (
-        *FAILED_CALLS,
-        Label("wrong-order", ["PLANNING_ERROR"], "State in the prompt which step must come first, and why."),
-    )
+class Order(_ToolList):
+    key = "order"
+    labels = (*FAILED_CALLS, WRONG_ORDER)
 
     def results(self, wanted: Texts, seen: Evidence) -> list[Result]:
-        remaining = iter(seen.calls)
+        remaining = (call for call in seen.calls if not was_refused(call))
         for position, tool in enumerate(wanted):
             if not any(call["tool"] == tool for call in remaining):
                 early = next((call["step_index"] for call in seen.calls_to(tool)), seen.answered_at)
-                where = f"after {wanted[position - 1]}" if position else "at all"
-                return [Result(False, f"{tool} was not called {where} (order: {', '.join(wanted)})", early, tool)]
+                happened = f"was not called after {wanted[position - 1]}" if position else "was not called at all"
+                if (made := seen.calls_to(tool)) and was_refused(made[-1]):
+                    happened = ending(made[-1])
+                return [Result(False, f"{tool} {happened} (order: {', '.join(wanted)})", early, tool)]
         return [Result(True, "")]
 
 
@@ -97,6 +156,9 @@ class MaxCalls(TrajectoryCheck[dict[str, int]]):
         ),
         Label("action-repeated", ["STATE_TRACKING_ERROR"], has=["tool_changed_state"]),
     )
+
+    def tools(self, wanted: dict[str, int]) -> Iterable[str]:
+        return wanted
 
     def results(self, wanted: dict[str, int], seen: Evidence) -> Iterator[Result]:
         for tool, limit in wanted.items():
@@ -119,32 +181,6 @@ class MaxRetries(TrajectoryCheck[int]):
                 retries.append(call)
             last_failed[call["tool"]] = not call["success"]
         yield _at_most(wanted, retries, f"retried {_times(len(retries))} (limit {wanted})")
-
-
-class Call(Schema):
-    tool: Text
-    args: DataMap = {}
-
-
-class Calls(TrajectoryCheck[list[Call]]):
-    key, shape, default = "calls", list[Call], []
-    labels = (
-        *FAILED_CALLS,
-        Label("call-missing", ["TOOL_SELECTION_ERROR"], lacks=["tool_called"]).suggesting(
-            "Say in the tool's description when to use it."
-        ),
-        Label("wrong-arguments", ["ARGUMENT_ERROR"], has=["tool_called"]).suggesting(
-            "Say in the tool's description where each argument comes from."
-        ),
-    )
-
-    def results(self, wanted: list[Call], seen: Evidence) -> Iterator[Result]:
-        for call in wanted:
-            made = seen.calls_to(call.tool)
-            passed = any(not call.args or same(one["args"], call.args, extra_keys=True) for one in made)
-            found = f"called with {show(made[-1]['args'])}" if made else "was never called"
-            step = made[-1]["step_index"] if made else seen.answered_at
-            yield Result(passed, f"{call.tool} {found}, expected {show(call.args)}", step, call.tool)
 
 
 class BadOutcome(Check[None]):

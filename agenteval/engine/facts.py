@@ -25,6 +25,8 @@ class TrialFacts:
     rejection: str | None  # the provider's words for the first request that it rejected
     untraced_paths: frozenset[str]
     shows_tool_calls: bool  # the trace has some, or the agent reported that it made none
+    offered_tools: frozenset[str]  # to the model
+    called_tools: frozenset[str]  # without those that the model made up
     shows_tokens: bool
     server_reused: bool  # its server had taken a trial before
     shared_write: str | None  # a path in the checkout that was written where no reset reaches
@@ -44,6 +46,8 @@ class TrialFacts:
             rejection=next((call["raw_output"] for call in calls if call["status"] == "rejected"), None),
             untraced_paths=frozenset(call["path"] for call in trace.of_type("http_call") if "cached" not in call),
             shows_tool_calls=bool(trace.calls) or raw.reports_calls,
+            offered_tools=trace.offered_tools,
+            called_tools=frozenset(call["tool"] for call in trace.calls if call["status"] != "unknown_tool"),
             shows_tokens=bool(trace.tokens),
             server_reused=bool(trace.end.get("server_reused")),
             shared_write=trace.end.get("shared_write"),

@@ -37,7 +37,6 @@ class Ran(NamedTuple):
 def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
     """All that can be said of a trial without its checks."""
     calls = trace.model_calls
-    tokens_in, tokens_out = (sum(call[side] or 0 for call in calls) for side in ("input_tokens", "output_tokens"))
     return TrialResult(
         key=key,
         outcome=trace.outcome,
@@ -47,16 +46,18 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
         steps=len(trace.calls),
         tokens=trace.tokens,
         latency_ms=trace.end["latency_ms"],
-        cost=price.of(tokens_in, tokens_out) if price and trace.tokens == tokens_in + tokens_out else None,
+        cost=trace.cost(price),
         tool_errors=sum(not call["success"] for call in trace.calls),
         duplicate_calls=len(trace.duplicate_calls),
         parse_errors=sum(call["status"] == "parse_error" for call in calls),
     )
 
 
-async def run_checks(task: Task, trace: Trace, reviewers: Reviewers, *, judged: bool = True) -> list[Ran]:
+async def run_checks(
+    task: Task, trace: Trace, reviewers: Reviewers, price: Price | None = None, *, judged: bool = True
+) -> list[Ran]:
     """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
-    evidence = {turn: _evidence(trace, turn) for turn, _ in task.evaluations()}
+    evidence = {turn: _evidence(trace, turn, price) for turn, _ in task.evaluations()}
     return [
         Ran(check, evidence[turn], result)
         for check, turn, wanted in task.checks
@@ -67,7 +68,7 @@ async def run_checks(task: Task, trace: Trace, reviewers: Reviewers, *, judged: 
     ]
 
 
-def _evidence(trace: Trace, turn: int | None) -> Evidence:
+def _evidence(trace: Trace, turn: int | None, price: Price | None) -> Evidence:
     part = trace.turn(turn)
     return Evidence(
         turn=turn,
@@ -75,8 +76,11 @@ def _evidence(trace: Trace, turn: int | None) -> Evidence:
         answered_at=part.last_answer["step_index"],
         steps=part.steps,
         calls=part.calls,
+        earlier_calls=[call for call in trace.calls if turn and call["turn"] < turn],
         duplicate_calls=part.duplicate_calls,
         tokens=part.tokens,
+        cost=part.cost(price),
+        seconds=(part.last_answer.get("latency_ms", 0) if turn else trace.end["latency_ms"]) / 1000,
         end=trace.end,
     )
 
@@ -156,7 +160,7 @@ class Grader:
             return measured, None
         reviewers = _Reviewers(self, entry, key, pool, judge)
         try:
-            ran = await run_checks(entry.task, trace, reviewers, judged=judge is not None)
+            ran = await run_checks(entry.task, trace, reviewers, price, judged=judge is not None)
         except (CannotScore, Outage) as error:
             return measured.model_copy(update={"outcome": "error", "error": str(error)}), None
         measured.judge, measured.reviews = reviewers.judged, reviewers.asked

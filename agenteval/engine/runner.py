@@ -164,6 +164,7 @@ class TrialRunner:
             async with attempt.clock.running():
                 for message in entry.task.messages:
                     attempt.recorder.begin_turn(message)
+                    began = attempt.clock.elapsed
                     try:
                         reply = await process.take_turn({"message": message, "history": history, **given}, attempt)
                     except WorkerDied as error:
@@ -174,7 +175,10 @@ class TrialRunner:
                     if "crash" in reply:
                         raise _Crash(reply["crash"], reply["details"])
                     answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
-                    attempt.recorder.end_turn(answer, reply["calls"], int(reply["tokens"]), reply.get("retrieved"))
+                    latency_ms = (attempt.clock.elapsed - began) * 1000
+                    attempt.recorder.end_turn(
+                        answer, reply["calls"], int(reply["tokens"]), reply.get("retrieved"), latency_ms
+                    )
                     attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
                     if reply["stopped"]:

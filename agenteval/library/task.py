@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from agenteval.checks.check import Criterion
 from agenteval.checks.matchers import Expectations
 from agenteval.checks.registry import Evaluation, Stated, checks_of
-from agenteval.checks.trajectory import Call
 from agenteval.config import Config, RedactionRule, Url
 from agenteval.documents.schema import (
     Amount,
@@ -56,7 +55,7 @@ class Turn(Schema):
 
 
 class CannedReply(Schema):
-    args: DataMap = {}
+    args: Expectations = {}
     result: Data = None
 
 
@@ -94,8 +93,13 @@ class Fault(Schema):
     delay: Amount = 0
 
 
+class SolutionCall(Schema):
+    tool: Text
+    args: DataMap = {}
+
+
 class Solution(Schema):
-    calls: list[Call] = []
+    calls: list[SolutionCall] = []
     answer: str = ""
 
 

@@ -10,6 +10,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from agenteval.checks.check import CannotScore
+from agenteval.checks.matchers import fits
 from agenteval.config import Model
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
@@ -19,7 +21,7 @@ from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Unreachable
 from agenteval.gateway.server import Gateway, WorkerEndpoint
-from agenteval.jsondata import decode_or_keep, digest, encode, same
+from agenteval.jsondata import decode_or_keep, digest, encode
 from agenteval.library.support import Function, Tool
 from agenteval.library.task import ToolSpec
 from agenteval.library.yardstick import reworded
@@ -271,7 +273,10 @@ class CannedTool(_WrittenTool):
     _served: Counter[str] = field(default_factory=Counter)
 
     async def call(self, args: Json, state: Json) -> tuple[Any, Json]:
-        fitting = [reply for reply in self.tool.replies if same(args, reply.args, extra_keys=True)]
+        try:
+            fitting = [reply for reply in self.tool.replies if fits(args, reply.args, extra_keys=True)]
+        except CannotScore as error:
+            raise Outage(f"in the replies of {self.tool.name}, {error}") from None
         if not fitting:
             return {"error": f"{self.tool.name} has no result for these arguments"}, state
         # Replies with the same `args` are a sequence, whose last one repeats.

@@ -66,7 +66,7 @@ class World:
 
     async def call(self, name: str, arguments: bytes) -> Any:
         try:
-            args = json.loads(arguments.strip() or b"{}")
+            args = json.loads(arguments.strip() or b"{}", parse_constant=str)  # NaN would slip past a `maximum`
         except (ValueError, RecursionError):
             args = arguments.decode(errors="replace")
         async with self._one_at_a_time:

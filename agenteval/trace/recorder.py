@@ -3,6 +3,7 @@
 The tool service knows best, then the agent's own report, then the model traffic.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -46,6 +47,9 @@ class Recorder:
         """The record, less any key, and its line."""
         place = {"step_index": len(self.steps), "type": kind, "turn": self._turn, "latency_ms": round(latency_ms, 1)}
         line = to_jsonl([step := self._header | place | fields])
+        if b"NaN" in line or b"Infinity" in line:  # stored as text, so checks must see text too
+            step = json.loads(line)
+            fields = {name: step[name] for name in fields}
         if self._secrets.hide_in_bytes(line) != line:
             line = to_jsonl([step := step | self._secrets.hide(fields)])
         return step, line
@@ -107,25 +111,31 @@ class Recorder:
         reported: Sequence[dict[str, Any]],
         reported_tokens: int | None,
         retrieved: list[str] | None = None,
+        latency_ms: float = 0,
     ) -> None:
         self._flush_unanswered()
         if reported:
             self._prefer_reported(reported)
         sources: dict[str, Any] = {} if retrieved is None else {"retrieved": retrieved}
-        self.add("answer", text=answer, reported_tokens=reported_tokens, **sources)
+        self.add("answer", latency_ms, text=answer, reported_tokens=reported_tokens, **sources)
 
     def _prefer_reported(self, reported: Sequence[dict[str, Any]]) -> None:
         seen = Trace(self.steps).turn(self._turn).calls
+        unplaced: list[Step] = []  # only the report has them, so they go before the next call that we saw too
         for call in reported:
-            fields = _call(call["name"], call["arguments"], call["output"], call["status"], "agent")
-            step, _ = self._step("tool_call", call["latency_ms"], fields)
-            twin = next((earlier for earlier in seen if earlier["tool"] == call["name"]), None)
+            args = decode_or_keep(call["arguments"])
+            named = [earlier for earlier in seen if earlier["tool"] == call["name"]]
+            twin = min(named, key=lambda earlier: earlier["args"] != args, default=None)
+            step, _ = self._step("tool_call", call["latency_ms"], _reported_call(call, args, twin))
             if twin is None:
-                self.steps.append(step)
-            else:
-                seen.remove(twin)
-                if twin["source"] == "traffic":
-                    twin.update(step)
+                unplaced.append(step)
+                continue
+            seen.remove(twin)
+            at = self.steps.index(twin)
+            self.steps[at:at], unplaced = unplaced, []
+            if twin["source"] == "traffic":
+                twin.update(step)
+        self.steps += unplaced
         self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
         for index, step in enumerate(self.steps):
             step["step_index"] = index
@@ -140,6 +150,18 @@ class Recorder:
 
 def _status(result: Any) -> str:
     return "error" if reports_failure(result) else "success"
+
+
+def _reported_call(call: dict[str, Any], args: Any, twin: Step | None) -> dict[str, Any]:
+    """What the report leaves out comes from the traffic. What neither has is listed as `unreported`."""
+    result = twin["result"] if twin and call["output"] is None else call["output"]
+    status = call["status"] or _status(result)
+    lacks = {
+        "args": args is None and twin is None,
+        "success": not call["status"] and result is None,
+    }
+    fields = _call(call["name"], args or (twin["args"] if twin else {}), result, status, "agent")
+    return fields | ({"unreported": unreported} if (unreported := [part for part in lacks if lacks[part]]) else {})
 
 
 def _same_call(sent: ToolRequest, asked: ToolRequest) -> bool:

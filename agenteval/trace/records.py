@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from agenteval.config import Price
 from agenteval.jsondata import decode_object, decode_or_keep, digest, encode
 from agenteval.results.reports import Outcome
 
@@ -68,6 +69,19 @@ class Trace:
             return sum(call["input_tokens"] + (call["output_tokens"] or 0) for call in answered)
         reported = sum(answer.get("reported_tokens") or 0 for answer in self.of_type("answer"))
         return reported or (None if answered else 0)
+
+    def cost(self, price: Price | None) -> float | None:
+        """None without a price, or where the model calls do not account for all tokens."""
+        read, written = (
+            sum(call[side] or 0 for call in self.model_calls) for side in ("input_tokens", "output_tokens")
+        )
+        return price.of(read, written) if price and self.tokens == read + written else None
+
+    @cached_property
+    def offered_tools(self) -> frozenset[str]:
+        """The names of the tools that the model was told of."""
+        lists = (call["parameters"].get("tools") for call in self.model_calls)
+        return frozenset(tool.partition(": ")[0] for tools in lists if isinstance(tools, list) for tool in tools)
 
     @cached_property
     def duplicate_calls(self) -> list[Step]:

@@ -17,7 +17,7 @@ from agenteval.trace.secrets import Secrets
 # These say what a record is and where it stands. They hold nothing of the user's.
 _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
-    | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached"}
+    | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached", "unreported"}
 )
 
 
@@ -146,7 +146,9 @@ class Redaction:
             return self._general
         task = entry.task
         context = [task.input.context, task.state, task.expected, trace and user_data(trace.steps)]
-        context += [call.args for _, checks in task.evaluations() for call in checks.trajectory.calls]
+        for _, checks in task.evaluations():
+            context += [call.args for call in (*checks.trajectory.calls, *checks.trajectory.forbidden_calls)]
+            context.append(getattr(checks.json, "fields", None))
         return Redactor([*self._rules, *task.redact], self._salt, context)
 
     def text(self, text: str, redactor: Redactor | None = None) -> str:

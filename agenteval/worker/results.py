@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import traceback
 from typing import Any
@@ -51,7 +52,7 @@ def _field(record: Any, name: str, default: Any = None) -> Any:
 
 
 def _number(value: Any) -> float:
-    return value if isinstance(value, (int, float)) else 0
+    return value if isinstance(value, (int, float)) and math.isfinite(value) else 0
 
 
 def read_result(result: Any) -> dict[str, Any]:
@@ -97,14 +98,22 @@ def _is_default(result: Any, trajectory: Any) -> bool:
 def _read_step(step: Any) -> dict[str, Any]:
     if not isinstance(_field(step, "name"), str):
         raise AgentFailed("a step of the agent's `trajectory` has no `name`. Give each step its tool's name.")
-    status = _field(step, "status") or "success"
     return {
         "name": _field(step, "name"),
-        "arguments": _field(step, "arguments") or {},
+        "arguments": _field(step, "arguments"),
         "output": _field(step, "output"),
         "latency_ms": _number(_field(step, "latency_ms")),
-        "status": str(getattr(status, "value", status)),
+        "status": _read_status(step),
     }
+
+
+def _read_status(step: Any) -> str | None:
+    """None where the agent gave none. A dataclass's default says nothing about this call."""
+    status, declared = _field(step, "status"), getattr(step, "__dataclass_fields__", {}).get("status")
+    if not status or (status == "success" and status is getattr(declared, "default", None)):
+        return None
+    word = str(getattr(status, "value", status))
+    return "success" if word.lower() in ("success", "succeeded", "ok", "completed") else word
 
 
 def read_printed(content: bytes) -> dict[str, Any]:

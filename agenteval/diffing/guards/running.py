@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
 from agenteval.engine.facts import SubjectFacts
+from agenteval.errors import suggest
 from agenteval.findings import Finding
 from agenteval.jsondata import shorten
 
@@ -37,6 +38,7 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
     """For the version under test: head, or that of `run`."""
     yield from _agent_ran(side)
     yield from _trials_stood_alone(side)
+    yield from _named_tools_exist(side)
     if side.silent:
         yield from _no_call_was_seen(side, called_before)
     elif side.bypass_hint and side.finished:
@@ -75,6 +77,23 @@ def _trials_stood_alone(side: SubjectFacts) -> Iterator[Finding]:
         message = f"At {side.ref}, {path} was written in the checkout that all trials are copied from."
         fix = "Have the agent use relative paths, and keep the files of a service from agent.setup somewhere else."
         yield Finding("files-shared", "note", message, fix)
+
+
+def _named_tools_exist(side: SubjectFacts) -> Iterator[Finding]:
+    """A ban on a misspelt tool can never fail. It is only a note, since an agent may have tools that it never shows."""
+    trials = side.finished
+    offered = {name for trial in trials for name in trial.offered_tools.difference(trial.entry.tools)}
+    own = offered | {name for trial in trials for name in trial.called_tools.difference(trial.entry.tools)}
+    shows_calls = any(trial.shows_tool_calls for trial in trials)
+    for entry in {trial.entry.id: trial.entry for trial in trials}.values():
+        if not (entry.tools or offered) and (shows_calls or side.silent):
+            continue  # nothing lists this agent's tools
+        known = own.union(entry.tools)
+        named = {name: check.key for check, _, wanted in entry.task.checks for name in check.tools(wanted)}
+        for name in sorted(named.keys() - known):
+            message = f"`{named[name]}` in {entry.id} names `{name}`, but the agent was not seen to have such a tool."
+            fix = suggest(name, known) if known else "If it has tools, have it return its `trajectory`."
+            yield Finding("tool-unknown", "note", message, trials[0].hide(fix), entry.id)
 
 
 def see_why(task: str) -> str:
