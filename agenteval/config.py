@@ -75,8 +75,14 @@ EntryPoint = Annotated[str, _shaped(r"[\w./-]+:[\w.]+", "write it as module:name
 
 
 class Builtin(Schema):
-    prompt: ProjectPath
+    prompt: ProjectPath | None = None
+    messages: ProjectPath | None = None
     max_steps: Positive = 20
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        self.require_one_of("prompt", "messages")
+        return self
 
 
 class AgentConfig(Schema):

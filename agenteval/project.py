@@ -14,7 +14,7 @@ from agenteval.errors import AgentevalError, InputError, Problem
 from agenteval.findings import Finding
 from agenteval.library.loading import Library, load_library
 from agenteval.library.selection import Selection
-from agenteval.library.sources import TASKS_DIR, is_task_file
+from agenteval.library.sources import TASKS_DIR, is_defaults_file, is_task_file
 from agenteval.repo.git import Repo
 from agenteval.repo.revisions import WORKING_TREE, Revision, Revisions
 from agenteval.repo.snapshot import ignored_files
@@ -66,7 +66,11 @@ class Project:
         """Task files that the user may believe are in this library, and text that is not read as it seems meant."""
         for path in library.empty_files:
             yield Finding("task-file-empty", "note", f"{path} holds no task.", "Add one, or delete the file.")
-        if ref == WORKING_TREE and (ignored := list(filter(is_task_file, ignored_files(self.repo, TASKS_DIR)))):
+        for path in library.unread_defaults:
+            message = f"{path} is not a mapping of a task's keys, so it gives the tasks in its folder no defaults."
+            yield Finding("defaults-unused", "note", message, "Write such keys in it, or rename it.")
+        hidden = ignored_files(self.repo, TASKS_DIR) if ref == WORKING_TREE else []
+        if ignored := [path for path in hidden if is_task_file(path) or is_defaults_file(path)]:
             message = f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out."
             yield Finding("task-file-ignored", "note", message, "Take them out of .gitignore.")
         unfilled = [(one, text) for one in library.entries.values() if (text := placeholder_in(one.task.rubric))]

@@ -39,6 +39,7 @@ class Template:
 
     def __init__(self, value: Any) -> None:
         self.names: dict[str, Location] = {}  # each variable that it reads, and where it first does
+        self.places: list[Location] = []  # of the texts that are filled
         self._parts = self._compile(value, ())
 
     def _compile(self, value: Any, location: Location) -> Any:
@@ -50,6 +51,7 @@ class Template:
             return value
         with _explained(location, ()):
             text = _compile_text(value)
+        self.places.append(location)
         for name in text.names:
             self.names.setdefault(name, location)
         return text

@@ -1,8 +1,17 @@
-"""`builtin`: agenteval's own tool-calling loop, with the project's prompt."""
+"""`builtin`: agenteval's own tool-calling loop, with the project's prompt or prompt template."""
+
+from functools import lru_cache, partial
+from typing import Any, Literal
 
 from agenteval.agents.kind import AgentKind
 from agenteval.config import AgentConfig
-from agenteval.environments.workers import Launch
+from agenteval.documents.parse import Document, decode, parse, unreadable
+from agenteval.documents.schema import Schema, validate
+from agenteval.environments.workers import Launch, Message
+from agenteval.errors import InputError, Problem
+from agenteval.jsondata import to_text
+from agenteval.library.sources import Files
+from agenteval.templates import Template, TemplateError
 
 
 def describe(agent: AgentConfig) -> AgentKind:
@@ -10,7 +19,56 @@ def describe(agent: AgentConfig) -> AgentKind:
     return AgentKind(
         launch=Launch("builtin:BuiltinAgent", preload=["openai"], in_our_interpreter=True),
         arguments=agent.builtin.model_dump(),
+        additions=partial(_opening, agent.builtin.messages) if agent.builtin.messages else None,
         reads_are_watched=True,
         needs_model=True,
         language="python",
     )
+
+
+class _ChatMessage(Schema):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str
+
+
+def _opening(path: str, files: Files, turn: Message) -> Message:
+    """The messages that start a conversation. They are filled here, since a worker cannot import agenteval."""
+    if turn["history"]:
+        return {}
+    if path not in files.paths:
+        return {"mistake": f"git ignores {path}, so versions of it cannot be told apart. Take it out of .gitignore."}
+    try:
+        document = _read(path, files.read([path])[path])
+    except InputError as error:
+        return {"mistake": " ".join(map(str, error.problems))}
+    variables = {"context": turn["context"], **turn["context"], "message": turn["message"]}
+    try:
+        template = Template(document.value)
+        messages = template.fill(variables, _as_text) or []
+    except TemplateError as error:
+        return {"mistake": str(Problem(path, document.line(error.location) + error.line - 1, str(error)))}
+    messages = [message for message in messages if message.get("content")]
+    if "message" not in template.names:  # or the model would never be asked
+        messages.append({"role": "user", "content": turn["message"]})
+    return {"opening": messages}
+
+
+def _as_text(value: Any, *_: object) -> str:
+    return value if isinstance(value, str) else to_text(value)
+
+
+@lru_cache(maxsize=32)
+def _read(path: str, data: bytes) -> Document:
+    """A list of chat messages. A file of text is one message from the user."""
+    if not path.lower().endswith((".yaml", ".yml", ".json")):
+        return Document(path, [{"role": "user", "content": decode(path, data).replace("\r\n", "\n").strip("\n")}])
+    problems: list[Problem] = []
+    documents = parse(path, data, problems)
+    if not problems and (len(documents) != 1 or not isinstance(documents[0].value, list)):
+        raise unreadable(path, 1, "must hold one list of messages, each with a `role` and a `content`.")
+    for document in documents:
+        for at, message in document.items():
+            validate(_ChatMessage, message, document, at, problems)
+    if problems:
+        raise InputError(problems)
+    return documents[0]

@@ -5,7 +5,7 @@ Each takes one trial at a time and has its own gateway endpoint, which is how a 
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -20,6 +20,7 @@ from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
 from agenteval.jsondata import encode, leaves
+from agenteval.library.sources import Files
 from agenteval.library.task import Solution
 
 _TELLING_LENGTH = 8  # a shorter message may be in any prompt by chance
@@ -38,6 +39,7 @@ class WorkerProcess:
     endpoint: WorkerEndpoint
     worker: Worker
     host: Host
+    additions: Callable[[Files, Message], Message] | None = None
     remembers: bool = False  # it may hold something of an earlier trial
     has_called: bool = False  # a model, in any of its trials
     from_memory: bool = False  # it was seen to use something of an earlier trial
@@ -45,6 +47,8 @@ class WorkerProcess:
     openings: list[tuple[str, str]] = field(default_factory=list)  # of its first and last trial: message and prompt
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
+        if self.additions:
+            turn = turn | self.additions(self.host.version.revision.tree, turn)
         reply = await self.worker.ask(turn)
         self.host.check_files(reply)
         self.has_called |= bool(attempt.call_keys)
@@ -98,6 +102,7 @@ class WorkerAgent:
         kind = kind_of(host.agent)
         if kind.needs_model and not route.model.model:
             raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
+        self._additions = kind.additions
         self._spec = {"handler": kind.launch.handler, "model": route.model.model, **kind.arguments}
 
     @asynccontextmanager
@@ -138,8 +143,10 @@ class WorkerAgent:
         spec = self._spec | {"env": endpoint.environment(self._host.env)}
         for _ in range(self._retries):
             with suppress(CannotStart):
-                return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
-        return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
+                return WorkerProcess(
+                    endpoint, await machine.start_worker(self._host, spec), self._host, self._additions
+                )
+        return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host, self._additions)
 
 
 @dataclass

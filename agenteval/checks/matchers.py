@@ -39,6 +39,11 @@ def _is_matcher(wanted: Any) -> bool:
     return not isinstance(wanted.get("$near"), dict | list)  # MongoDB's `$near`, which takes a place, is data
 
 
+def literally(value: Any) -> Any:
+    """An expectation of this very value, also where it is written like a matcher."""
+    return {"$literal": value} if _is_matcher(value) else value
+
+
 def _well_formed(wanted: Any) -> Any:
     if _is_matcher(wanted):
         for key, operand in wanted.items():

@@ -66,7 +66,7 @@ def tasks_command(ref: str | None, selection: "Selection", format: str) -> None:
         say_json({"format": 1, "library_hash": library.hash, "tasks": tasks})
         return
     rows = [
-        [entry.id, entry.set, entry.difficulty, entry.hash[:8], entry.task.title, " ".join(entry.tags)]
+        [entry.id, entry.set, entry.difficulty, entry.hash[:8], entry.task.title or entry.row, " ".join(entry.tags)]
         for entry in entries
     ]
     lines = text.safe_table(rows, ["task", "set", "level", "hash", "title", "tags"])
@@ -74,12 +74,12 @@ def tasks_command(ref: str | None, selection: "Selection", format: str) -> None:
 
 
 @click.command("schema")
-@click.argument("kind", type=click.Choice(["task", "config"]), default="task")
+@click.argument("kind", type=click.Choice(["task", "defaults", "config"]), default="task")
 def schema_command(kind: str) -> None:
     """Print the JSON Schema of task files or of the config, for editors."""
     from agenteval.library.task import config_schema, task_file_schema
 
-    say_json(task_file_schema() if kind == "task" else config_schema())
+    say_json(config_schema() if kind == "config" else task_file_schema(of_defaults=kind == "defaults"))
 
 
 @click.command("import")

@@ -26,7 +26,10 @@ def agent_changed(plan: DiffPlan, base: SubjectFacts | None, head: SubjectFacts)
     """Whether the sides differ in anything that the agent was seen to use, or may use unseen."""
     if base is None:
         return plan.heading.base.fingerprint != plan.heading.head.fingerprint
-    agent, left_out = head.version.config.agent, LeftOut(head.version.ignore)
+    agent, left_out = (
+        head.version.config.agent,
+        LeftOut(head.version.ignore, base.version.revision.tree, head.version.revision.tree),
+    )
     entries = [side.model.model_dump(exclude={"name", "price"}) for side in (base, head)]
     if base.version.config.agent != agent or entries[0] != entries[1] or plan.changed_dependencies:
         return True

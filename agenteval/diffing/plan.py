@@ -244,7 +244,7 @@ def _choose_tasks(
 
 
 def _what_is_not_compared(project: Project, heading: Heading, base: Version, head: Version) -> Iterator[Finding]:
-    left_out = LeftOut(head.ignore)
+    left_out = LeftOut(head.ignore, head.revision.tree)
     if edits := [path for path in project.revisions.edits_since(head.revision) if path not in left_out]:
         message = f"Uncommitted edits, as in {edits[0]}, are not part of {head.revision.ref}."
         fix = "A range with no dots, such as `main`, ends at the working tree."

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import yaml
 
@@ -40,6 +40,26 @@ class Document:
     def problem(self, location: Location, text: str) -> Problem:
         return Problem(self.path, self.line(location), text)
 
+    def items(self) -> list[tuple[Location, Any]]:
+        """For a file that holds one thing, or a list of them."""
+        if isinstance(self.value, list):
+            return [((index,), item) for index, item in enumerate(self.value)]
+        return [((), self.value)]
+
+
+class Source(Protocol):
+    """Where a value was written."""
+
+    def problem(self, location: Location, text: str) -> Problem: ...
+
+
+class Part(NamedTuple):
+    document: Document
+    at: Location
+
+    def problem(self, location: Location, text: str) -> Problem:
+        return self.document.problem((*self.at, *location), text)
+
 
 def repeated_key(key: str) -> str:
     return f"duplicate key `{key}`. Keep one, or merge them."
@@ -53,13 +73,13 @@ def depth_of(value: Any) -> int:
     return depth
 
 
-def _unreadable(path: str, line: int, text: str) -> InputError:
+def unreadable(path: str, line: int, text: str) -> InputError:
     return InputError([Problem(path, line, text)])
 
 
 def check_size(path: str, size: int) -> None:
     if size > MAX_BYTES:
-        raise _unreadable(path, 1, f"larger than {MAX_BYTES // 1_000_000} MB. Split the file.")
+        raise unreadable(path, 1, f"larger than {MAX_BYTES // 1_000_000} MB. Split the file.")
 
 
 def decode(path: str, data: bytes) -> str:
@@ -67,7 +87,7 @@ def decode(path: str, data: bytes) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise _unreadable(path, line, "not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+        raise unreadable(path, line, "not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
 
 
 def parse(path: str, data: bytes, problems: list[Problem]) -> list[Document]:
@@ -82,10 +102,10 @@ def parse(path: str, data: bytes, problems: list[Problem]) -> list[Document]:
 
 def _documents(path: str, text: str, problems: list[Problem]) -> Iterator[Document]:
     if text.lstrip().startswith("```"):
-        raise _unreadable(path, 1, "starts with a Markdown code fence. Remove the ``` lines.")
+        raise unreadable(path, 1, "starts with a Markdown code fence. Remove the ``` lines.")
     if path.lower().endswith(".jsonl"):
         if re.match(r"\s*[\[{]\s*[\r\n]", text):
-            raise _unreadable(path, 1, "JSONL has one whole value a line. Rename the file to end in .json.")
+            raise unreadable(path, 1, "JSONL has one whole value a line. Rename the file to end in .json.")
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             yield from _parse_json(path, line, number, problems)
     elif path.lower().endswith(".json"):
@@ -95,11 +115,11 @@ def _documents(path: str, text: str, problems: list[Problem]) -> Iterator[Docume
             yield from YamlBuilder(path, text, problems).documents()
         except yaml.MarkedYAMLError as error:
             mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
-            raise _unreadable(path, mark.line + 1 if mark else 1, f"not valid YAML: {_explain(error, text)}") from None
+            raise unreadable(path, mark.line + 1 if mark else 1, f"not valid YAML: {_explain(error, text)}") from None
         except yaml.reader.ReaderError as error:
             number = text.encode().count(b"\n", 0, error.position) + 1
             fix = "Remove it, or escape it in double quotes."
-            raise _unreadable(path, number, f"holds a control character. {fix}") from None
+            raise unreadable(path, number, f"holds a control character. {fix}") from None
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> str:

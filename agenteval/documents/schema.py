@@ -5,13 +5,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from agenteval.datamodel import DataModel
-from agenteval.documents.parse import Document, Location, Plain
+from agenteval.documents.parse import Location, Plain, Source
 from agenteval.errors import Problem, suggest
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -90,6 +91,23 @@ class Schema(DataModel):
             raise ValueError(f"give exactly one of {', '.join(f'`{name}`' for name in names)}.")
 
 
+@cache
+def _defaults(schema: type[Schema]) -> dict[str, Any]:
+    return {name: field.get_default(call_default_factory=True) for name, field in schema.model_fields.items()}
+
+
+def canonical(value: Any) -> Any:
+    """Plain data with defaults left out, so that a release which adds a field changes no hash."""
+    if isinstance(value, Schema):
+        defaults, given = _defaults(type(value)), ((name, getattr(value, name)) for name in value.model_fields_set)
+        return {name: canonical(child) for name, child in given if child != defaults[name]}
+    if isinstance(value, dict):
+        return {key: canonical(child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [canonical(child) for child in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def keys_over_methods() -> AbstractContextManager[Any]:
     """For a schema with a key such as `json` or `schema`. Pydantic warns that it hides a deprecated method."""
     return warnings.catch_warnings(action="ignore", category=UserWarning)
@@ -98,7 +116,7 @@ def keys_over_methods() -> AbstractContextManager[Any]:
 S = TypeVar("S", bound=Schema)
 
 
-def validate(schema: type[S], raw: Any, document: Document, at: Location, problems: list[Problem]) -> S | None:
+def validate(schema: type[S], raw: Any, document: Source, at: Location, problems: list[Problem]) -> S | None:
     try:
         return schema.model_validate(raw)
     except ValidationError as error:

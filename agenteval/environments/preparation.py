@@ -168,7 +168,7 @@ class Setup:
 
 class Preparation:
     def __init__(self, version: Version, env: Mapping[str, str], salt: bytes) -> None:
-        self.left_out = LeftOut(version.ignore)
+        self.left_out = LeftOut(version.ignore, version.revision.tree)
         self.borrows_node_modules = False
         self.children = Children()
         self._revision = version.revision

@@ -1,16 +1,18 @@
 """A version's task files into a library, with a hash for each task and for the whole."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from agenteval.checks.check import Needs
 from agenteval.config import CONFIG_PATH, Scoring
-from agenteval.documents.parse import Document, Location, parse
-from agenteval.documents.schema import Schema, validate
+from agenteval.documents.parse import Part, Source, parse
+from agenteval.documents.schema import canonical, validate
 from agenteval.errors import InputError, Problem, suggest
 from agenteval.jsondata import digest
+from agenteval.library.datasets import is_dataset, tasks_of
+from agenteval.library.defaults import Defaults
 from agenteval.library.sources import SUPPORT_DIR, Files, Sources, is_task_file
 from agenteval.library.support import HOOK_NAMES, Function, NotInSupport, Support, Tool
 from agenteval.library.task import Task, ToolSpec
@@ -28,6 +30,7 @@ class Entry:
     set: str
     path: str
     line: int
+    row: str = ""  # of a dataset, in words
     scoring: Scoring
     tools: dict[str, Tool]
     scorers: dict[str, Function]
@@ -61,6 +64,7 @@ class Library:
     empty_files: tuple[str, ...] = ()
     tools: dict[str, tuple[Tool, str]] = field(default_factory=dict)  # those in tasks/_support/, each with its file
     sources: Sources | None = None
+    unread_defaults: tuple[str, ...] = ()
 
     @cached_property
     def hash(self) -> str:
@@ -74,27 +78,57 @@ def load_library(files: Files, scoring: Scoring) -> Library:
     entries: dict[str, Entry] = {}
     first_seen: dict[str, str] = {}
     contents = files.read(sorted(filter(is_task_file, files.paths)))
+    defaults = Defaults(files)
     for path, data in contents.items():
-        for document in parse(path, data, problems):
-            listed = isinstance(document.value, list)
-            for index, raw in enumerate(document.value if listed else [document.value]):
-                at: Location = (index,) if listed else ()
-                _check_unique(raw, document, at, first_seen, problems)
-                if task := validate(Task, raw, document, at, problems):
-                    entries[task.id] = resolver.entry(task, document, at)
+        unusable, before = defaults.mistakes_above(path), len(problems)
+        for written in _written_in(path, data, files, problems):
+            _check_unique(written, first_seen, problems)
+            raw, source = defaults.applied(written.raw, written.source, path)
+            if task := validate(Task, raw, source, (), problems):
+                entries[task.id] = resolver.entry(task, written._replace(source=source), list(unusable))
+        if len(problems) > before:  # those defaults may be what the tasks lack
+            problems += unusable
     if problems:
         raise InputError(problems)
-    empty_files = contents.keys() - {entry.path for entry in entries.values()}
-    return Library(dict(sorted(entries.items())), tuple(sorted(empty_files)), resolver.support.offered, sources)
+    empty_files = tuple(sorted(contents.keys() - {entry.path for entry in entries.values()}))
+    offered = resolver.support.offered
+    return Library(dict(sorted(entries.items())), empty_files, offered, sources, tuple(defaults.unrelated))
 
 
-def _check_unique(raw: Any, document: Document, at: Location, seen: dict[str, str], problems: list[Problem]) -> None:
+class _Written(NamedTuple):
+    """A task before it is validated."""
+
+    raw: Any
+    source: Source
+    path: str
+    line: int
+    row: str = ""
+
+
+def _written_in(path: str, data: bytes, files: Files, problems: list[Problem]) -> Iterator[_Written]:
+    for document in parse(path, data, problems):
+        for at, raw in document.items():
+            source, line = Part(document, at), document.line(at)
+            if not is_dataset(raw):
+                yield _Written(raw, source, path, line)
+                continue
+            try:
+                for task, origin, row in tasks_of(raw, source, path, files, problems):
+                    yield _Written(task, origin, path, line, row)
+            except InputError as error:
+                problems += error.problems
+
+
+def _check_unique(written: _Written, seen: dict[str, str], problems: list[Problem]) -> None:
+    raw, source = written.raw, written.source
     key = "task_id" if isinstance(raw, dict) and "task_id" in raw else "id"
     if isinstance(raw, dict) and isinstance(task_id := raw.get(key), str):
         if task_id in seen:
-            text = f"duplicate id `{task_id}`, first used at {seen[task_id]}. Rename one."
-            problems.append(document.problem((*at, key), text))
-        seen.setdefault(task_id, f"{document.path}:{document.line((*at, key))}")
+            fix = "Rename one."
+            if written.row:
+                fix = "Without `id`, rows with the same input have the same id. Keep one, or give each its own `id`."
+            problems.append(source.problem((key,), f"duplicate id `{task_id}`, first used at {seen[task_id]}. {fix}"))
+        seen.setdefault(task_id, written.row or f"{written.path}:{source.problem((key,), '').line}")
 
 
 @dataclass
@@ -103,11 +137,9 @@ class _Resolver:
     support: Support
     scoring: Scoring
 
-    def entry(self, task: Task, document: Document, at: Location) -> Entry:
-        obstacles: list[Problem] = []
-
+    def entry(self, task: Task, written: _Written, obstacles: list[Problem]) -> Entry:
         def blocked(text: object, *location: str | int) -> None:
-            obstacles.append(document.problem((*at, *location), str(text)))
+            obstacles.append(written.source.problem(location, str(text)))
 
         tools: dict[str, Tool] = {}
         specs: dict[str, ToolSpec] = {}
@@ -158,14 +190,15 @@ class _Resolver:
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
         code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])
         contents = {name: digest(canonical(content)) for name, content in data.items()}
-        folders = document.path.split("/")[1:-1]
+        folders = written.path.split("/")[1:-1]
         return Entry(
             id=task.id,
             task=task,
             hash=task_hash(task, self.scoring, code | self._digests(list(scorers.values())) | contents),
             set=folders[0] if folders else "default",
-            path=document.path,
-            line=document.line(at),
+            path=written.path,
+            line=written.line,
+            row=written.row,
             scoring=self.scoring,
             tools=tools,
             scorers=scorers,
@@ -180,23 +213,6 @@ class _Resolver:
     def _digests(self, functions: list[Function]) -> dict[str, str]:
         paths = self.sources.closure({function.path for function in functions})
         return {path: self.sources.digest(path) for path in sorted(paths)}
-
-
-@cache
-def _defaults(schema: type[Schema]) -> dict[str, Any]:
-    return {name: field.get_default(call_default_factory=True) for name, field in schema.model_fields.items()}
-
-
-def canonical(value: Any) -> Any:
-    """Plain data with defaults left out, so that a release which adds a field changes no hash."""
-    if isinstance(value, Schema):
-        defaults, given = _defaults(type(value)), ((name, getattr(value, name)) for name in value.model_fields_set)
-        return {name: canonical(child) for name, child in given if child != defaults[name]}
-    if isinstance(value, dict):
-        return {key: canonical(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [canonical(child) for child in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 # Users store these hashes, so no release may change how they are computed.

@@ -32,6 +32,11 @@ def is_task_file(path: str) -> bool:
     )
 
 
+def is_defaults_file(path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    return name in ("_defaults.yaml", "_defaults.yml") and is_task_file(f"{folder}/{name[1:]}")
+
+
 def _is_text(node: ast.AST) -> bool:
     return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
 

@@ -110,7 +110,7 @@ class Strata(Schema):
 
 
 class Task(Schema):
-    other_spellings: ClassVar = ("task_id", "description")
+    other_spellings: ClassVar = ("task_id", "description", "dataset")
 
     format: Format = 1
     id: Annotated[str, AfterValidator(_valid_id)]
@@ -180,18 +180,44 @@ class Task(Schema):
         return [criterion.in_turn(turn) for check, turn, wanted in self.checks for criterion in check.criteria(wanted)]
 
 
+OWN_KEYS = ("id", "task_id", "description", "turns", "solution", "dataset")  # no defaults can give these
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
-def task_file_schema() -> dict[str, Any]:
+def task_file_schema(*, of_defaults: bool = False) -> dict[str, Any]:
     """A JSON Schema, for editors."""
     task = Task.model_json_schema()
     definitions = task.pop("$defs")
     del task["required"]
     task["properties"] |= {"task_id": {"type": "string"}, "description": {"type": "string"}}
+    if of_defaults:
+        shared = {key: value for key, value in task["properties"].items() if key not in OWN_KEYS}
+        return _DIALECT | task | {"properties": shared, "$defs": definitions}
     task["oneOf"] = [{"required": ["id"]}, {"required": ["task_id"]}]
-    one = {"$ref": "#/$defs/Task"}
-    return _DIALECT | {"anyOf": [one, {"type": "array", "items": one}], "$defs": definitions | {"Task": task}}
+    definitions["Task"] = task
+    dataset = task | {"properties": task["properties"] | {"dataset": {"type": "string"}}, "required": ["dataset"]}
+    del dataset["oneOf"]
+    templates = {f"{name}Template": _or_template(part) for name, part in (definitions | {"Task": dataset}).items()}
+    one = {"anyOf": [{"$ref": "#/$defs/Task"}, {"$ref": "#/$defs/TaskTemplate"}]}
+    return _DIALECT | {"anyOf": [one, {"type": "array", "items": one}], "$defs": definitions | templates}
+
+
+def _or_template(schema: Any) -> Any:
+    """In a task with a dataset, a `{{ … }}` may stand for any value."""
+    if not isinstance(schema, dict):
+        return schema
+
+    def either(part: Any) -> Any:
+        return {"anyOf": [_or_template(part), {"type": "string", "pattern": r"\{[{%]"}]}
+
+    changed = {key: either(schema[key]) for key in ("items", "additionalProperties") if schema.get(key)}
+    if "properties" in schema:
+        changed["properties"] = {key: either(part) for key, part in schema["properties"].items()}
+    if "anyOf" in schema:
+        changed["anyOf"] = list(map(_or_template, schema["anyOf"]))
+    if "$ref" in schema:
+        changed["$ref"] = f"{schema['$ref']}Template"
+    return schema | changed
 
 
 def config_schema() -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Changes:
     def __init__(self, base: Tree, head: Tree, ignore: Sequence[str], also: Collection[str] = ()) -> None:
         """`also` are files under test that the fingerprint may leave out."""
         self._repo, self._head = head.repo, head
-        left_out = LeftOut(ignore)
+        left_out = LeftOut(ignore, base, head)
         paths = sorted(path for path in base.changed_paths(head) if path in also or path not in left_out)
         old, new = _files(base, paths), _files(head, paths)
         self.pieces = [

@@ -11,11 +11,13 @@ from functools import cached_property
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
-from agenteval.library.sources import SUPPORT_DIR, is_task_file
+from agenteval.library.datasets import sheets_in
+from agenteval.library.sources import SUPPORT_DIR, is_defaults_file, is_task_file
 from agenteval.repo.git import Repo, split_paths
 
 _LINK, _SUBMODULE = "120000", "160000"
 _OUR_FILES = ("baselines/*.json", ".agenteval/reviews.jsonl", ".agenteval/runs", SUPPORT_DIR)
+_LOCKS_OF_OPEN_SHEETS = ("tasks/*~$*.xlsx", "tasks/*.~lock.*#")  # Excel's and LibreOffice's
 _DEPENDENCY_FILE = re.compile(
     r"(^|/)(.*\.lock|.*-lock\.(json|yaml)|pyproject\.toml|setup\.(py|cfg)|package\.json|go\.(mod|sum)"
     r"|npm-shrinkwrap\.json|bun\.lockb|Pipfile|\.python-version|environment\.ya?ml|pylock[^/]*\.toml"
@@ -72,7 +74,7 @@ class Tree:
 
     def fingerprint(self, ignore: Sequence[str]) -> str:
         """What can affect the agent. It is the same after an amend or a squash."""
-        left_out = LeftOut(ignore)
+        left_out = LeftOut(ignore, self)
         return digest([f"{entry} {path}" for path, entry in self._entries.items() if path not in left_out])
 
     def changed_paths(self, other: "Tree") -> set[str]:
@@ -102,6 +104,10 @@ class Tree:
         return {path: entry for path, entry in self._entries.items() if path.startswith(SUPPORT_DIR)}
 
     @cached_property
+    def sheets(self) -> set[str]:
+        return sheets_in(self)
+
+    @cached_property
     def dependency_files(self) -> dict[str, str]:
         found = list(filter(_DEPENDENCY_FILE.search, self._entries))
         for path in found:  # it grows, as requirements files name others
@@ -113,11 +119,15 @@ class Tree:
 
 
 class LeftOut:
-    """The paths that a fingerprint does not cover: tasks, our own files, and `agent.ignore`."""
+    """The paths that a fingerprint does not cover: tasks, these trees' sheets, our own files, and `agent.ignore`."""
 
-    def __init__(self, ignore: Sequence[str]) -> None:
-        patterns = [posixpath.normpath(pattern.lstrip("/")) for pattern in (*_OUR_FILES, *ignore)]
+    def __init__(self, ignore: Sequence[str], *trees: Tree) -> None:
+        self._sheets = {path for tree in trees for path in tree.sheets}
+        patterns = [
+            posixpath.normpath(pattern.lstrip("/")) for pattern in (*_OUR_FILES, *_LOCKS_OF_OPEN_SHEETS, *ignore)
+        ]
         self._pattern = re.compile("|".join(fnmatch.translate(p + tail) for p in patterns for tail in ("", "/*")))
 
     def __contains__(self, path: str) -> bool:
-        return is_task_file(path) or self._pattern.match(path) is not None
+        makes_tasks = is_task_file(path) or is_defaults_file(path) or path in self._sheets
+        return makes_tasks or self._pattern.match(path) is not None

@@ -14,7 +14,7 @@ class BuiltinAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         from openai import OpenAI  # not at the top: the project's interpreter loads this module too
 
-        with open(spec["prompt"], "rb") as file:
+        with open(spec["prompt"] or spec["messages"], "rb") as file:  # a template too, so that it is seen to be used
             content = file.read()
         self._prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
         self._client = OpenAI(max_retries=0, timeout=None)
@@ -23,11 +23,13 @@ class BuiltinAgent:
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         message, context, tools = turn["message"], turn["context"], Toolbox(turn["tools_url"], turn["tools"])
+        if "mistake" in turn:
+            raise ValueError(turn["mistake"])
         if not turn["history"]:
             self._messages = [{"role": "system", "content": self._prompt}]
             if context:  # not in the system prompt, which a `models` entry may replace
                 message = f"Context: {json.dumps(context, ensure_ascii=False)}\n\n{message}"
-        self._messages.append({"role": "user", "content": message})
+        self._messages = turn.get("opening") or [*self._messages, {"role": "user", "content": message}]
         offer: dict[str, Any] = {"tools": tools.schemas} if tools.schemas else {}
         steps = 0
         while True:

@@ -1,0 +1,117 @@
+"""`_defaults.yaml` gives keys to every task in its folder and below."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from agenteval.checks.registry import CHECKS
+from agenteval.documents.parse import Location, Part, Source, parse
+from agenteval.documents.schema import as_list, validate
+from agenteval.errors import Problem
+from agenteval.library.sources import Files, is_defaults_file
+from agenteval.library.task import OWN_KEYS, Task
+
+# `order` is one sequence and `equals` one choice, so two of either do not add up.
+_LISTS_OF_CHECKS = {
+    ("evaluation", check.key) if check.section == "evaluation" else ("evaluation", "trajectory", check.key)
+    for check in CHECKS
+    if check.default == [] and check.key not in ("order", "equals")
+}
+_JOINED = _LISTS_OF_CHECKS | {("redact",)}
+_NOT_USED = "This file gives defaults to the tasks in its folder. If it is not meant to, rename it."
+
+
+@dataclass
+class _Merged:
+    """Knows in which of two files each part of a task was written."""
+
+    own: Source
+    moved: dict[Location, tuple[Source, Location]] = field(default_factory=dict)
+
+    def problem(self, location: Location, text: str) -> Problem:
+        for end in range(len(location), 0, -1):
+            if location[:end] in self.moved:
+                source, at = self.moved[location[:end]]
+                return source.problem((*at, *location[end:]), text)
+        return self.own.problem(location, text)
+
+    def merge(self, own: Any, default: Any, source: Source, at: Location = ()) -> Any:
+        if at in _JOINED:
+            own = as_list(own)
+            names = [_name(item) for item in own]
+            inherited = {index: item for index, item in enumerate(as_list(default)) if _name(item) not in names}
+            origins = [(source, index) for index in inherited] + [(self.own, index) for index in range(len(own))]
+            self.moved |= {(*at, new): (origin, (*at, old)) for new, (origin, old) in enumerate(origins)}
+            return [*inherited.values(), *own]
+        if not (isinstance(own, dict) and isinstance(default, dict)):
+            return own
+        if at[-1:] == ("schema",) or any(key.startswith("$") for key in (*own, *default)):
+            return own  # a schema or a matcher is one value
+        merged = dict(own)
+        for key, value in default.items():
+            if own.get(key) is not None and value is not None:
+                merged[key] = self.merge(own[key], value, source, (*at, key))
+            elif key not in own or (value is not None and not {"context", "state", "expected", "fields"} & {*at}):
+                merged[key] = value
+                self.moved[(*at, key)] = (source, (*at, key))
+        return merged
+
+
+def _name(check: Any) -> Any:
+    return (check.get("dimension") or check) if isinstance(check, dict) else check
+
+
+def _with(raw: dict[str, Any], source: Source, default: dict[str, Any], written: Source) -> tuple[Any, Source]:
+    if ("description" in raw or "turns" in raw) and isinstance(given := default.get("input"), dict):
+        default = default | {"input": {key: value for key, value in given.items() if key != "message"}}
+    merged = _Merged(source)
+    return merged.merge(raw, default, written), merged
+
+
+class Defaults:
+    def __init__(self, files: Files) -> None:
+        self._usable: dict[str, tuple[dict[str, Any], Source]] = {}
+        self._mistakes: dict[str, list[Problem]] = {}
+        self.unrelated: list[str] = []  # files of this name that hold something else, such as YAML anchors
+        paths = sorted(filter(is_defaults_file, files.paths), key=lambda path: -path.count("/"))  # the nearest first
+        for path, data in files.read(paths).items():
+            self._read(path, data)
+
+    def _read(self, path: str, data: bytes) -> None:
+        problems: list[Problem] = []
+        documents = parse(path, data, problems)
+        if not problems and not any(_names_a_task_key(document.value) for document in documents):
+            self.unrelated.append(path)
+            return
+        if len(documents) > 1:
+            problems.append(documents[1].problem((), "this file must hold one mapping of `key: value` lines."))
+        if not problems:
+            value, source = documents[0].value, Part(documents[0], ())
+            problems += [
+                source.problem((key,), f"`{key}` cannot be shared by tasks.") for key in OWN_KEYS if key in value
+            ]
+        if not problems:
+            least = {"id": "a", "input": {"message": "a"}, "evaluation": {"must_contain": ["a"]}}
+            task, merged = _with(value, source, least, source)
+            validate(Task, task, merged, (), problems)
+            self._usable |= {} if problems else {path: (value, source)}
+        self._mistakes[path] = [Problem(path, problem.line, f"{problem.text} {_NOT_USED}") for problem in problems]
+
+    def mistakes_above(self, path: str) -> list[Problem]:
+        return [problem for file, problems in self._mistakes.items() if _covers(file, path) for problem in problems]
+
+    def applied(self, raw: Any, source: Source, path: str) -> tuple[Any, Source]:
+        for file, (default, written) in self._usable.items():
+            if isinstance(raw, dict) and _covers(file, path):
+                raw, source = _with(raw, source, default, written)
+        return raw, source
+
+
+def _covers(file: str, path: str) -> bool:
+    return path.startswith(file[: file.rindex("/") + 1])
+
+
+def _names_a_task_key(value: Any) -> bool:
+    """Also a misspelt or misplaced one, since to pass over that would leave checks out."""
+    known = [*Task.model_fields, "trajectory", *(check.key for check in CHECKS)]
+    return isinstance(value, dict) and any(get_close_matches(key.lower(), known, cutoff=0.8) for key in value)
