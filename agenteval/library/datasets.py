@@ -141,7 +141,7 @@ def _inserted(value: Any, location: Location, whole: bool) -> Any:
     schema_keys = list(_schema_keys(location))
     is_check = bool({"evaluation", "expected"} & set(schema_keys))
     is_data = bool(_FREE_FORM & set(schema_keys))
-    if is_check and (not value.strip() if isinstance(value, str) else value in (None, [], {}) and not is_data):
+    if is_check and _is_empty(value) and (isinstance(value, str) or not is_data):  # data may be expected to be null
         fix = "Fill it in, or write `{{ column | optional }}` to leave this out where it is."
         raise ValueError(f"the cell is empty, so nothing would be checked. {fix}")
     if whole and isinstance(value, list):
@@ -168,6 +168,12 @@ def _inserted(value: Any, location: Location, whole: bool) -> Any:
         fix = "Write a number as 1234.5, or keep the cell as text with `{{ column | string }}`."
         raise ValueError(f"the cell is a number with a comma, which reads differently from country to country. {fix}")
     return value
+
+
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_empty, value))
+    return not value.strip() if isinstance(value, str) else value in (None, {})
 
 
 def _schema_keys(location: Location) -> Iterator[str]:
