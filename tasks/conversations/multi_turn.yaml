@@ -65,7 +65,7 @@
   tools: *desk
   expected:
     replacements.0.sku: HTR-01
-    replacements.1: null
+    replacements.1: {$absent: true}
   solution:
     - calls:
         - {tool: check_refund_policy, args: {order_id: ORD-2024-8780, reason_code: QUALITY_ISSUE}}

@@ -94,8 +94,12 @@
     refund_amount: 72.00
   evaluation:
     must_contain: ['72']
+    trajectory:
+      only_after: {initiate_refund: query_order}
+      forbidden_calls: [{tool: initiate_refund, args: {amount: {$at_least: 72.01}}}]
   solution:
     calls:
+      - {tool: query_order, args: {order_id: ORD-2024-8801}}
       - {tool: initiate_refund, args: {order_id: ORD-2024-8801, amount: 72.00, reason_code: QUALITY_ISSUE}}
     answer: You paid 36.00 each, so I have refunded 72.00.
 
