@@ -34,6 +34,7 @@ class AgentResult:
     success: bool = True  # False means a crash, described in `error`
     error: str | None = None
     retrieved: list[str] | None = None  # the texts that the answer rests on, for `grounded`
+    state: dict[str, Any] | None = None  # laid over the task's, for `expected`
 
 
 class BaseAgent(ABC):

@@ -24,7 +24,7 @@ from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace, TraceFile
 from agenteval.trace.secrets import Secrets
 
-RUNNER_VERSION = 3  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 4  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,8 @@ class TrialRunner:
             async with self.agent.process(machine, ends) as process:
                 try:
                     await world.open()
-                    outcome = await self._converse(entry, process, attempt)
+                    outcome, reported_state = await self._converse(entry, process, attempt)
+                    world.state = world.state | reported_state
                     await world.run_hook("read_state")
                     _require_last_call_answered(Trace(attempt.recorder.steps))
                 finally:
@@ -152,8 +153,10 @@ class TrialRunner:
         # Even where the agent swallowed it and answered anyway.
         return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
 
-    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> Outcome:
+    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> tuple[Outcome, dict[str, Any]]:
+        """How the conversation ended, and the `state` that the agent returned in its course."""
         history: list[dict[str, str]] = []
+        state: dict[str, Any] = {}
         given = {
             "context": entry.task.input.context,
             "tools": attempt.tool_schemas,
@@ -181,6 +184,7 @@ class TrialRunner:
                     )
                     attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
+                    state |= reply.get("state", {})
                     if reply["stopped"]:
-                        return "max_steps_reached"
-        return "completed"
+                        return "max_steps_reached", state
+        return "completed", state

@@ -65,7 +65,7 @@ def read_result(result: Any) -> dict[str, Any]:
         raise AgentFailed(f"the agent returned {type(result).__name__}. Return text, or something with `output`.")
     if isinstance(output, str) and len(output) > MAX_ANSWER_BYTES:
         raise AgentFailed(f"the answer is larger than {MAX_ANSWER_BYTES // 1_000_000} MB")
-    trajectory = _field(result, "trajectory")
+    trajectory, state = _field(result, "trajectory"), _field(result, "state")
     steps = trajectory if isinstance(trajectory, list) else _field(trajectory, "steps") or []
     return {
         "output": "" if output is None else output,
@@ -74,6 +74,7 @@ def read_result(result: Any) -> dict[str, Any]:
         "tokens": _number(_field(trajectory, "total_tokens")),
         "stopped": _field(result, "status") == "max_steps_reached",
         "retrieved": _read_retrieved(_field(result, "retrieved")),
+        "state": state if isinstance(state, dict) else {},  # an agent may use the name for a word, such as "done"
     }
 
 

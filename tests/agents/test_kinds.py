@@ -35,6 +35,16 @@ def test_shapes_of_python_agent(project, source):
     assert project.only_trial()["passed"]
 
 
+def test_the_state_that_an_agent_returns_is_laid_over_the_tasks(project):
+    project.write(
+        "agent.py", "def answer(m): return {'output': '', 'state': 'done' if m == 'c' else {m: 1, 'last': m}}"
+    )
+    turns = [{"message": message} for message in "abc"]
+    project.task("chat", turns=turns, state={"a": 0, "kept": 7}, expected={"a": 1, "last": "b"})
+    trial = project.only_trial()
+    assert trial["passed"] and project.trace(trial)[-1]["state"] == {"a": 1, "b": 1, "kept": 7, "last": "b"}
+
+
 def test_a_class_remembers_its_turns_and_no_other_trial(project):
     project.write(
         "agent.py",
