@@ -28,6 +28,9 @@ class TrialFacts:
     offered_tools: frozenset[str]  # to the model
     called_tools: frozenset[str]  # without those that the model made up
     shows_tokens: bool
+    returned_state: bool
+    task_tools: Mapping[str, str]  # "added", "stand-in" or "not-offered", where agenteval hands them over itself
+    used_task_tools: bool
     server_reused: bool  # its server had taken a trial before
     shared_write: str | None  # a path in the checkout that was written where no reset reaches
     hide: Hide  # the facts are not redacted, so any text from them goes through this
@@ -49,6 +52,9 @@ class TrialFacts:
             offered_tools=trace.offered_tools,
             called_tools=frozenset(call["tool"] for call in trace.calls if call["status"] != "unknown_tool"),
             shows_tokens=bool(trace.tokens),
+            returned_state=bool(trace.end.get("returned_state")),
+            task_tools=trace.end.get("task_tools", {}),
+            used_task_tools=any(call.get("source") == "service" for call in trace.calls),
             server_reused=bool(trace.end.get("server_reused")),
             shared_write=trace.end.get("shared_write"),
             hide=hide,

@@ -9,7 +9,7 @@ from typing import Any
 from agenteval.agents.pool import Agent, AgentProcess
 from agenteval.environments.host import CannotStart
 from agenteval.environments.machines import Environment, Machine
-from agenteval.environments.workers import TrialEnd, WorkerDied
+from agenteval.environments.workers import Message, TrialEnd, WorkerDied
 from agenteval.errors import tells_of_full_disk
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Clock, GaveUpWaiting, Outage
@@ -38,6 +38,23 @@ class RawTrial:
     repeatable: bool = True
     tool_crashed: bool = False
     scored_as: str = ""  # for a cached trial, the task's hash when it was first scored
+
+
+@dataclass
+class _Told:
+    """What the agent's replies say of the whole trial."""
+
+    state: dict[str, Any] | None = None
+    task_tools: dict[str, str] = field(default_factory=dict)  # how each reached the agent: see worker/frameworks
+
+    def add(self, reply: Message) -> None:
+        if reply.get("state") is not None:
+            self.state = (self.state or {}) | reply["state"]
+        self.task_tools |= reply.get("task_tools", {})
+
+    def end_fields(self) -> dict[str, Any]:
+        fields = {"returned_state": self.state is not None, "task_tools": self.task_tools}
+        return {name: value for name, value in fields.items() if value}
 
 
 class _Crash(Exception):
@@ -128,8 +145,8 @@ class TrialRunner:
             async with self.agent.process(machine, ends) as process:
                 try:
                     await world.open()
-                    outcome, reported_state = await self._converse(entry, process, attempt)
-                    world.state = world.state | reported_state
+                    outcome, told = await self._converse(entry, process, attempt)
+                    world.state, fields = world.state | (told.state or {}), told.end_fields()
                     await world.run_hook("read_state")
                     _require_last_call_answered(Trace(attempt.recorder.steps))
                 finally:
@@ -153,10 +170,9 @@ class TrialRunner:
         # Even where the agent swallowed it and answered anyway.
         return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
 
-    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> tuple[Outcome, dict[str, Any]]:
-        """How the conversation ended, and the `state` that the agent returned in its course."""
+    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> tuple[Outcome, _Told]:
         history: list[dict[str, str]] = []
-        state: dict[str, Any] = {}
+        told = _Told()
         given = {
             "context": entry.task.input.context,
             "tools": attempt.tool_schemas,
@@ -184,7 +200,7 @@ class TrialRunner:
                     )
                     attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
-                    state |= reply.get("state", {})
+                    told.add(reply)
                     if reply["stopped"]:
-                        return "max_steps_reached", state
-        return "completed", state
+                        return "max_steps_reached", told
+        return "completed", told

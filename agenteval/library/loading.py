@@ -13,7 +13,7 @@ from agenteval.errors import InputError, Problem, suggest
 from agenteval.jsondata import digest
 from agenteval.library.datasets import is_dataset, tasks_of
 from agenteval.library.defaults import Defaults
-from agenteval.library.sources import SUPPORT_DIR, Files, Sources, is_task_file
+from agenteval.library.sources import Files, Sources, is_task_file
 from agenteval.library.support import HOOK_NAMES, Function, NotInSupport, Support, Tool
 from agenteval.library.task import Task, ToolSpec
 
@@ -179,9 +179,6 @@ class _Resolver:
 
         for name in task.faults.keys() - specs.keys():
             blocked(f"`faults` names `{name}`, which is not among `tools`. {suggest(name, specs)}", "faults", name)
-        if task.expected and not specs and "read_state" not in hooks:
-            fix = f"List `tools`, or define `read_state` in {SUPPORT_DIR}."
-            blocked(f"`expected` checks a state that nothing can change. {fix}", "expected")
         if self.scoring.judge is None:
             for key in dict.fromkeys(check.key for check, _, _ in task.checks if check.needs is Needs.JUDGE):
                 fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."

@@ -74,7 +74,7 @@ def read_result(result: Any) -> dict[str, Any]:
         "tokens": _number(_field(trajectory, "total_tokens")),
         "stopped": _field(result, "status") == "max_steps_reached",
         "retrieved": _read_retrieved(_field(result, "retrieved")),
-        "state": state if isinstance(state, dict) else {},  # an agent may use the name for a word, such as "done"
+        "state": state if isinstance(state, dict) else None,  # an agent may use the name for a word, such as "done"
     }
 
 

@@ -45,6 +45,12 @@ def test_the_state_that_an_agent_returns_is_laid_over_the_tasks(project):
     assert trial["passed"] and project.trace(trial)[-1]["state"] == {"a": 1, "b": 1, "kept": 7, "last": "b"}
 
 
+def test_an_expected_state_that_nothing_can_change_is_not_ok(project):
+    project.task("kind", state={"paid": 0}, expected={"paid": 0})
+    done = project.json("run")
+    assert done.code == 4 and "tasks/core/kind.yaml:1: `expected` checks a state that nothing can" in done.reasons
+
+
 def test_a_class_remembers_its_turns_and_no_other_trial(project):
     project.write(
         "agent.py",

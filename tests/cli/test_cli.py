@@ -87,7 +87,6 @@ def test_mistakes_in_config_and_tasks_come_together_and_quote_no_key(project):
     ("keys", "message"),
     [
         ({"evaluation": {"llm_rubric": [{"dimension": "tone"}]}}, "needs a judge"),
-        ({"expected": {"done": True}}, "nothing can change"),
         ({"evaluation": {"scorers": ["missing"]}}, "no scorer `missing`"),
         ({"tools": ["missing"], "expected": {"done": True}}, "no tool `missing`"),
     ],

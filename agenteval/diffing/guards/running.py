@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
+from agenteval.diffing.guards.inputs import tasks_reached_the_agent
 from agenteval.engine.facts import SubjectFacts
 from agenteval.errors import suggest
 from agenteval.findings import Finding
@@ -39,6 +40,7 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
     yield from _agent_ran(side)
     yield from _trials_stood_alone(side)
     yield from _named_tools_exist(side)
+    yield from tasks_reached_the_agent(side)
     if side.silent:
         yield from _no_call_was_seen(side, called_before)
     elif side.bypass_hint and side.finished:
