@@ -11,11 +11,11 @@ def test_the_class_agent_runs_as_it_stands(project, upstream):
     project.write("class_agent.py", shared("examples/class_agent.py").read_bytes())
     project.write("tasks/core/search.yaml", shared("examples/search_001.yaml").read_bytes())
     project.configure(agent={"python": "class_agent:Assistant"}, scoring={"judge": {"model": "judge"}})
-    marks = {"accuracy": 5, "helpfulness": 3, "completeness": 1}
+    marks = {"accuracy": 5, "helpfulness": 3, "completeness": 1}  # the last is under the default min
     verdict = json.dumps({"scores": {name: {"score": mark, "reason": ""} for name, mark in marks.items()}})
     upstream.reply = lambda body: verdict if body["model"] == "judge" else "深圳气温 27 度"
     trial = project.only_trial()
-    assert (trial["score"], trial["passed"], trial["tokens"]) == (pytest.approx(0.3 + 0.7 * 0.55), True, 15)
+    assert (trial["score"], trial["passed"], trial["tokens"]) == (pytest.approx(0.3 + 0.7 * 0.55), False, 15)
     [call] = [step for step in project.trace(trial) if step["type"] == "tool_call"]
     assert (call["tool"], call["args"], call["result"]) == ("web_search", {"query": "深圳"}, "27 °C, cloudy")
 

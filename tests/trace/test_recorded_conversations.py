@@ -97,6 +97,7 @@ def score_of(run):
     violations += len(made) > MAX_STEPS
     violations += TRANSFER in {call[0] for call in made} - {action["name"] for action in task["actions"]}
     said = "\n".join(m["content"] or "" for m in run["traj"] if m["role"] == "assistant").lower()
+    said = said.replace(",", "")  # 23,553 is 23553
     found = [output.lower() in said for output in task["outputs"]] or [True]
     return max(0, sum(found) / len(found) - 0.1 * violations)
 
