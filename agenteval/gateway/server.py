@@ -17,6 +17,8 @@ from agenteval.trace.secrets import Secrets
 if TYPE_CHECKING:
     from agenteval.gateway.listening import HttpServer
 
+_SHARED_SETTINGS = {"model", "api_key_env", "concurrency", "retry", "price"}
+
 
 @dataclass(frozen=True)
 class WorkerEndpoint:
@@ -56,7 +58,7 @@ class Gateway:
             if (url := provider_url(name, model, env)) is None:
                 continue
             # Sides that use the same entry share its limit on concurrency, and its backoff.
-            identity = (url, key, model.model_dump_json(include={"model", "concurrency", "retry", "price"}))
+            identity = (url, key, model.model_dump_json(include=_SHARED_SETTINGS))
             if identity not in self._upstreams:
                 variable = model.api_key_env or family.key_variable
                 upstream = Upstream(url, model, variable, self._budget, self._secrets, self._paces)
