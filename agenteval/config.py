@@ -26,9 +26,11 @@ from agenteval.documents.schema import (
     validate,
 )
 from agenteval.errors import InputError, Problem
+from agenteval.mapping import AgentUrl, Headers, ReplyPath, RequestBody, variables_in
 
 CONFIG_PATH = ".agenteval/config.yaml"
 _SERVED_URL = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\]):\$\{PORT\}([/?]|$)")
+HTTP_KEYS = ("url", "serve", "headers", "request", "answer", "state")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -88,8 +90,12 @@ class Builtin(Schema):
 class AgentConfig(Schema):
     python: EntryPoint | None = None
     command: Command | None = None
-    url: Url | None = None
+    url: AgentUrl | None = None
     serve: Serve | None = None
+    headers: Headers = {}
+    request: RequestBody = None
+    answer: ReplyPath | None = None
+    state: ReplyPath | None = None
     builtin: Builtin | None = None
     interpreter: Text | None = None
     preload: bool = True
@@ -107,12 +113,19 @@ class AgentConfig(Schema):
             example = "http://127.0.0.1:${PORT}/chat"
             raise ValueError(f"`serve` needs a `url` such as {example}. Each server gets its own port.")
         self.require_one_of("python", "command", "url", "builtin")
+        if not self.url and (key := next((key for key in HTTP_KEYS if getattr(self, key)), None)):
+            raise ValueError(f"`{key}` is for an agent behind a `url`. Remove it.")
         if self.url and not self.serve:
             if "${PORT}" in self.url:
                 raise ValueError("${PORT} is for a server that agenteval starts. Add `serve`, or give the real port.")
             if not re.match(r"https?://(\[.+\]|[^:/?]+)(:\d{1,5})?([/?]|$)", self.url):
                 raise ValueError("the port in `url` must be a number.")
         return self
+
+    @property
+    def variables(self) -> list[str]:
+        """Those whose values can change what the agent does."""
+        return [*self.env, *variables_in(self.headers)]
 
 
 class Retry(Schema):

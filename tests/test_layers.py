@@ -6,8 +6,8 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    worker errors findings jsondata patterns templates datamodel agent documents checks config library results trace
-    wire gate search repo store gateway environments agents tools project engine importers diffing commands report
+    worker errors findings jsondata patterns templates datamodel agent documents mapping checks config library results
+    trace wire gate search repo store gateway environments agents tools project engine importers diffing commands report
     hook forges ci demo cli api __init__ __main__
 """
 

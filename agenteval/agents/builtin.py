@@ -1,14 +1,16 @@
 """`builtin`: agenteval's own tool-calling loop, with the project's prompt or prompt template."""
 
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal
 
-from agenteval.agents.kind import AgentKind
+from agenteval.agents.kind import AgentKind, Ask, Session
 from agenteval.config import AgentConfig
 from agenteval.documents.parse import Document, decode, parse, unreadable
 from agenteval.documents.schema import Schema, validate
 from agenteval.environments.workers import Launch, Message
 from agenteval.errors import InputError, Problem
+from agenteval.gateway.attempt import Attempt
 from agenteval.jsondata import to_text
 from agenteval.library.sources import Files
 from agenteval.templates import Template, TemplateError
@@ -16,14 +18,24 @@ from agenteval.templates import Template, TemplateError
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.builtin
+    path = agent.builtin.messages
     return AgentKind(
         launch=Launch("builtin:BuiltinAgent", preload=["openai"], in_our_interpreter=True),
         arguments=agent.builtin.model_dump(),
-        additions=partial(_opening, agent.builtin.messages) if agent.builtin.messages else None,
+        sessions=lambda host: partial(_Opening, path, host.version.revision.tree) if path else Session,
         reads_are_watched=True,
         needs_model=True,
         language="python",
     )
+
+
+@dataclass
+class _Opening(Session):
+    path: str
+    files: Files
+
+    async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
+        return await ask(turn | _opening(self.path, self.files, turn))
 
 
 class _ChatMessage(Schema):

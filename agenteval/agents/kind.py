@@ -1,18 +1,30 @@
 """All that the rest of agenteval may know about a kind of agent."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agenteval.environments.host import Host
 from agenteval.environments.workers import Launch, Message
-from agenteval.library.sources import Files
+from agenteval.gateway.attempt import Attempt
+
+Ask = Callable[[Message], Awaitable[Message]]
+
+
+class Session:
+    """Our side of one trial's talk with a worker. Most kinds leave all the work to the worker."""
+
+    likely_answer: str | None = None  # where a reply that was taken whole seems to have its answer
+
+    async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
+        return await ask(turn)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgentKind:
     launch: Launch
     arguments: dict[str, Any] = field(default_factory=dict)  # for its class in the worker
-    additions: Callable[[Files, Message], Message] | None = None  # to a turn, from the version's own files
+    sessions: Callable[[Host], Callable[[], Session]] = lambda host: Session  # gives what opens one for each trial
     versioned: bool = True  # git says which code answers
     reads_are_watched: bool = False  # we see every file that it reads
     needs_model: bool = False  # it has no model of its own, so the config must name one

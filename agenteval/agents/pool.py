@@ -5,11 +5,12 @@ Each takes one trial at a time and has its own gateway endpoint, which is how a 
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from agenteval.agents.kind import Session
 from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.environments.host import CannotStart, Host
@@ -20,7 +21,6 @@ from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
 from agenteval.jsondata import encode, leaves
-from agenteval.library.sources import Files
 from agenteval.library.task import Solution
 
 _TELLING_LENGTH = 8  # a shorter message may be in any prompt by chance
@@ -39,7 +39,7 @@ class WorkerProcess:
     endpoint: WorkerEndpoint
     worker: Worker
     host: Host
-    additions: Callable[[Files, Message], Message] | None = None
+    session: Session = field(default_factory=Session)  # of the trial that it has now
     remembers: bool = False  # it may hold something of an earlier trial
     has_called: bool = False  # a model, in any of its trials
     from_memory: bool = False  # it was seen to use something of an earlier trial
@@ -47,10 +47,7 @@ class WorkerProcess:
     openings: list[tuple[str, str]] = field(default_factory=list)  # of its first and last trial: message and prompt
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        if self.additions:
-            turn = turn | self.additions(self.host.version.revision.tree, turn)
-        reply = await self.worker.ask(turn)
-        self.host.check_files(reply)
+        reply = await self.session.take_turn(self._ask, turn, attempt)
         self.has_called |= bool(attempt.call_keys)
         if not turn["history"] and self.host.launch.keeps_memory:
             self.carries_over = self._repeats_last_message(turn["message"], attempt)
@@ -59,6 +56,11 @@ class WorkerProcess:
             raise Outage(reply["outage"], worth_rerun=True)
         if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
             reply["crash"] = reply["details"] = with_output(self.worker, reply["crash"])
+        return reply
+
+    async def _ask(self, request: Message) -> Message:
+        reply = await self.worker.ask(request)
+        self.host.check_files(reply)
         return reply
 
     def _repeats_last_message(self, message: str, attempt: Attempt) -> bool:
@@ -75,9 +77,7 @@ class WorkerProcess:
         """Checks a server's health, so that one which died after its last trial does not fail the next."""
         if self.host.launch.listens:
             with suppress(WorkerDied):
-                reply = await self.worker.ask({"health": True})
-                self.host.check_files(reply)
-                if reply["healthy"]:
+                if (await self._ask({"health": True}))["healthy"]:
                     return True
             self.worker.close()
         return self.worker.alive
@@ -102,12 +102,13 @@ class WorkerAgent:
         kind = kind_of(host.agent)
         if kind.needs_model and not route.model.model:
             raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
-        self._additions = kind.additions
         self._spec = {"handler": kind.launch.handler, "model": route.model.model, **kind.arguments}
+        self._open_session = kind.sessions(host)
 
     @asynccontextmanager
     async def process(self, machine: Machine, ends: list[TrialEnd]) -> AsyncIterator[AgentProcess]:
         process = await self._free_process(machine)
+        process.session = self._open_session()
         try:
             yield process
         except asyncio.CancelledError:
@@ -116,7 +117,10 @@ class WorkerAgent:
         finally:
             if process.from_memory:  # that is no new evidence
                 process.worker.close()
-            ends += [await process.worker.end_trial(), TrialEnd(process.from_memory, server_reused=process.remembers)]
+            seen = TrialEnd(
+                process.from_memory, server_reused=process.remembers, likely_answer=process.session.likely_answer
+            )
+            ends += [await process.worker.end_trial(), seen]
             if process.worker.alive:
                 process.remembers = self._host.launch.keeps_memory
                 self._idle[machine].append(process)
@@ -143,10 +147,8 @@ class WorkerAgent:
         spec = self._spec | {"env": endpoint.environment(self._host.env)}
         for _ in range(self._retries):
             with suppress(CannotStart):
-                return WorkerProcess(
-                    endpoint, await machine.start_worker(self._host, spec), self._host, self._additions
-                )
-        return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host, self._additions)
+                return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
+        return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
 
 
 @dataclass

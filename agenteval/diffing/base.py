@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from agenteval.agents.registry import kind_of
 from agenteval.checks.registry import SCORING_VERSION
+from agenteval.config import HTTP_KEYS
 from agenteval.diffing.adapter import with_adapter
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
@@ -100,7 +101,9 @@ def _runnable(base: Version, head: Version) -> tuple[Version, list[Finding]]:
     """Base borrows the adapter, `serve` or `setup` that head adds, so that they work in the branch that adds them."""
     base = with_adapter(base, head)
     before, after = base.config.agent, head.config.agent
-    borrowed = [] if kind_of(before).versioned else ["url", "serve"]
+    borrowed = (
+        [] if kind_of(before).versioned else [key for key in HTTP_KEYS if getattr(before, key) or getattr(after, key)]
+    )
     if not kind_of(after).versioned or (borrowed and not after.serve):
         raise AgentevalError(
             "agent.url has no `serve`, so the code that answers is not the ref's, and a diff would show nothing.\n"

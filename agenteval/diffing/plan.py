@@ -296,7 +296,9 @@ def _config_changes(base: Config, head: Config) -> list[str]:
     changes = []
     for key in before | after:
         old, new = before.get(key), after.get(key)
-        if old != new and [] not in (old, new):
+        if old != new and key.startswith("agent.headers."):  # its value may be a key
+            changes.append(f"{key}: {'added' if old is None else 'removed' if new is None else 'changed'}")
+        elif old != new and [] not in (old, new) and {} not in (old, new):
             whose = " (base's applies)" if key.startswith(_FROM_BASE) else ""
             changes.append(f"{key}: {shown(old)} → {shown(new)}{whose}")
     return changes

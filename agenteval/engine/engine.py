@@ -37,6 +37,7 @@ from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.library.sources import SUPPORT_DIR
 from agenteval.library.task import Solution
+from agenteval.mapping import header_secrets
 from agenteval.repo.checkout import KEPT_CHECKOUTS, remove_idle_checkouts
 from agenteval.results.reports import PlannedSide, TrialResult, Usage
 from agenteval.store.cache import Cache, add_ignored_reads
@@ -129,8 +130,8 @@ class Engine:
         if version not in self._hosts:
             start_timeout = max(self._limits.timeout, _LEAST_START_TIMEOUT)
             launch = kind_of(version.config.agent).launch
-            self._hosts[version] = self._environment.host(version, launch, self._salt, start_timeout)
-            self.redaction.secrets.add_environment(self._hosts[version].env)
+            self._hosts[version] = host = self._environment.host(version, launch, self._salt, start_timeout)
+            self.redaction.secrets.add_environment(host.env, header_secrets(host.agent.headers, host.env))
         return self._hosts[version]
 
     def _open_pool(self, version: Version) -> SupportPool:

@@ -32,6 +32,7 @@ class TrialFacts:
     task_tools: Mapping[str, str]  # "added", "stand-in" or "not-offered", where agenteval hands them over itself
     used_task_tools: bool
     server_reused: bool  # its server had taken a trial before
+    likely_answer: str | None  # a JSON reply was taken whole, and its answer seems to be at this path
     shared_write: str | None  # a path in the checkout that was written where no reset reaches
     hide: Hide  # the facts are not redacted, so any text from them goes through this
 
@@ -56,6 +57,7 @@ class TrialFacts:
             task_tools=trace.end.get("task_tools", {}),
             used_task_tools=any(call.get("source") == "service" for call in trace.calls),
             server_reused=bool(trace.end.get("server_reused")),
+            likely_answer=trace.end.get("likely_answer"),
             shared_write=trace.end.get("shared_write"),
             hide=hide,
         )

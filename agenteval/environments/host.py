@@ -185,7 +185,8 @@ class Host:
         for_agent = spec["handler"] != SUPPORT_HANDLER
         listens = for_agent and self.launch.listens
         port = free_port() if listens else None
-        here = {"command": self.command, "port": port, "between_trials": self._between_trials(for_agent)}
+        here: Message = {"command": self.command, "port": port, "between_trials": self._between_trials(for_agent)}
+        here["start_timeout"] = self._start_timeout
         try:
             async with asyncio.timeout(self._start_timeout):
                 reply = await worker.ask({"env": {}, **here, **spec})

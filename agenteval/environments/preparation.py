@@ -239,7 +239,7 @@ class Preparation:
                 raise AgentevalError(
                     f"The submodule {name} has uncommitted edits, which would go untested. Commit them inside it."
                 )
-        names = sorted({*self._agent.env, *read_env_file(self._tree, self._agent), "PYTHONPATH"})
+        names = sorted({*self._agent.variables, *read_env_file(self._tree, self._agent), "PYTHONPATH"})
         included = [folder_stamp(self._repo.project / name) for name in self._included]
         return digest([self._salt.hex(), {name: self._env.get(name) for name in names}, included])
 

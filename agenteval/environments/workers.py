@@ -61,6 +61,7 @@ class TrialEnd(NamedTuple):
     spoiled: bool = False  # another trial may have changed its files or given it its answer, so it must run again
     shared_write: str | None = None  # a path that was written where no reset reaches
     server_reused: bool = False  # the agent's memory may have held something of an earlier trial
+    likely_answer: str | None = None  # a JSON reply was taken whole, and its answer seems to be at this path
 
 
 class Worker(Protocol):

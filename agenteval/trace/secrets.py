@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
@@ -95,12 +95,14 @@ class Secrets:
             if names.search(name) and len(value) >= 12 and not value.isdigit():
                 self.add(value)
 
-    def add_environment(self, env: Mapping[str, str]) -> None:
+    def add_environment(self, env: Mapping[str, str], more: Iterable[str] = ()) -> None:
+        """`more` are values that are secret whatever their variable is called."""
         self.add_keys(env, re.compile(r"(?i)API_?KEY$"))
         for name, value in env.items():
             for secret in _secrets_in(name.upper(), value.strip()):
                 _environment_seen[name] = value
                 self._others |= {text: encode(text)[1:-1] for text in _spellings(secret)}
+        self._others |= {text: encode(text)[1:-1] for secret in more if secret for text in _spellings(secret)}
         self._others = dict(sorted(self._others.items(), key=lambda item: -len(item[0])))
         # The digest tells a changed password from the old one, and is too short to give either away.
         self._seals = {

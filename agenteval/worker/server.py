@@ -1,4 +1,4 @@
-"""An agent behind HTTP.
+"""Carries requests to an agent behind HTTP. agents/http/ makes them, and reads the replies.
 
 Each worker starts a server of its own, which inherits the worker's gateway address and process group. So its model
 calls belong to the worker's trial, and it ends when the worker does.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import http.client
-import json
 import os
 import re
 import socket
@@ -19,42 +18,62 @@ from urllib.parse import quote, urlsplit
 
 from .command import in_checkout
 from .isolation import Layout
-from .results import MAX_ANSWER_BYTES, AgentFailed, read_printed, read_result
+from .results import MAX_ANSWER_BYTES, AgentFailed
 
 _CONNECT_TIMEOUT = 5
 _LOG_DELAY = 0.1  # servers log an exception, or exit, only after they have answered
-_NOT_THE_AGENTS_DOING = (401, 403, 407, 429, 502, 503, 504)
+_UNAVAILABLE = (502, 503, 504)
+_NOT_THE_AGENTS_DOING = (401, 403, 407, 429, *_UNAVAILABLE)
+_NO_ANSWER = (OSError, http.client.HTTPException)
 
 
 class UrlAgent:
     """A bare `url`."""
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
-        self._url = urlsplit(spec["url"].replace("${PORT}", str(spec["port"])))
+        self._port = str(spec["port"])
+        self._url = urlsplit(spec["url"].replace("${PORT}", self._port))
 
-    def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            response, content = self._post(turn)
-        except (OSError, http.client.HTTPException) as error:
+            reply = self._send("POST", request)
+        except _NO_ANSWER as error:
             return {"outage": f"the agent at {self._url.netloc} cannot be reached: {error}"}
-        if response.status in _NOT_THE_AGENTS_DOING:
-            return {"outage": f"the agent at {self._url.netloc} answered HTTP {response.status}"}
-        return _read_response(response, content)
+        if reply["status"] in _NOT_THE_AGENTS_DOING:
+            advice = ". If it needs a key, send that with agent.headers" if reply["status"] in (401, 403) else ""
+            return {"outage": f"the agent at {self._url.netloc} answered HTTP {reply['status']}{advice}"}
+        return reply
 
-    def _post(self, turn: dict[str, Any]) -> tuple[http.client.HTTPResponse, bytes]:
-        url = self._url
+    def _send(self, method: str, request: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
+        url = urlsplit(request["url"].replace("${PORT}", self._port))
         kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?&=:@+,;$")
-        headers = {"Content-Type": "application/json", "X-Agenteval-Trial": turn["trial_id"]}
-        with contextlib.closing(kind(url.netloc, timeout=_CONNECT_TIMEOUT)) as connection:
+        headers = {name: _header(name, parts) for name, parts in request.get("headers", {}).items()}
+        with contextlib.closing(kind(self._url.netloc, timeout=_CONNECT_TIMEOUT)) as connection:
             connection.connect()
-            connection.sock.settimeout(None)  # from here on, the trial's clock decides
-            connection.request("POST", target, json.dumps(turn).encode(), headers)
+            connection.sock.settimeout(timeout)  # with none, the trial's clock decides
+            connection.request(method, target, request.get("body", "").encode(errors="replace"), headers)
             response = connection.getresponse()
             content = response.read(MAX_ANSWER_BYTES + 1)
-            if response.length and len(content) <= MAX_ANSWER_BYTES:
-                raise http.client.IncompleteRead(content, response.length)
-            return response, content
+        if len(content) > MAX_ANSWER_BYTES:
+            raise AgentFailed(f"the server sent more than {MAX_ANSWER_BYTES // 1_000_000} MB")
+        if response.length:
+            raise http.client.IncompleteRead(content, response.length)
+        return {
+            "status": response.status,
+            "type": response.headers.get_content_type(),
+            "location": response.getheader("Location"),
+            "cookies": response.headers.get_all("Set-Cookie", []),
+            "body": content.decode("utf-8-sig", errors="replace"),
+        }
+
+
+def _header(name: str, parts: list[str]) -> bytes:
+    """Every second part names a variable. It is read here, so that on a cluster a key stays on its machine."""
+    value = "".join(os.environ[part].strip() if index % 2 else part for index, part in enumerate(parts)).strip()
+    if re.search(r"[\0\r\n]", value):  # the library's own error would quote the value
+        raise AgentFailed(f"the value of the header {name} has a line break, which HTTP does not allow")
+    return value.encode(errors="replace")
 
 
 class ServedAgent(UrlAgent):
@@ -62,48 +81,52 @@ class ServedAgent(UrlAgent):
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         super().__init__(spec, layout)
-        port = str(spec["port"])
-        command = [re.sub(r"\$PORT\b|\$\{PORT\}", port, word) for word in spec["command"]]
+        command = [re.sub(r"\$PORT\b|\$\{PORT\}", self._port, word) for word in spec["command"]]
         self._hung_up = False
-        env = {**os.environ, "PORT": port, "PYTHONUNBUFFERED": "1"}
+        self._ready_by = time.monotonic() + spec["start_timeout"]  # 0 once it has shown that it is ready
+        env = {**os.environ, "PORT": self._port, "PYTHONUNBUFFERED": "1"}
         self._server = subprocess.Popen(in_checkout(command, layout), env=env)
         while not self._listens():
             if self._server.poll() is not None:
                 advice = "" if self._server.returncode else ". It must stay in the foreground"
                 raise AgentFailed(f"agent.serve exited with code {self._server.returncode} before it listened{advice}")
             time.sleep(0.02)
+        # Next.js holds a request until it has compiled the route, which must not be on a trial's clock. Other servers
+        # get no request that they do not expect: a plain one may crash on it, or never answer.
+        if os.path.isdir("node_modules/next") or "next" in " ".join(command).split():
+            self._takes_requests(timeout=None)
 
     def _listens(self) -> bool:
         with contextlib.suppress(OSError), socket.create_connection((self._url.hostname, self._url.port), 1) as probe:
             return bool(probe.getsockname() != probe.getpeername())  # a free port can connect to itself
         return False
 
-    def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
-        if "health" in turn:
-            return {"healthy": not self._hung_up and self._server.poll() is None and self._listens()}
+    def _takes_requests(self, timeout: float | None) -> bool:
         try:
-            response, content = self._post(turn)
-        except (OSError, http.client.HTTPException) as error:
+            self._send("OPTIONS", {"url": self._url.geturl()}, timeout)
+        except _NO_ANSWER as error:
+            return isinstance(error, socket.timeout)
+        return True
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        """A reply with `starting` is what a server that is not ready yet would give, so it is worth asking again."""
+        if "health" in request:
+            return {"healthy": not self._hung_up and self._server.poll() is None and self._listens()}
+        may_be_starting, self._hung_up = time.monotonic() < self._ready_by, False
+        try:
+            reply = self._send("POST", request)
+        except _NO_ANSWER as error:
             self._hung_up = True
             time.sleep(_LOG_DELAY)
             code = self._server.poll()
+            starting = may_be_starting and code is None and isinstance(error, ConnectionError)
+            if starting and self._takes_requests(timeout=_CONNECT_TIMEOUT):
+                self._ready_by = 0  # perhaps only just, so it has one more try
             cause = f"gave no answer: {error}" if code is None else f"exited with code {code}"
-            raise AgentFailed(f"the server {cause}") from None
-        if response.status >= 500:
+            return {"crash": f"the server {cause}", "details": "", "exceptions": None, "starting": starting}
+        if may_be_starting and reply["status"] in _UNAVAILABLE:
+            return {**reply, "starting": True}
+        self._ready_by = 0
+        if reply["status"] >= 500:
             time.sleep(_LOG_DELAY)
-        return _read_response(response, content)
-
-
-def _read_response(response: http.client.HTTPResponse, content: bytes) -> dict[str, Any]:
-    kind = response.headers.get_content_type()
-    if response.status >= 300:
-        said = response.getheader("Location") or content[:500].decode(errors="replace").strip()
-        raise AgentFailed(f"the server answered HTTP {response.status}" + (f": {said}" if said else ""))
-    if len(content) > MAX_ANSWER_BYTES:
-        raise AgentFailed(f"the server sent more than {MAX_ANSWER_BYTES // 1_000_000} MB")
-    if kind == "text/event-stream":
-        raise AgentFailed("the server sent an event stream. Point agent.url at a route that sends the whole answer")
-    if kind == "application/json" and content.startswith(b'"'):
-        with contextlib.suppress(ValueError):
-            return read_result(json.loads(content))
-    return read_printed(content)
+        return reply

@@ -11,7 +11,7 @@ from agenteval.diffing.guards.inputs import tasks_reached_the_agent
 from agenteval.engine.facts import SubjectFacts
 from agenteval.errors import suggest
 from agenteval.findings import Finding
-from agenteval.jsondata import shorten
+from agenteval.jsondata import shorten, to_text
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
@@ -62,6 +62,10 @@ def _agent_ran(side: SubjectFacts) -> Iterator[Finding]:
         yield Finding(
             "calls-passed-on", "note", f"These calls were passed on, but not traced or cached: {', '.join(paths[:5])}."
         )
+    if whole := next((trial for trial in side.finished if trial.likely_answer), None):
+        message = f"At {side.ref} the server's JSON has no `output`, so checks read all of it as the answer."
+        path = to_text(whole.hide(whole.likely_answer or ""))
+        yield Finding("reply-taken-whole", "note", message, f"Add `answer: {path}` under `agent`.")
     if side.uncovered_reads:
         message = f"The agent reads {side.uncovered_reads[0]}, which its fingerprint leaves out."
         yield Finding("reads-ignored-file", "note", message, "Take it out of agent.ignore.")

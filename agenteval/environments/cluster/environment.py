@@ -154,7 +154,8 @@ class RemoteHost(Host):
         self._first: tuple[str, NodeFacts] | None = None
         endpoints = (*version.config.models, version.config.scoring.judge)
         self._key_variables = [entry.api_key_env for entry in endpoints if entry and entry.api_key_env]
-        settings = (name for name in self.agent.env if name in self.env and not is_key(name, self._key_variables))
+        own = (name for name in self.agent.variables if name in self.env)
+        settings = (name for name in own if not is_key(name, self._key_variables))
         self._settings = {name: self.env[name] for name in settings}
         names, theirs = cluster.on_any_node(lambda node: node.link.ask("environment", self._key_variables))
         tree = version.revision.tree

@@ -21,6 +21,7 @@ from agenteval.environments.workers import Launch, Message, TrialEnd
 from agenteval.gateway.addresses import URL_VARIABLES
 from agenteval.gateway.network import DirectNetwork
 from agenteval.jsondata import digest
+from agenteval.mapping import variables_in
 from agenteval.repo.revisions import Revision
 from agenteval.repo.transfer import TreeTransfer
 from agenteval.repo.tree import Tree
@@ -84,7 +85,7 @@ class NodeFacts:
         ours, theirs = ({name.rpartition(".")[0] for name, _ in facts.installed} for facts in (self, other))
         if ours != theirs and not self.own_packages.virtualenv:
             return f"packages ({', '.join(sorted(ours ^ theirs)[:4])})"
-        return "the agent's program, or a variable in agent.env" if self.rest != other.rest else ""
+        return "the agent's program, or a variable in agent.env or headers" if self.rest != other.rest else ""
 
 
 class NodeHost(Host):
@@ -108,6 +109,7 @@ class NodeHost(Host):
         program = shutil.which(self.command[0], path=self._search_path())
         size = program and os.path.isabs(program) and os.path.getsize(program)  # its date differs between machines
         variables = {name: self.env.get(name) for name in self.agent.env if not is_key(name, self._key_variables)}
+        variables |= {name: self.env.get(name) for name in variables_in(self.agent.headers)}  # a key names a user
         python, installed = self._probe["python"], self._probe["installed"]
         return NodeFacts(self.interpreter, self.own_packages, python, installed, digest([size, variables]))
 
