@@ -40,7 +40,8 @@ def make_stand_in(folder: Path, python: Mapping[str, Any], layout: str) -> None:
     programs, site = folder / "bin", folder / "lib" / python["library"] / "site-packages"
     programs.mkdir(parents=True)
     site.mkdir(parents=True)
-    (folder / "pyvenv.cfg").write_text(f"home = {python['home']}\n", encoding="utf-8")
+    settings = f"home = {python['home']}\ninclude-system-site-packages = false\n"  # or they would come first
+    (folder / "pyvenv.cfg").write_text(settings, encoding="utf-8")
     (folder / "files").touch()
     start = f"import os, sys; os.environ['AGENTEVAL_LAYOUT'] = {layout!a}; sys.path.insert(0, {_SITE!a})\n"
     (site / "agenteval.pth").write_text(start)

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -154,3 +156,11 @@ def test_a_failed_setup_is_a_regression_only_if_it_is_heads_own(project, tmp_pat
     done = project.json("diff")
     assert done.code == code
     assert ("At main the agent does not start: agent.setup exited" in done.reasons) == (trouble == "index")
+
+
+def test_a_child_finds_the_same_packages_as_the_interpreter_itself(project):
+    show = "import sys; print('in', *(path for path in sys.path if path.endswith('-packages')))"
+    own = subprocess.run([sys.executable, "-c", show], capture_output=True, text=True).stdout.strip()
+    project.configure(agent={"command": ["python", "-c", show], "interpreter": sys.executable})
+    project.task("packages", evaluation={"equals": own})
+    assert project.only_trial()["passed"]
