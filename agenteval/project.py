@@ -67,8 +67,8 @@ class Project:
         for path in library.empty_files:
             yield Finding("task-file-empty", "note", f"{path} holds no task.", "Add one, or delete the file.")
         for path in library.unread_defaults:
-            message = f"{path} is not a mapping of a task's keys, so it gives the tasks in its folder no defaults."
-            yield Finding("defaults-unused", "note", message, "Write such keys in it, or rename it.")
+            fix = "If it is meant to, it must be named _defaults.yaml and hold a task's keys, such as `evaluation`."
+            yield Finding("defaults-unused", "note", f"{path} gives the tasks in its folder no defaults.", fix)
         hidden = ignored_files(self.repo, TASKS_DIR) if ref == WORKING_TREE else []
         if ignored := [path for path in hidden if is_task_file(path) or is_defaults_file(path)]:
             message = f"git ignores {len(ignored)} task file(s), such as {ignored[0]}, so they are left out."

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from agenteval.errors import AgentevalError, suggest
@@ -122,6 +122,16 @@ def _as_data(value: Any) -> Any:
     raise ValueError("the template gives a function, not a value. Call it, as in `name.upper()`.")
 
 
+def _number(kind: Callable[[float], float], value: Any, default: Any = None) -> Any:
+    """Jinja's own `int` and `float` make 0 of what they cannot read."""
+    try:
+        return kind(int(value) if str(value).lstrip("-").isdecimal() else float(value))
+    except (ValueError, TypeError):
+        if default is None:
+            raise ValueError(f"`{value}` is not a number. Write one as 1234.5.") from None
+        return default
+
+
 @contextmanager
 def _explained(location: Location, known: Iterable[str]) -> Iterator[None]:
     from jinja2 import TemplateSyntaxError, UndefinedError
@@ -219,6 +229,8 @@ def _sandbox() -> Any:
         "_counted": step(_Filling.counted),
         "_rounds": step(_Filling.rounds),
         "optional": lambda value: _OMIT if (data := _as_data(value)) in ("", None, [], {}, [""]) else data,
+        "int": partial(_number, int),
+        "float": partial(_number, float),
         "string": str,  # Jinja's own would leave an unquoted scalar as one
     }
     return sandbox

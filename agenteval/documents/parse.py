@@ -100,9 +100,13 @@ def parse(path: str, data: bytes, problems: list[Problem]) -> list[Document]:
         return []
 
 
-def _documents(path: str, text: str, problems: list[Problem]) -> Iterator[Document]:
+def check_unfenced(path: str, text: str) -> None:
     if text.lstrip().startswith("```"):
         raise unreadable(path, 1, "starts with a Markdown code fence. Remove the ``` lines.")
+
+
+def _documents(path: str, text: str, problems: list[Problem]) -> Iterator[Document]:
+    check_unfenced(path, text)
     if path.lower().endswith(".jsonl"):
         if re.match(r"\s*[\[{]\s*[\r\n]", text):
             raise unreadable(path, 1, "JSONL has one whole value a line. Rename the file to end in .json.")

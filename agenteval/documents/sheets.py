@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from agenteval.documents import workbook
-from agenteval.documents.parse import MAX_BYTES, Plain, check_size, decode, parse, unreadable
+from agenteval.documents.parse import MAX_BYTES, Plain, check_size, check_unfenced, decode, parse, unreadable
 from agenteval.errors import InputError, Problem
 
 SHEET_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".jsonl")
@@ -68,6 +68,8 @@ def _check_count(path: str, rows: int) -> None:
 
 def _from_jsonl(path: str, data: bytes, names: Collection[str]) -> Iterator[Row]:
     _check_count(path, data.count(b"}\n") + data.count(b"}\r"))
+    if decode(path, data).lstrip().startswith("["):
+        raise unreadable(path, 1, "holds a JSON list. Write one object on each line, as `jq -c '.[]'` does.")
     problems: list[Problem] = []
     lines = parse(path, data, problems)
     text = 'a row must be an object, such as {"question": "Why?"}.'
@@ -82,6 +84,7 @@ def _from_jsonl(path: str, data: bytes, names: Collection[str]) -> Iterator[Row]
 
 def _from_text(path: str, text: str, names: Collection[str]) -> Iterator[Row]:
     """The separator is the one that gives the header. Guessing it from the data goes wrong on prose."""
+    check_unfenced(path, text)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     separators = "\t,;|" if path.lower().endswith(".tsv") else ",;\t|"
     headers = {mark: _header(_records(path, text, mark, strict=False), names) for mark in separators}
@@ -107,6 +110,7 @@ def _records(path: str, text: str, separator: str, *, strict: bool) -> Iterator[
 
 
 def _from_workbook(path: str, data: bytes, names: Collection[str], worksheet: str) -> Iterator[Row]:
+    _check_count(path, workbook.most_rows(path, data) - 1)
     sheets = workbook.worksheets(path, data, worksheet)
     headers = {title: _header(records(), names) for title, records in sheets.items()}
     best = max(headers, key=lambda title: _fit(headers[title], names))

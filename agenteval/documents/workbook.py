@@ -29,14 +29,21 @@ class Unclear(NamedTuple):
 Records = Iterator[tuple[int, list[str | Unclear]]]
 
 
+def most_rows(path: str, data: bytes) -> int:
+    """The rows with a value in the longest worksheet. Counting them takes a moment, and reading them takes seconds."""
+    with _opening(path):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED:
+        raise unreadable(path, 1, f"unpacks to more than {_MAX_UNPACKED // 1_000_000} MB. Split the file.")
+    with _opening(path):
+        parts = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        return max((sum(b"</v>" in row or b"</is>" in row for row in xml.split(b"</row>")) for xml in parts), default=0)
+
+
 def worksheets(path: str, data: bytes, only: str) -> dict[str, Callable[[], Records]]:
     """The one that is named, or else those that are not hidden."""
     from openpyxl import load_workbook
 
-    with _opening(path):
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-    if unpacked > _MAX_UNPACKED:
-        raise unreadable(path, 1, f"unpacks to more than {_MAX_UNPACKED // 1_000_000} MB. Split the file.")
     with _opening(path):  # openpyxl gives either a formula or its result
         results, formulas = (load_workbook(io.BytesIO(data), read_only=True, data_only=on) for on in (True, False))
     states = {sheet.title: sheet.sheet_state for sheet in results.worksheets}

@@ -18,7 +18,13 @@ from agenteval.templates import Template, TemplateError
 _MOST_PROBLEMS = 10
 _FREE_FORM = {"context", "state", "expected", "args", "result", "fields", "schema", "parameters"}
 _TAKE_MATCHERS = {"expected", "calls", "forbidden_calls", "fields", "replies"}
-_NUMBER_WITH_COMMA = re.compile(r"-?\d[\d.]*(,\d+)+(\.\d+)?")
+# As text, these would equal no number that an agent gives, and the task would fail on both sides.
+_FORMATTED_NUMBER = re.compile(
+    r"""-?\d[\d.\s]*(,\d+)+(\.\d+)?  |  -?\d{1,3}(\s\d{3})+(\.\d+)?  # 45,00 and 1 000
+    | \u2212\d[\d.,\s]*  |  \(\d[\d.,\s]*\)  |  \d[\d.,\s]*-          # negatives, as accountants write them
+    | -?[$€£¥]\s?\d[\d.,\s]*  |  -?\d[\d.,\s]*[$€£¥]  |  [\uff10-\uff19][\d.\uff0e]*""",
+    re.VERBOSE,
+)
 
 
 def is_dataset(raw: Any) -> bool:
@@ -142,7 +148,7 @@ def _inserted(value: Any, location: Location, whole: bool) -> Any:
     is_check = bool({"evaluation", "expected"} & set(schema_keys))
     is_data = bool(_FREE_FORM & set(schema_keys))
     if is_check and _is_empty(value) and (isinstance(value, str) or not is_data):  # data may be expected to be null
-        fix = "Fill it in, or write `{{ column | optional }}` to leave this out where it is."
+        fix = "Fill it in or delete the row. To skip the check in such rows, write `{{ column | optional }}`."
         raise ValueError(f"the cell is empty, so nothing would be checked. {fix}")
     if whole and isinstance(value, list):
         return [_inserted(item, (*location, index), whole) for index, item in enumerate(value)]
@@ -164,9 +170,9 @@ def _inserted(value: Any, location: Location, whole: bool) -> Any:
         return value
     if not is_data:  # in a field of text, `null` is a word and 45 is two digits
         return str(value) if isinstance(value, str) else to_text(value)
-    if is_check and isinstance(value, Plain) and _NUMBER_WITH_COMMA.fullmatch(value):
+    if is_check and isinstance(value, Plain) and _FORMATTED_NUMBER.fullmatch(value):
         fix = "Write a number as 1234.5, or keep the cell as text with `{{ column | string }}`."
-        raise ValueError(f"the cell is a number with a comma, which reads differently from country to country. {fix}")
+        raise ValueError(f"`{value}` would be compared as text, and not as a number. {fix}")
     return value
 
 

@@ -1,5 +1,6 @@
 """`_defaults.yaml` gives keys to every task in its folder and below."""
 
+import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
@@ -18,6 +19,7 @@ _LISTS_OF_CHECKS = {
     if check.default == [] and check.key not in ("order", "equals")
 }
 _JOINED = _LISTS_OF_CHECKS | {("redact",)}
+_NEAR_NAME = re.compile(r"tasks/([^_.][^/]*/)*_default(\.ya?ml|s?\.json)", re.IGNORECASE)
 _NOT_USED = "This file gives defaults to the tasks in its folder. If it is not meant to, rename it."
 
 
@@ -72,7 +74,8 @@ class Defaults:
     def __init__(self, files: Files) -> None:
         self._usable: dict[str, tuple[dict[str, Any], Source]] = {}
         self._mistakes: dict[str, list[Problem]] = {}
-        self.unrelated: list[str] = []  # files of this name that hold something else, such as YAML anchors
+        # Files with nearly this name, and those with this name that hold something else, such as YAML anchors.
+        self.unused = list(filter(_NEAR_NAME.fullmatch, files.paths))
         paths = sorted(filter(is_defaults_file, files.paths), key=lambda path: -path.count("/"))  # the nearest first
         for path, data in files.read(paths).items():
             self._read(path, data)
@@ -81,7 +84,7 @@ class Defaults:
         problems: list[Problem] = []
         documents = parse(path, data, problems)
         if not problems and not any(_names_a_task_key(document.value) for document in documents):
-            self.unrelated.append(path)
+            self.unused.append(path)
             return
         if len(documents) > 1:
             problems.append(documents[1].problem((), "this file must hold one mapping of `key: value` lines."))

@@ -92,7 +92,7 @@ def load_library(files: Files, scoring: Scoring) -> Library:
         raise InputError(problems)
     empty_files = tuple(sorted(contents.keys() - {entry.path for entry in entries.values()}))
     offered = resolver.support.offered
-    return Library(dict(sorted(entries.items())), empty_files, offered, sources, tuple(defaults.unrelated))
+    return Library(dict(sorted(entries.items())), empty_files, offered, sources, tuple(defaults.unused))
 
 
 class _Written(NamedTuple):

@@ -34,7 +34,7 @@ def is_task_file(path: str) -> bool:
 
 def is_defaults_file(path: str) -> bool:
     folder, _, name = path.rpartition("/")
-    return name in ("_defaults.yaml", "_defaults.yml") and is_task_file(f"{folder}/{name[1:]}")
+    return name.lower() in ("_defaults.yaml", "_defaults.yml") and is_task_file(f"{folder}/{name[1:]}")
 
 
 def _is_text(node: ast.AST) -> bool:

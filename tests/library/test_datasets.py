@@ -126,10 +126,12 @@ UNCLEAR = {
     "q.yaml:4: row 4 of tasks/faq/q.csv: `evaluation.must_contain`: the cell is empty": ("q.csv", CLEAN + "Hi,1,2\n"),
     "q.yaml:2: row 4 of tasks/faq/q.csv: `input.message` is empty": ("q.csv", CLEAN + ",1,2,x\n"),
     "first used at row 4 of tasks/faq/q.csv": ("q.csv", CLEAN + "Hi,1,2,x\nHi,1,3,x\n"),
-    "row 2 of tasks/faq/q.csv: `expected.total`: the cell is a number with a comma": (
+    "row 2 of tasks/faq/q.csv: `expected.total`: `45,00` would be compared as text": (
         "q.csv",
         SEMICOLONS.replace("45.00", "45,00"),
     ),
+    "q.csv:1: starts with a Markdown code fence": ("q.csv", f"```csv\n{CLEAN}```\n"),
+    "_q.jsonl:1: holds a JSON list": ("_q.jsonl", '[\n{"question": "Hi"}\n]'),
     "q.csv:1: has no rows": ("q.csv", ",".join(HEADER)),
     "q.csv:1: names no columns": ("q.csv", ""),
     "q.csv:2: not UTF-8": ("q.csv", CLEAN.encode("cp1252")),
@@ -202,6 +204,25 @@ def test_an_empty_cell_never_makes_a_check_that_cannot_fail(check, cell):
         only_task(f"evaluation: {{equals: a, {check}}}", cell, "_q.jsonl")
 
 
+@pytest.mark.parametrize("cell", ["1,000", "1\u00a0234.5", "\u22123", "(3.00)", "3-", "$45", "45 €", "\uff14\uff15"])
+def test_a_formatted_number_is_not_expected_as_text(cell):
+    with pytest.raises(InputError, match="would be compared as text"):
+        only_task('expected: {a: "{{ x }}"}', cell)
+    assert only_task('expected: {a: "{{ x | string }}"}', cell).task.expected == {"a": cell}
+
+
+@pytest.mark.parametrize("cell", ["2024-01-02", "3-4", "1.2.3", "(a)", "020 7946 0000", "007"])
+def test_other_digits_are_expected_as_text(cell):
+    assert only_task('expected: {a: "{{ x }}"}', cell).task.expected == {"a": cell}
+
+
+def test_a_cell_that_is_no_number_does_not_count_as_0():
+    keys = 'expected: {a: "{{ x | int + 1 }}", b: "{{ x | float }}", c: "{{ q | int(7) }}"}'
+    assert only_task(keys, "2.5").task.expected == {"a": 3, "b": 2.5, "c": 7}
+    with pytest.raises(InputError, match=r"row 2 of .* `n/a` is not a number"):
+        only_task(keys, "n/a")
+
+
 def test_a_row_left_with_no_check_is_refused():
     with pytest.raises(InputError, match=r"row 2 of .* has no check"):
         only_task('evaluation: {equals: "{{ x | optional }}"}', "")
@@ -215,6 +236,12 @@ def test_mistakes_are_not_repeated_for_every_row():
 
 def test_too_many_rows_are_refused():
     assert "more than 50,000 rows" in mistakes(",".join(HEADER) + "\na,b,c,d" * 50_001)
+
+
+def test_a_workbook_is_measured_before_it_is_read(monkeypatch):
+    monkeypatch.setattr(sheets, "MAX_ROWS", 2)
+    assert len(from_sheet(xlsx(HEADER, FIRST, SECOND, [(None, "0.00")]), "q.xlsx").entries) == 2
+    assert "more than 2 rows" in mistakes(xlsx(HEADER, ["Hi", "=1+2", 1, 1], FIRST, SECOND), "q.xlsx")
 
 
 def test_the_editor_schema_knows_datasets_and_defaults():

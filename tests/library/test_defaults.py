@@ -15,7 +15,7 @@ input: {message: Unused, context: {shop: Main, tier: 1}}
 expected: {n: {$at_least: 1}, paid: true}
 evaluation: {must_contain: top, equals: [x], trajectory: {max_steps: 9, order: [a, b], forbidden_tools: [rm]}}
 """,
-        "tasks/core/_defaults.yml": "trials: 3\nevaluation: {must_contain: [near, own]}",
+        "tasks/core/_defaults.YML": "trials: 3\nevaluation: {must_contain: [near, own]}",
         "tasks/core/deep/a.yaml": """\
 id: a
 description: Hi
@@ -80,8 +80,10 @@ def test_with_unusable_defaults_tasks_load_but_cannot_run(defaults, message):
     assert obstacle in raised.value.problems
 
 
-def test_a_file_of_that_name_with_other_contents_gets_a_note(project):
+def test_a_file_with_other_contents_or_nearly_that_name_gets_a_note(project):
     project.task("a", "good")
     project.write("tasks/_defaults.yaml", "currency: EUR")
+    project.write("tasks/core/_default.yaml", "tags: [a]")
+    project.write("tasks/_support/_defaults.json", "{}")
     done = project.cli("tasks")
-    assert done.code == 0 and "gives the tasks in its folder no defaults" in done.err
+    assert done.code == 0 and done.err.count("gives the tasks in its folder no defaults") == 2
