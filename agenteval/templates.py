@@ -4,6 +4,7 @@
 
 A text that is one whole `{{ … }}` keeps its value's type. Inside a longer text, a value that is not text is written as
 JSON. What is filled in is data, and is never read as a template. Keys are not filled.
+`{{ x | optional }}` leaves its key or list entry out where x is empty.
 """
 
 import re
@@ -44,6 +45,8 @@ class Template:
 
     def _compile(self, value: Any, location: Location) -> Any:
         if isinstance(value, dict):
+            if unfilled := [key for key in value if re.search(r"\{\{.*\}\}", key)]:
+                raise TemplateError(f"only values are filled, and `{unfilled[0]}` is a key. Write it out.", location)
             return {key: self._compile(child, (*location, key)) for key, child in value.items()}
         if isinstance(value, list):
             return [self._compile(child, (*location, index)) for index, child in enumerate(value)]
@@ -56,11 +59,15 @@ class Template:
             self.names.setdefault(name, location)
         return text
 
-    def fill(self, variables: Mapping[str, Any], insert: Insert = lambda value, location, whole: value) -> Any:
+    def fill(
+        self, variables: Mapping[str, Any], insert: Insert = lambda value, *_: value, *, keep_partial: bool = True
+    ) -> Any:
+        """`keep_partial` keeps a longer text in which an `optional` value is empty."""
+
         def filled(part: Any, location: Location) -> Any:
             if isinstance(part, _Text):
                 with _explained(location, variables):
-                    return _Filling(location, insert).run(part, variables)
+                    return _Filling(location, insert, keep_partial).run(part, variables)
             if not part or not isinstance(part, dict | list):
                 return part
             children = part.items() if isinstance(part, dict) else enumerate(part)
@@ -82,17 +89,21 @@ class _Text(NamedTuple):
 class _Filling:
     location: Location
     insert: Insert
+    keep_partial: bool
     work: int = 0
+    lacks_a_part: bool = False
 
     def run(self, text: _Text, variables: Mapping[str, Any]) -> Any:
         given = {**_functions(), **variables, _FILLING: self}
         if not text.whole:
-            return "".join(map(self.counted, text.template.generate(given)))
+            written = "".join(map(self.counted, text.template.generate(given)))
+            return _OMIT if self.lacks_a_part and not self.keep_partial else written
         value = _as_data(text.template.make_module(given).value)
         return value if value is _OMIT else self.insert(value, self.location, True)
 
     def written(self, value: Any) -> str:
         if (value := _as_data(value)) is _OMIT:
+            self.lacks_a_part = True
             return ""
         value = self.insert(value, self.location, False)
         return value if isinstance(value, str) else to_text(value)
@@ -134,12 +145,16 @@ def _number(kind: Callable[[float], float], value: Any, default: Any = None) -> 
 
 @contextmanager
 def _explained(location: Location, known: Iterable[str]) -> Iterator[None]:
-    from jinja2 import TemplateSyntaxError, UndefinedError
+    from jinja2 import TemplateAssertionError, TemplateSyntaxError, UndefinedError
 
     try:
         yield
     except TemplateSyntaxError as error:
         fix = "To keep braces as text, put them between {% raw %} and {% endraw %}."
+        if isinstance(error, TemplateAssertionError):  # it parsed, so the braces are meant
+            fix = "Jinja's manual lists its filters."
+        elif "expected token 'end of print statement'" in str(error.message):
+            fix = f"A name has no spaces: write `_` for each. {fix}"
         text = f"not a valid template: {str(error.message).rstrip('.')}. {fix}"
         raise TemplateError(text, location, error.lineno) from None
     except UndefinedError as error:

@@ -72,7 +72,10 @@ def main() -> None:
     for extension in ("csv", "jsonl", "xlsx"):
         few, many = suite(extension, 1000), suite(extension, 10_000)
         cpu_seconds(few, 1000)  # pays for the imports, which would flatter the ratio
-        runs = [(cpu_seconds(few, 1000), cpu_seconds(many, 10_000)) for _ in range(RUNS)]
+        # Ten small loads last as long as a large one, so both meet the same noise.
+        runs = [
+            (statistics.mean(cpu_seconds(few, 1000) for _ in range(10)), cpu_seconds(many, 10_000)) for _ in range(RUNS)
+        ]
         small, large = map(statistics.median, zip(*runs, strict=True))
         refusal = cpu_seconds(suite(extension, MAX_ROWS + 1), None)
         print(f"| {extension.upper()} | {small:.2f} | {large:.2f} | {large / small:.1f} | {refusal:.2f} |", flush=True)

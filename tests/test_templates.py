@@ -22,7 +22,7 @@ GIVEN = {"name": "Zoë", "n": 2, "order": {"items": ["é", None]}, "value": 1.5,
         ("{% raw %}{{ n }}{% endraw %}", "{{ n }}"),
         ("{{ missing | default('none') }}", "none"),
         (["{{ code }}", "<{{ code }}>"], ["{{ n }}", "<{{ n }}>"]),
-        ({"{{ n }}": [{"deep": "{{ n }}"}, 7, {}]}, {"{{ n }}": [{"deep": 2}, 7, {}]}),
+        ({"n": [{"deep": "{{ n }}"}, 7, {}]}, {"n": [{"deep": 2}, 7, {}]}),
         (
             {"a": ["{{ blank | optional }}"], "b": "{{ 0 | optional }}", "c": "-{{ blank | optional }}"},
             {"b": 0, "c": "-"},

@@ -58,7 +58,8 @@ def _opening(path: str, files: Files, turn: Message) -> Message:
         template = Template(document.value)
         messages = template.fill(variables, _as_text) or []
     except TemplateError as error:
-        return {"mistake": str(Problem(path, document.line(error.location) + error.line - 1, str(error)))}
+        hint = " Other names come from the task's `input.context`." if str(error).startswith("unknown name") else ""
+        return {"mistake": str(Problem(path, document.line(error.location) + error.line - 1, f"{error}{hint}"))}
     messages = [message for message in messages if message.get("content")]
     if "message" not in template.names:  # or the model would never be asked
         messages.append({"role": "user", "content": turn["message"]})

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any, ClassVar
 
 from agenteval.checks.check import CannotScore, Checked, Evidence, Label, Result, Step, show
 from agenteval.checks.labels import FAILED_CALLS
-from agenteval.checks.matchers import Difference, Expectations, assign, describe, differences, listed
+from agenteval.checks.matchers import Banned, Difference, Expectations, assign, describe, differences, listed
 from agenteval.checks.trajectory import WRONG_ORDER, WRONG_TOOL, TrajectoryCheck, ending, was_refused
 from agenteval.documents.schema import Schema, Text, Texts
 from agenteval.jsondata import shorten
@@ -55,7 +56,8 @@ def _told(made: Step) -> str:
 
 
 class _CallList(TrajectoryCheck[list[Call]]):
-    shape, default = list[Call], []
+    shape: ClassVar[Any] = list[Call]
+    default = []
 
     def tools(self, wanted: list[Call]) -> Iterable[str]:
         return (call.tool for call in wanted)
@@ -101,7 +103,7 @@ def _missing(call: Call, spare: list[Step], seen: Evidence) -> Result:
     if seen.calls_to(call.tool):
         message = f"expected {call}, but each call of {call.tool} already counts for another entry"
     else:
-        message = f"{call.tool} was never called, expected {call}"
+        message = f"{call.tool} was never called" + (f", expected {call}" if call.args else "")
     if spare:
         message += f"; instead {_told(min(spare, key=lambda made: len(call.wrong_args(made))))}"
     return failed(message, seen.answered_at)
@@ -137,8 +139,12 @@ def _had_to_be_repeated(made: Step, wanted: list[Call]) -> bool:
     return made["status"] == "fault" and any(call.tool == made["tool"] and not call.wrong_args(made) for call in wanted)
 
 
+class ForbiddenCall(Call):
+    args: Banned = {}
+
+
 class ForbiddenCalls(_CallList):
-    key = "forbidden_calls"
+    key, shape = "forbidden_calls", list[ForbiddenCall]
     must_see = "tool_calls"
     labels = (Label("forbidden-call", ["ARGUMENT_ERROR"], "Say in the prompt what this tool must never be used for."),)
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 
 from agenteval.checks.check import search, show
 from agenteval.documents.schema import DataMap, compiles
+from agenteval.errors import suggest
 from agenteval.jsondata import same, to_text
 
 ABSENT: Any = object()  # in place of a value that is not there; null is a value
@@ -59,7 +60,22 @@ def _well_formed(wanted: Any) -> Any:
     return wanted
 
 
+def _no_unknown_matcher(wanted: Any) -> Any:
+    if isinstance(wanted, dict):
+        if not _is_matcher(wanted) and any(key.startswith("$") for key in wanted):
+            unknown = sorted(wanted.keys() - _OPERANDS.keys() or wanted)[0]
+            fix = "If it is data, put its mapping under `$literal`."
+            raise ValueError(f"`{unknown}` is no matcher. {suggest(unknown, _OPERANDS)} {fix}")
+        _no_unknown_matcher([child for key, child in wanted.items() if key != "$literal"])
+    elif isinstance(wanted, list):
+        for child in wanted:
+            _no_unknown_matcher(child)
+    return wanted
+
+
 Expectations = Annotated[DataMap, AfterValidator(_well_formed)]
+# Taken as data, a misspelt matcher fits nothing. An expectation then fails in plain sight, but a ban would always pass.
+Banned = Annotated[Expectations, AfterValidator(_no_unknown_matcher)]
 
 
 class Difference(NamedTuple):

@@ -60,7 +60,8 @@ def tasks_command(ref: str | None, selection: "Selection", format: str) -> None:
     _, library = project.read(tree, ref or WORKING_TREE)
     entries = [library.entries[name] for name in selection.choose(library.entries.values())]
     tell_notices(project.unread_tasks(library, ref or WORKING_TREE))
-    tell_notices(f"cannot run yet: {problem}" for entry in entries for problem in entry.obstacles)
+    obstacles = {problem for entry in entries for problem in entry.obstacles}
+    tell_notices(f"cannot run yet: {problem}" for problem in sorted(obstacles))
     if format == "json":
         tasks = [labels_of(entry).model_dump() | {"path": entry.path} for entry in entries]
         say_json({"format": 1, "library_hash": library.hash, "tasks": tasks})

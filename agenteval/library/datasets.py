@@ -78,8 +78,7 @@ def tasks_of(
     try:
         template = Template(keys)
     except TemplateError as error:
-        hint = " Write a space in a column's name as `_`." if "end of print statement', got" in str(error) else ""
-        raise InputError([source.problem(error.location, f"{error}{hint}")]) from None
+        raise InputError([source.problem(error.location, str(error))]) from None
     sheet, rows = _rows(raw["dataset"], template, source, path, files)
     places = [*template.places, ("id",)]
     stem = re.sub(r"\W+", "_", posixpath.splitext(posixpath.basename(path))[0])
@@ -90,7 +89,7 @@ def tasks_of(
             return
         origin = _RowSource(source, places, f"row {row.number} of {sheet}")
         try:
-            task = template.fill(row.cells, _inserted) or {}
+            task = template.fill(row.cells, _inserted, keep_partial=False) or {}  # "Mentions " checks nothing
         except TemplateError as error:
             problems.append(origin.problem(error.location, f"`{_dotted(error.location)}`: {error}"))
             continue

@@ -126,7 +126,7 @@ def _check_unique(written: _Written, seen: dict[str, str], problems: list[Proble
         if task_id in seen:
             fix = "Rename one."
             if written.row:
-                fix = "Without `id`, rows with the same input have the same id. Keep one, or give each its own `id`."
+                fix = 'Delete one, or take the ids from a column that differs, as in `id: "{{ id }}"`.'
             problems.append(source.problem((key,), f"duplicate id `{task_id}`, first used at {seen[task_id]}. {fix}"))
         seen.setdefault(task_id, written.row or f"{written.path}:{source.problem((key,), '').line}")
 
@@ -136,10 +136,13 @@ class _Resolver:
     sources: Sources
     support: Support
     scoring: Scoring
+    # A dataset's rows share an obstacle, so that it is told once.
+    _first_obstacle: dict[tuple[str, int, str], Problem] = field(default_factory=dict)
 
     def entry(self, task: Task, written: _Written, obstacles: list[Problem]) -> Entry:
         def blocked(text: object, *location: str | int) -> None:
-            obstacles.append(written.source.problem(location, str(text)))
+            problem = written.source.problem(location, str(text))
+            obstacles.append(self._first_obstacle.setdefault((problem.path, problem.line, str(text)), problem))
 
         tools: dict[str, Tool] = {}
         specs: dict[str, ToolSpec] = {}

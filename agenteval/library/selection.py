@@ -43,7 +43,10 @@ class Selection:
         """The ids that match in any of these libraries, so that relabelling a task cannot take it out of a diff."""
         tasks = [task for library in libraries for task in library]
         if not tasks:
-            raise AgentevalError("No tasks found. Add a file such as tasks/core/first.yaml, or run `agenteval init`.")
+            raise AgentevalError(
+                "No tasks found. Add a file such as tasks/core/first.yaml, or run `agenteval init`. "
+                "A spreadsheet is read only if a task file names it, as in `dataset: questions.csv`."
+            )
         unknown = [
             f"Unknown {kind} `{name}`. {suggest(name, known)}"
             for kind, asked, known in (

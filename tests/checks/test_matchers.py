@@ -66,3 +66,19 @@ def test_the_assignment_is_the_best_that_there_is():
         best = max(sum(map(set.__contains__, wanted, order)) for order in itertools.permutations(range(5), 4))
         assert len(pairs) == len(set(pairs.values())) == best
         assert all(item in wanted[one] for one, item in pairs.items())
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("{a: {$match: rm}}", r"`\$match` is no matcher. Did you mean `\$matches`?"),
+        ("{a: {$any_of: [{$regex: rm}]}}", r"`\$regex` is no matcher"),
+        ("{a: {$matches: rm, flags: i}}", "`flags` is no matcher"),
+    ],
+)
+def test_a_misspelt_matcher_cannot_empty_a_ban(args, message):
+    task = "id: a\ndescription: Hi\nevaluation: {trajectory: {%s: [{tool: bash, args: %s}]}}"
+    with pytest.raises(InputError, match=message):
+        load(task % ("forbidden_calls", args))
+    assert load(task % ("calls", args)).entries
+    assert load(task % ("forbidden_calls", f"{{$literal: {args}}}")).entries

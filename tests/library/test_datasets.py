@@ -186,6 +186,7 @@ def test_numbers_read_as_the_spreadsheet_shows_them():
         ('evaluation: {equals: "{{ x }}"}', "null", 'evaluation: {equals: "null"}'),
         ("evaluation: {must_contain: \"{{ x.split(';') }}\"}", "a;b", "evaluation: {must_contain: [a, b]}"),
         ('evaluation: {equals: a, never_says: ["{{ x | optional }}"]}', "", "evaluation: {equals: a}"),
+        ('evaluation: {equals: a, must_match: "is {{ x | optional }}"}', "", "evaluation: {equals: a}"),
         ('trials: "{{ x }}"\nexpected: {a: 1}', "3", "trials: 3\nexpected: {a: 1}"),
         ('expected: {a: "{{ x }}"}', [{"$absent": True}], "expected: {a: [{$literal: {$absent: true}}]}"),
         ('expected: {a: "{{ x }}"}', None, "expected: {a: null}"),
@@ -232,6 +233,25 @@ def test_mistakes_are_not_repeated_for_every_row():
     rows = ",".join(HEADER) + "".join(f"\nQ{n},1,2," for n in range(500))
     assert mistakes(rows).startswith("10 problems")
     assert mistakes(rows.replace("2,", "2,x"), template=TEMPLATE + "tgas: a").startswith("1 problem:")
+
+
+def test_what_keeps_every_row_from_running_is_told_once():
+    library = from_sheet(CLEAN, template=TEMPLATE.replace("must_contain", "llm_rubric"))
+    first, second = (entry.obstacles for entry in library.entries.values())
+    assert first == second and "needs a judge" in first[0].text
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('expected: {"{{ x }}": null}', "q.yaml:4: only values are filled"),
+        ('expected: {a: "{{ Total due }}"}', "A name has no spaces"),
+        ('expected: {a: "{{ x | splitt }}"}', "No filter named 'splitt'. Jinja's manual"),
+    ],
+)
+def test_a_mistake_in_the_template_is_named(keys, message):
+    with pytest.raises(InputError, match=message):
+        only_task(keys, "a")
 
 
 def test_too_many_rows_are_refused():
