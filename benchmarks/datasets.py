@@ -4,10 +4,15 @@ import csv
 import gc
 import io
 import json
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import openpyxl
 
@@ -17,6 +22,7 @@ from agenteval.errors import InputError
 from agenteval.library.loading import load_library
 
 RUNS = 5
+AUTHOR = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
 HEADER = ["question", "plan", "answer"]
 TEMPLATE = """\
 dataset: %s
@@ -53,7 +59,7 @@ def suite(extension: str, count: int) -> Files:
     return Files({f"tasks/{path}": data for path, data in (files | {name: sheet(extension, count)}).items()})
 
 
-def cpu_seconds(files: Files, tasks: int | None) -> float:
+def load_seconds(files: Files, tasks: int | None) -> float:
     """`tasks` is how many must come of it, or None if it must be refused."""
     gc.collect()
     start = time.process_time()
@@ -66,19 +72,36 @@ def cpu_seconds(files: Files, tasks: int | None) -> float:
     return seconds
 
 
+def command_seconds(files: Files, tasks: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "tasks").mkdir()
+        for path, data in files.paths.items():
+            (Path(folder) / path).write_bytes(data)
+        for arguments in (["init"], ["add", "-A"], [*AUTHOR, "commit", "-m", "Add tasks"]):
+            subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+        before = os.times()
+        command = [sys.executable, "-m", "agenteval", "tasks", "--format", "json"]
+        listed = subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
+        after = os.times()
+    assert len(json.loads(listed)["tasks"]) == tasks
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def growth(seconds: Callable[[Files, int], float], few: Files, many: Files) -> str:
+    runs = [(seconds(few, 1000), seconds(many, 10_000)) for _ in range(RUNS)]
+    small, large = map(statistics.median, zip(*runs, strict=True))
+    return f"{small:.2f} → {large:.2f} ({large / small:.1f})"
+
+
 def main() -> None:
     gc.set_threshold(200_000)  # as the command line does
-    print(f"| CPU seconds | 1,000 rows | 10,000 rows | Ratio | Refusing {MAX_ROWS + 1:,} |\n|---|--:|--:|--:|--:|")
+    print(f"| CPU seconds | `agenteval tasks` | Loading alone | Refusing {MAX_ROWS + 1:,} rows |\n|---|--:|--:|--:|")
     for extension in ("csv", "jsonl", "xlsx"):
         few, many = suite(extension, 1000), suite(extension, 10_000)
-        cpu_seconds(few, 1000)  # pays for the imports, which would flatter the ratio
-        # Ten small loads last as long as a large one, so both meet the same noise.
-        runs = [
-            (statistics.mean(cpu_seconds(few, 1000) for _ in range(10)), cpu_seconds(many, 10_000)) for _ in range(RUNS)
-        ]
-        small, large = map(statistics.median, zip(*runs, strict=True))
-        refusal = cpu_seconds(suite(extension, MAX_ROWS + 1), None)
-        print(f"| {extension.upper()} | {small:.2f} | {large:.2f} | {large / small:.1f} | {refusal:.2f} |", flush=True)
+        load_seconds(few, 1000)  # pays for the imports, which would flatter the ratio
+        command, loading = (growth(seconds, few, many) for seconds in (command_seconds, load_seconds))
+        refusal = load_seconds(suite(extension, MAX_ROWS + 1), None)
+        print(f"| {extension.upper()} | {command} | {loading} | {refusal:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
