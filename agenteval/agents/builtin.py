@@ -35,7 +35,7 @@ class _Opening(Session):
     files: Files
 
     async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
-        return await ask(turn | _opening(self.path, self.files, turn))
+        return await ask(turn | opening(self.path, self.files, turn))
 
 
 class _ChatMessage(Schema):
@@ -43,7 +43,7 @@ class _ChatMessage(Schema):
     content: str
 
 
-def _opening(path: str, files: Files, turn: Message) -> Message:
+def opening(path: str, files: Files, turn: Message) -> Message:
     """The messages that start a conversation. They are filled here, since a worker cannot import agenteval."""
     if turn["history"]:
         return {}

@@ -1,15 +1,13 @@
 import pytest
 
-from agenteval.agents.registry import kind_of
-from agenteval.config import AgentConfig
+from agenteval.agents.builtin import opening
 from tests.harness.library import Memory
 
 CHAT = '- {role: system, content: "Be good to {{ plan }}."}\n- {role: user, content: "Q: {{ message }}"}\n'
 
 
 def filled(path, template, **context):
-    additions = kind_of(AgentConfig(builtin={"messages": path})).additions
-    return additions(Memory({path: template}), {"history": [], "message": "{{ plan }}?", "context": context})
+    return opening(path, Memory({path: template}), {"history": [], "message": "{{ plan }}?", "context": context})
 
 
 @pytest.mark.parametrize(
