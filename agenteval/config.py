@@ -26,6 +26,7 @@ from agenteval.documents.schema import (
     validate,
 )
 from agenteval.errors import InputError, Problem
+from agenteval.hosts import Host, is_among
 from agenteval.mapping import AgentUrl, Headers, ReplyPath, RequestBody, variables_in
 
 CONFIG_PATH = ".agenteval/config.yaml"
@@ -106,6 +107,14 @@ class AgentConfig(Schema):
     include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
     env: Texts = []
     errors: Texts = []
+    record: Annotated[list[Host], BeforeValidator(as_list)] = []
+    direct: Annotated[list[Host], BeforeValidator(as_list)] = []
+
+    @model_validator(mode="after")
+    def _recorded_or_direct(self) -> Self:
+        if both := [host for host in self.record if is_among(host, self.direct)]:
+            raise ValueError(f"{both[0]} is under both `record` and `direct`. Take it out of one.")
+        return self
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -158,6 +167,9 @@ class Model(Endpoint):
     top_p: Share | None = None
     max_tokens: Positive | None = None
     system_prompt: Text | None = None
+
+
+OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
 
 
 class Judge(Endpoint):

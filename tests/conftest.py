@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.harness.outside import OutsideHost
 from tests.harness.project import AGENT, LLM, Project
 from tests.harness.upstream import Upstream
 
@@ -43,6 +44,13 @@ def upstream(monkeypatch, own_environment):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
     yield server
     server.close()
+
+
+@pytest.fixture
+def outside():
+    host = OutsideHost()
+    yield host
+    host.close()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from agenteval.commands.run import RunRequest, selected
 from agenteval.diffing.guards.differences import varying_requests
+from agenteval.diffing.guards.outside import hosts_called_between_trials, outside_calls_were_handled
 from agenteval.diffing.guards.running import one_version_ran
 from agenteval.engine.engine import Engine
 from agenteval.engine.facts import SubjectFacts
@@ -23,6 +24,13 @@ from agenteval.results.reports import Result, TrialResult
 from agenteval.trace.records import Trace, from_jsonl
 
 _CLOCK_TICK = 1.0  # so that a timestamp in whole seconds has moved on
+_HOW_CALLED = {
+    "recorded": "recorded",
+    "task": "answered by the task",
+    "unmatched": "not answered by the task",
+    "direct": "live",
+    "connection": "live, by a client that cannot be recorded",
+}
 Played = tuple[TrialResult, Trace, Hide]
 
 
@@ -68,7 +76,9 @@ def check(project: Project, request: RunRequest) -> CheckResult:
 
     findings = [*project.unread_tasks(project.library(version), facts.ref), *one_version_ran(facts)]
     findings += [*varying_requests(facts), *engine.findings]
-    items = list(_live_items(facts, trial.result, findings, project.root))
+    about_hosts = list(outside_calls_were_handled(facts))
+    items = list(_live_items(facts, trial.result, [one for one in findings if one not in about_hosts], project.root))
+    items += _outside_hosts(facts, about_hosts)
     for entry, nothing in zip(entries, idle, strict=True):
         items += [_solution_passes(entry, solved.get(entry.id)), _doing_nothing_fails(entry, nothing)]
     return CheckResult(items=items, findings=[finding for finding in findings if finding.effect == "note"])
@@ -86,8 +96,8 @@ def _live_items(facts: SubjectFacts, result: TrialResult, findings: list[Finding
     elif cause := (trial.rejection and trial.hide(trial.rejection)) or (result.outcome == "error" and result.error):
         yield Item(name="the model answers", status="failed", detail=cause)
         return
-    elif facts.silent and (cause := facts.bypass_hint or untested):
-        yield Item(name="the model answers", status="failed", detail=f"no call was seen. {cause}")
+    elif facts.silent and untested:
+        yield Item(name="the model answers", status="failed", detail=f"no call was seen. {untested}")
     else:
         yield Item(name="the model answers", status="skipped", detail="no call was seen")
 
@@ -104,6 +114,17 @@ def _live_items(facts: SubjectFacts, result: TrialResult, findings: list[Finding
         else:
             cause = "its requests vary" if repeat.miss else "it did not finish"
             yield Item(name="a second run is replayed", status="skipped", detail=cause)
+
+
+def _outside_hosts(facts: SubjectFacts, findings: list[Finding]) -> Iterator[Item]:
+    [trial] = facts.trials
+    called = [f"{call.host} ({_HOW_CALLED[call.source]})" for call in trial.outside_calls]
+    called += (f"{host} (live, while the agent starts)" for host in sorted(hosts_called_between_trials(facts)))
+    if called:
+        yield Item(name="outside hosts", status="ok", detail=trial.hide(", ".join(dict.fromkeys(called))))
+    for finding in findings:
+        if finding.effect == "incomplete" or finding.code == "some-calls-unseen":
+            yield Item(name="its requests are seen", status="failed", detail=str(finding))
 
 
 def _needs_own_tools(entry: Entry) -> bool:

@@ -13,8 +13,7 @@ from weakref import WeakValueDictionary
 
 from agenteval.agents.pool import ScriptedAgent, WorkerAgent
 from agenteval.agents.registry import kind_of
-from agenteval.engine.bypass import find_bypass
-from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts, is_silent
+from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts
 from agenteval.engine.grading import Grader, publishable
 from agenteval.engine.judging import Judges
 from agenteval.engine.options import CacheMode, EngineSettings
@@ -159,7 +158,7 @@ class Engine:
         if not versioned and (model_name or self._offline):
             flag = "--model" if model_name else "--offline"
             raise AgentevalError(f"{flag} cannot apply to a server that agenteval did not start. Add agent.serve.")
-        route = self._gateway.route(model, host.env)
+        route = self._gateway.route(model, host.env, host.agent)
         agent = WorkerAgent(host, self._gateway, route, limits.retries)
         runner = TrialRunner(
             agent=agent,
@@ -256,7 +255,7 @@ class Engine:
                     raw = await self._tooling.run(runner, subject.version, entry, first.key)
                 self._trials.put(subject.host, self._identity(subject, entry), job.key, raw, entry.hash)
             before = self._cached(replace(job, key=first.key))
-            miss = first_miss(before.trace.model_calls, raw.trace.model_calls, self._masks) if before else None
+            miss = first_miss(before.trace.steps, raw.trace.steps, self._masks) if before else None
             hide = self.redaction.hider(entry, raw.trace)
             facts = TrialFacts.of(entry, first.key, raw, lambda text: hide(first.hide(text)))
             self._repeats[first] = Repeat(facts, miss)
@@ -283,7 +282,6 @@ class Engine:
     def facts(self, subject: Subject) -> SubjectFacts:
         """What its trials have recorded so far."""
         host, trials, failure = subject.host, self._facts[subject], subject.agent.start_failure
-        searchable = kind_of(host.agent).versioned and subject.name != "base"
         return SubjectFacts(
             version=subject.version,
             model=subject.route.model,
@@ -295,7 +293,6 @@ class Engine:
             used_files=self._trials.used_files(subject.identity, host.used_files) if trials else frozenset(),
             uncovered_reads=sorted(path for path in host.uncovered_reads if not path.startswith(SUPPORT_DIR)),
             loads=host.loads,
-            bypass_hint=find_bypass(subject.version, is_silent(trials)) if searchable else None,
         )
 
     def _each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from agenteval.config import Model
 from agenteval.engine.runner import RawTrial
@@ -11,6 +12,13 @@ from agenteval.environments.version import Version
 from agenteval.gateway.requests import Hide, Miss, Request
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
+from agenteval.trace.records import Step
+
+
+class OutsideCall(NamedTuple):
+    host: str
+    source: str  # as in the trace
+    request: str  # its method and URL, where no entry of the task's `http` fitted it
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,7 +32,11 @@ class TrialFacts:
     models: frozenset[str]  # those that answered
     rejection: str | None  # the provider's words for the first request that it rejected
     untraced_paths: frozenset[str]
+    unread_formats: frozenset[str]  # of model calls that were cached, but whose tool calls and tokens are unknown
+    models_as_asked: frozenset[str]  # those of the calls that the `models` entry should have changed, and did not
+    outside_calls: tuple[OutsideCall, ...]
     shows_tool_calls: bool  # the trace has some, or the agent reported that it made none
+    reports_calls: bool  # the agent gave its own list of them
     offered_tools: frozenset[str]  # to the model
     called_tools: frozenset[str]  # without those that the model made up
     shows_tokens: bool
@@ -49,7 +61,11 @@ class TrialFacts:
             models=frozenset(str(call["model"]) for call in calls if call["status"] != "rejected"),
             rejection=next((call["raw_output"] for call in calls if call["status"] == "rejected"), None),
             untraced_paths=frozenset(call["path"] for call in trace.of_type("http_call") if "cached" not in call),
+            unread_formats=frozenset(call["unread_format"] for call in calls if "unread_format" in call),
+            models_as_asked=frozenset(str(call["model"]) for call in calls if "overrides_skipped" in call),
+            outside_calls=tuple(dict.fromkeys(map(_outside_call, trace.of_type("outside_call")))),
             shows_tool_calls=bool(trace.calls) or raw.reports_calls,
+            reports_calls=raw.reports_calls,
             offered_tools=trace.offered_tools,
             called_tools=frozenset(call["tool"] for call in trace.calls if call["status"] != "unknown_tool"),
             shows_tokens=bool(trace.tokens),
@@ -69,6 +85,11 @@ class TrialFacts:
     @property
     def failed(self) -> bool:
         return self.outcome in ("crashed", "timeout")
+
+
+def _outside_call(step: Step) -> OutsideCall:
+    request = f"{step['method']} {step['url']}" if step["source"] == "unmatched" else ""
+    return OutsideCall(step["host"], step["source"], request)
 
 
 @dataclass(frozen=True)
@@ -91,7 +112,6 @@ class SubjectFacts:
     used_files: frozenset[str]  # as far as its reads can be watched
     uncovered_reads: list[str]  # files that it read although its fingerprint leaves them out
     loads: frozenset[str]  # what it and its tools loaded or looked for, which environments/loads.py reads
-    bypass_hint: str | None  # from a search of its source, so it may word a finding and never decides one
 
     @property
     def ref(self) -> str:
@@ -111,10 +131,6 @@ class SubjectFacts:
 
     @cached_property
     def silent(self) -> bool:
-        return is_silent(self.trials)
-
-
-def is_silent(trials: list[TrialFacts]) -> bool:
-    """The agent answered, and no conversation with a model was seen."""
-    talked = any(trial.models or trial.rejection is not None for trial in trials)
-    return not talked and any(trial.finished for trial in trials)
+        """The agent answered, and no conversation with a model was seen."""
+        talked = any(trial.models or trial.rejection is not None for trial in self.trials)
+        return not talked and bool(self.finished)

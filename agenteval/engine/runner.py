@@ -15,7 +15,7 @@ from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Clock, GaveUpWaiting, Outage
 from agenteval.gateway.requests import Request
 from agenteval.gateway.server import Gateway
-from agenteval.jsondata import digest, encode
+from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
 from agenteval.tools.sources import SupportCrash, SupportPool, names_outage
@@ -105,7 +105,7 @@ class TrialRunner:
                 return RawTrial(
                     trace,
                     drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
-                    calls_digest=digest(sorted(attempt.call_keys)) if attempt.call_keys else "",
+                    calls_digest=attempt.calls_digest,
                     at=attempt.oldest_call,
                     requests=attempt.requests,
                     reports_calls=attempt.recorder.reports_calls,
@@ -122,7 +122,12 @@ class TrialRunner:
         while True:
             recorder, clock = self._recorder(entry, trace_file), Clock(self.timeout)
             attempt = Attempt(
-                route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=(entry.id, key)
+                route=self.route,
+                network=machine.network,
+                clock=clock,
+                recorder=recorder,
+                sample=(entry.id, key),
+                http=entry.task.http,
             )
             ends: list[TrialEnd] = []
             functions = [*entry.tools.values(), *entry.hooks.values()]
@@ -161,13 +166,12 @@ class TrialRunner:
             outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
             if attempt.slow_calls or attempt.clock.longest_wait_at_end > self.timeout / 2:
                 self.gateway.steps.forget(attempt.slow_calls)  # or every replay would run out of time again
-                cause = (
-                    f"one model call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
-                )
+                cause = f"one call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
                 attempt.outage = attempt.outage or Outage(cause, worth_rerun=True)
         except Outage as outage:
             attempt.outage = attempt.outage or outage
         # Even where the agent swallowed it and answered anyway.
+        attempt.outage = attempt.outage or attempt.outside.failure
         return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
 
     async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> tuple[Outcome, _Told]:

@@ -55,7 +55,7 @@ class Subject:
     def task_identity(self, entry: Entry, support_data: str) -> str:
         """All that can change a trial of this task, but the trial key. Checks and labels cannot."""
         if entry.id not in self._task_identities:
-            given = entry.task.model_dump(include={"input", "tools", "state", "faults"})
+            given = entry.task.model_dump(include={"input", "tools", "state", "faults", "http"})
             seen_by_hooks = entry.hash if entry.hooks else None
             inputs = [entry.id, entry.task.messages, given, entry.code, support_data, seen_by_hooks]
             # Not sorted: the order of a context's keys reaches the prompt.

@@ -38,13 +38,13 @@ class PackageUse:
         return bool(likely & self.modules) or (added_or_removed and self.missed_an_import)
 
 
-def _of_kind(loads: Iterable[str], kind: str) -> set[str]:
+def of_kind(loads: Iterable[str], kind: str) -> set[str]:
     return {load.partition(":")[2] for load in loads if load.startswith(f"{kind}:")}
 
 
 def all_were_seen(loads: frozenset[str]) -> bool:
     """Not if a native or shell program ran, or the packages lie on another machine."""
-    folders = _of_kind(loads, "site") | _of_kind(loads, "node_modules")
+    folders = of_kind(loads, "site") | of_kind(loads, "node_modules")
     return bool(loads) and "unseen:" not in loads and all(Path(folder).is_dir() for folder in folders)
 
 
@@ -52,9 +52,9 @@ def python_use(loads: frozenset[str]) -> PackageUse:
     """`module` is a name that was imported or tried, `missed` one that failed, `site` a folder of packages."""
     from importlib.metadata import distributions
 
-    modules = _of_kind(loads, "module")
-    use = PackageUse(modules=set(map(python_name, modules)), missed_an_import=bool(_of_kind(loads, "missed")))
-    for package in distributions(path=sorted(_of_kind(loads, "site"))):
+    modules = of_kind(loads, "module")
+    use = PackageUse(modules=set(map(python_name, modules)), missed_an_import=bool(of_kind(loads, "missed")))
+    for package in distributions(path=sorted(of_kind(loads, "site"))):
         files = package.read_text("RECORD") or package.read_text("top_level.txt") or ""
         tops = {re.split(r"[/.,]", line)[0] for line in files.splitlines()}
         name = python_name(package.name or "")
@@ -69,9 +69,9 @@ def python_use(loads: frozenset[str]) -> PackageUse:
 
 def node_use(loads: frozenset[str]) -> PackageUse:
     """`node` is a package that was asked for, found or not, and `node_modules` the folder of one that was read."""
-    folders = list(_of_kind(loads, "node_modules"))
+    folders = list(of_kind(loads, "node_modules"))
     names = {folder.rpartition("/node_modules/")[2] for folder in folders}
-    use = PackageUse(loaded=_of_kind(loads, "node") | names, ran="node:" in loads)
+    use = PackageUse(loaded=of_kind(loads, "node") | names, ran="node:" in loads)
     for folder in folders:  # it grows
         try:
             manifest = json.loads(Path(folder, "package.json").read_bytes())

@@ -1,1 +1,1 @@
-"""The loopback server between agents and their models: it traces, caches, retries and counts."""
+"""The loopback server between agents and their models or outside hosts: it traces, caches, retries and counts."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from agenteval.config import Model
 from agenteval.trace.secrets import Secrets
@@ -18,8 +18,12 @@ _NO_TELEMETRY = {
     "LANGCHAIN_TRACING_V2": "false",
     "LOGFIRE_SEND_TO_LOGFIRE": "false",
 }
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-_NOT_FORWARDED = ("host", "content-length", "connection", "keep-alive", "transfer-encoding", "expect", "upgrade")
+KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+HOOK_HEADER = "x-agenteval-to"  # the endpoint's token and the origin, on a request that the hook has sent here
+_NOT_FORWARDED = (
+    *("host", "content-length", "connection", "keep-alive", "transfer-encoding", "expect", "upgrade"),
+    *("proxy-authorization", "proxy-connection", "content-encoding", HOOK_HEADER),
+)
 
 
 @dataclass(frozen=True)
@@ -96,20 +100,32 @@ class Target:
     def endpoint(self) -> str:
         return re.sub(rf"^(v1/|{_DEPLOYMENT.pattern})", "", self.path).partition("?")[0].strip("/")
 
-    def path_for(self, model: str) -> str:
-        named = _DEPLOYMENT.match(self.path)
-        return f"deployments/{quote(model, safe='')}/{self.path[named.end() :]}" if named else self.path
+    @property
+    def deployment_at(self) -> tuple[int, int] | None:
+        return named.span(1) if (named := _DEPLOYMENT.match(self.path)) else None
+
+
+def signed_headers(received: Mapping[str, str]) -> list[str]:
+    """Those that Amazon's SigV4 covers, along with the host, the path and the body. Empty if it is not signed."""
+    authorization = next((value for name, value in received.items() if name.lower() == "authorization"), "")
+    return found[1].split(";") if (found := re.match(r"AWS4-.*SignedHeaders=([\w;-]+)", authorization)) else []
 
 
 def end_to_end(received: Mapping[str, str]) -> dict[str, str]:
-    headers = {name.lower(): value for name, value in received.items()}
-    return {name: value for name, value in headers.items() if name not in _NOT_FORWARDED and "-encoding" not in name}
+    """Bodies are decompressed on arrival, and each hop asks for its own compression."""
+    headers = {name.lower(): value for name, value in received.items() if name.lower() not in _NOT_FORWARDED}
+    if "accept-encoding" not in signed_headers(headers):
+        headers.pop("accept-encoding", None)
+    return headers
 
 
 def forwarded_headers(received: Mapping[str, str], key: str | None, secrets: Secrets) -> dict[str, str]:
     """`key` replaces the agent's own, which is otherwise added to `secrets`."""
     headers = end_to_end(received)
-    used = [name for name in _KEY_HEADERS if name in headers]
+    if signed_headers(headers) and not key:
+        secrets.add(headers.get("x-amz-security-token", ""))
+        return headers
+    used = [name for name in KEY_HEADERS if name in headers]
     if key:
         names = used or ["authorization"]
         return headers | {name: f"Bearer {key}" if name == "authorization" else key for name in names}

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,11 +14,12 @@ from agenteval.gateway.network import Network
 from agenteval.gateway.requests import MASKED, Masks, Request, own_values
 from agenteval.gateway.timeline import Overlap, Timeline
 from agenteval.gateway.upstream import Answer, Upstream
+from agenteval.hosts import is_among
 from agenteval.jsondata import digest
+from agenteval.library.task import HttpReply
 from agenteval.results.reports import Usage
 from agenteval.store.cache import Cache
 from agenteval.trace.recorder import Recorder
-from agenteval.wire.base import BadReply, Wire
 
 _KIND = "step"  # as `cache info` and earlier releases call a cached model call
 _NOT_STORED = b'{"error": {"message": "agenteval: this call is not in the cache"}}'
@@ -26,12 +27,41 @@ _NOT_STORED = b'{"error": {"message": "agenteval: this call is not in the cache"
 
 @dataclass(frozen=True)
 class Route:
-    """Where a side's model calls go."""
+    """Where a side's calls go."""
 
     model: Model
     upstreams: dict[str, Upstream]  # by the API family in the worker's URL
     key: str | None  # replaces the agent's own
+    upstream_at: Callable[[str], Upstream]  # for an origin that the agent's code names
+    recorded_hosts: Sequence[str] = ()
+    direct_hosts: Sequence[str] = ()
     replay_only: bool = False  # a call that is not in the cache is rejected
+
+    def leaves_alone(self, host: str) -> bool:
+        return is_among(host, self.direct_hosts)
+
+
+@dataclass
+class Writes:
+    """An attempt's requests to one host that may change its state, by their digests."""
+
+    begun: Counter[str] = field(default_factory=Counter)
+    done: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class OutsideCalls:
+    """What an attempt's calls to outside hosts have left behind."""
+
+    keys: list[str] = field(default_factory=list)
+    failures: dict[str, Outage] = field(default_factory=dict)  # by request, until a later try gets through
+    writes: dict[str, Writes] = field(default_factory=lambda: defaultdict(Writes))  # by host
+    without_cookies: set[str] = field(default_factory=set)  # hosts whose replies were replayed less their cookies
+    other_hosts: set[str] = field(default_factory=set)  # neither recorded nor answered
+
+    @property
+    def failure(self) -> Outage | None:
+        return next(iter(self.failures.values()), None)
 
 
 @dataclass(kw_only=True)
@@ -45,6 +75,9 @@ class Attempt:
     sample: tuple[str, str] | None  # task id and trial key; None turns the cache off
     tool_schemas: list[dict[str, Any]] = field(default_factory=list)
     call_tool: Callable[[str, bytes], Awaitable[Any]] | None = None
+    http: Sequence[HttpReply] = ()
+    is_the_agents: bool = True  # the outside calls of a scorer or a task's hook are left alone
+    tool_of: "Attempt | None" = None  # while support code runs as a tool, its outside calls are that attempt's
 
     outage: Outage | None = None
     repeatable: bool = True  # false once something happened that may not happen again, such as a rejected call
@@ -57,14 +90,33 @@ class Attempt:
     oldest_call: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
+    settling: bool = False
+    outside: OutsideCalls = field(default_factory=OutsideCalls)
+
+    @property
+    def calls_digest(self) -> str:
+        """Empty where it called no model."""
+        return digest(sorted([*self.call_keys, *self.outside.keys])) if self.call_keys else ""
 
     async def settle(self) -> None:
         """Wait for calls that the agent did not wait for, such as the last bytes of a stream."""
+        self.settling = True
         while self.in_flight:
             await asyncio.wait(self.in_flight)
+        self.settling = False
 
 
-Draw = Callable[[], Awaitable[tuple[Answer, bool]]]  # makes the call, and says whether the agent got a reply in time
+@dataclass(frozen=True)
+class Call:
+    """What the cache needs of a model call or an outside call, besides its request."""
+
+    name: str  # for people to read
+    draw: Callable[[], Awaitable[tuple[Answer, bool]]]  # makes it, and says whether the agent got a reply in time
+    # The content to store, the text in which it may repeat the request, and further fields. None: it is not stored.
+    to_keep: Callable[[Answer], tuple[bytes, str, dict[str, Any]] | None]
+    read_again: Callable[[Answer, dict[str, Any]], Answer | None]  # from what was stored. None: it is drawn again.
+    keys: list[str]  # to which its key is added
+    other_state: Callable[[dict[str, Any]], object] = lambda stored: None  # that a stored reply does not hold for
 
 
 @dataclass(frozen=True)
@@ -80,11 +132,11 @@ class CallCache:
         self.masks = Masks(policy.ignore)
         self._cache = cache
         self._command_id = command_id
-        self._usage = usage
+        self.usage = usage
         self._live_only: set[tuple[str, str] | None] = set()
         self._drawing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def answer(self, attempt: Attempt, request: Request, wire: Wire, draw: Draw) -> tuple[Answer, bool]:
+    async def answer(self, attempt: Attempt, request: Request, call: Call) -> tuple[Answer, bool]:
         """The answer, and whether it was replayed."""
         attempt.occurrences[request.sent] += 1
         key = digest([request.sent, attempt.sample, attempt.occurrences[request.sent]])
@@ -95,11 +147,10 @@ class CallCache:
             with attempt.clock.paused():
                 await lock.acquire()
             try:
-                key, stored = self._find(attempt, request, key)
-                if wire.converses:
-                    attempt.call_keys.append(key)
-                if not (stored and (answer := _read(stored, wire, request.checkout))):
-                    answer, delivered = await self._draw(attempt, request, key, began, draw)
+                key, stored = self._find(attempt, request, key, call)
+                call.keys.append(key)
+                if not (stored and (answer := call.read_again(_read(stored, request.checkout), stored))):
+                    answer, delivered = await self._draw(attempt, request, key, began, call)
                     attempt.requests[position] = request._replace(seconds=answer.seconds, delivered=delivered)
                     return answer, False
             finally:
@@ -110,8 +161,11 @@ class CallCache:
         )
         return answer, True
 
-    def _find(self, attempt: Attempt, request: Request, key: str) -> tuple[str, dict[str, Any] | None]:
+    def _find(self, attempt: Attempt, request: Request, key: str, call: Call) -> tuple[str, dict[str, Any] | None]:
         stored, own = self._look_up(attempt, key), own_values(request)
+        if stored and (state := call.other_state(stored)):
+            key = digest([key, state])
+            stored = self._look_up(attempt, key)
         # A reply that repeats a masked id would hand the agent another trial's id.
         if stored and not own.issuperset(stored.get("repeats", ())):
             key = digest([key, sorted(own)])
@@ -119,25 +173,26 @@ class CallCache:
         return key, stored
 
     async def _draw(
-        self, attempt: Attempt, request: Request, key: str, began: float, draw: Draw
+        self, attempt: Attempt, request: Request, key: str, began: float, call: Call
     ) -> tuple[Answer, bool]:
         if attempt.route.replay_only:
             return Answer(400, "application/json", _NOT_STORED, 0), False
-        self.require_online()
-        answer, delivered = await draw()
+        self.require_online(call.name)
+        answer, delivered = await call.draw()
         attempt.drawn_by.add(self._command_id)
         overlap, share = _answered(attempt, key, answer, began), attempt.clock.own_share(answer.seconds)
-        if delivered and attempt.sample and answer.reply and not answer.reply.had_effects:
-            said = str([answer.reply.text, answer.reply.tool_requests])
+        if delivered and attempt.sample and (kept := call.to_keep(answer)):
+            content, said, more = kept
             # A checkout's path can be exchanged on replay, unless a stream has cut it into pieces.
             fixed = own_values(request) - (set() if answer.streamed else {request.checkout})
             stored = {
                 "type": answer.content_type,
-                "content": answer.content.decode("latin-1"),
+                "content": content.decode("latin-1"),
                 "repeats": sorted(value for value in fixed if value in said),
                 "masked": request.withheld.get(MASKED),
                 "checkout": request.checkout,
                 "overlap": overlap,
+                **more,
             }
             await self._store(key, stored | {"seconds": answer.seconds, "share": share, "by": self._command_id})
         return answer, delivered
@@ -146,7 +201,6 @@ class CallCache:
         attempt.replayed_ids |= dict.fromkeys(answer.reply.held_ids if answer.reply else (), key)
         attempt.drawn_by.add(stored["by"])
         attempt.oldest_call = min(attempt.oldest_call, stored["at"])
-        self._usage.cached_calls += 1
         waiting_since = time.monotonic()
         if overlap := stored.get("overlap"):
             await attempt.timeline.wait_for_turn(overlap, began, answer.seconds)
@@ -165,17 +219,21 @@ class CallCache:
         starts again, live.
         """
         if any(held in rejection for held in attempt.replayed_ids):
-            self._live_only.add(attempt.sample)
             self.forget(set(attempt.replayed_ids.values()))
-            raise Outage("the provider cannot continue a replayed response. Run again to redraw it.", worth_rerun=True)
+            raise self.redraw(attempt, "the provider cannot continue a replayed response. Run again to redraw it.")
+
+    def redraw(self, attempt: Attempt, cause: str) -> Outage:
+        """Once this is raised, the trial starts again and replays nothing."""
+        self._live_only.add(attempt.sample)
+        return Outage(cause, worth_rerun=True)
 
     def forget(self, keys: Iterable[str]) -> None:
         for key in () if self.policy.offline else keys:
             self._cache.put(_KIND, key, {"at": -1})
 
-    def require_online(self) -> None:
+    def require_online(self, call: str) -> None:
         if self.policy.offline:
-            raise Outage("a model call is not in the cache, and --offline is set. Run once without it.")
+            raise Outage(f"{call} is not in the cache, and --offline is set. Run once without it.")
 
     def _look_up(self, attempt: Attempt, key: str) -> dict[str, Any] | None:
         if not attempt.sample or attempt.sample in self._live_only:
@@ -183,15 +241,11 @@ class CallCache:
         return self._cache.get(_KIND, key, self.policy.not_before)
 
 
-def _read(stored: dict[str, Any], wire: Wire, checkout: str) -> Answer | None:
+def _read(stored: dict[str, Any], checkout: str) -> Answer:
     content = stored["content"]
     if checkout and stored.get("checkout"):
         content = content.replace(stored["checkout"], checkout)
-    answer = Answer(200, stored["type"], content.encode("latin-1"), stored["seconds"])
-    try:
-        return replace(answer, reply=wire.read(answer.content, answer.streamed))
-    except BadReply:
-        return None
+    return Answer(200, stored["type"], content.encode("latin-1"), stored["seconds"])
 
 
 def _answered(attempt: Attempt, key: str, answer: Answer, began: float) -> Overlap | None:

@@ -19,7 +19,7 @@ class Unreachable(Exception):
 @dataclass
 class Response:
     status: int
-    headers: dict[str, str]  # by lower-case name
+    headers: dict[str, str]  # by lower-case name. Several cookies are a line each.
     charset: str
     chunks: AsyncIterator[bytes]
 
@@ -33,6 +33,10 @@ class Response:
 
     async def read(self) -> bytes:
         return b"".join([chunk async for chunk in self.chunks])
+
+
+def header_lines(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, line) for name, value in headers.items() for line in value.split("\n")]
 
 
 class Network(Protocol):
@@ -70,13 +74,17 @@ class DirectNetwork:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, proxied: bool = False
     ) -> AsyncIterator[Response]:
         import aiohttp
+        from yarl import URL
 
         proxy = self._proxy(url) if proxied else None
+        address = URL(url, encoded=url.isascii())  # as it is spelled, which a signature covers
         try:
             async with self._session.request(
-                method, url, headers=headers, data=body or None, proxy=proxy, allow_redirects=False
+                method, address, headers=headers, data=body or None, proxy=proxy, allow_redirects=False
             ) as response:
                 named = {name.lower(): value for name, value in response.headers.items()}
+                if "set-cookie" in named:
+                    named["set-cookie"] = "\n".join(response.headers.getall("set-cookie"))
                 yield Response(response.status, named, _charset(response), response.content.iter_any())
         except aiohttp.ClientError as error:
             raise Unreachable(str(error) or type(error).__name__) from None

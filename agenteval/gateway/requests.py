@@ -8,6 +8,7 @@ these ways, so that a guard can tell whether a difference between two versions l
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,20 +16,28 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from agenteval.config import Model
+from agenteval.gateway.addresses import KEY_HEADERS, signed_headers
 from agenteval.jsondata import digest, leaves, to_text
 from agenteval.patterns import compiled, time_limit
 from agenteval.trace.records import Step
 from agenteval.wire.base import Body, Wire
 
+CREDENTIAL_NAME = (
+    r"[\w-]{0,40}"
+    r"(?:api[-_]?key|subscription[-_](?:key|token)|(?:access|auth|security)[-_]?token|client_secret)"
+)
+CREDENTIAL_HEADER = re.compile(rf"(proxy-)?authorization|{CREDENTIAL_NAME}")
+_KEY_IN_QUERY = re.compile(r"([?&]key=)([^&]+)")  # as Google's APIs take it
 # Any other header may choose a model or a feature, so it is part of the cache key.
 _UNKEYED_HEADER = re.compile(
     r"accept(-.*)?|content-type|user-agent|x-stainless-.*|sec-.*|date|openai-(organization|project)"
-    r"|(proxy-)?authorization|(x-)?api-key|cookie"
+    rf"|{CREDENTIAL_HEADER.pattern}|cookie"
+    r"|x-amz-(date|content-sha256|user-agent)|amz-sdk-.*|x-goog-(api-client|user-project)|x-fern-.*"
     r"|traceparent|tracestate|baggage|sentry-trace|b3|x-b3-.*|x-datadog-.*|x-cloud-trace-context|(x-)?idempotency-key"
     r"|(.*[-_])?(trace|span|session|correlation|request)[-_]?id"
 )
 _SDK_HEADERS = "x-stainless-"
-_CLIENT_HEADERS = ("authorization", "x-api-key", "api-key", f"{_SDK_HEADERS}*")
+_CLIENT_HEADERS = (*KEY_HEADERS, "key", f"{_SDK_HEADERS}*")
 _CHECKOUT = re.compile(r"checkouts/[\w.-]+/tree\b")
 UNKEYED_FIELDS = ("prompt_cache_key",)  # it only picks the provider's server, and is often random
 _ID_OR_NUMBER = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
@@ -49,6 +58,7 @@ _SHAPES = (
 _GENERATED = re.compile("(?<![0-9A-Za-z])(?:" + "|".join(f"({shape})" for shape in _SHAPES) + ")")
 _LEAD = re.compile(r"[A-Za-z][A-Za-z_ ]{0,15}[ :=#\"_-]{0,4}\Z")
 _CONTEXT = 30
+_ASKED = ("model", "prompt", "method", "url", "body")  # the fields of a trace record that hold its request
 Hide = Callable[[str], str]
 
 
@@ -123,7 +133,10 @@ def describe(
     if checkout:
         own, body, replaced = json.loads(_CHECKOUT.sub("checkout", to_text([asked.body, sent.body, replaced])))
         asked, sent = asked._replace(body=own), sent._replace(body=body)
-    keyed, withheld = _split_headers(tuple(headers.items()))
+    keyed, withheld = _split_headers(tuple(_unsigned(headers).items()))
+    if key := key_in_query(sent.url):
+        withheld = withheld | {f"{UNKEYED}key": digest(key)[:8]}
+        asked, sent = (one._replace(url=_KEY_IN_QUERY.sub(r"\1", one.url)) for one in (asked, sent))
     client = _client(sent.url, str(sent.body.get("model")), *(withheld.get(UNKEYED + name) for name in _CLIENT_HEADERS))
     withheld = withheld | {UNKEYED + name: digest(asked.body[name]) for name in UNKEYED_FIELDS if name in asked.body}
     withheld |= {REPLACED + name: setting_as_text(value) for name, value in replaced.items()}
@@ -134,6 +147,18 @@ def describe(
     as_asked = digest([asked.url, keyed, own] if masked or own != body else [asked.url, as_sent])
     outline = hashlib.sha256(content.translate(None, _HEX_DIGITS)).hexdigest()
     return Request(as_asked[:16], as_sent, outline[:16], withheld, client, checkout)
+
+
+def key_in_query(url: str) -> str:
+    return found[2] if (found := _KEY_IN_QUERY.search(url)) else ""
+
+
+def _unsigned(headers: Mapping[str, str]) -> Mapping[str, str]:
+    """A signature and its time are new in each request. What stays is the id of the key."""
+    if not signed_headers(headers):
+        return headers
+    steady = {name: value for name, value in headers.items() if not re.match("x-amz-(date|content-sha)|amz-sdk", name)}
+    return steady | {"authorization": headers["authorization"].partition("/")[0]}
 
 
 @lru_cache(maxsize=64)
@@ -191,9 +216,9 @@ def _excerpt(text: str, start: int, end: int) -> str:
 
 @dataclass(frozen=True)
 class Miss:
-    """The first model call of a repeated trial that was not in the cache."""
+    """The first call of a repeated trial that was not in the cache."""
 
-    number: int
+    call: str  # for people to read
     differences: list[Difference]  # from the nearest call of the first run; none if a trace does not hold the cause
 
     def cure(self, hide: Hide) -> str:
@@ -206,18 +231,26 @@ class Miss:
 
 
 def first_miss(first: Sequence[Step], again: Sequence[Step], masks: Masks) -> Miss | None:
-    """For the model calls of two runs of one trial, the second from the cache alone."""
-    for number, call in enumerate(again, 1):
-        if first and not call["cached"]:
+    """For the traces of two runs of one trial, the second from the cache alone."""
+    numbers: Counter[str] = Counter()
+    for call in filter(_is_cacheable, again):
+        numbers[kind := call["type"]] += 1
+        number, earlier = numbers[kind], [one for one in first if one["type"] == kind and _is_cacheable(one)]
+        if earlier and not call["cached"]:
             # Calls that are made side by side arrive in any order, so the nearest is compared.
-            candidates = [*first[number - 1 : number], *first]
-            return Miss(number, min((_unmasked_differences(one, call, masks) for one in candidates), key=len))
+            candidates = [*earlier[number - 1 : number], *earlier]
+            name = f"a call to {call['host']}" if "host" in call else f"model call {number}"
+            return Miss(name, min((_unmasked_differences(one, call, masks) for one in candidates), key=len))
     return None
+
+
+def _is_cacheable(step: Step) -> bool:
+    return step["type"] in ("model_call", "outside_call") and "cached" in step
 
 
 def _unmasked_differences(before: Step, after: Step, masks: Masks) -> list[Difference]:
     old, new = (
-        dict(leaves({"model": call["model"], "prompt": call["prompt"], **call["parameters"]}))
+        dict(leaves({name: call[name] for name in _ASKED if name in call} | call.get("parameters", {})))
         for call in (before, after)
     )
     paths = (path for path in old | new if masks.canonical(old.get(path)) != masks.canonical(new.get(path)))

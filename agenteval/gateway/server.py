@@ -5,9 +5,10 @@ import secrets as randomness
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
-from agenteval.config import Model
+from agenteval.config import AgentConfig, Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, CallCache, Route
 from agenteval.gateway.budget import Budget
@@ -35,6 +36,7 @@ class WorkerEndpoint:
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         direct = ",".join(filter(None, [inherited.get("NO_PROXY") or inherited.get("no_proxy"), "127.0.0.1"]))
         env = {"NO_PROXY": direct, "no_proxy": direct, "AGENTEVAL_TOOLS_URL": self.tools_url}
+        env["AGENTEVAL_GATEWAY"] = self.url  # for the request hook
         return env | sdk_environment(self.url, inherited)
 
 
@@ -50,23 +52,24 @@ class Gateway:
         self._starting = asyncio.Lock()
         self._server: HttpServer | None = None
 
-    def route(self, model: Model, env: Mapping[str, str]) -> Route:
+    def route(self, model: Model, env: Mapping[str, str], agent: AgentConfig | None = None) -> Route:
         key = env.get(model.api_key_env or "", "").strip() or None
         self._secrets.add(key or "")
         upstreams = {}
         for name, family in FAMILIES.items():
-            if (url := provider_url(name, model, env)) is None:
-                continue
-            # Sides that use the same entry share its limit on concurrency, and its backoff.
-            identity = (url, key, model.model_dump_json(include=_SHARED_SETTINGS))
-            if identity not in self._upstreams:
-                variable = model.api_key_env or family.key_variable
-                upstream = Upstream(url, model, variable, self._budget, self._secrets, self._paces)
+            if url := provider_url(name, model, env):
+                upstreams[name] = self._upstream(model, key, model.api_key_env or family.key_variable, url)
                 if model.api_key_env and not key:
-                    upstream.stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
-                self._upstreams[identity] = upstream
-            upstreams[name] = self._upstreams[identity]
-        return Route(model, upstreams, key)
+                    upstreams[name].stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
+        at_origin = partial(self._upstream, model, key, "the key that the agent sends it")
+        return Route(model, upstreams, key, at_origin, agent.record if agent else (), agent.direct if agent else ())
+
+    def _upstream(self, model: Model, key: str | None, key_variable: str, url: str) -> Upstream:
+        # Sides that use the same entry share its limit on concurrency, and its backoff.
+        settings = model.model_dump_json(include=_SHARED_SETTINGS)
+        if (identity := (url, key, settings)) not in self._upstreams:
+            self._upstreams[identity] = Upstream(url, model, key_variable, self._budget, self._secrets, self._paces)
+        return self._upstreams[identity]
 
     @property
     def url(self) -> str | None:

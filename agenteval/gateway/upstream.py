@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from agenteval.config import Endpoint
+from agenteval.gateway.addresses import KEY_HEADERS
 from agenteval.gateway.budget import NOTICEABLE_WAIT, Budget, Clock, GaveUpWaiting, Outage
 from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.gateway.pacing import LONGEST_WAIT, Pace, asked_wait
@@ -49,6 +50,7 @@ class Answer:
     seconds: float
     reply: Reply | None = None  # None where the request was rejected, or its format is unknown
     rejection: str = ""  # where a 200 held one
+    headers: Mapping[str, str] = field(default_factory=dict)  # only of an outside host
 
     @property
     def streamed(self) -> bool:
@@ -161,9 +163,10 @@ class Upstream:
                     return answer
 
     def _account(self, request: Outgoing) -> tuple[object, ...]:
-        keys = (request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key"))
+        keys = (request.headers.get(name, "") for name in KEY_HEADERS)
+        key = next(filter(None, keys), "").removeprefix("Bearer ").partition("/")[0]  # a signature follows the key's id
         model = _MODEL.search(request.body)
-        return self._host, next(filter(None, keys), "").removeprefix("Bearer "), model and model[1]
+        return self._host, key, model[1] if model else request.path
 
     def _pace(self, request: Outgoing) -> Pace | None:
         return self.paces.get(self._account(request)) if self.paces else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agenteval.checks.check import Criterion
 from agenteval.checks.matchers import Expectations
@@ -24,7 +24,9 @@ from agenteval.documents.schema import (
     Texts,
     as_data,
     as_list,
+    keys_over_methods,
 )
+from agenteval.hosts import UrlPattern
 
 
 def _valid_id(value: str) -> str:
@@ -86,6 +88,30 @@ def _named(value: Any) -> Any:
 ToolEntry = Annotated[ToolSpec, BeforeValidator(_named, json_schema_input_type=ToolSpec | str)]
 
 
+def _upper(value: Any) -> Any:
+    return value.upper() if isinstance(value, str) else value
+
+
+with keys_over_methods():
+
+    class HttpReply(Schema):
+        """The answer to a request that the agent makes itself."""
+
+        url: UrlPattern
+        method: Annotated[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(_upper)] | None = (
+            None
+        )
+        status: Annotated[int, Field(ge=200, le=599)] = 200
+        json: Data = None
+        text: str | None = None
+
+        @model_validator(mode="after")
+        def _one_body(self) -> Self:
+            if self.json is not None and self.text is not None:
+                raise ValueError("give `json` or `text`, and not both.")
+            return self
+
+
 class Fault(Schema):
     error_rate: Share = 0
     fail_first: Count = 0
@@ -125,6 +151,7 @@ class Task(Schema):
     tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []
     state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
     faults: dict[str, Fault] = {}
+    http: Annotated[list[HttpReply], BeforeValidator(as_list)] = []
     expected: Expectations = {}
     evaluation: Evaluation = NO_CHECKS
     solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []

@@ -67,6 +67,11 @@ def describe(step: Step) -> Iterator[str]:
             line += f", {step['input_tokens']} + {step.get('output_tokens')} tokens"
         yield line
         yield _json(step.get("raw_output" if step.get("status") == "rejected" else "output"))
+    elif kind == "outside_call" and "url" in step:
+        yield f"{step.get('method')} {step['url']} {_json(step.get('body'))}".strip()
+        yield f"→ {step.get('http_status')} ({step.get('source')}) {_json(step.get('result'))}"
+    elif kind == "outside_call":
+        yield f"a live call to {step.get('host')}"
     elif kind == "end":
         yield str(step.get("status")) + (f": {step['error']}" if step.get("error") else "")
     else:

@@ -65,7 +65,7 @@ class SupportPool:
     def __init__(self, host: Host, timeout: float, gateway: Gateway) -> None:
         self.timeout = timeout
         self.gateway = gateway
-        self.route = gateway.route(Model(), host.env)  # no `models` entry applies: these calls are not the agent's
+        self.route = gateway.route(Model(), host.env, host.agent)  # with no `models` entry: that is the agent's
         # A tool may open a data file that its code never names, so any of them can change a trial.
         files = host.version.revision.tree.support_files
         self.data_digest = digest({path: stamp for path, stamp in files.items() if not path.endswith(".py")})
@@ -87,7 +87,14 @@ class SupportPool:
         """
         paths = sorted({function.path for function in functions if isinstance(function, Function)})
         recorder, clock = Recorder("", "", Secrets()), Clock(self.timeout)
-        attempt = Attempt(route=self.route, network=machine.network, clock=clock, recorder=recorder, sample=sample)
+        attempt = Attempt(
+            route=self.route,
+            network=machine.network,
+            clock=clock,
+            recorder=recorder,
+            sample=sample,
+            is_the_agents=False,
+        )
         session = SupportSession(self, machine, paths, ends, attempt)
         try:
             yield session
@@ -156,9 +163,10 @@ class SupportSession:
                 self.pool.give_back(self.machine, worker)
 
     async def call(
-        self, action: str, function: Function | Script, clock: Clock | None = None, **request: Any
+        self, action: str, function: Function | Script, tool_of: Attempt | None = None, **request: Any
     ) -> Message:
         """Raises TimeoutError, having ended the worker, and Outage."""
+        self.attempt.tool_of, clock = tool_of, tool_of.clock if tool_of else None
         request |= {"action": action, "path": function.path, "name": function.name}
         try:
             with (clock or Clock(0)).paused():
@@ -212,7 +220,7 @@ class TrialContext:
     id: str
     support: SupportSession
     machine: Machine
-    clock: Clock
+    attempt: Attempt
 
 
 @dataclass
@@ -242,7 +250,7 @@ class PythonTool(ToolSource[Function]):
         trial, (_, schema) = self.trial, await self.describe()
         offered = dict(zip(SUPPLIED_TO_TOOLS, (state, trial.id), strict=True))
         args = _with_ints({name: value for name, value in args.items() if name not in offered}, [schema])
-        reply = await trial.support.call("call", self.tool, trial.clock, args=args, offered=offered)
+        reply = await trial.support.call("call", self.tool, trial.attempt, args=args, offered=offered)
         return reply["result"], reply["state"]
 
 

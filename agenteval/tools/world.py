@@ -39,7 +39,7 @@ class World:
         self._entry = entry
         self._attempt = attempt
         self._faults = entry.task.faults if faulty else {}
-        self._trial = TrialContext(trial_id, support, machine, attempt.clock)
+        self._trial = TrialContext(trial_id, support, machine, attempt)
         self._sources = {name: source_of(tool, self._trial) for name, tool in entry.tools.items()}
         self._schemas: dict[str, dict[str, Any]] = {}
         self._calls: Counter[str] = Counter()

@@ -23,7 +23,11 @@ _STRUCTURE = frozenset(
 
 def user_data(steps: list[Step]) -> list[Any]:
     """Where to look for fields. The model API's own keys are left out: its `name` is a tool's, not a customer's."""
-    found = [step.get(key) for step in steps for key in ("args", "result", "state", "state_diff", "text", "retrieved")]
+    found = [
+        step.get(key)
+        for step in steps
+        for key in ("args", "body", "result", "state", "state_diff", "text", "retrieved")
+    ]
     traffic = [step.get(key) for step in steps for key in ("prompt", "raw_output", "replaced")]
     return found + [leaf for _, leaf in leaves(traffic)]
 

@@ -16,7 +16,7 @@ from agenteval.jsondata import encode
 
 SECRET_NAME = re.compile(r"(API_?KEY|_KEY|_TOKEN|_SECRET)$", re.IGNORECASE)
 LEAST_KEY_LENGTH = 8  # a shorter one is a stand-in such as "EMPTY", and hiding it would mangle ordinary answers
-_HIDDEN = "[key hidden]"
+HIDDEN = "[key hidden]"
 _SEALED = b"[agenteval-sealed:"
 T = TypeVar("T")
 
@@ -113,7 +113,7 @@ class Secrets:
 
     def hide_in_bytes(self, data: bytes) -> bytes:
         for key in self._keys:
-            data = data.replace(key, _HIDDEN.encode())
+            data = data.replace(key, HIDDEN.encode())
         return data
 
     def hide(self, value: T) -> T:
@@ -133,10 +133,10 @@ class Secrets:
         text = self.hide(text)
         for secret in self._others:
             if secret in text:
-                text = re.sub(_pattern(secret), lambda found: found[0].removesuffix(found[1]) + _HIDDEN, text)
+                text = re.sub(_pattern(secret), lambda found: found[0].removesuffix(found[1]) + HIDDEN, text)
         for sign, urls in (("@", _URL_PASSWORD), ("%40", _ENCODED_URL_PASSWORD), ("=", _QUERY_PASSWORD)):
             if sign in text:
-                text = urls.sub(rf"\1{_HIDDEN}", text)
+                text = urls.sub(rf"\1{HIDDEN}", text)
         return text
 
     def conceal_in_data(self, value: Any) -> Any:

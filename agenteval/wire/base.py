@@ -42,6 +42,7 @@ class Reply:
 
 class Wire(ABC):
     converses = True  # whether a reply is the model's answer, to which the `models` entry applies
+    unread_format: str | None = None  # the API's name, where nothing can be read from its calls
 
     def handles(self, body: Body) -> bool:
         return True

@@ -76,7 +76,7 @@ class Layout:
         return next((self.checkout + path[len(top) :] for top in self._others if _within(path, top)), None)
 
 
-def _find_later(after: Any, name: str, path: Any, target: Any) -> ModuleSpec | None:
+def find_later(after: Any, name: str, path: Any, target: Any) -> ModuleSpec | None:
     """What the finders behind this one find."""
     later = (finder for finder in sys.meta_path[sys.meta_path.index(after) + 1 :] if hasattr(finder, "find_spec"))
     return next((found for found in (finder.find_spec(name, path, target) for finder in later) if found), None)
@@ -87,7 +87,7 @@ class _Redirect:
         self._layout = layout
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = _find_later(self, name, path, target)
+        spec = find_later(self, name, path, target)
         if spec is None or not spec.has_location or not spec.origin or "site-packages" in spec.origin:
             return spec
         twin = self._layout.twin(spec.origin)
@@ -149,7 +149,7 @@ class _Reporter:
                 log.write(json.dumps([path, module]).encode() + b"\n")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        spec = _find_later(self, name, path, target)
+        spec = find_later(self, name, path, target)
         if spec and spec.has_location and spec.origin:
             self.note(os.path.abspath(spec.origin), name)
         return spec

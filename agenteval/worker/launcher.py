@@ -14,6 +14,7 @@ import sys
 import traceback
 from typing import Any, Callable
 
+from . import hook
 from .forking import Footprint, fork_each_trial
 from .isolation import Layout, Watch
 from .leftovers import end_marked, new_mark
@@ -101,6 +102,8 @@ def _serve(layout: Layout, watch: Watch, channel: socket.socket) -> None:
     mark = new_mark()
     os.environ.update({**spec["env"], mark: "1"})
     watch.start()
+    if "url" not in spec:  # a worker's requests to the agent's server are not the agent's own
+        hook.connect()
     handler: Any = None
     forks: Footprint | None = None
 

@@ -1,6 +1,7 @@
 """Notes which packages a process loads or looks for, so that a change to any other is known not to reach it.
 
 A load is `kind:value`, and watch.cjs writes them too. environments/loads.py says what each kind means.
+The request hook adds `unhooked`, a client that it could not patch, and `between-trials`, an origin called in no trial.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _WRAPPER = re.compile(r"^(\S*/)?((ba|da|z)?sh -c|exec|env|(uv|poetry|pdm|pipenv)
 seen: set[str] = set()
 
 
-def _note(load: str) -> None:
+def note(load: str) -> None:
     if load not in seen:
         seen.add(load)
         with contextlib.suppress(OSError, KeyError), open(os.environ[_LOG_VARIABLE], "ab", buffering=0) as log:
@@ -35,7 +36,7 @@ class _Sought:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if path is None and name not in _STANDARD:
-            _note(f"module:{name}")
+            note(f"module:{name}")
 
 
 class _Missed:
@@ -49,13 +50,13 @@ class _Missed:
             frame = frame.f_back
         importer = frame.f_globals.get("__name__", "").partition(".")[0]
         if importer not in _STANDARD and not re.search("(site|dist)-packages", frame.f_code.co_filename):
-            _note(f"missed:{name}")
+            note(f"missed:{name}")
 
 
 def watch_imports() -> None:
     for folder in sys.path:
         if folder.endswith("-packages"):
-            _note(f"site:{folder}")
+            note(f"site:{folder}")
     for name in list(sys.modules):  # a .pth file may have imported them
         if "." not in name:
             _Sought().find_spec(name)
@@ -69,7 +70,7 @@ def note_program(event: str, args: tuple[Any, ...]) -> None:
         words, env = (["sh", "-c", args[0]], None) if event == "os.system" else (args[1], args[-1])
         watched = _is_watched(" ".join(map(os.fsdecode, words)), os.fsdecode(words[0]), env or os.environ)
     if not watched:
-        _note("unseen:")
+        note("unseen:")
 
 
 def _is_watched(line: str, program: str, env: Any) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _SITE = os.path.join(_HERE, "site")
 _REQUIRE = f"--require {json.dumps(os.path.join(_HERE, 'watch.cjs'), ensure_ascii=False)}"
-_OURS = ("AGENTEVAL_LAYOUT", "AGENTEVAL_FILE_LOG", "AGENTEVAL_OWNER_")  # none of them holds a key
+_OURS = ("AGENTEVAL_LAYOUT", "AGENTEVAL_FILE_LOG", "AGENTEVAL_GATEWAY", "AGENTEVAL_OWNER_")  # none of them holds a key
 
 
 def _ours(env: Mapping[str, str]) -> dict[str, str]:

@@ -26,7 +26,7 @@ function note(file) {
 }
 
 // As in spawning.py: a child keeps the variables that hold it to this version, also in a cleared environment.
-const ours = Object.entries(process.env).filter(([name]) => /^AGENTEVAL_(LAYOUT|FILE_LOG|OWNER_)/.test(name));
+const ours = Object.entries(process.env).filter(([name]) => /^AGENTEVAL_(LAYOUT|FILE_LOG|GATEWAY|OWNER_)/.test(name));
 const LEADING = [
   ["PYTHONPATH", path.join(__dirname, "site"), path.delimiter],
   ["NODE_OPTIONS", `--require ${JSON.stringify(__filename)}`, " "],
@@ -91,6 +91,7 @@ function before(owner, name, listen) {
 
 if (log) {
   passOnIsolation();
+  if (process.env.AGENTEVAL_GATEWAY) require("./hook.cjs")(noteLoad);
   noteLoad("node:");
   before(modules, "_resolveFilename", noteSought); // a failed `import` comes here too, for its hint
   before(children.ChildProcess.prototype, "spawn", (options) => noteProgram(options.args ?? []));

@@ -103,10 +103,9 @@ def test_the_suggested_patterns_make_two_requests_one(before, after):
     assert masks.canonical(before) == masks.canonical(after) != masks.canonical(after + " edited")
 
 
-def test_an_address_in_the_code_is_named(one, upstream):
+def test_a_client_that_the_hook_does_not_reach_is_listed(one, upstream):
     one.write("agent.py", OWN_ADDRESS % upstream.url)
-    done = one.cli("check")
-    assert done.code == 4 and "agent.py:5 gives the client its own address" in done.out
+    assert f"{upstream.url.split('/')[2]} (live, by a client that cannot be recorded)" in one.cli("check").out
     assert "settings (model) were not applied" in one.json("run", "--model", "big").reasons
 
 
@@ -119,20 +118,6 @@ def test_a_limit_on_tokens_is_not_met_by_calls_that_go_unseen(one, upstream, bas
     one.write("agent.py", OWN_ADDRESS % upstream.url + "# edited")
     done = one.json("diff")
     assert done.code == 4 and "gate.max_increase.tokens could not be checked" in done.reasons
-
-
-def test_a_dotenv_that_overrides_is_named(one, upstream):
-    load = f"def load_dotenv(**how): os.environ.update(OPENAI_BASE_URL={upstream.url!r})"
-    one.write("settings.py", f"import os\n{load}\nload_dotenv(override=True)")
-    one.write("agent.py", "import settings\nfrom llm import ask as answer")
-    done = one.cli("run")
-    assert done.code == 0 and "settings.py:3 lets .env replace the address" in done.err
-
-
-def test_a_second_client_with_its_own_address_is_named(one):
-    agent = "from llm import ask as answer\ndef plan(): return OpenAI(timeout=int(3), base_url='http://127.0.0.1:1')"
-    one.write("agent.py", agent)
-    assert "Some model calls may not be traced or cached: agent.py:2" in one.cli("run").err
 
 
 def test_limits_that_a_bypass_blinds_are_not_ok_but_its_fix_is(one, upstream):

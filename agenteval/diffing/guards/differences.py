@@ -70,7 +70,7 @@ def varying_requests(side: SubjectFacts) -> Iterator[Finding]:
                 how = f"first differs at {miss.differences[0].shown(hide)}"
             message = (
                 "The agent's requests vary from run to run, which defeats the cache. "
-                f"In {task}, model call {miss.number} {how}."
+                f"In {task}, {hide(miss.call)} {how}."
             )
             yield Finding("requests-vary", "note", message, miss.cure(hide), task)
             return

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
+from agenteval.config import OVERRIDES
 from agenteval.diffing.guards.inputs import tasks_reached_the_agent
+from agenteval.diffing.guards.outside import outside_calls_were_handled
 from agenteval.engine.facts import SubjectFacts
 from agenteval.errors import suggest
 from agenteval.findings import Finding
@@ -16,9 +19,9 @@ from agenteval.jsondata import shorten, to_text
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
 
-_OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
 _USE_THE_VARIABLES = (
-    "If the agent uses a model, let its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+    "If the agent uses a model, call it with httpx, requests, aiohttp, urllib, botocore or Node's fetch, or let its "
+    "client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
 )
 
 
@@ -43,8 +46,9 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
     yield from tasks_reached_the_agent(side)
     if side.silent:
         yield from _no_call_was_seen(side, called_before)
-    elif side.bypass_hint and side.finished:
-        yield Finding("some-calls-unseen", "note", f"Some model calls may not be traced or cached: {side.bypass_hint}")
+    else:
+        yield from _calls_were_understood(side)
+    yield from outside_calls_were_handled(side)
 
 
 def _agent_ran(side: SubjectFacts) -> Iterator[Finding]:
@@ -118,7 +122,7 @@ def _how_to_start(side: SubjectFacts) -> str:
 
 def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Finding]:
     """An agent that uses no model at all is sound, unless something depends on seeing its calls."""
-    fix = side.bypass_hint or _USE_THE_VARIABLES
+    fix = _USE_THE_VARIABLES
     message = "No model call reached agenteval, so no call was traced or cached."
     if not kind_of(side.version.config.agent).versioned:
         message, fix = "agenteval did not start this server, so no call was traced or cached.", "Add agent.serve."
@@ -127,11 +131,40 @@ def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Findi
     yield Finding("calls-unseen", "note", message, fix)
 
     unseen = f"At {side.ref} no model call reached agenteval, so"
-    if unapplied := ", ".join(side.model.model_dump(include=_OVERRIDES, exclude_none=True)):
-        message = f"{unseen} the chosen model's settings ({unapplied}) were not applied."
+    yield from _settings_not_applied(side, unseen, fix)
+    yield from _checks_cannot_see(side, unseen)
+
+
+def _calls_were_understood(side: SubjectFacts) -> Iterator[Finding]:
+    if formats := ", ".join(sorted({name for trial in side.trials for name in trial.unread_formats})):
+        cause = f"agenteval cannot read model calls in the {formats} format, so"
+        yield Finding("format-unread", "note", f"{cause} they are cached, but their tool calls and tokens are unknown.")
+        unread = replace(side, trials=[trial for trial in side.trials if trial.unread_formats])
+        yield from _checks_cannot_see(unread, cause, only_reports_count=True)
+    if as_asked := {model for trial in side.trials for model in trial.models_as_asked}:
+        cause = (
+            f"At {side.ref} the calls to {', '.join(sorted(as_asked))} are signed, in a format that agenteval cannot "
+            "read, or for another host than the entry's base_url, so"
+        )
+        fix = "Set the model and its address in the agent's own code."
+        if as_asked >= side.models:
+            yield from _settings_not_applied(side, cause, fix)
+        else:
+            yield Finding("settings-partly-applied", "note", f"{cause} the `models` entry left them as they were.", fix)
+
+
+def _settings_not_applied(side: SubjectFacts, cause: str, fix: str) -> Iterator[Finding]:
+    if unapplied := ", ".join(side.model.model_dump(include=OVERRIDES, exclude_none=True)):
+        message = f"{cause} the chosen model's settings ({unapplied}) were not applied."
         yield Finding("settings-not-applied", "incomplete", message, fix)
+
+
+def _checks_cannot_see(side: SubjectFacts, unseen: str, *, only_reports_count: bool = False) -> Iterator[Finding]:
+    """`only_reports_count` where the calls that were seen may not be all."""
     seen = {
-        "tool_calls": any(trial.shows_tool_calls for trial in side.trials),
+        "tool_calls": any(
+            trial.reports_calls if only_reports_count else trial.shows_tool_calls for trial in side.trials
+        ),
         "tokens": any(trial.shows_tokens for trial in side.trials),
     }
     blind = {

@@ -188,7 +188,7 @@ class RemoteNode:
     async def fetch(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes, proxied: bool
     ) -> AsyncGenerator[Any, None]:
-        hide = self._keys.secrets.hide_in_bytes
+        hide, url = self._keys.secrets.hide_in_bytes, self._keys.reveal({"url": url})["url"]
         async for part in fetch(self._network, method, url, self._keys.reveal(headers), body, proxied, hide):
             yield part
 

@@ -13,9 +13,9 @@ from typing import Any
 from aiohttp import web
 
 from agenteval.environments.cluster.link import Link, MachineLost
-from agenteval.gateway.addresses import end_to_end
-from agenteval.gateway.listening import LARGEST_REQUEST
-from agenteval.gateway.network import DirectNetwork, Unreachable
+from agenteval.gateway.addresses import HOOK_HEADER, end_to_end
+from agenteval.gateway.listening import LARGEST_REQUEST, LONGEST_LINE
+from agenteval.gateway.network import DirectNetwork, Unreachable, header_lines
 from agenteval.trace.secrets import LEAST_KEY_LENGTH, SECRET_NAME, Secrets
 from agenteval.wire.base import split_events
 
@@ -89,7 +89,14 @@ class GatewayRelay:
         app = web.Application(client_max_size=LARGEST_REQUEST)
         app.router.add_route("*", "/{path:.*}", self._pass_on)
         # Cancelled with its request, so that the gateway sees an agent hang up.
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            shutdown_timeout=0.1,
+            handler_cancellation=True,
+            max_line_size=LONGEST_LINE,
+            max_field_size=LONGEST_LINE,
+        )
 
     async def open(self) -> str:
         await self._runner.setup()
@@ -97,14 +104,16 @@ class GatewayRelay:
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _pass_on(self, request: web.Request) -> web.StreamResponse:
-        headers = self._keys.conceal(end_to_end(request.headers))
+        hooked = {HOOK_HEADER: request.headers[HOOK_HEADER]} if HOOK_HEADER in request.headers else {}
+        headers = self._keys.conceal(end_to_end(request.headers)) | hooked
+        path = self._keys.conceal({"path": request.raw_path})["path"]
         body = self._keys.secrets.hide_in_bytes(await request.read())
-        parts = self._link.stream("gateway", request.method, request.rel_url.raw_path_qs, headers, body)
+        parts = self._link.stream("gateway", request.method, path, headers, body)
         response = web.StreamResponse(status=502)
         with suppress(Unreachable, MachineLost, ConnectionError):
             async with aclosing(parts):
                 status, headers, _ = await anext(parts)
-                response = web.StreamResponse(status=status, headers=end_to_end(headers))
+                response = web.StreamResponse(status=status, headers=header_lines(end_to_end(headers)))
                 if "content-length" in headers:
                     response.content_length = int(headers["content-length"])
                 await response.prepare(request)

@@ -1,4 +1,4 @@
-"""On the path in a checkout, so that every Python process there imports that checkout's code."""
+"""On the path in a checkout, so that every Python process there imports that checkout's code, and has the hook."""
 
 import importlib
 import importlib.machinery
@@ -18,6 +18,9 @@ def _start() -> None:
         isolation.keep_children_here(layout)
         isolation.redirect_imports(layout)
         isolation.report_to_worker(layout)
+        hook = importlib.import_module("_agenteval_worker.hook")
+        hook.install()
+        hook.connect()
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(importlib.util.module_from_spec(hidden))

@@ -1,0 +1,94 @@
+"""Did `agent.record` and the tasks' `http` take effect, and did the request hook reach every client?"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from agenteval.agents.registry import kind_of
+from agenteval.engine.facts import SubjectFacts, TrialFacts
+from agenteval.environments.loads import of_kind
+from agenteval.findings import Finding
+from agenteval.hosts import host_of, is_among
+
+_UNWATCHED = "the agent runs a program that is neither Python nor Node, whose requests agenteval cannot see"
+
+
+def outside_calls_were_handled(side: SubjectFacts) -> Iterator[Finding]:
+    if not side.finished:
+        return
+    agent, by_task = side.version.config.agent, defaultdict(list)
+    for trial in side.finished:
+        by_task[trial.entry.id].append(trial)
+    for trials in by_task.values():
+        if trials[0].entry.task.http:
+            yield from _task_answered(side, trials)
+    if agent.record:
+        yield from _hosts_were_recorded(side)
+    for client in sorted(of_kind(side.loads, "unhooked")):
+        message = f"agenteval cannot hook this version of {client}, so requests that are made with it go unseen."
+        yield Finding("some-calls-unseen", "note", message, "Upgrade agenteval, or use another version of it.")
+    if live := sorted(hosts_called(side, "direct")):
+        message = (
+            f"The agent calls {_listed(side, live)} live, even with --offline. Its answers can differ between "
+            "trials, and a cached trial keeps the old ones."
+        )
+        fix = f"Add `record: [{_listed(side, live)}]` under `agent`, or `direct` in place of `record` to keep it so."
+        yield Finding("outside-calls-live", "note", message, fix)
+
+
+def hosts_called(side: SubjectFacts, *sources: str) -> set[str]:
+    """But for those under `agent.direct`."""
+    hosts = {call.host for trial in side.trials for call in trial.outside_calls if call.source in sources}
+    return {host for host in hosts if not is_among(host, side.version.config.agent.direct)}
+
+
+def hosts_called_between_trials(side: SubjectFacts) -> set[str]:
+    return set(map(host_of, of_kind(side.loads, "between-trials")))
+
+
+def _listed(side: SubjectFacts, hosts: Iterable[str]) -> str:
+    return side.trials[0].hide(", ".join(hosts))
+
+
+def _why_out_of_reach(side: SubjectFacts) -> str | None:
+    if not kind_of(side.version.config.agent).versioned:
+        return "agenteval did not start this server, and cannot see its requests"
+    return _UNWATCHED if "unseen:" in side.loads else None
+
+
+def _task_answered(side: SubjectFacts, trials: list[TrialFacts]) -> Iterator[Finding]:
+    entry = trials[0].entry
+    calls = [(trial, call) for trial in trials for call in trial.outside_calls]
+    unmatched = next((trial.hide(call.request) for trial, call in calls if call.source == "unmatched"), None)
+    if any(call.source == "task" for _, call in calls):
+        if unmatched:
+            message = f"No `http` entry of {entry.id} fits {unmatched}, so the agent got HTTP 404."
+            yield Finding("http-unmatched", "note", message, "Add an entry for it, if the request is right.", entry.id)
+        return
+    hosts = [host_of(reply.url) for reply in entry.task.http]
+    cause, fix = _why_out_of_reach(side), "Make the request from Python or Node, in a process that agenteval starts."
+    if unmatched:
+        cause, fix = f"the agent asked for {unmatched}, and got HTTP 404", "Correct the entry's `url` or `method`."
+    elif any(is_among(host, hosts) for host in hosts_called_between_trials(side)):
+        cause, fix = "the agent calls that host while it starts, before any task", "Make the call in a turn."
+    if cause:
+        message = f"The `http` entries of {entry.id} answered nothing: {cause}."
+        yield Finding("http-not-applied", "incomplete", message, fix, entry.id)
+    else:
+        message = f"The agent made no request that the `http` entries of {entry.id} answer."
+        yield Finding("http-unused", "note", message, "If it should have, check their `url`.", entry.id)
+
+
+def _hosts_were_recorded(side: SubjectFacts) -> Iterator[Finding]:
+    listed = side.version.config.agent.record
+    if early := sorted(host for host in hosts_called_between_trials(side) if is_among(host, listed)):
+        message = f"The agent calls {_listed(side, early)} while it starts, which is never recorded."
+        yield Finding("called-before-trial", "note", message, "Make the call in a turn.")
+    seen = hosts_called(side, "recorded", "task")
+    unseen = [one for one in listed if not any(is_among(host, [one]) for host in seen)]
+    if unseen and (cause := _why_out_of_reach(side)):
+        message = f"No call to {', '.join(unseen)} was recorded: {cause}."
+        fix = "Make the calls from Python or Node, in a process that agenteval starts, or take out agent.record."
+        if seen:  # the hook does reach this agent, so these tasks may only have had no need of the host
+            yield Finding("host-not-recorded", "note", message, fix)
+        else:
+            yield Finding("record-not-applied", "incomplete", message, fix)

@@ -1,0 +1,89 @@
+"""Where a model call goes on to, with which key, and whether the `models` entry applies to it.
+
+A call that came by an address variable goes to the entry's provider. One that the request hook took goes to the
+address that the agent gave it.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, unquote, urlsplit
+
+from agenteval.gateway.addresses import Target, family_meant, forwarded_headers, signed_headers
+from agenteval.gateway.attempt import Route
+from agenteval.gateway.upstream import Upstream
+from agenteval.hosts import host_of
+from agenteval.trace.secrets import Secrets
+from agenteval.wire.base import Wire
+from agenteval.wire.registry import Api, api_at, api_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    upstream: Upstream
+    asked_path: str  # as the agent sent it
+    path: str  # from the upstream's URL, with the query
+    endpoint: str  # for people to read
+    headers: dict[str, str]
+    wire: Wire | None
+    model: str | None  # if the agent's path names it
+    model_at: tuple[int, int] | None  # where `path` still does
+    takes_overrides: bool = True
+    signed: bool = False  # so not a byte of it may change
+
+    def path_for(self, model: str) -> str:
+        if self.model_at is None or model == self.model:
+            return self.path
+        return self.path[: self.model_at[0]] + quote(model, safe="") + self.path[self.model_at[1] :]
+
+
+def by_variable(route: Route, family: str, path: str, received: Mapping[str, str], secrets: Secrets) -> Destination:
+    family = family_meant(family, path, route.upstreams)
+    upstream = route.upstreams[family]
+    target = Target.of(family, path, upstream.base_url)
+    headers = forwarded_headers(received, route.key, secrets)
+    if target.path != path and "api-key" in headers:  # only Azure's own URLs read that header
+        headers.setdefault("authorization", f"Bearer {headers['api-key']}")
+    api = api_at(target.endpoint)
+    return Destination(
+        upstream=upstream,
+        asked_path=path,
+        path=target.path,
+        endpoint=target.endpoint,
+        headers=headers,
+        wire=api.wire if api else None,
+        model=target.deployment,
+        model_at=target.deployment_at,
+    )
+
+
+def model_api(route: Route, method: str, url: str, fields: Collection[str]) -> Api | None:
+    """The API that a request to any address is a call of, unless `agent.direct` leaves its host alone."""
+    if method != "POST" or route.leaves_alone(host := host_of(url)):
+        return None
+    return api_of(host, urlsplit(url).path, fields)
+
+
+def by_hook(
+    route: Route, api: Api, origin: str, path: str, received: Mapping[str, str], secrets: Secrets
+) -> Destination:
+    """`path` starts with a slash, and has the query."""
+    base_url, signed, endpoint = route.model.base_url, bool(signed_headers(received)), path.partition("?")[0]
+    # The entry's key is for its own address, and so is its model if it has an address.
+    is_the_entrys = base_url is not None and _same_origin(base_url, origin)
+    span = api.model_in(endpoint)
+    return Destination(
+        upstream=route.upstream_at(origin),
+        asked_path=origin + path,
+        path=path[1:],
+        endpoint=host_of(origin) + endpoint,
+        headers=forwarded_headers(received, route.key if is_the_entrys and not signed else None, secrets),
+        wire=api.wire,
+        model=span and unquote(path[slice(*span)]),
+        model_at=span and (span[0] - 1, span[1] - 1),
+        takes_overrides=not signed and (is_the_entrys or base_url is None),
+        signed=signed,
+    )
+
+
+def _same_origin(one: str, other: str) -> bool:
+    return urlsplit(one).scheme == urlsplit(other).scheme and host_of(one) == host_of(other)

@@ -1,0 +1,191 @@
+"""A model call, from its arrival to its record in the trace."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from agenteval.config import OVERRIDES, Model
+from agenteval.gateway.addresses import end_to_end
+from agenteval.gateway.attempt import Attempt, Call, CallCache
+from agenteval.gateway.budget import GaveUpWaiting, Outage
+from agenteval.gateway.destinations import Destination
+from agenteval.gateway.requests import UNKEYED_FIELDS, Addressed, describe, replaced_settings
+from agenteval.gateway.upstream import Answer, Listener, Outgoing
+from agenteval.jsondata import decode_object, encode, shorten
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count, parameters, split_events
+
+_NO_ENTRY = Model()
+
+
+class _Events:
+    """The stream to the agent, opened by its first event."""
+
+    def __init__(self, request: web.Request) -> None:
+        self._request = request
+        self.stream: web.StreamResponse | None = None
+        self.hide_usage_of: Wire | None = None
+
+    async def send(self, event: bytes) -> None:
+        with suppress(ConnectionError):  # an agent may hang up once it has seen enough
+            if self.stream is None:
+                self.stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+                await self.stream.prepare(self._request)
+            if not (self.hide_usage_of and self.hide_usage_of.is_only_usage(event)):
+                await self.stream.write(event)
+
+
+def error_response(outage: Outage) -> web.Response:
+    error = {"error": {"message": f"agenteval: {outage}", "type": "agenteval_error"}}
+    return web.json_response(error, status=502, headers={"x-should-retry": "false"})
+
+
+class ModelCall:
+    def __init__(self, request: web.Request, destination: Destination, attempt: Attempt, cache: CallCache) -> None:
+        self._request = request
+        self._to = destination
+        self._attempt = attempt
+        self._cache = cache
+        self._events = _Events(request)
+        self._listener = Listener(self._events.send, lambda: request.transport is None)
+
+    async def respond(self) -> web.StreamResponse:
+        content, pauses = await self._request.read(), self._attempt.clock.long_pauses
+        try:
+            if self._attempt.outage:
+                raise self._attempt.outage
+            wire, body = self._to.wire, decode_object(content)
+            if wire and body is not None and wire.handles(body):
+                answer = await self._cached(wire, body, content)
+            else:
+                answer = await self._passed_through(content)
+            if self._listener.gave_up and (self._listener.kept_waiting or self._attempt.clock.long_pauses > pauses):
+                raise self._attempt.outage or GaveUpWaiting
+        except Outage as outage:
+            self._attempt.outage = outage
+            if self._events.stream:
+                self._events.stream.force_close()
+                return self._events.stream
+            return error_response(outage)
+        if not answer.streamed:
+            headers = {"Content-Type": answer.content_type}
+            return web.Response(status=answer.status, body=answer.content, headers=headers)
+        if self._events.stream is None:
+            events, rest = split_events(answer.content)
+            for event in [*events, rest]:
+                await self._events.send(event)
+        return self._events.stream or web.Response()
+
+    async def _passed_through(self, content: bytes) -> Answer:
+        self._cache.require_online("a model call")
+        if self._attempt.route.replay_only:
+            raise Outage(f"{self._to.endpoint} is not cached")
+        outgoing = Outgoing(self._attempt.network, self._request.method, self._to.path, self._to.headers, content)
+        answer = await self._to.upstream.send(outgoing, self._attempt.clock, self._listener)
+        if answer.status >= 300:
+            self._cache.redraw_if_forgotten(self._attempt, f"{self._to.path} {answer.complaint}")
+        _record_http_call(self._attempt, self._to.endpoint, answer)
+        return answer
+
+    async def _cached(self, wire: Wire, own_body: Body, content: bytes) -> Answer:
+        attempt, to = self._attempt, self._to
+        asked = own_body | {"model": to.model} if to.model else own_body
+        entry = attempt.route.model if to.takes_overrides and not wire.unread_format else _NO_ENTRY
+        body = wire.override(asked, entry)
+        path = to.path_for(str(body.get("model")))
+        counted = body if to.signed else wire.with_usage(body)
+        self._events.hide_usage_of = wire if counted is not body else None
+        attempt.recorder.results_sent(lambda: wire.tool_results(asked))
+
+        async def send(body: Body) -> Answer:
+            limit = next(filter(None, (count(value) for name, value in body.items() if name.startswith("max_"))), None)
+            if to.model_at and "model" not in own_body:  # the path names it
+                body = {name: value for name, value in body.items() if name != "model"}
+            if to.signed or wire.unread_format:
+                headers, sent = to.headers, content
+            else:
+                headers, sent = to.headers | {"content-type": "application/json"}, encode(body)
+            outgoing = Outgoing(attempt.network, "POST", path, headers, sent, wire, limit)
+            return await to.upstream.send(outgoing, attempt.clock, self._listener)
+
+        async def draw() -> tuple[Answer, bool]:
+            answer = await send(counted)
+            # What we added may be what it rejected.
+            if answer.reply is None and counted is not body and not self._listener.received_any:
+                answer = await send(body)
+            # Replayed at once, a reply that came too late for the agent would hide its timeout.
+            return answer, answer.reply is not None and (self._listener.kept_waiting or not self._listener.gave_up)
+
+        replaced = replaced_settings(wire, asked, entry) if wire.converses else {}
+        if wire.converses and entry.model:
+            replaced["model"] = asked.get("model")
+        own, sent = Addressed(to.asked_path, asked), Addressed(f"{to.upstream.base_url} {path}", body)
+        request = describe(own, sent, content, end_to_end(self._request.headers), replaced, self._cache.masks)
+        keys = attempt.call_keys if wire.converses else []
+        call = Call("a model call", draw, _to_keep, partial(_read_again, wire), keys)
+        answer, replayed = await self._cache.answer(attempt, request, call)
+        self._cache.usage.cached_calls += replayed
+        if answer.reply is None and not attempt.route.replay_only:
+            self._cache.redraw_if_forgotten(attempt, f"{wire.continues(body)} {answer.complaint}")
+        if wire.converses:
+            _record_model_call(attempt, wire, entry, asked, body, answer, replayed)
+        else:
+            _record_http_call(attempt, to.endpoint, answer, cached=replayed)
+        return answer
+
+
+def _to_keep(answer: Answer) -> tuple[bytes, str, dict[str, Any]] | None:
+    if answer.reply is None or answer.reply.had_effects:
+        return None
+    said = [answer.reply.text, answer.reply.tool_requests]
+    return answer.content, str(said if any(said) else answer.reply.raw), {}
+
+
+def _read_again(wire: Wire, answer: Answer, stored: dict[str, Any]) -> Answer | None:
+    try:
+        return replace(answer, reply=wire.read(answer.content, answer.streamed))
+    except BadReply:
+        return None
+
+
+def _record_http_call(attempt: Attempt, path: str, answer: Answer, **fields: bool) -> None:
+    attempt.repeatable &= answer.status < 300 and not answer.rejection
+    attempt.recorder.add("http_call", answer.seconds * 1000, path=path, http_status=answer.status, **fields)
+
+
+def _record_model_call(
+    attempt: Attempt, wire: Wire, entry: Model, asked: Body, sent: Body, answer: Answer, replayed: bool
+) -> None:
+    reply = answer.reply or Reply(shorten(answer.complaint, 2000))
+    unreadable = any(not isinstance(request.args, dict) for request in reply.tool_requests)
+    attempt.repeatable &= answer.reply is not None
+    skipped = entry is _NO_ENTRY and any(getattr(attempt.route.model, name) is not None for name in OVERRIDES)
+    if_present = {
+        "replaced": replaced_settings(wire, asked, entry),
+        "unread_format": wire.unread_format,
+        "overrides_skipped": skipped,
+    }
+    attempt.recorder.add(
+        "model_call",
+        answer.seconds * 1000,
+        status="rejected" if answer.reply is None else "parse_error" if unreadable else "success",
+        model=sent.get("model"),
+        requested_model=asked.get("model"),
+        prompt=wire.prompt(sent),
+        parameters={name: value for name, value in parameters(sent).items() if name not in UNKEYED_FIELDS},
+        raw_output=reply.raw,
+        output={
+            "text": reply.text,
+            "tool_calls": [{"tool": request.name, "args": request.args} for request in reply.tool_requests],
+            "finish_reason": reply.finish_reason,
+        },
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        cached=replayed,
+        **{name: value for name, value in if_present.items() if value},
+    )
+    for request, result in reply.provider_calls:
+        attempt.recorder.provider_ran(request, result)
+    attempt.recorder.model_asked(reply.tool_requests)

@@ -1,0 +1,214 @@
+"""The agent's calls to hosts other than its model's: answered by the task's `http`, or cached for `agent.record`.
+
+Such a call may have effects, so the gateway never repeats one. The agent gets a failure as it came, and may try again.
+A failure that it does not get past makes the trial an error, as a provider's outage does.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from aiohttp import web
+
+from agenteval.gateway.addresses import end_to_end
+from agenteval.gateway.attempt import Attempt, Call, CallCache
+from agenteval.gateway.budget import Outage
+from agenteval.gateway.model_calls import error_response
+from agenteval.gateway.network import Unreachable, header_lines
+from agenteval.gateway.outside_requests import OutsideRequest, grants_access
+from agenteval.gateway.upstream import Answer
+from agenteval.hosts import host_of, is_among, url_fits
+from agenteval.jsondata import encode
+from agenteval.trace.secrets import Secrets
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_REFUSED = (401, 402, 403, 407)
+_BUSY = (408, 429)
+_LARGEST_KEPT = 2**25
+_LAST_BYTES = 1.0  # seconds for a reply to end, once nobody waits for it
+_LOOK_EVERY = 0.05
+
+
+def is_ours(attempt: Attempt, host: str) -> bool:
+    """Whether only the gateway may answer for this host."""
+    return is_among(host, [*attempt.route.recorded_hosts, *(host_of(reply.url) for reply in attempt.http)])
+
+
+def note_host(attempt: Attempt, host: str, source: Literal["direct", "connection"]) -> None:
+    """Of a call that goes its own way, the trace keeps only the host, once."""
+    if host not in attempt.outside.other_hosts:
+        attempt.outside.other_hosts.add(host)
+        attempt.recorder.add("outside_call", host=host, source=source)
+
+
+def out_of_reach(host: str) -> Outage:
+    return Outage(
+        f"the agent connects to {host} with a client that agenteval cannot record or answer. Use httpx, requests, "
+        "aiohttp, urllib or Node's fetch for it, or take the host out of agent.record and the task's `http`."
+    )
+
+
+class OutsideCall:
+    def __init__(self, request: web.Request, origin: str, attempt: Attempt, cache: CallCache, secrets: Secrets) -> None:
+        self._request = request
+        self._origin = origin
+        self._host = host_of(origin)
+        self._attempt = attempt
+        self._cache = cache
+        self._secrets = secrets
+        self._stream: web.StreamResponse | None = None  # to the agent, once the host has begun to answer
+        self._failure: Outage | None = None
+        self._answered_in_time = False
+
+    async def respond(self) -> web.StreamResponse:
+        request, attempt = self._request, self._attempt
+        content, headers = await request.read(), end_to_end(request.headers)
+        asked = OutsideRequest(request.method, self._origin, request.raw_path, headers, content, self._secrets)
+        try:
+            if attempt.outage:
+                raise attempt.outage
+            answer, fields = self._from_the_task(asked) or await self._from_the_host(asked)
+        except Outage as outage:
+            attempt.outage = outage
+            return self._stream or error_response(outage)
+        attempt.recorder.add(
+            "outside_call",
+            answer.seconds * 1000,
+            host=self._host,
+            method=asked.method,
+            url=asked.shown(asked.url.encode(errors="replace")),
+            body=asked.shown(content),
+            http_status=answer.status,
+            result=asked.shown(answer.content),
+            **fields,
+        )
+        return self._stream or web.Response(status=answer.status, body=answer.content, headers=_headers_of(answer))
+
+    def _from_the_task(self, asked: OutsideRequest) -> tuple[Answer, dict[str, Any]] | None:
+        for reply in self._attempt.http:
+            if reply.method in (None, asked.method) and url_fits(asked.url, reply.url):
+                if reply.json is None:
+                    answer = Answer(reply.status, "text/plain; charset=utf-8", (reply.text or "").encode(), 0)
+                else:
+                    answer = Answer(reply.status, "application/json", encode(reply.json), 0)
+                return answer, {"source": "task"}
+        if is_among(self._host, self._attempt.route.recorded_hosts):
+            return None
+        # The task stands in for this host, so no request may have a real effect there.
+        error = encode({"error": "agenteval: no `http` entry of this task fits the request"})
+        return Answer(404, "application/json", error, 0), {"source": "unmatched"}
+
+    async def _from_the_host(self, asked: OutsideRequest) -> tuple[Answer, dict[str, Any]]:
+        attempt, request = self._attempt, asked.described(self._cache.masks)
+        writes = attempt.outside.writes[self._host]
+        done_before, begun_before = writes.done.copy(), writes.begun.copy()
+        write = Counter([] if asked.method in _READS else [request.sent])
+        writes.begun += write
+
+        def to_keep(answer: Answer) -> tuple[bytes, str, dict[str, Any]] | None:
+            if self._failure or grants_access(answer.content) or len(answer.content) > _LARGEST_KEPT:
+                return None
+            headers = {name: _via(asked.sealed, v) for name, v in answer.headers.items() if name != "set-cookie"}
+            more = {"status": answer.status, "headers": headers, "set_cookie": "set-cookie" in answer.headers}
+            more |= {"after": done_before, "beside": writes.begun.copy()}
+            return asked.sealed(answer.content), answer.content.decode(errors="replace"), more
+
+        def other_state(stored: dict[str, Any]) -> object:
+            """A reply holds only for the state that earlier writes to this host had left."""
+            all_were_made = all(begun_before[key] >= times for key, times in stored["after"].items())
+            none_is_new = all(stored["beside"].get(key, 0) >= times for key, times in done_before.items())
+            return None if all_were_made and none_is_new else ["after", done_before]
+
+        def read_again(answer: Answer, stored: dict[str, Any]) -> Answer:
+            if stored["set_cookie"]:
+                attempt.outside.without_cookies.add(self._host)
+            headers = {name: _via(asked.unsealed, value) for name, value in stored["headers"].items()}
+            return replace(answer, status=stored["status"], content=asked.unsealed(answer.content), headers=headers)
+
+        what, keys = f"a call to {self._host}", attempt.outside.keys
+        call = Call(what, lambda: self._draw(asked), to_keep, read_again, keys, other_state)
+        answer, replayed = await self._cache.answer(attempt, request, call)
+        if self._failure:  # the agent's next try takes this one's place, so that a replay needs only one
+            attempt.outside.failures[request.sent] = self._failure
+            attempt.occurrences[request.sent] -= 1
+            writes.begun -= write
+        else:
+            attempt.outside.failures.pop(request.sent, None)
+            writes.done += write
+        if not replayed and answer.status >= 300 and self._host in attempt.outside.without_cookies:
+            raise self._cache.redraw(attempt, f"{self._host} wants a cookie that a replay does not set. Run again.")
+        return answer, {"source": "recorded", "cached": replayed}
+
+    async def _draw(self, asked: OutsideRequest) -> tuple[Answer, bool]:
+        began, chunks = time.monotonic(), list[bytes]()
+        head = Answer(502, "application/json", b"", 0)
+
+        async def exchange() -> None:
+            nonlocal head
+            sending = self._attempt.network.request(asked.method, asked.url, asked.headers, asked.content, proxied=True)
+            async with sending as response:
+                self._answered_in_time = self._request.transport is not None
+                headers = end_to_end(response.headers)
+                if asked.method == "HEAD" and "content-length" in response.headers:
+                    headers["content-length"] = response.headers["content-length"]
+                head = Answer(response.status, response.content_type, b"", 0, headers=headers)
+                self._stream = web.StreamResponse(status=response.status, headers=_headers_of(head))
+                with suppress(ConnectionError):
+                    await self._stream.prepare(self._request)
+                async for chunk in response.chunks:
+                    chunks.append(chunk)
+                    with suppress(ConnectionError):  # an agent may hang up once it has seen enough
+                        await self._stream.write(chunk)
+
+        try:
+            with self._attempt.clock.upstream_call():
+                whole = await self._while_wanted(asyncio.ensure_future(exchange()))
+        except (Unreachable, TimeoutError) as error:
+            whole = False
+            cause = asked.shown(str(error).encode(errors="replace"))
+            self._failure = Outage(f"{self._host} cannot be reached, or cut its reply: {cause}", worth_rerun=True)
+            if self._stream is None:
+                chunks.append(encode({"error": f"agenteval: {self._failure}"}))
+        if not whole and self._stream and self._request.transport:
+            self._request.transport.close()  # or the agent would take half a reply for the whole
+        self._failure = self._failure or _failure_of(self._host, head.status if self._stream else 0)
+        delivered = self._failure is not None or (whole and self._answered_in_time)
+        self._attempt.repeatable &= delivered
+        answer = replace(head, content=b"".join(chunks), seconds=time.monotonic() - began)
+        return answer, delivered
+
+    async def _while_wanted(self, exchange: asyncio.Future[None]) -> bool:
+        """Whether it came to its end. An endless stream, or a call that the agent gave up on, must not hold a trial."""
+        patience = _LAST_BYTES
+        try:
+            while not (await asyncio.wait([exchange], timeout=_LOOK_EVERY))[0]:
+                if self._stream is None and self._request.transport is None:
+                    return False
+                if self._stream and (self._request.transport is None or self._attempt.settling):
+                    patience -= _LOOK_EVERY
+                if patience <= 0:
+                    return False
+            exchange.result()
+            return True
+        finally:
+            exchange.cancel()
+
+
+def _failure_of(host: str, status: int) -> Outage | None:
+    if status in _REFUSED:
+        return Outage(f"{host} refused the agent's request (HTTP {status}). Check its key, or answer it under `http`.")
+    if status in _BUSY or status >= 500:
+        return Outage(f"{host} answered the agent with HTTP {status}. Run again once it works.", worth_rerun=True)
+    return None
+
+
+def _headers_of(answer: Answer) -> list[tuple[str, str]]:
+    return header_lines(answer.headers or {"content-type": answer.content_type})
+
+
+def _via(change: Callable[[bytes], bytes], text: str) -> str:
+    return change(text.encode(errors="replace")).decode(errors="replace")

@@ -1,0 +1,69 @@
+"""Which requests are model calls, and in which format. A new format is a module in this package, named in its row.
+
+The request hook has no list of its own: it asks the gateway about each request, and the gateway looks here.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from agenteval.wire.base import Wire
+from agenteval.wire.chat import ChatCompletions
+from agenteval.wire.embeddings import Embeddings
+from agenteval.wire.messages import Messages
+from agenteval.wire.responses import Responses
+from agenteval.wire.unread import Unread
+
+
+@dataclass(frozen=True)
+class Api:
+    wire: Wire
+    path: str  # a pattern for the end of the path. Its group `model`, if that matches, names the model.
+    fields: tuple[str, ...]  # of the JSON body. They tell a model call from another service's use of the same path.
+    host: str = ""  # a pattern, for where path and body leave doubt
+
+    def model_in(self, path: str) -> tuple[int, int] | None:
+        """Where the path names the model."""
+        found = re.search(f"{self.path}$", path)
+        return found.span("model") if found and found.groupdict().get("model") else None
+
+
+_MODEL = r"(?P<model>[^/]+)"
+_DEPLOYMENT = rf"/deployments/{_MODEL}"
+_BEDROCK_INVOKE = rf"/model/{_MODEL}/invoke(-with-response-stream)?"
+
+# The first row that fits is taken.
+APIS = (
+    Api(ChatCompletions(), rf"({_DEPLOYMENT})?/chat/completions", ("messages",)),
+    Api(Responses(), "/responses", ("model", "input")),
+    Api(Messages(), "/messages", ("model", "messages")),
+    Api(Embeddings(), "/embeddings", ("model", "input")),
+    Api(Embeddings(), f"{_DEPLOYMENT}/embeddings", ("input",)),
+    Api(Unread("OpenAI Completions"), "/v1/completions", ("model", "prompt")),
+    Api(Unread("Gemini"), rf"/{_MODEL}:(streamG|g)enerateContent", ("contents",)),
+    Api(Unread("Gemini Interactions"), "/interactions", ("model", "input")),
+    Api(Unread("Gemini", converses=False), rf"/{_MODEL}:(embedContent|batchEmbedContents)", ()),
+    Api(Unread("Claude on Vertex"), rf"/{_MODEL}:(streamR|r)awPredict", ("anthropic_version",)),
+    Api(Unread("Vertex"), rf"/{_MODEL}:(streamR|r)awPredict", ("messages",)),
+    Api(Unread("Bedrock Converse"), rf"/model/{_MODEL}/converse(-stream)?", ()),
+    Api(Unread("Claude on Bedrock"), _BEDROCK_INVOKE, ("anthropic_version",)),
+    Api(Unread("Bedrock", converses=False), r"/model/(?P<model>[^/]*embed[^/]*)/invoke", (), host="bedrock"),
+    Api(Unread("Bedrock"), _BEDROCK_INVOKE, (), host="bedrock"),
+    Api(Unread("Ollama"), "/api/chat", ("model", "messages")),
+    Api(Unread("Ollama"), "/api/generate", ("model", "prompt")),
+    Api(Unread("Ollama", converses=False), "/api/embed(dings)?", ("model",)),
+    Api(Unread("Cohere"), "/v2/chat", ("model", "messages")),
+    Api(Unread("Cohere"), "/v1/chat", ("message",), host="cohere"),
+    Api(Unread("Cohere", converses=False), "/v[12]/(embed|rerank)", ("model",)),
+)
+
+
+def api_of(host: str, path: str, fields: Collection[str]) -> Api | None:
+    """For a POST to any address. `path` has no query, and `fields` are the keys of its JSON body."""
+    fitting = (api for api in APIS if re.search(f"{api.path}$", path) and re.search(api.host, host))
+    return next((api for api in fitting if all(name in fields for name in api.fields)), None)
+
+
+def api_at(endpoint: str) -> Api | None:
+    """For a call that came by an address variable, and so is known to be meant for a provider."""
+    return next((api for api in APIS if re.fullmatch(api.path, f"/{endpoint}")), None)

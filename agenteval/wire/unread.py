@@ -1,0 +1,32 @@
+"""A model API that agenteval can tell, but not read. Its calls are sent as they are, and cached."""
+
+from typing import Any
+
+from agenteval.jsondata import decode_object, decode_or_keep
+from agenteval.wire.base import BadReply, Body, Reply, Wire, events_in, failure
+
+
+class Unread(Wire):
+    def __init__(self, name: str, *, converses: bool = True) -> None:
+        self.unread_format = name
+        self.converses = converses
+
+    def prompt(self, body: Body) -> Any:
+        return body
+
+    def assemble(self, content: bytes) -> Body:
+        return {"events": list(events_in(content))}
+
+    def read(self, content: bytes, streamed: bool) -> Reply:
+        """An error inside a 200 must not be cached, so the usual shapes of one are looked for."""
+        if streamed:
+            return super().read(content, streamed)
+        if not content or b"\x0f:exception-type\x07" in content:  # a header of Amazon's binary event stream
+            raise BadReply(f"the reply is empty, or ends in an error: {content[-200:].decode(errors='replace')}")
+        for part in filter(None, map(decode_object, [content, content.strip().rpartition(b"\n")[2]])):
+            if part.get("error"):
+                raise failure(part["error"])
+        return Reply(decode_or_keep(content.decode(errors="replace")))
+
+    def parse(self, raw: Body) -> Reply:
+        return Reply(raw)
