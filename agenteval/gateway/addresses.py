@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from agenteval.config import Model
 from agenteval.trace.secrets import Secrets
@@ -84,7 +84,8 @@ def family_meant(name: str, path: str, available: Collection[str]) -> str:
 @dataclass(frozen=True)
 class Target:
     path: str  # from the provider's URL, with the query
-    deployment: str | None = None  # how Azure's dated API names the model
+    model: str | None = None  # where the agent's path named it, as for Azure's deployments
+    model_at: tuple[int, int] | None = None  # where `path` still does
 
     @classmethod
     def of(cls, family: str, path: str, provider: str) -> "Target":
@@ -94,15 +95,17 @@ class Target:
             if not path.startswith("v1/"):
                 path = re.sub(r"api-version=[^&]*&?", "", path[named.end() if named else 0 :]).rstrip("?&")
             path = path.removeprefix("v1/")
-        return cls(path, unquote(named[1]) if named else None)
+        still_named = _DEPLOYMENT.match(path)
+        return cls(path, unquote(named[1]) if named else None, still_named.span(1) if still_named else None)
 
     @property
     def endpoint(self) -> str:
         return re.sub(rf"^(v1/|{_DEPLOYMENT.pattern})", "", self.path).partition("?")[0].strip("/")
 
-    @property
-    def deployment_at(self) -> tuple[int, int] | None:
-        return named.span(1) if (named := _DEPLOYMENT.match(self.path)) else None
+    def path_for(self, model: str) -> str:
+        if self.model_at is None or model == self.model:
+            return self.path
+        return self.path[: self.model_at[0]] + quote(model, safe="") + self.path[self.model_at[1] :]
 
 
 def signed_headers(received: Mapping[str, str]) -> list[str]:

@@ -40,6 +40,9 @@ class Route:
     def leaves_alone(self, host: str) -> bool:
         return is_among(host, self.direct_hosts)
 
+    def records(self, host: str) -> bool:
+        return is_among(host, self.recorded_hosts) and not self.leaves_alone(host)
+
 
 @dataclass
 class Writes:

@@ -6,7 +6,7 @@ address that the agent gave it.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from agenteval.gateway.addresses import Target, family_meant, forwarded_headers, signed_headers
 from agenteval.gateway.attempt import Route
@@ -21,19 +21,12 @@ from agenteval.wire.registry import Api, api_at, api_of
 class Destination:
     upstream: Upstream
     asked_path: str  # as the agent sent it
-    path: str  # from the upstream's URL, with the query
+    target: Target
     endpoint: str  # for people to read
     headers: dict[str, str]
     wire: Wire | None
-    model: str | None  # if the agent's path names it
-    model_at: tuple[int, int] | None  # where `path` still does
     takes_overrides: bool = True
     signed: bool = False  # so not a byte of it may change
-
-    def path_for(self, model: str) -> str:
-        if self.model_at is None or model == self.model:
-            return self.path
-        return self.path[: self.model_at[0]] + quote(model, safe="") + self.path[self.model_at[1] :]
 
 
 def by_variable(route: Route, family: str, path: str, received: Mapping[str, str], secrets: Secrets) -> Destination:
@@ -47,12 +40,10 @@ def by_variable(route: Route, family: str, path: str, received: Mapping[str, str
     return Destination(
         upstream=upstream,
         asked_path=path,
-        path=target.path,
+        target=target,
         endpoint=target.endpoint,
         headers=headers,
         wire=api.wire if api else None,
-        model=target.deployment,
-        model_at=target.deployment_at,
     )
 
 
@@ -74,12 +65,10 @@ def by_hook(
     return Destination(
         upstream=route.upstream_at(origin),
         asked_path=origin + path,
-        path=path[1:],
+        target=Target(path[1:], span and unquote(path[slice(*span)]), span and (span[0] - 1, span[1] - 1)),
         endpoint=host_of(origin) + endpoint,
         headers=forwarded_headers(received, route.key if is_the_entrys and not signed else None, secrets),
         wire=api.wire,
-        model=span and unquote(path[slice(*span)]),
-        model_at=span and (span[0] - 1, span[1] - 1),
         takes_overrides=not signed and (is_the_entrys or base_url is None),
         signed=signed,
     )

@@ -82,26 +82,28 @@ class ModelCall:
         self._cache.require_online("a model call")
         if self._attempt.route.replay_only:
             raise Outage(f"{self._to.endpoint} is not cached")
-        outgoing = Outgoing(self._attempt.network, self._request.method, self._to.path, self._to.headers, content)
+        outgoing = Outgoing(
+            self._attempt.network, self._request.method, self._to.target.path, self._to.headers, content
+        )
         answer = await self._to.upstream.send(outgoing, self._attempt.clock, self._listener)
         if answer.status >= 300:
-            self._cache.redraw_if_forgotten(self._attempt, f"{self._to.path} {answer.complaint}")
+            self._cache.redraw_if_forgotten(self._attempt, f"{self._to.target.path} {answer.complaint}")
         _record_http_call(self._attempt, self._to.endpoint, answer)
         return answer
 
     async def _cached(self, wire: Wire, own_body: Body, content: bytes) -> Answer:
         attempt, to = self._attempt, self._to
-        asked = own_body | {"model": to.model} if to.model else own_body
+        asked = own_body | {"model": to.target.model} if to.target.model else own_body
         entry = attempt.route.model if to.takes_overrides and not wire.unread_format else _NO_ENTRY
         body = wire.override(asked, entry)
-        path = to.path_for(str(body.get("model")))
+        path = to.target.path_for(str(body.get("model")))
         counted = body if to.signed else wire.with_usage(body)
         self._events.hide_usage_of = wire if counted is not body else None
         attempt.recorder.results_sent(lambda: wire.tool_results(asked))
 
         async def send(body: Body) -> Answer:
             limit = next(filter(None, (count(value) for name, value in body.items() if name.startswith("max_"))), None)
-            if to.model_at and "model" not in own_body:  # the path names it
+            if to.target.model_at and "model" not in own_body:  # the path names it
                 body = {name: value for name, value in body.items() if name != "model"}
             if to.signed or wire.unread_format:
                 headers, sent = to.headers, content

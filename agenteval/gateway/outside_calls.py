@@ -35,7 +35,7 @@ _LOOK_EVERY = 0.05
 
 def is_ours(attempt: Attempt, host: str) -> bool:
     """Whether only the gateway may answer for this host."""
-    return is_among(host, [*attempt.route.recorded_hosts, *(host_of(reply.url) for reply in attempt.http)])
+    return attempt.route.records(host) or is_among(host, (host_of(reply.url) for reply in attempt.http))
 
 
 def note_host(attempt: Attempt, host: str, source: Literal["direct", "connection"]) -> None:
@@ -96,7 +96,7 @@ class OutsideCall:
                 else:
                     answer = Answer(reply.status, "application/json", encode(reply.json), 0)
                 return answer, {"source": "task"}
-        if is_among(self._host, self._attempt.route.recorded_hosts):
+        if self._attempt.route.records(self._host):
             return None
         # The task stands in for this host, so no request may have a real effect there.
         error = encode({"error": "agenteval: no `http` entry of this task fits the request"})

@@ -61,7 +61,8 @@ def _diverted(method: str, url: str, body: Any) -> tuple[str, dict[str, str]] | 
         return None
     if not _gateway.wants(origin, method=method, path=address.path, fields=_fields_of(body)):
         return None
-    return _gateway.origin + address._replace(scheme="", netloc="", fragment="").geturl(), _gateway.header_for(origin)
+    query = f"?{address.query}" if address.query else ""
+    return _gateway.origin + address.path + query, _gateway.header_for(origin)
 
 
 def _fields_of(body: Any) -> list[str]:
@@ -163,18 +164,18 @@ def _patch_botocore(botocore: Any) -> None:
 def _patch_socket(socket: Any) -> None:
     """Any other client ends here. The gateway hears of its host, and refuses one that only it may answer for."""
     real_look_up, real_connect = socket.getaddrinfo, socket.socket.connect
-    names: dict[str, str] = {}  # by address
+    names: dict[tuple[str, int], str] = {}  # by address and port; the port is 0 if the look-up named none
 
     def getaddrinfo(host: Any, *args: Any, **options: Any) -> Any:
         found = real_look_up(host, *args, **options)
         if host:
-            names.update((entry[4][0], os.fsdecode(host)) for entry in found)
+            names.update((entry[4][:2], os.fsdecode(host)) for entry in found)
         return found
 
     def connect(self: Any, address: Any) -> Any:
         over_tcp = self.family in (socket.AF_INET, socket.AF_INET6) and self.type == socket.SOCK_STREAM
-        if _gateway and over_tcp and tuple(address[:2]) != (_gateway.host, _gateway.port):
-            name = names.get(address[0], address[0])
+        if _gateway and over_tcp and address[:2] != (_gateway.host, _gateway.port):
+            name = names.get(address[:2]) or names.get((address[0], 0), address[0])
             if _gateway.wants(f"//[{name}]:{address[1]}" if ":" in name else f"//{name}:{address[1]}"):
                 raise ConnectionRefusedError(errno.ECONNREFUSED, f"agenteval cannot answer for {name} to this client")
         return real_connect(self, address)

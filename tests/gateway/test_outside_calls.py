@@ -181,6 +181,9 @@ def test_answers_that_cannot_take_effect_are_not_ok(project, outside, calling):
         project.configure(agent={**agent, "record": ["example.invalid"]})
         found = codes(project.json("run"))
         assert found["http-not-applied"] == found["record-not-applied"] == "incomplete"
+    calling('str(os.system("true")) + "number"')
+    project.configure(agent={"python": "agent:answer", "record": ["example.invalid"]})
+    assert codes(project.json("run"))["host-not-recorded"] == "note"
     calling('"number" + get("/typo")', record=False)
     assert "/typo, and got HTTP 404" in project.json("run").reasons
     calling('"number"\nget("/a")')

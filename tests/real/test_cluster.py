@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 import agenteval
+from tests.harness.outside import CLIENTS, TOUR, take_the_tour
 from tests.harness.processes import all_end, eventually, obey_ctrl_c
 from tests.harness.project import AGENT
 from tests.harness.upstream import calls, echo
@@ -80,6 +81,12 @@ def test_a_diff_equals_the_local_one_and_fills_the_callers_cache(regressed, upst
     assert len(upstream.requests) == paid == remote.json["usage"]["model_calls"]
     local = regressed.json("diff", "main..HEAD", "--no-cache")
     assert outcome(remote) == outcome(again) == outcome(replayed) == outcome(local)
+
+
+def test_the_request_hook_works_through_the_relay(project, upstream, outside, cluster, monkeypatch):
+    monkeypatch.setenv("AGENTEVAL_SCHEDULER", cluster.address)
+    project.write("agent.py", CLIENTS["urllib"] + TOUR.format(outside=outside.url, model=upstream.url))
+    take_the_tour(project, upstream, outside, {"python": "agent:answer"})
 
 
 def test_a_worker_killed_midway_changes_nothing(regressed, upstream, own_cluster):

@@ -9,6 +9,7 @@ from agenteval.environments.loads import of_kind
 from agenteval.findings import Finding
 from agenteval.hosts import host_of, is_among
 
+_HOOKED = {"node:", *(f"module:{name}" for name in ("httpx", "httpx2", "requests", "aiohttp", "botocore"))}
 _UNWATCHED = "the agent runs a program that is neither Python nor Node, whose requests agenteval cannot see"
 
 
@@ -85,10 +86,19 @@ def _hosts_were_recorded(side: SubjectFacts) -> Iterator[Finding]:
         yield Finding("called-before-trial", "note", message, "Make the call in a turn.")
     seen = hosts_called(side, "recorded", "task")
     unseen = [one for one in listed if not any(is_among(host, [one]) for host in seen)]
-    if unseen and (cause := _why_out_of_reach(side)):
+    cause = _why_out_of_reach(side)
+    if cause is None and (others := sorted(hosts_called(side, "connection"))):
+        cause = f"the agent connects to {_listed(side, others)}, perhaps a proxy, with a client that cannot be recorded"
+    if unseen and cause:
         message = f"No call to {', '.join(unseen)} was recorded: {cause}."
-        fix = "Make the calls from Python or Node, in a process that agenteval starts, or take out agent.record."
-        if seen:  # the hook does reach this agent, so these tasks may only have had no need of the host
+        fix = "If it does call that host, use a client that agenteval reaches. If not, take it out of agent.record."
+        if seen or _has_the_hook(side):  # these tasks may only have had no need of the host
             yield Finding("host-not-recorded", "note", message, fix)
         else:
             yield Finding("record-not-applied", "incomplete", message, fix)
+
+
+def _has_the_hook(side: SubjectFacts) -> bool:
+    """Whether some of the agent is known to run in Python or Node."""
+    kind = kind_of(side.version.config.agent)
+    return kind.versioned and ("unseen:" not in side.loads or bool(kind.language) or bool(side.loads & _HOOKED))
