@@ -124,7 +124,7 @@ def _outside_hosts(facts: SubjectFacts, findings: list[Finding]) -> Iterator[Ite
         yield Item(name="outside hosts", status="ok", detail=trial.hide(", ".join(dict.fromkeys(called))))
     for finding in findings:
         if finding.effect == "incomplete" or finding.code == "some-calls-unseen":
-            yield Item(name="its requests are seen", status="failed", detail=str(finding))
+            yield Item(name="outside calls are handled", status="failed", detail=str(finding))
 
 
 def _needs_own_tools(entry: Entry) -> bool:
