@@ -184,7 +184,10 @@ def _record_model_call(
             "finish_reason": reply.finish_reason,
         },
         input_tokens=reply.input_tokens,
+        cached_tokens=reply.cached_tokens,
+        cache_write_tokens=reply.cache_write_tokens,
         output_tokens=reply.output_tokens,
+        reasoning_tokens=reply.reasoning_tokens,
         cached=replayed,
         **{name: value for name, value in if_present.items() if value},
     )

@@ -33,8 +33,11 @@ class Reply:
     text: str = ""
     tool_requests: list[ToolRequest] = field(default_factory=list)
     finish_reason: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: int | None = None  # all of them, with the two kinds below
+    cached_tokens: int = 0  # read from the provider's prompt cache
+    cache_write_tokens: int = 0  # written to it
+    output_tokens: int | None = None  # all of them, with those of reasoning
+    reasoning_tokens: int = 0  # 0 too where the provider does not count them apart
     provider_calls: list[tuple[ToolRequest, Any]] = field(default_factory=list)  # tools that it ran, and their results
     held_ids: list[str] = field(default_factory=list)  # of what the provider keeps for later requests to refer to
     had_effects: bool = False  # which a replay would leave out
@@ -162,3 +165,20 @@ def text_of(content: Any) -> str:
 
 def count(value: Any) -> int | None:
     return value if type(value) is int else None
+
+
+def first_count(usage: Any, *paths: str) -> int:
+    """The first count above 0 at one of these dotted paths. Providers of one format name the same count differently."""
+    for path in paths:
+        value = usage
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        if found := count(value):
+            return found
+    return 0
+
+
+def uncounted_reasoning(usage: Body, *sides: str) -> int:
+    """Gemini and xAI, in OpenAI's formats, count reasoning in the total but not in the output. It is paid for."""
+    counts = [found for side in sides if (found := count(usage.get(side))) is not None]
+    return max(0, first_count(usage, "total_tokens") - sum(counts)) if len(counts) == len(sides) else 0

@@ -4,9 +4,23 @@ from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
-from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, is_system, objects_in, text_of
+from agenteval.wire.base import (
+    BadReply,
+    Body,
+    Reply,
+    Wire,
+    count,
+    events_in,
+    first_count,
+    is_system,
+    objects_in,
+    text_of,
+    uncounted_reasoning,
+)
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+_CACHED = ("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
+_CACHE_WRITES = ("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
 
 
 class ChatCompletions(Wire):
@@ -76,13 +90,18 @@ class ChatCompletions(Wire):
         message, usage = choice["message"], raw.get("usage") or {}
         if (finish_reason := choice.get("finish_reason")) in _INTERRUPTED:
             raise BadReply(f"the provider interrupted the reply ({finish_reason})")
+        written = count(usage.get("completion_tokens"))
+        uncounted = uncounted_reasoning(usage, "prompt_tokens", "completion_tokens")
         return Reply(
             raw=raw,
             text=text_of(message.get("content")) or text_of(message.get("refusal")),
             tool_requests=_requests(message),
             finish_reason=finish_reason,
             input_tokens=count(usage.get("prompt_tokens")),
-            output_tokens=count(usage.get("completion_tokens")),
+            cached_tokens=first_count(usage, *_CACHED),
+            cache_write_tokens=first_count(usage, *_CACHE_WRITES),
+            output_tokens=None if written is None else written + uncounted,
+            reasoning_tokens=uncounted or first_count(usage, "completion_tokens_details.reasoning_tokens"),
         )
 
 

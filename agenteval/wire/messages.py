@@ -6,7 +6,7 @@ from agenteval.config import Model
 from agenteval.jsondata import decode_or_keep
 from agenteval.trace.recorder import ToolRequest
 from agenteval.trace.records import reports_failure
-from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, objects_in, text_of
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, first_count, objects_in, text_of
 
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _GROWING = ("text", "thinking", "signature", "partial_json")
@@ -72,7 +72,10 @@ class Messages(Wire):
             ],
             finish_reason=raw.get("stop_reason"),
             input_tokens=sum(inputs) if inputs else None,
+            cached_tokens=first_count(usage, "cache_read_input_tokens"),
+            cache_write_tokens=first_count(usage, "cache_creation_input_tokens"),
             output_tokens=count(usage.get("output_tokens")),
+            reasoning_tokens=first_count(usage, "output_tokens_details.thinking_tokens"),
             held_ids=[str(held["id"]) for held in (raw, raw.get("container") or {}) if held.get("id")],
             had_effects=bool(of_type("mcp_tool_use")),
         )

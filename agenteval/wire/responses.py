@@ -4,7 +4,20 @@ from typing import Any
 
 from agenteval.config import Model
 from agenteval.trace.recorder import ToolRequest
-from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, failure, is_system, objects_in, text_of
+from agenteval.wire.base import (
+    BadReply,
+    Body,
+    Reply,
+    Wire,
+    count,
+    events_in,
+    failure,
+    first_count,
+    is_system,
+    objects_in,
+    text_of,
+    uncounted_reasoning,
+)
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _KEPT = ("id", "model", "status", "output", "incomplete_details", "usage")  # the rest repeats the request
@@ -61,6 +74,8 @@ class Responses(Wire):
         items, usage = list(raw["output"]), raw.get("usage") or {}
         parts = [part for item in items if item.get("type") == "message" for part in objects_in(item.get("content"))]
         calls = [item for item in items if str(item.get("type")).endswith("_call")]
+        written = count(usage.get("output_tokens"))
+        uncounted = uncounted_reasoning(usage, "input_tokens", "output_tokens")
         return Reply(
             raw={name: raw[name] for name in _KEPT if name in raw},
             text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
@@ -68,7 +83,10 @@ class Responses(Wire):
             provider_calls=[(_request(call), _result(call)) for call in calls if not call.get("call_id")],
             finish_reason=(raw.get("incomplete_details") or {}).get("reason") or status,
             input_tokens=count(usage.get("input_tokens")),
-            output_tokens=count(usage.get("output_tokens")),
+            cached_tokens=first_count(usage, "input_tokens_details.cached_tokens"),
+            cache_write_tokens=first_count(usage, "input_tokens_details.cache_write_tokens"),
+            output_tokens=None if written is None else written + uncounted,
+            reasoning_tokens=uncounted or first_count(usage, "output_tokens_details.reasoning_tokens"),
             held_ids=[str(held["id"]) for held in (raw, *items) if held.get("id")],
             had_effects=bool(raw.get("conversation")) or any(call["type"] == "mcp_call" for call in calls),
         )

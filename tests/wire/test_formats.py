@@ -29,6 +29,33 @@ def test_every_format_reads_alike(wire, write, stream):
     assert [(request.name, request.args) for request in call.tool_requests] == [("look", {"q": "深圳"})]
 
 
+def counts(reply):
+    inputs = (reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens)
+    return (*inputs, reply.output_tokens, reply.reasoning_tokens)
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"total_tokens": 2120, "completion_tokens_details": {"reasoning_tokens": 2000}}, (100, 0, 0, 2020, 2000)),
+        ({"total_tokens": 2120}, (100, 0, 0, 2020, 2000)),
+        ({"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, (100, 0, 0, 20, 15)),
+        ({"prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30}}, (100, 60, 30, 20, 0)),
+        ({"prompt_tokens_details": None, "prompt_cache_hit_tokens": 60}, (100, 60, 0, 20, 0)),
+        ({"total_tokens": 120, "prompt_tokens": None}, (None, 0, 0, 20, 0)),
+    ],
+)
+def test_chat_counts_include_cached_and_reasoning_tokens(more, expected):
+    usage = {"prompt_tokens": 100, "completion_tokens": 20} | more
+    assert counts(read(ChatCompletions(), {"choices": [{"message": {}}], "usage": usage})) == expected
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_other_formats_count_cached_tokens_too(stream):
+    assert counts(Responses().read(content_of(response({"stream": stream}, "a")), stream)) == (10, 4, 0, 5, 0)
+    assert counts(Messages().read(content_of(message({"stream": stream}, "a")), stream)) == (10, 5, 2, 5, 0)
+
+
 @pytest.mark.parametrize(("wire", "write"), FORMATS[1:])
 def test_a_stream_cut_anywhere_is_no_reply(wire, write):
     content = content_of(write({"stream": True}, "ok"))
