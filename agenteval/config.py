@@ -32,6 +32,10 @@ from agenteval.mapping import AgentUrl, Headers, ReplyPath, RequestBody, variabl
 CONFIG_PATH = ".agenteval/config.yaml"
 _SERVED_URL = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\]):\$\{PORT\}([/?]|$)")
 HTTP_KEYS = ("url", "serve", "headers", "request", "answer", "state")
+# Words, joined by NUL, that end in a shell or an interpreter and its option for code, such as `env bash -lc`.
+_RUNS_NEXT_WORD = re.compile(
+    r"(^|[/\0])((ba|da|z|k|fi)?sh|python[\d.]*|node|perl|ruby)(\0-[^\0]*|\0pipefail)*\0(-[a-z]*[cep]|--eval)(\0-[^\0]*)*$"
+)
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -62,6 +66,14 @@ def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+def _message_is_no_code(command: list[str]) -> list[str]:
+    for at in (at for at, word in enumerate(command) if word == "${MESSAGE}"):
+        if not at or _RUNS_NEXT_WORD.search("\0".join(command[:at])):
+            example = """[sh, -c, 'my-agent "$1"', sh, "${MESSAGE}"]"""
+            raise ValueError(f"this would run the message as code. Give it as an argument, as in {example}.")
+    return command
+
+
 def _words_or_shell(value: Any) -> Any:
     needs_shell = isinstance(value, str) and re.search(r"[&|;<>`\n]|\$(?!PORT\b|\{PORT\})|^\w+=", value.strip())
     return ["sh", "-c", value] if needs_shell else _words(value)
@@ -75,6 +87,12 @@ Serve = Annotated[
     list[str], BeforeValidator(_words_or_shell, json_schema_input_type=list[str] | str), Field(min_length=1)
 ]
 EntryPoint = Annotated[str, _shaped(r"[\w./-]+:[\w.]+", "write it as module:name, such as myapp.agent:answer.")]
+NodeEntry = Annotated[
+    str,
+    _shaped(r"[^:]+:[\w$.]+", "write it as file:export, such as src/agent.ts:answer."),
+    AfterValidator(_inside_project),
+]
+AgentCommand = Annotated[Command, AfterValidator(_message_is_no_code)]
 
 
 class Builtin(Schema):
@@ -90,7 +108,8 @@ class Builtin(Schema):
 
 class AgentConfig(Schema):
     python: EntryPoint | None = None
-    command: Command | None = None
+    node: NodeEntry | None = None
+    command: AgentCommand | None = None
     url: AgentUrl | None = None
     serve: Serve | None = None
     headers: Headers = {}
@@ -121,7 +140,7 @@ class AgentConfig(Schema):
         if self.serve and not _SERVED_URL.match(self.url or ""):
             example = "http://127.0.0.1:${PORT}/chat"
             raise ValueError(f"`serve` needs a `url` such as {example}. Each server gets its own port.")
-        self.require_one_of("python", "command", "url", "builtin")
+        self.require_one_of("python", "node", "command", "url", "builtin")
         if not self.url and (key := next((key for key in HTTP_KEYS if getattr(self, key)), None)):
             raise ValueError(f"`{key}` is for an agent behind a `url`. Remove it.")
         if self.url and not self.serve:

@@ -1,14 +1,27 @@
 """`command`: a program in any language, run once a turn."""
 
+import re
+from dataclasses import replace
+
 from agenteval.agents.kind import AgentKind
 from agenteval.config import AgentConfig
 from agenteval.environments.installers import runs_node
 from agenteval.environments.workers import Launch
+from agenteval.worker.command import MESSAGE
 
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.command
-    return of_program(Launch("command:CommandAgent", command=agent.command))
+    return replace(
+        of_program(Launch("command:CommandAgent", command=agent.command)),
+        gets_whole_turn=MESSAGE not in agent.command,
+        unfilled=next(filter(_is_unfilled, agent.command), None),
+    )
+
+
+def _is_unfilled(word: str) -> bool:
+    sets_it = re.search(r"\bMESSAGE=(?!\W*MESSAGE)|\bread( -\w+)* MESSAGE\b", word)  # a script's own variable
+    return word == "$MESSAGE" or (MESSAGE in word and word != MESSAGE and not sets_it)
 
 
 def of_program(launch: Launch, **arguments: object) -> AgentKind:

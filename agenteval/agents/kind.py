@@ -27,6 +27,8 @@ class AgentKind:
     sessions: Callable[[Host], Callable[[], Session]] = lambda host: Session  # gives what opens one for each trial
     versioned: bool = True  # git says which code answers
     reads_are_watched: bool = False  # we see every file that it reads
+    gets_whole_turn: bool = True  # the history and the context, besides the message
+    unfilled: str | None = None  # an argument that seems meant to hold the message, and is passed as typed
     needs_model: bool = False  # it has no model of its own, so the config must name one
     language: Literal["python", "node"] | None = None  # None where it is unknown, or may be any
     entry_points: list[str] = field(default_factory=list)  # words that may name its source files or modules

@@ -61,7 +61,7 @@ class WorkerProcess:
     async def _ask(self, request: Message) -> Message:
         reply = await self.worker.ask(request)
         self.host.check_files(reply)
-        return reply
+        return reply | {"crash": self.host.cause_of(reply)} if "crash" in reply else reply
 
     def _repeats_last_message(self, message: str, attempt: Attempt) -> bool:
         """Whether the last trial's message is in this prompt more often than the server's first prompt explains."""

@@ -1,4 +1,4 @@
-"""`python`: a function or class, imported into the worker."""
+"""`python`: a function, a class or a framework's object, imported into the worker."""
 
 from agenteval.agents.kind import AgentKind
 from agenteval.config import AgentConfig

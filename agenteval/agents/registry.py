@@ -1,11 +1,12 @@
 """The kinds of agent. A new one is a module here, a class in worker/, and a line below for its key in AgentConfig."""
 
-from agenteval.agents import builtin, command, python, served_url, url
+from agenteval.agents import builtin, command, node, python, served_url, url
 from agenteval.agents.kind import AgentKind
 from agenteval.config import AgentConfig
 
 _KINDS = {
     "python": python.describe,
+    "node": node.describe,
     "command": command.describe,
     "serve": served_url.describe,  # before `url`, which it also sets
     "url": url.describe,

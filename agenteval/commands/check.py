@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from agenteval.commands.run import RunRequest, selected
 from agenteval.diffing.guards.differences import varying_requests
+from agenteval.diffing.guards.inputs import tasks_reached_the_agent
 from agenteval.diffing.guards.outside import hosts_called_between_trials, outside_calls_were_handled
 from agenteval.diffing.guards.running import one_version_ran
 from agenteval.engine.engine import Engine
@@ -90,6 +91,9 @@ def _live_items(facts: SubjectFacts, result: TrialResult, findings: list[Finding
         yield Item(name="the agent starts", status="failed", detail=untested or "")
         return
     yield Item(name="the agent starts", status="ok")
+    if gaps := [str(one) for one in tasks_reached_the_agent(facts) if one.effect == "incomplete"]:
+        yield Item(name="the task fits the agent", status="failed", detail=" ".join(gaps))
+        return
 
     if trial.models:
         yield Item(name="the model answers", status="ok", detail=", ".join(sorted(trial.models)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
-from agenteval.diffing.guards import differences, live, packages, running, scores, tools
+from agenteval.diffing.guards import differences, inputs, live, packages, running, scores, tools
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.engine.engine import Engine, Progress
@@ -23,6 +23,7 @@ FAIRNESS: tuple[Guard, ...] = (
     differences.requests_reached_the_provider,
     differences.requests_repeat,
     packages.each_side_had_its_packages,
+    inputs.no_lost_tool_was_given_back,
 )
 GUARDS: tuple[Guard, ...] = (
     *FAIRNESS,

@@ -200,7 +200,12 @@ class TrialRunner:
                     answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
                     latency_ms = (attempt.clock.elapsed - began) * 1000
                     attempt.recorder.end_turn(
-                        answer, reply["calls"], int(reply["tokens"]), reply.get("retrieved"), latency_ms
+                        answer,
+                        reply["calls"],
+                        int(reply["tokens"]),
+                        reply.get("retrieved"),
+                        latency_ms,
+                        adds_to_traffic="adds_to_traffic" in reply,
                     )
                     attempt.recorder.reports_calls |= reply.get("reports_calls", False)
                     history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]

@@ -198,7 +198,12 @@ class Host:
         if for_agent:
             self.check_files(reply)
         if "crash" in reply:
-            raise cannot_start(with_output(worker, reply["crash"]) if listens else reply["crash"])
+            raise cannot_start(with_output(worker, self.cause_of(reply)) if listens else self.cause_of(reply))
+
+    def cause_of(self, reply: Message) -> str:
+        """A worker's crash, with the config's line where that is at fault."""
+        place = f"{self.version.where(reply['config_key'])}: " if "config_key" in reply else ""
+        return f"{place}{reply['crash']}"
 
     def check_files(self, reply: Message) -> None:
         """Stop if the agent used another version's files, and note those that its fingerprint does not cover."""

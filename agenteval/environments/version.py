@@ -13,8 +13,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from agenteval.config import AgentConfig, Config
-from agenteval.documents.parse import decode
+from agenteval.config import CONFIG_PATH, AgentConfig, Config
+from agenteval.documents.parse import decode, parse
 from agenteval.errors import AgentevalError
 from agenteval.repo.git import Repo, clean_environment
 from agenteval.repo.revisions import Revision
@@ -34,6 +34,11 @@ class Version:
     @cached_property
     def fingerprint(self) -> str:
         return self.revision.tree.fingerprint(self.ignore)
+
+    def where(self, key: str) -> str:
+        """The place of a key under `agent`, for a message. A borrowed config has no line here."""
+        documents = parse(CONFIG_PATH, self.revision.tree.read_if_present(CONFIG_PATH) or b"", [])
+        return f"{CONFIG_PATH}:{documents[0].line(('agent', key))}" if documents else CONFIG_PATH
 
 
 def read_env_file(tree: Tree, agent: AgentConfig) -> dict[str, str]:

@@ -112,14 +112,17 @@ class Recorder:
         reported_tokens: int | None,
         retrieved: list[str] | None = None,
         latency_ms: float = 0,
+        *,
+        adds_to_traffic: bool = False,
     ) -> None:
+        """The `reported` calls replace those that the traffic showed, unless they are only to add to them."""
         self._flush_unanswered()
         if reported:
-            self._prefer_reported(reported)
+            self._prefer_reported(reported, adds_to_traffic)
         sources: dict[str, Any] = {} if retrieved is None else {"retrieved": retrieved}
         self.add("answer", latency_ms, text=answer, reported_tokens=reported_tokens, **sources)
 
-    def _prefer_reported(self, reported: Sequence[dict[str, Any]]) -> None:
+    def _prefer_reported(self, reported: Sequence[dict[str, Any]], keep_others: bool) -> None:
         seen = Trace(self.steps).turn(self._turn).calls
         unplaced: list[Step] = []  # only the report has them, so they go before the next call that we saw too
         for call in reported:
@@ -136,7 +139,8 @@ class Recorder:
             if twin["source"] == "traffic":
                 twin.update(step)
         self.steps += unplaced
-        self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
+        if not keep_others:
+            self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
         for index, step in enumerate(self.steps):
             step["step_index"] = index
         if self._file:

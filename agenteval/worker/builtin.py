@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from .isolation import Layout
-from .python import Toolbox
 from .results import read_result
+from .toolbox import Toolbox
 
 
 class BuiltinAgent:

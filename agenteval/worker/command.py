@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from typing import Any
+from typing import IO, Any
 
 from .isolation import Layout
-from .results import MAX_ANSWER_BYTES, AgentFailed, read_printed
+from .results import MAX_ANSWER_BYTES, AgentFailed, WrongEntry, read_printed
+
+MESSAGE = "${MESSAGE}"
 
 
-def in_checkout(command: list[str], layout: Layout) -> list[str]:
+def in_checkout(command: list[str], layout: Layout, key: str) -> list[str]:
     """The command with its program found, and with paths into the working tree moved to this checkout."""
 
     def redirected(word: str) -> str:
@@ -25,27 +28,63 @@ def in_checkout(command: list[str], layout: Layout) -> list[str]:
     name, *arguments = map(redirected, command)
     program = shutil.which(name)
     if program is None:
-        raise AgentFailed(f"`{name}` was not found, or is not executable")
+        raise WrongEntry(key, f"`{name}` was not found, or is not executable")
     return [redirected(program), *arguments]
+
+
+def exited(what: str, code: int, errors: IO[bytes], layout: Layout) -> AgentFailed:
+    errors.seek(max(0, errors.seek(0, os.SEEK_END) - 16_000))
+    log = errors.read().decode(errors="replace").strip().replace(layout.project + os.sep, "")
+    # Node prints the exception first, and then its stack and every property.
+    cause = [*log.splitlines()[-1:], *re.findall(r"^[\w.]*(?:Error|Exception)\b.*", log, re.MULTILINE)][-1:]
+    return AgentFailed(": ".join([f"{what} exited with code {code}", *cause])[:1000], log[-1000:])
+
+
+def with_message(command: list[str], message: str) -> list[str]:
+    """A space goes before a leading dash, so that no message is taken for an option. After `--` none is needed."""
+    as_argument = f" {message}" if message.startswith("-") else message
+    return [
+        (message if "--" in command[:at] else as_argument) if word == MESSAGE else word
+        for at, word in enumerate(command)
+    ]
 
 
 class CommandAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._layout = layout
-        self._command = in_checkout(spec["command"], layout)
+        self._command = in_checkout(spec["command"], layout, "command")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
-        # Files, not pipes: a child that the command leaves behind would hold a pipe open.
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+        with tempfile.NamedTemporaryFile(suffix=".json") as given:
             given.write(json.dumps(turn).encode() + b"\n")
             given.seek(0)
-            code = subprocess.call(self._command, stdin=given, stdout=out, stderr=errors)
+            if MESSAGE not in self._command:
+                return self._run(self._command, given, None)
+            if "\0" in turn["message"]:
+                raise AgentFailed(
+                    f"the message has a NUL character, which no argument can. Leave out {MESSAGE}, and read stdin."
+                )
+            # Nothing on stdin, since many such programs add that to the prompt.
+            command, env = (
+                with_message(self._command, turn["message"]),
+                {**os.environ, "AGENTEVAL_TURN_FILE": given.name},
+            )
+            unoffered = {tool["function"]["name"]: "not-offered" for tool in turn["tools"]}
+            return {**self._run(command, subprocess.DEVNULL, env), "task_tools": unoffered}
+
+    def _run(self, command: list[str], given: Any, env: dict[str, str] | None) -> dict[str, Any]:
+        # Files, not pipes: a child that the command leaves behind would hold a pipe open.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+            try:
+                code = subprocess.call(command, stdin=given, stdout=out, stderr=errors, env=env)
+            except OSError as error:
+                if error.errno != errno.E2BIG:
+                    raise
+                raise AgentFailed(
+                    f"the message is too long for an argument. Leave out {MESSAGE}, and read stdin."
+                ) from None
             if code:
-                errors.seek(max(0, errors.seek(0, os.SEEK_END) - 16_000))
-                log = errors.read().decode(errors="replace").strip().replace(self._layout.project + os.sep, "")
-                # Node prints the exception first, and then its stack and every property.
-                cause = [*log.splitlines()[-1:], *re.findall(r"^[\w.]*(?:Error|Exception)\b.*", log, re.MULTILINE)][-1:]
-                raise AgentFailed(": ".join([f"the command exited with code {code}", *cause])[:1000], log[-1000:])
+                raise exited("the command", code, errors, self._layout)
             if out.seek(0, os.SEEK_END) > MAX_ANSWER_BYTES:
                 raise AgentFailed(f"the command printed more than {MAX_ANSWER_BYTES // 1_000_000} MB")
             out.seek(0)

@@ -1,21 +1,20 @@
-"""An agent that is a Python function or class, and how a user's function is called, sync or async."""
+"""An agent that is a Python function, class or framework object, and how a user's function is called, sync or async."""
 
 from __future__ import annotations
 
 import asyncio
 import functools
-import http.client
-import importlib
 import inspect
-import json
-import os
 import selectors
 import sys
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, Callable
-from urllib.parse import quote, urlsplit
 
+from .entry import advice_for, import_entry
+from .frameworks import framework_of
 from .isolation import Layout
-from .results import AgentFailed, OutsideCheckout, read_result
+from .results import WrongEntry, join_pieces, read_result
+from .toolbox import Toolbox
 
 
 class PythonAgent:
@@ -25,56 +24,54 @@ class PythonAgent:
         event_loop()
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
-        name, _, attributes = spec["entry"].partition(":")
-        if name.endswith(".py"):
-            folder, file = os.path.split(os.path.join(layout.project, name))
-            sys.path.insert(0, folder)
-            name = file[: -len(".py")]
-        module = importlib.import_module(name)
-        file = os.path.realpath(module.__file__ or layout.project)
-        if not layout.is_here(file):
-            raise OutsideCheckout(file)
-        self._target: Any = functools.reduce(getattr, attributes.split("."), module)
-        if not callable(getattr(self._target, "run", None if inspect.isclass(self._target) else self._target)):
-            raise AgentFailed(f"{spec['entry']} is neither a function nor a class with a `run` method.")
+        entry = spec["entry"]
+        module, self._target = import_entry(entry, layout)
+        said = f"`{entry}` is"
+        if inspect.isfunction(self._target) and not inspect.signature(self._target).parameters:
+            self._target, said = finish(self._target()), f"`{entry}` takes no message, and returns"
+        self._framework = framework_of(self._target, layout)
+        if not self._framework and not _can_be_run(self._target):
+            raise WrongEntry("python", f"{said} {advice_for(self._target, module, layout)}")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         if not turn["history"]:
             asyncio.set_event_loop(event_loop())  # a fork forgets it
-            agent = self._target() if inspect.isclass(self._target) else self._target
-            self._run: Any = getattr(agent, "run", agent)
-        offered = {name: turn[name] for name in ("context", "history", "trial_id")}
-        offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
-        first = next(iter(inspect.signature(self._run).parameters.values()), None)
-        by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
-        if by_name:
-            offered["message"] = turn["message"]
-        named = declared(self._run, offered)
-        return read_result(finish(self._run(**named) if by_name else self._run(turn["message"], **named)))
+            self._answer = self._begin(turn)
+        return self._answer(turn)
+
+    def _begin(self, first: dict[str, Any]) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        if not self._framework:
+            agent: Any = self._target() if inspect.isclass(self._target) else self._target
+            return functools.partial(_call, getattr(agent, "run", agent))
+        conversation = self._framework(self._target, first)
+        return lambda turn: {
+            **read_result(finish(conversation.reply(turn["message"]))),
+            "adds_to_traffic": True,  # a tool may run another agent, whose calls the framework does not list
+            "task_tools": conversation.task_tools,
+        }
 
 
-class Toolbox:
-    """The `tools` argument of a Python agent."""
+def _can_be_run(target: Any) -> bool:
+    return callable(getattr(target, "run", None if inspect.isclass(target) else target))
 
-    def __init__(self, url: str, schemas: list[dict[str, Any]]) -> None:
-        self.url = url
-        self.schemas = schemas  # for Chat Completions' `tools=`
 
-    def call(self, name: str, arguments: dict[str, Any] | str | None = None) -> str:
-        """Run a tool with a dict, or with the JSON that the model wrote. Returns the text of a tool message."""
-        body = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-        address = urlsplit(self.url)
-        connection = http.client.HTTPConnection(address.netloc)
-        try:
-            connection.request("POST", f"{address.path}/{quote(name, safe='')}", body.encode(errors="replace"))
-            text = connection.getresponse().read().decode()
-        finally:
-            connection.close()
-        result = json.loads(text)
-        return result if isinstance(result, str) else text
+def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
+    offered = {name: turn[name] for name in ("context", "history", "trial_id")}
+    offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
+    first = next(iter(inspect.signature(run).parameters.values()), None)
+    by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
+    if by_name:
+        offered["message"] = turn["message"]
+    named = declared(run, offered)
+    result = finish(run(**named) if by_name else run(turn["message"], **named))
+    if isinstance(result, (Iterator, AsyncIterator)) and not hasattr(result, "output"):
+        result = join_pieces(result if isinstance(result, Iterator) else finish(_collect(result)))
+    return read_result(result)
 
-    async def acall(self, name: str, arguments: dict[str, Any] | str | None = None) -> str:
-        return await asyncio.to_thread(self.call, name, arguments)
+
+async def _collect(pieces: AsyncIterator[Any]) -> list[Any]:
+    """In one task, since a generator may hold a task group or a context variable across its pieces."""
+    return [piece async for piece in pieces]
 
 
 @functools.lru_cache(maxsize=None)

@@ -7,11 +7,13 @@ import json
 import math
 import os
 import traceback
+from collections.abc import Iterable
 from typing import Any
 
 from .isolation import Layout
 
 MAX_ANSWER_BYTES = 10_000_000
+_FIELDS = {"output", "trajectory", "retrieved", "state", "success", "error", "status"}  # also in node.cjs
 
 
 class AgentFailed(Exception):
@@ -22,6 +24,14 @@ class AgentFailed(Exception):
         self.log = log
 
 
+class WrongEntry(AgentFailed):
+    """The config's entry cannot work as it stands. `key` is the one under `agent`, whose line the host adds."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class OutsideCheckout(Exception):
     """Names an entry point's file that is not this version's."""
 
@@ -29,6 +39,8 @@ class OutsideCheckout(Exception):
 def describe_crash(error: BaseException, layout: Layout) -> dict[str, Any]:
     if isinstance(error, OutsideCheckout):
         return {"elsewhere": str(error)}
+    if isinstance(error, WrongEntry):
+        return {"crash": str(error), "details": "", "exceptions": [], "config_key": error.key}
     if isinstance(error, AgentFailed):
         return {"crash": str(error), "details": error.log, "exceptions": None}
     frames = traceback.extract_tb(error.__traceback__)
@@ -47,7 +59,7 @@ def describe_crash(error: BaseException, layout: Layout) -> dict[str, Any]:
     }
 
 
-def _field(record: Any, name: str, default: Any = None) -> Any:
+def field_of(record: Any, name: str, default: Any = None) -> Any:
     return record.get(name, default) if isinstance(record, dict) else getattr(record, name, default)
 
 
@@ -58,24 +70,40 @@ def _number(value: Any) -> float:
 def read_result(result: Any) -> dict[str, Any]:
     if isinstance(result, str):
         result = {"output": result}
-    if _field(result, "success") is False:
-        raise AgentFailed(str(_field(result, "error") or "the agent reported success: false"))
-    output = _field(result, "output", AgentFailed)
+    if field_of(result, "success") is False:
+        raise AgentFailed(str(field_of(result, "error") or "the agent reported success: false"))
+    output = field_of(result, "output", AgentFailed)
     if output is AgentFailed:
         raise AgentFailed(f"the agent returned {type(result).__name__}. Return text, or something with `output`.")
     if isinstance(output, str) and len(output) > MAX_ANSWER_BYTES:
         raise AgentFailed(f"the answer is larger than {MAX_ANSWER_BYTES // 1_000_000} MB")
-    trajectory, state = _field(result, "trajectory"), _field(result, "state")
-    steps = trajectory if isinstance(trajectory, list) else _field(trajectory, "steps") or []
+    trajectory, state = field_of(result, "trajectory"), field_of(result, "state")
+    steps = trajectory if isinstance(trajectory, list) else field_of(trajectory, "steps") or []
     return {
         "output": "" if output is None else output,
         "calls": [_read_step(step) for step in steps],
         "reports_calls": trajectory is not None and not _is_default(result, trajectory),
-        "tokens": _number(_field(trajectory, "total_tokens")),
-        "stopped": _field(result, "status") == "max_steps_reached",
-        "retrieved": _read_retrieved(_field(result, "retrieved")),
+        "tokens": _number(field_of(trajectory, "total_tokens")),
+        "stopped": field_of(result, "status") == "max_steps_reached",
+        "retrieved": _read_retrieved(field_of(result, "retrieved")),
         "state": state if isinstance(state, dict) else None,  # an agent may use the name for a word, such as "done"
     }
+
+
+def join_pieces(pieces: Iterable[Any]) -> dict[str, Any]:
+    """The result of an agent that yields its answer. A piece is text, or a dict with some of a result's fields."""
+    texts, fields, length = [], {}, 0
+    for piece in pieces:
+        if isinstance(piece, str):
+            texts.append(piece)
+            if (length := length + len(piece)) > MAX_ANSWER_BYTES:
+                break
+        elif isinstance(piece, dict) and piece.keys() <= _FIELDS:
+            fields.update(piece)
+        elif piece is not None:  # as the last chunk of a model's stream has for its text
+            kind = f"a dict with {', '.join(map(str, piece))}" if isinstance(piece, dict) else type(piece).__name__
+            raise AgentFailed(f"the agent yielded {kind}. Yield the text of each piece.")
+    return {"output": "".join(texts), **fields}
 
 
 def _read_retrieved(given: Any) -> list[str] | None:
@@ -97,20 +125,20 @@ def _is_default(result: Any, trajectory: Any) -> bool:
 
 
 def _read_step(step: Any) -> dict[str, Any]:
-    if not isinstance(_field(step, "name"), str):
+    if not isinstance(field_of(step, "name"), str):
         raise AgentFailed("a step of the agent's `trajectory` has no `name`. Give each step its tool's name.")
     return {
-        "name": _field(step, "name"),
-        "arguments": _field(step, "arguments"),
-        "output": _field(step, "output"),
-        "latency_ms": _number(_field(step, "latency_ms")),
+        "name": field_of(step, "name"),
+        "arguments": field_of(step, "arguments"),
+        "output": field_of(step, "output"),
+        "latency_ms": _number(field_of(step, "latency_ms")),
         "status": _read_status(step),
     }
 
 
 def _read_status(step: Any) -> str | None:
     """None where the agent gave none. A dataclass's default says nothing about this call."""
-    status, declared = _field(step, "status"), getattr(step, "__dataclass_fields__", {}).get("status")
+    status, declared = field_of(step, "status"), getattr(step, "__dataclass_fields__", {}).get("status")
     if not status or (status == "success" and status is getattr(declared, "default", None)):
         return None
     word = str(getattr(status, "value", status))

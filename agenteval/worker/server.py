@@ -85,7 +85,7 @@ class ServedAgent(UrlAgent):
         self._hung_up = False
         self._ready_by = time.monotonic() + spec["start_timeout"]  # 0 once it has shown that it is ready
         env = {**os.environ, "PORT": self._port, "PYTHONUNBUFFERED": "1"}
-        self._server = subprocess.Popen(in_checkout(command, layout), env=env)
+        self._server = subprocess.Popen(in_checkout(command, layout, "serve"), env=env)
         while not self._listens():
             if self._server.poll() is not None:
                 advice = "" if self._server.returncode else ". It must stay in the foreground"

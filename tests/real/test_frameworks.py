@@ -1,9 +1,12 @@
 """The examples on their real packages, against a scripted model on loopback."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,45 +22,71 @@ ENDPOINTS = {
     "openai_agents": "/v1/responses",
     "pydantic_ai": "/v1/responses",
     "langgraph": "/v1/chat/completions",
+    "langchain": "/v1/chat/completions",
+    "smolagents": "/v1/chat/completions",
     "anthropic": "/v1/messages",
-    "node_openai": "/v1/chat/completions",
+    "typescript": "/v1/chat/completions",
 }
 
 
-def installed(name):
-    """A virtualenv, or a folder with node_modules. It is kept for as long as the example's list is unchanged."""
-    wanted = EXAMPLES / name / ("package.json" if name == "node_openai" else "requirements.txt")
-    folder = CACHE / f"{name}-{digest([wanted.read_text(), sys.version])[:12]}"
+def kept(name, wanted, install):
+    """A folder that stays for as long as what is `wanted` in it is the same."""
+    folder = CACHE / f"{name}-{digest([wanted, sys.version])[:12]}"
     if not (folder / "complete").exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        if name == "node_openai":
-            shutil.copy(wanted, folder)
-            subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=folder, check=True)
-        else:
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", "-r", wanted], check=True)
+        for command in install(folder):
+            subprocess.run(command, cwd=folder, check=True)
         (folder / "complete").touch()
     return folder
+
+
+@cache
+def virtualenv():
+    """One for all examples, which share most of their packages."""
+    listed = {line for file in EXAMPLES.glob("*/requirements.txt") for line in file.read_text().split()}
+    wanted = sorted({*listed, "langchain"})
+
+    def install(folder):
+        yield [sys.executable, "-m", "venv", "--without-pip", folder]
+        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", "--no-compile", *wanted]
+
+    return kept("frameworks", wanted, install)
+
+
+def node_modules():
+    def install(folder):
+        shutil.copy(EXAMPLES / "typescript/package.json", folder)
+        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"]
+
+    return kept("typescript", (EXAMPLES / "typescript/package.json").read_text(), install) / "node_modules"
+
+
+def last_text(body):
+    last = (body.get("input") or body["messages"])[-1]
+    return next(text for path, text in leaves(last) if path.endswith(("content", "output", "text")))
 
 
 @pytest.fixture
 def example(empty, upstream, monkeypatch):
     def reply(body):
-        """Calls the tool that fits the question, and then repeats its result."""
+        """Calls the tool that the question names, or else the one that fits it, and then repeats its result."""
         write = response if "input" in body else message if "/messages" in upstream.paths[-1] else chat
-        last = (body.get("input") or body["messages"])[-1]
-        texts = [text for path, text in leaves(last) if path.endswith(("content", "output", "text"))]
-        if "tool" in str(last) or "call_id" in last:
-            return write(body, texts[0])
-        return write(body, ("order_status", {"order_id": "A-17"}) if "A-17" in texts[0] else ("return_policy", {}))
+        last, text = (body.get("input") or body["messages"])[-1], last_text(body)
+        if last.get("role") == "tool" or "call_id" in last or "tool_use_id" in str(last):
+            return write(body, text)
+        tool, args = ("order_status", {"order_id": "A-17"}) if "A-17" in text else ("return_policy", {})
+        if named := re.search(r"Use (\w+) ?(\{.*?\})?", text):
+            tool, args = named[1], json.loads(named[2] or "{}")
+        return write(body, (tool, args) if "tools" in body else f"<code>final_answer({tool}(**{args}))</code>")
 
     def set_up(name):
         shutil.copytree(EXAMPLES / name, empty.path, dirs_exist_ok=True)
-        if name == "node_openai":
-            shutil.copytree(installed(name) / "node_modules", empty.path / "node_modules", dirs_exist_ok=True)
+        if name == "typescript":
+            shutil.copytree(node_modules(), empty.path / "node_modules", symlinks=True)
         else:
-            monkeypatch.setenv("VIRTUAL_ENV", str(installed(name)))
+            monkeypatch.setenv("VIRTUAL_ENV", str(virtualenv()))
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         upstream.reply = reply
         empty.commit()
         return empty
@@ -71,15 +100,23 @@ def edit(project, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+def calls_in(project, trial):
+    return [(s["tool"], s["args"], s["result"]) for s in project.trace(trial) if s["type"] == "tool_call"]
+
+
 def assert_traced(project, trial):
-    calls = [(s["tool"], s["args"], s["result"]) for s in project.trace(trial) if s["type"] == "tool_call"]
-    assert (calls, trial["tokens"]) == ([("order_status", {"order_id": "A-17"}, "shipped")], 30), trial
-    assert trial["passed"]
+    model_calls = sum(step["type"] == "model_call" for step in project.trace(trial))
+    assert calls_in(project, trial) == [("order_status", {"order_id": "A-17"}, "shipped")], trial
+    assert trial["passed"] and trial["tokens"] == 15 * model_calls > 0
 
 
 @pytest.mark.parametrize("name", ENDPOINTS)
 def test_a_regression_is_found_and_an_untouched_task_replays(example, upstream, name):
     project = example(name)
+    if name not in ("langchain", "typescript"):  # the usual gate takes a dozen trials, and these are slow to import
+        config = project.path / ".agenteval/config.yaml"
+        config.write_text(config.read_text() + "gate: {method: delta}\n")
+        project.commit()
     edit(project, "RETURN_DAYS = 30", "RETURN_DAYS = 14")
     done = project.json("diff", "--concurrency", 1)
     assert (done.code, done.statuses) == (1, {"order_status": "unchanged", "return_window": "regressed"}), done.reasons
@@ -87,22 +124,169 @@ def test_a_regression_is_found_and_an_untouched_task_replays(example, upstream, 
     base, head = (done.tasks["order_status"][side]["runs"] for side in ("base", "head"))
     for trial in (base[0], head[0]):
         assert_traced(project, trial)
-    assert sum("shipped" in str(body) for body in upstream.requests) == len(base)
     assert all(step["cached"] for step in project.trace(head[0]) if step["type"] == "model_call")
 
 
-CHAINED_STREAM = """\
-result = Runner.run_streamed(agent, message, auto_previous_response_id=True)
-    async for _ in result.stream_events():
-        pass
-    return result.final_output"""
+USER = "from dataclasses import dataclass\n@dataclass\nclass User:\n    name: str\n"
+# Each changes an example so that `return_policy` names the user of the task's context.
+WITH_CONTEXT = {
+    "openai_agents": [
+        ("ORDERS =", f"from agents import RunContextWrapper\n{USER}ORDERS ="),
+        ("return_policy()", "return_policy(run: RunContextWrapper[User])"),
+        ("Returns are", "{run.context.name}: returns are"),
+        ("Agent(", "Agent[User]("),
+    ],
+    "pydantic_ai": [
+        ("ORDERS =", f"from pydantic_ai import RunContext\n{USER}ORDERS ="),
+        ("return_policy()", "return_policy(run: RunContext[User])"),
+        ("Returns are", "{run.deps.name}: returns are"),
+        ("    tools=", "    deps_type=User, tools="),
+    ],
+    "langgraph": [
+        ("ORDERS =", f"from langgraph.runtime import get_runtime\n{USER}ORDERS ="),
+        ("Returns are", "{get_runtime().context.name}: returns are"),
+        ("StateGraph(MessagesState)", "StateGraph(MessagesState, context_schema=User)"),
+    ],
+    "langchain": [("Answer shop customers.", "Answer {name}.")],
+    "smolagents": [],
+}
+TURNS = [{"message": "Where is A-17?"}, {"message": "And a return?"}]
+
+
+@pytest.mark.parametrize("name", WITH_CONTEXT)
+def test_history_context_and_a_tasks_tools(example, upstream, name):
+    project, takes_tools = example(name), not name.startswith("lang")
+    for old, new in WITH_CONTEXT[name]:
+        edit(project, old, new)
+    weigh = {"name": "weigh", "parameters": {"type": "object", "properties": {"kg": {"type": "integer"}}}}
+    tools = [{"name": "order_status", "replies": [{"result": "lost"}]}, weigh | {"replies": [{"result": "heavy"}]}]
+    turns = [*TURNS, *[{"message": 'Use weigh {"kg": 2}'}] * takes_tools]
+    project.task("chat", "e", turns=turns, tools=tools, input={"context": {"name": "Ada"}})
+    done = project.json("run", "--task", "chat")
+    [trial] = done.tasks["chat"]["runs"]
+    first, second, *added = calls_in(project, trial)
+    assert first == ("order_status", {"order_id": "A-17"}, "lost" if takes_tools else "shipped")
+    assert second[0] == "return_policy" and "30 days" in second[2]
+    assert added == [("weigh", {"kg": 2}, "heavy")] * takes_tools
+    assert [one["code"] for one in done.json["findings"]] == ["tools-not-offered"] * (not takes_tools)
+    assert all(text in str(upstream.requests[-1]) for text in ("Where is A-17?", first[2], "Ada"))
+    assert "Look up where an order is." in str(upstream.requests[0])  # the agent's own words, also for a stand-in
+
+
+def test_a_missing_context_and_a_graph_that_is_not_compiled_cost_no_call(example, upstream):
+    project = example("langgraph")
+    for old, new in WITH_CONTEXT["langgraph"]:
+        edit(project, old, new)
+    error = project.only_trial("--task", "order_status")["error"]
+    assert error.startswith(".agenteval/config.yaml:2: the agent needs a User") and "name: Field required" in error
+    project.configure(agent={"python": "agent:builder"}, run={"retries": 0})
+    assert "Call .compile(), and name the result. The module has" in project.json("run").reasons
+    assert upstream.requests == []
+
+
+def test_a_tool_that_a_branch_drops_behind_a_handoff_is_not_given_back_unnoticed(example, upstream):
+    project = example("openai_agents")
+    front = "from agents import handoff\nfront = Agent(name='Front', model='gpt-5-mini', handoffs=[handoff(agent)])"
+    edit(project, "return_policy],\n)", f"return_policy],\n)\n{front}")
+    project.configure(agent={"python": "agent:front"}, gate={"method": "delta"})
+    turns = [{"message": "Use transfer_to_support"}, TURNS[0]]
+    project.task("chat", "lost", turns=turns, tools=[{"name": "order_status", "replies": [{"result": "lost"}]}])
+    project.task("idle", "Front", tools=[{"name": "order_status", "replies": [{"result": "lost"}]}])
+    answer = upstream.reply
+    upstream.reply = lambda body: response(body, "Front") if last_text(body) == "idle" else answer(body)
+    project.commit()
+    assert project.only_trial("--task", "chat")["passed"]
+    assert [tool["name"] for tool in upstream.requests[0]["tools"]] == ["transfer_to_support"]
+    edit(project, "[order_status, ", "[")
+    done = project.json("diff", "--task", "idle")
+    assert done.code == 4 and "no longer has the tool `order_status`" in done.reasons
+
+
+GRAPHS = """\
+import threading
+from typing import TypedDict
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langgraph.graph import StateGraph
+from langgraph.types import interrupt
+from agent import order_status
+
+class Shelf(BaseRetriever):
+    def _get_relevant_documents(self, query):
+        return [Document("Mugs break.")]
+
+class State(TypedDict):
+    question: str
+    lock: object
+    answer: str
+
+def look(state):
+    Shelf().invoke(state["question"])
+    return {"lock": threading.Lock()}
+
+async def ask(state):
+    order = interrupt("Which order?")
+    inner = create_agent("openai:gpt-5-mini", [order_status])
+    return {"answer": (await inner.ainvoke({"messages": [order]}))["messages"][-1].text}
+
+def questions():
+    return StateGraph(State).add_sequence([look, ask]).set_entry_point("look").compile()
+
+only_sync = create_agent("openai:gpt-5-mini", [order_status], middleware=[wrap_tool_call(lambda call, run: run(call))])
+"""
+
+
+def test_a_graph_with_its_own_keys_an_interrupt_and_a_retriever(example):
+    project = example("langgraph")
+    project.write("graphs.py", GRAPHS)
+    project.configure(agent={"python": "graphs:questions"})
+    project.task("chat", "shipped", turns=[{"message": "Where is it?"}, {"message": "A-17"}])
+    trial = project.only_trial("--task", "chat")
+    answers = [(step["text"], step.get("retrieved")) for step in project.trace(trial) if step["type"] == "answer"]
+    assert answers == [("Which order?", ["Mugs break."]), ("shipped", None)], trial
+    assert_traced(project, trial)
+
+
+def test_a_graph_that_cannot_be_async_pays_for_no_call_twice(example, upstream):
+    project = example("langgraph")
+    project.write("graphs.py", GRAPHS)
+    project.configure(agent={"python": "graphs:only_sync"})
+    assert_traced(project, project.only_trial("--task", "order_status"))
+    assert len(upstream.requests) == 2
+
+
+def test_typescript_as_an_es_module_runs_each_sides_own_imports(example):
+    project = example("typescript")
+    project.write("package.json", '{"type": "module"}')
+    project.write("tsconfig.json", '{"compilerOptions": {"paths": {"@/*": ["./lib/*"]}}}')
+    project.write("lib/days.ts", "export enum Days { Return = 30 }")
+    project.write(
+        "agent.ts", 'import { Days } from "@/days"; export default async function* () { yield `${Days.Return}` }'
+    )
+    project.configure(agent={"node": "agent.ts:default"})
+    project.commit()
+    project.write("lib/days.ts", "export enum Days { Return = 14 }")
+    assert [project.only_trial(*ref, "--task", "return_window")["answer"] for ref in (["HEAD"], [])] == ["30", "14"]
+
+
+CHAINED_STREAM = """return_policy],
+)
+from agents import Runner
+support = agent
+async def agent(message):
+    result = Runner.run_streamed(support, message, auto_previous_response_id=True)
+    async for event in result.stream_events():
+        if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
+            yield event.data.delta"""
 AZURE = "/openai/deployments/gpt-5-mini/chat/completions?api-version=2024-10-21"
 VARIANTS = [
-    ("openai_agents", "return (await Runner.run(agent, message)).final_output", CHAINED_STREAM, "/v1/responses"),
+    ("openai_agents", "return_policy],\n)", CHAINED_STREAM, "/v1/responses"),
     ("anthropic", "stream=True", "stream=False", "/v1/messages"),
     ("pydantic_ai", '"openai:', '"azure:', AZURE),
     ("langgraph", "ChatOpenAI", "AzureChatOpenAI", AZURE),
-    ("node_openai", "new OpenAI()", 'new (await import("openai")).AzureOpenAI()', AZURE),
+    ("typescript", "new OpenAI()", 'new (require("openai").AzureOpenAI)()', AZURE),
 ]
 
 

@@ -1,3 +1,5 @@
+import argparse
+
 from anthropic import Anthropic, beta_tool
 
 ORDERS = {"A-17": "shipped"}
@@ -16,16 +18,14 @@ def return_policy() -> str:
     return f"Returns are accepted for {RETURN_DAYS} days."
 
 
-client = Anthropic()
-
-
-def answer(message: str) -> str:
-    runner = client.beta.messages.tool_runner(
-        model="claude-haiku-4-5",
-        max_tokens=1024,
-        system="Answer shop customers. Use your tools, and never guess.",
-        tools=[order_status, return_policy],
-        messages=[{"role": "user", "content": message}],
-        stream=True,
-    )
-    return "".join(block.text for block in runner.until_done().content if block.type == "text")
+parser = argparse.ArgumentParser(description="Ask the shop's support agent.")
+parser.add_argument("question")
+runner = Anthropic().beta.messages.tool_runner(
+    model="claude-haiku-4-5",
+    max_tokens=1024,
+    system="Answer shop customers. Use your tools, and never guess.",
+    tools=[order_status, return_policy],
+    messages=[{"role": "user", "content": parser.parse_args().question}],
+    stream=True,
+)
+print("".join(block.text for block in runner.until_done().content if block.type == "text"))

@@ -35,7 +35,3 @@ builder.add_edge(START, "think")
 builder.add_conditional_edges("think", tools_condition)
 builder.add_edge("tools", "think")
 graph = builder.compile()
-
-
-def answer(message: str) -> str:
-    return graph.invoke({"messages": [("user", message)]})["messages"][-1].text

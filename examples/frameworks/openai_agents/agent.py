@@ -1,4 +1,4 @@
-from agents import Agent, Runner, function_tool
+from agents import Agent, function_tool
 
 ORDERS = {"A-17": "shipped"}
 RETURN_DAYS = 30
@@ -22,7 +22,3 @@ agent = Agent(
     instructions="Answer shop customers. Use your tools, and never guess.",
     tools=[order_status, return_policy],
 )
-
-
-async def answer(message: str) -> str:
-    return (await Runner.run(agent, message)).final_output

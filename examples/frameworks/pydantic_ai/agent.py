@@ -19,7 +19,3 @@ agent = Agent(
     instructions="Answer shop customers. Use your tools, and never guess.",
     tools=[order_status, return_policy],
 )
-
-
-async def answer(message: str) -> str:
-    return (await agent.run(message)).output

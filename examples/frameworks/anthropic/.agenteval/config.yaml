@@ -1,2 +1,2 @@
 agent:
-  python: agent:answer
+  command: [python, agent.py, "${MESSAGE}"]

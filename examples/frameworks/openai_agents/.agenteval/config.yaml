@@ -1,2 +1,2 @@
 agent:
-  python: agent:answer
+  python: agent:agent

@@ -1,0 +1,30 @@
+"""The frameworks whose objects are agents as they stand. A new one is a Conversation and a line below."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ..isolation import Layout
+from .conversation import Conversation
+from .langchain import LangChain, LangGraph
+from .openai_agents import OpenAIAgents
+from .pydantic_ai import PydanticAI
+from .smolagents import Smolagents
+
+_FRAMEWORKS: dict[str, type[Conversation]] = {  # by the package and name of a base class
+    "langgraph.Pregel": LangGraph,
+    "langchain_core.Runnable": LangChain,
+    "agents.Agent": OpenAIAgents,
+    "pydantic_ai.AbstractAgent": PydanticAI,
+    "smolagents.MultiStepAgent": Smolagents,
+}
+
+
+def framework_of(target: Any, layout: Layout) -> type[Conversation] | None:
+    for base in type(target).__mro__:
+        if framework := _FRAMEWORKS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+            file = sys.modules[base.__module__].__file__ or ""
+            if layout.is_installed(file) or not layout.is_here(file):  # a project may have its own `agents.Agent`
+                return framework
+    return None

@@ -1,0 +1,103 @@
+"""An `Agent` of the OpenAI Agents SDK. A later turn goes to the agent that gave the last answer."""
+
+from __future__ import annotations
+
+import copy
+import typing
+from importlib import import_module
+from typing import Any
+
+from ..results import AgentFailed, field_of
+from .conversation import Conversation, build
+
+_TOOL_RAISED = "An error occurred while running the tool"  # what the SDK tells the model
+
+
+class _UntypedContext(dict):  # type: ignore[type-arg]
+    """For an agent that declares no type, whose tools may read `context.name` or `context["name"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"the task's `input.context` has no `{name}`")
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+class OpenAIAgents(Conversation):
+    def begin(self) -> None:
+        self._sdk = import_module("agents")
+        [kind] = typing.get_args(getattr(self.agent, "__orig_class__", None)) or [Any]  # from Agent[Context](...)
+        self._context = _UntypedContext(self.context) if kind in (Any, type(None)) else build(kind, self.context)
+        self._items: list[Any] = []
+        self._copies: dict[int, tuple[Any, Any]] = {}  # with its original, whose id must stay in use
+        if self.schemas:
+            self.agent = self._with_stand_ins(self.agent)
+            self.agent.tools += map(self._new_tool, self.tools_to_add())
+
+    async def reply(self, message: str) -> dict[str, Any]:
+        sdk, items = self._sdk, [*self._items, {"role": "user", "content": message}]
+        try:
+            result = await sdk.Runner.run(self.agent, items, context=self._context)
+        except sdk.MaxTurnsExceeded as error:
+            return {"output": "", "status": "max_steps_reached", "trajectory": _calls(error.run_data)}
+        except (sdk.InputGuardrailTripwireTriggered, sdk.OutputGuardrailTripwireTriggered) as error:
+            name = error.guardrail_result.guardrail.get_name()
+            return {"output": f"Blocked by the guardrail {name}.", "trajectory": _calls(error.run_data)}
+        if getattr(result, "interruptions", None):
+            raise AgentFailed("the agent waits for a tool call's approval. Name a function that runs it and decides.")
+        self.agent, self._items = result.last_agent, result.to_input_list()
+        return {"output": result.final_output, "trajectory": _calls(result)}
+
+    def _with_stand_ins(self, agent: Any) -> Any:
+        """A copy of the agent, and of each that it can hand off to."""
+        if id(agent) not in self._copies:
+            twin = copy.copy(agent)
+            self._copies[id(agent)] = agent, twin
+            twin.tools = list(map(self._stand_in, agent.tools))
+            twin.handoffs = list(map(self._handoff, agent.handoffs))
+        return self._copies[id(agent)][1]
+
+    def _handoff(self, handoff: Any) -> Any:
+        if isinstance(handoff, self._sdk.Agent):
+            return self._with_stand_ins(handoff)
+
+        async def invoke(*given: Any) -> Any:
+            return self._with_stand_ins(await handoff.on_invoke_handoff(*given))
+
+        if target := (getattr(handoff, "_agent_ref", None) or type(None))():
+            self._with_stand_ins(target)  # now, so that its tools are not added to the first agent too
+        twin = copy.copy(handoff)
+        twin.on_invoke_handoff = invoke
+        return twin
+
+    def _stand_in(self, tool: Any) -> Any:
+        if isinstance(tool, self._sdk.FunctionTool) and self.stands_in_for(tool.name):
+            tool = copy.copy(tool)
+            tool.on_invoke_tool = self._invoker(tool.name)
+        return tool
+
+    def _new_tool(self, schema: dict[str, Any]) -> Any:
+        name = schema["name"]
+        return self._sdk.FunctionTool(
+            name, schema["description"], schema["parameters"], self._invoker(name), strict_json_schema=False
+        )
+
+    def _invoker(self, name: str) -> Any:
+        async def invoke(_: Any, arguments: str) -> str:
+            return await self.toolbox.acall(name, arguments)
+
+        return invoke
+
+
+def _calls(run: Any) -> list[dict[str, Any]]:
+    calls: dict[str, dict[str, Any]] = {}
+    for item in run.new_items if run else ():
+        raw = item.raw_item
+        if field_of(raw, "type") == "function_call":
+            calls[field_of(raw, "call_id")] = {"name": field_of(raw, "name"), "arguments": field_of(raw, "arguments")}
+        elif field_of(raw, "type") == "function_call_output" and (call := calls.get(field_of(raw, "call_id"))):
+            call["output"] = output = getattr(item, "output", field_of(raw, "output"))
+            call["status"] = "error" if str(output).startswith(_TOOL_RAISED) else None
+    return list(calls.values())

@@ -1,0 +1,118 @@
+// Loads a `node` agent, and answers node.py's turns. Both send lines of JSON on a socket, so the agent may print.
+"use strict";
+const http = require("http");
+const { createRequire } = require("module");
+const net = require("net");
+const path = require("path");
+const readline = require("readline");
+const { pathToFileURL } = require("url");
+
+const [descriptor, file, name] = process.argv.splice(2);
+const channel = new net.Socket({ fd: Number(descriptor) });
+const FIELDS = ["output", "trajectory", "retrieved", "state", "success", "error", "status"];
+const MAX_ANSWER_LENGTH = 10_000_000;
+
+class WrongEntry extends Error {}
+
+function send(reply) {
+  channel.write(JSON.stringify(reply, (_, value) => (typeof value === "bigint" ? Number(value) : value)) + "\n");
+}
+
+async function enableTypeScript() {
+  let tsx;
+  try {
+    tsx = createRequire(path.resolve(file)).resolve("tsx");
+  } catch {
+    if (process.features.typescript) return;
+    throw new WrongEntry(
+      `${file} is TypeScript, which Node ${process.versions.node} cannot run alone. ` +
+        "Run `npm install --save-dev tsx`, or use Node 22.18 or later.",
+    );
+  }
+  await import(pathToFileURL(tsx));
+}
+
+// The function, or else the names of those that there are.
+async function load() {
+  if (/\.([cm]?ts|[jt]sx)$/.test(file)) await enableTypeScript();
+  const loaded = await import(pathToFileURL(path.resolve(file)));
+  const owners = [loaded, loaded.default]; // the second is a CommonJS module's `exports`
+  const steps = name.split(".");
+  for (const root of owners) {
+    const owner = steps.slice(0, -1).reduce((found, step) => found?.[step], root);
+    if (typeof owner?.[steps.at(-1)] === "function") return { answer: (inputs) => owner[steps.at(-1)](inputs) };
+  }
+  const functions = owners.flatMap((root) => Object.keys(root ?? {}).filter((key) => typeof root[key] === "function"));
+  return { exports: [...new Set(functions)] };
+}
+
+function toolbox(url, schemas) {
+  const call = (tool, args = {}) =>
+    new Promise((resolve, reject) => {
+      const request = http.request(`${url}/${encodeURIComponent(tool)}`, { method: "POST" }, async (response) => {
+        const text = await require("stream/consumers").text(response);
+        const result = JSON.parse(text);
+        resolve(typeof result === "string" ? result : text);
+      });
+      request.on("error", reject).end(typeof args === "string" ? args : JSON.stringify(args));
+    });
+  return { schemas, call };
+}
+
+function inputsOf({ message, history, context, trial_id, tools, tools_url }) {
+  const inputs = { message, history, context, trial_id, tools: toolbox(tools_url, tools) };
+  // A function that expects only the message would send "[object Object]" to its model, on both sides alike.
+  const refuse = () => {
+    throw new WrongEntry(`\`${name}\` uses its argument as text, but it gets one object. Declare it as ({ message }).`);
+  };
+  return Object.defineProperties(inputs, {
+    [Symbol.toPrimitive]: { value: refuse },
+    toJSON: { value: (key) => (["content", "text", "input", "prompt"].includes(key) ? refuse() : { ...inputs }) },
+  });
+}
+
+// Field by field, since one may be a getter or a promise.
+async function fieldsOf(result) {
+  if (typeof result !== "object" || result === null) return result;
+  const entries = await Promise.all(FIELDS.map(async (field) => [field, await result[field]]));
+  return Object.fromEntries(entries.map(([field, value]) => [field, value instanceof Error ? String(value) : value]));
+}
+
+async function read(result) {
+  const streams = result?.[Symbol.asyncIterator] || (result?.[Symbol.iterator] && result.next);
+  if (!streams) return { result: await fieldsOf(result) };
+  const [pieces, decoder] = [[], new TextDecoder()];
+  let length = 0;
+  for await (const piece of result) {
+    pieces.push(piece instanceof Uint8Array ? decoder.decode(piece, { stream: true }) : piece);
+    if ((length += piece?.length ?? 0) > MAX_ANSWER_LENGTH) break;
+  }
+  return { pieces };
+}
+
+// As describe_crash in results.py.
+function describe(error) {
+  if (error instanceof WrongEntry) return { wrong_entry: error.message };
+  const here = process.cwd() + path.sep;
+  const relative = (text) => text.replaceAll(`${pathToFileURL(here)}`, "").replaceAll(here, "");
+  const details = relative(String(error?.stack ?? error));
+  const own = /^ +at (?:.*\(|async )?(?!node:|\.\.|.*node_modules\/)([^/\s(][^()]*?:\d+):\d+\)?$/m.exec(details);
+  const exceptions = [];
+  for (let link = error, depth = 0; link instanceof Object && depth < 10; link = link.cause, depth++) {
+    for (let kind = link; (kind = Object.getPrototypeOf(kind)); ) exceptions.push(kind.constructor?.name);
+    exceptions.push(link.name, link.code);
+  }
+  const said = error instanceof Error ? String(error) : require("util").inspect(error);
+  return { crash: relative(said).slice(0, 2000) + (own ? ` (${own[1]})` : ""), details: details.slice(0, 8000), exceptions };
+}
+
+async function main() {
+  const { answer, exports } = await load();
+  send({ exports });
+  for await (const line of readline.createInterface({ input: channel })) {
+    send(await read(await answer(inputsOf(JSON.parse(line)))));
+  }
+  process.exit();
+}
+
+main().catch((error) => send(describe(error)));

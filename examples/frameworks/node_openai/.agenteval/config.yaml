@@ -1,2 +1,0 @@
-agent:
-  command: [node, agent.mjs]

@@ -1,0 +1,2 @@
+agent:
+  node: agent.ts:answer
