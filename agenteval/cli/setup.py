@@ -26,18 +26,19 @@ if TYPE_CHECKING:
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a CI job that comments on requests.")
 def init_command(python: str | None, program: str | None, ci: str | None) -> None:
     """Write a config, a first task and ignore rules. Overwrites nothing."""
-    from agenteval.commands.init import NEXT_STEPS, agent_entry, init, project_to_start, write_workflow
+    from agenteval.commands.init import NEXT_STEPS, init, project_to_start, write_workflow
     from agenteval.config import CONFIG_PATH
     from agenteval.repo.revisions import Revisions
 
     repo = project_to_start(shared.repo(), Path.cwd().resolve())
-    written = init(repo, python, program) | (write_workflow(repo, ci) if ci else {})
+    written, about_the_agent = init(repo, python, program)
+    written |= write_workflow(repo, ci) if ci else {}
     for path, new in written.items():
         say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
     if (python or program) and not written[CONFIG_PATH]:
         warn(f"{CONFIG_PATH} exists, so its `agent` is as it was. Edit it there.", "note")
     steps = [
-        *([safe(agent_entry(repo))] if written[CONFIG_PATH] and not (python or program) else []),
+        *("\n     ".join(map(safe, step.split("\n"))) for step in about_the_agent),
         *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),
         "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
         *(NEXT_STEPS[ci] if ci else []),

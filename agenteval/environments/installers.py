@@ -1,29 +1,55 @@
-"""The `agent.setup` that fits a project's dependency files."""
+"""A project's package manager, told from its dependency files."""
 
+import posixpath
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+Language = Literal["python", "node"]
+
+
+@dataclass(frozen=True)
+class PackageManager:
+    name: str  # also its program
+    language: Language
+    file: str  # the one that tells of it
+    install: str  # a shell command that installs into the folder: .venv or node_modules
+
+    @property
+    def locked(self) -> bool:
+        """Whether every install gives the same versions."""
+        return "lock" in self.file
+
 
 _PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
-_PYTHON = {
-    "uv.lock": "uv sync --frozen",
-    "poetry.lock": "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install",
-    "pdm.lock": "pdm sync",
-    "Pipfile.lock": "PIPENV_VENV_IN_PROJECT=1 pipenv sync",
-    "requirements.txt": f"{_PIP} -r requirements.txt",
-    "pyproject.toml": f"{_PIP} -e .",
-    "setup.py": f"{_PIP} -e .",
-}
-_NODE = {
-    "package-lock.json": "npm ci",
-    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-    "yarn.lock": "yarn install --frozen-lockfile",
-    "package.json": "npm install",
-}
+_MANAGERS = (  # the first whose file is there
+    PackageManager("uv", "python", "uv.lock", "uv sync --frozen"),
+    PackageManager("poetry", "python", "poetry.lock", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    PackageManager("pdm", "python", "pdm.lock", "pdm sync"),
+    PackageManager("pipenv", "python", "Pipfile.lock", "PIPENV_VENV_IN_PROJECT=1 pipenv sync"),
+    PackageManager("pip", "python", "requirements.txt", f"{_PIP} -r requirements.txt"),
+    PackageManager("pip", "python", "pyproject.toml", f"{_PIP} -e ."),
+    PackageManager("pip", "python", "setup.py", f"{_PIP} -e ."),
+    PackageManager("npm", "node", "package-lock.json", "npm ci"),
+    PackageManager("pnpm", "node", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+    PackageManager("yarn", "node", "yarn.lock", "yarn install --frozen-lockfile"),
+    PackageManager("npm", "node", "package.json", "npm install"),
+)
+
+
+def package_manager(paths: Collection[str], language: Language, folder: str = "") -> PackageManager | None:
+    found = (one for one in _MANAGERS if one.language == language and posixpath.join(folder, one.file) in paths)
+    return next(found, None)
+
+
+def manifest_folder(paths: Collection[str], language: Language, path: str, *, locked: bool = False) -> str:
+    """The nearest above this file that has dependency files, or a lock file. "" is the project's own."""
+    for folder in map(str, PurePosixPath(path).parents[:-1]):
+        if (manager := package_manager(paths, language, folder)) and (manager.locked or not locked):
+            return folder
+    return ""
 
 
 def runs_node(command: Sequence[str]) -> bool:
     return bool(command) and command[0].rpartition("/")[2] in ("node", "npx", "npm", "pnpm", "yarn", "tsx")
-
-
-def setup_for(paths: Collection[str], *, python: bool, locked_only: bool = False) -> str | None:
-    commands = _PYTHON if python else _NODE
-    return next((commands[name] for name in commands if name in paths and ("lock" in name or not locked_only)), None)

@@ -8,7 +8,7 @@ from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.diffing.comparison import Comparison
 from agenteval.engine.facts import SubjectFacts
-from agenteval.environments.installers import setup_for
+from agenteval.environments.installers import package_manager
 from agenteval.environments.loads import all_were_seen, node_use, python_use
 from agenteval.findings import Finding
 from agenteval.repo.dependencies import ANY, change_in, is_node_file, is_python_file
@@ -28,7 +28,8 @@ def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
     python, listed = is_python_file(first), _some(list(untested))
     names = sorted({name for own in untested.values() for name in own} - {ANY})
     what = f"the change to {_some(names, 8)}" if names else "that"
-    command = setup_for(head.version.revision.tree.paths, python=python) if python or is_node_file(first) else None
+    manager = package_manager(head.version.revision.tree.paths, "python" if python else "node")
+    command = manager.install if manager and (python or is_node_file(first)) else None
     fix = f"Set `setup: {command}` under `agent`" if command else "Have agent.setup install them in the checkout,"
     yield Finding(
         "packages-shared",

@@ -1,0 +1,188 @@
+"""A repository's source as the finders see it, and what they give back."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import yaml
+
+from agenteval.environments.installers import Language, manifest_folder
+from agenteval.jsondata import decode_object
+from agenteval.library.sources import Sources
+from agenteval.repo.tree import Tree
+from agenteval.worker.modules import module_of
+
+MESSAGE_NAME = re.compile(
+    r"(?i)(user_?)?(message|msg|question|query|prompt|input|text|task|request|content|instruction|q)(_?text)?"
+)
+ANSWERING_NAME = re.compile(
+    r"(^|_)(answer|run|chat|ask|respond|reply|handle|agent|invoke)(_|$|[A-Z])|Agent|Assistant|Bot|Answer|Reply|Chat"
+)
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+_PYTHON_SDK = re.compile(
+    r"openai|anthropic|litellm|agents$|pydantic_ai|lang(chain|graph)|llama_index|crewai|autogen|smolagents|dspy"
+    r"|instructor|haystack|semantic_kernel|agno|deepagents"
+)
+_SDK_IN_TEXT = re.compile(
+    rf"""^\s*(from|import) ({_PYTHON_SDK.pattern}|agents import)|(OPENAI|ANTHROPIC)_(BASE_URL|API_KEY)"""
+    r"""|(from|require\(|import\()\s*["'](openai|ai|langchain|@(anthropic-ai|openai|langchain|ai-sdk|mastra)/.+?)["']""",
+    re.MULTILINE,
+)
+_ELSEWHERE = re.compile(
+    r"(^|/)(\.|(tests?|__tests__|tasks|docs?|dist|build|vendor|node_modules|site-packages)/|test_|conftest)"
+    r"|[._](test|spec)\."
+)
+_NODE_IMPORT = re.compile(r"""(?:from|require\(|import\(?)\s*["'](\.\.?/[^"']+|[@~]/[^"']+)["']""")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    score: float  # at 3 or more, it is worth trying
+    path: str
+    entry: dict[str, Any]  # the keys under `agent`
+    advice: str = ""  # what the user may have to do before it works
+    name: str = ""  # of its function or object
+    uses: frozenset[str] = frozenset()  # the names in its code: another candidate among them is only a part of it
+    env_file: str | None = None
+    needs_setup: bool = False  # it cannot run on the working tree's packages
+    heavy: bool = False  # ten at once would swamp a laptop
+
+    @property
+    def language(self) -> Language:
+        return "node" if self.path.endswith(("js", "ts", "sx")) else "python"
+
+    @property
+    def lines(self) -> list[str]:
+        return [yaml_line(key, value) for key, value in self.entry.items()]
+
+
+def yaml_line(key: str, value: Any) -> str:
+    if isinstance(value, str):
+        return yaml.safe_dump({key: value}, width=10_000, allow_unicode=True).strip()
+    inline = yaml.safe_dump(value, default_flow_style=True, width=10_000, sort_keys=False, allow_unicode=True)
+    return f"{key}: {inline.strip()}"
+
+
+class Code:
+    def __init__(self, files: Tree) -> None:
+        self.files = files
+        self._sources = Sources(files)
+        not_files = {*files.links, *files.submodules}
+        self.paths = [
+            path
+            for path in files.paths
+            if re.fullmatch(r"[\w./()\[\]@-]+", path) and not _ELSEWHERE.search(path) and path not in not_files
+        ]
+        self.python = [path for path in self.paths if re.fullmatch(r"[\w./-]+\.py", path)]
+        self.node = [path for path in self.paths if re.search(r"(?<!\.d)\.[cm]?[jt]sx?$", path)]
+        self._sources.load(self.python + self.node)
+        self.text, self.body, self._imports = cache(self._text), cache(self._body), cache(self._find_imports)
+        self._has_sdk = cache(lambda path: bool(_SDK_IN_TEXT.search(self.text(path))))
+
+    def _text(self, path: str) -> str:
+        return self._sources.read(path).decode("utf-8-sig", errors="replace")
+
+    def _body(self, path: str) -> list[ast.stmt]:
+        try:
+            return self._sources.syntax(path).body
+        except (SyntaxError, ValueError, RecursionError):
+            return []
+
+    def named(self, name: str) -> Iterator[str]:
+        return (path for path in self.paths if posixpath.basename(path) == name)
+
+    def json(self, path: str) -> dict[str, Any]:
+        return (decode_object(self._sources.read(path)) if path in self.files.paths else None) or {}
+
+    def home(self, path: str) -> str:
+        """The nearest folder with a manifest of the file's language. "" is the project's own."""
+        return manifest_folder(self.files.paths, "python" if path.endswith(".py") else "node", path)
+
+    def module(self, path: str) -> tuple[str, str]:
+        """The folder from which a Python file is imported, and its name there."""
+        return module_of(path, self.text(path), self.files.paths.__contains__)
+
+    def python_entry(self, path: str, name: str) -> dict[str, Any]:
+        parts = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").split("/")
+        in_package = f"{posixpath.dirname(path)}/__init__.py" in self.files.paths
+        loose = len(parts) > 1 and not path.startswith("src/") and not in_package
+        by_path = loose or self.home(path) or not all(map(str.isidentifier, parts))
+        return {"python": f"{path if by_path else '.'.join(parts)}:{name}"}
+
+    def reached_from(self, path: str) -> list[str]:
+        """The file, and those of the repository that it imports in turn."""
+        found = [path]
+        for one in found:
+            found += self._imports(one) - set(found)
+        return found
+
+    def uses_a_model(self, path: str) -> bool:
+        return any(map(self._has_sdk, self.reached_from(path)))
+
+    def any_uses_a_model(self, paths: Iterable[str]) -> bool:
+        return any(map(self._has_sdk, paths))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, str]:
+        return {_stem(path): path for path in (*self.node, *self.python)}
+
+    def _find_imports(self, path: str) -> set[str]:
+        folder, home = posixpath.dirname(path), self.home(path)
+        roots = [home, posixpath.join(home, "src")]
+        stems = []
+        if not path.endswith(".py"):
+            for name in _NODE_IMPORT.findall(self.text(path)):
+                starts, rest = ([folder], name) if name[0] == "." else (roots, name[2:])
+                stems += [posixpath.join(start, _stem(rest)) for start in starts]
+        for node in (node for statement in self.body(path) for node in ast.walk(statement)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
+                starts = [posixpath.join(folder, "../" * (level - 1))] if level else [*roots, self.module(path)[0]]
+                names = [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]
+                stems += [posixpath.join(start, name.replace(".", "/")) for start in starts for name in names if name]
+        return {self._by_stem[stem] for stem in map(posixpath.normpath, stems) if stem in self._by_stem}
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"(/(__init__|index))?\.(py|[cm]?[jt]sx?)$", "", path)
+
+
+def names_in(node: ast.AST) -> frozenset[str]:
+    return frozenset(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
+
+
+def assignments(body: list[ast.stmt]) -> Iterator[tuple[str, ast.expr]]:
+    for node in body:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name):
+                yield target.id, node.value
+
+
+def callee(node: ast.AST | None) -> str:
+    """The last name of what is called: `Agent` for `agents.Agent[Context](…)`. Empty for anything but a call."""
+    called = node.func if isinstance(node, ast.Call) else None
+    called = called.value if isinstance(called, ast.Subscript) else called
+    return getattr(called, "attr", None) or getattr(called, "id", "")
+
+
+def texts_given(call: ast.Call, keyword: str | None = None) -> list[str]:
+    """The literal texts among a call's positional arguments, or in one keyword."""
+    given = [one.value for one in call.keywords if one.arg == keyword] if keyword else call.args
+    return [one.value for one in given if isinstance(one, ast.Constant) and isinstance(one.value, str)]
+
+
+def parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
+    """Each with its default."""
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults, *arguments.kw_defaults]
+    return list(zip([*positional, *arguments.kwonlyargs], defaults, strict=True))
+
+
+def in_folder(folder: str, command: str) -> str:
+    return f"cd {folder} && {command}" if folder else command

@@ -1,0 +1,25 @@
+"""The API keys that an agent seems to need."""
+
+import re
+
+from agenteval.commands.candidates.code import Code
+from agenteval.trace.secrets import SECRET_NAME
+
+# A provider's SDK or integration, or a model's name in the form provider:model or provider/model.
+_PROVIDERS = {
+    "OPENAI_API_KEY": r"""(?<!Azure)(?<!AzureChat)(?<!AzureAsync)OpenAI\b|\bimport openai\b|from agents import"""
+    r"""|OpenAIServerModel|["'](@ai-sdk/|@)?openai["':/]""",
+    "AZURE_OPENAI_API_KEY": r"""Azure(Chat)?OpenAI|["'](@ai-sdk/azure|azure[:/])""",
+    "ANTHROPIC_API_KEY": r"""Anthropic\b|\bimport anthropic\b|["'](@ai-sdk/anthropic|@anthropic-ai/|anthropic[:/])""",
+    "TAVILY_API_KEY": r"Tavily|@tavily/",
+}
+_REQUIRED = re.compile(
+    r"""(?:environ\[["']|getenv\(["'](?=\w+["']\))|environ\.get\(["'](?=\w+["']\))|process\.env\.)(\w+)"""
+)
+
+
+def keys_needed(code: Code, path: str) -> list[str]:
+    """Of the file and what it imports: the providers' own variables, and those that it reads with no default."""
+    text = "\n".join(map(code.text, code.reached_from(path)))
+    own = [name for name in _REQUIRED.findall(text) if SECRET_NAME.search(name)]
+    return list(dict.fromkeys([*(name for name, sign in _PROVIDERS.items() if re.search(sign, text)), *own]))

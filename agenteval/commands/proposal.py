@@ -1,0 +1,113 @@
+"""The `agent` section that `init` writes, and what it leaves for the user to do."""
+
+import os
+import posixpath
+import shlex
+import shutil
+from dataclasses import dataclass, field
+
+from agenteval.commands.candidates.code import Candidate, Code, in_folder, yaml_line
+from agenteval.commands.candidates.keys import keys_needed
+from agenteval.commands.candidates.ranking import find_candidates, rivals
+from agenteval.config import CONFIG_PATH, AgentConfig
+from agenteval.environments.installers import Language, manifest_folder, package_manager, runs_node
+from agenteval.environments.version import read_env_file
+from agenteval.errors import AgentevalError
+from agenteval.repo.git import Repo
+from agenteval.repo.revisions import Revisions
+
+_KINDS = [
+    "# python: myapp.agent:answer             # a function, a class with `run`, or a framework's agent",
+    "# node: src/agent.ts:answer              # an exported function",
+    "# command: [my-agent, '${MESSAGE}']      # a program that prints the answer",
+    "# url: http://127.0.0.1:${PORT}/chat     # a server, which `serve: COMMAND` starts",
+    "# builtin: {prompt: prompts/system.md}   # no code: our own tool-calling loop",
+]
+_OTHERS_LISTED = 5
+
+
+@dataclass
+class Proposal:
+    lines: list[str]  # under `agent:`
+    steps: list[str] = field(default_factory=list)
+    heavy: bool = False  # ten such agents at once would swamp a laptop
+
+    def add(self, key: str, value: str, why: str, *, on: bool = True) -> None:
+        self.lines.append(f"{'' if on else '# '}{yaml_line(key, value)}   # {why}")
+
+
+def propose(repo: Repo, python: str | None, command: str | None) -> Proposal:
+    code = Code(Revisions(repo).working_files())
+    chosen: Candidate | None = None
+    language: Language = "python"
+    if command:
+        words = _words(command)
+        language = "node" if runs_node(words) else "python"
+        proposal = Proposal([yaml_line("command", words), *_KINDS])
+    elif python:
+        proposal = Proposal([yaml_line("python", python), *_KINDS])
+    elif found := find_candidates(code):
+        chosen, language, proposal = found[0], found[0].language, _of_candidates(found)
+    else:
+        lines = ["python: agent:answer   # no agent was found, so name yours", *_KINDS]
+        proposal = Proposal(lines, [f"No agent was found. Name yours in {CONFIG_PATH}."])
+    _add_packages(proposal, code, language, chosen)
+    _add_variables(proposal, code, chosen)
+    return proposal
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise AgentevalError(f"--command: {str(error).lower()}. Quote it as you would in a shell.") from None
+
+
+def _of_candidates(found: list[Candidate]) -> Proposal:
+    chosen, others = found[0], found[1 : _OTHERS_LISTED + 1]
+    lines, step = chosen.lines, f"See that `{chosen.lines[0]}` in {CONFIG_PATH} is your agent."
+    if others:
+        lines += ["# Also found:", *(f"# {line}" for other in others for line in other.lines)]
+    if close := rivals(found)[:_OTHERS_LISTED]:
+        step += " It could also be one of these, which the file has as comments:"
+        step += "".join(f"\n  {other.lines[0]}" for other in close)
+    return Proposal(lines, [step, *filter(None, [chosen.advice])], chosen.heavy)
+
+
+def _add_packages(proposal: Proposal, code: Code, language: Language, chosen: Candidate | None) -> None:
+    paths, path = code.files.paths, chosen.path if chosen else ""
+    folder = manifest_folder(paths, language, path, locked=True)
+    manager = package_manager(paths, language, folder)
+    # The members of a workspace share the lock file at its top.
+    if not manager or not manager.locked:
+        folder = manifest_folder(paths, language, path)
+        manager = package_manager(paths, language, folder)
+    if manager is None:
+        return
+    # Without a lock file, a new install could differ from the packages that the agent is known to work with.
+    installs = manager.locked or bool(chosen and chosen.needs_setup)
+    proposal.add("setup", in_folder(folder, manager.install), "gives each version its own packages", on=installs)
+    if installs and not shutil.which(manager.name):
+        proposal.steps.append(f"Install {manager.name}, which `setup` runs.")
+    if folder and language == "python":
+        interpreter = f"{folder}/.venv/bin/python"
+        exists = (code.files.repo.project / interpreter).exists()
+        proposal.add("interpreter", interpreter, "the virtualenv in that folder", on=installs or exists)
+
+
+def _add_variables(proposal: Proposal, code: Code, chosen: Candidate | None) -> None:
+    project, is_code = code.files.repo.project, bool(chosen and "builtin" not in chosen.entry)
+    folders = [code.home(chosen.path), ""] if chosen and is_code else [""]
+    names = [posixpath.join(folder, name) for folder in folders for name in (".env.local", ".env")]
+    if chosen and chosen.env_file:
+        names.insert(0, chosen.env_file)
+    existing = (name for name in names if (project / name).is_file())
+    expected = (name for name in names if (project / f"{name}.example").is_file())
+    env_file = next(existing, None) or next(expected, None)
+    proposal.add("env_file", env_file or ".env", "read from the working tree, for both sides", on=bool(env_file))
+
+    known = {**read_env_file(code.files, AgentConfig.model_construct(env_file=env_file)), **os.environ}
+    needed = keys_needed(code, chosen.path) if chosen and is_code else []
+    if missing := [name for name in needed if not known.get(name)]:
+        where = f"your environment or in {env_file}" if env_file else "your environment"
+        proposal.steps.append(f"The agent seems to need {' and '.join(missing)}. Set that in {where}.")
