@@ -11,6 +11,7 @@ from typing import Any
 
 from .frameworks import framework_of
 from .isolation import Layout
+from .modules import module_of
 from .results import OutsideCheckout, WrongEntry
 from .suggestions import nearest, project_files
 
@@ -19,11 +20,12 @@ def import_entry(entry: str, layout: Layout) -> tuple[ModuleType, Any]:
     given, _, attributes = entry.partition(":")
     name = given
     if given.endswith(".py"):
-        folder, file = os.path.split(os.path.join(layout.project, given))
-        if not os.path.isfile(os.path.join(folder, file)):
+        path = os.path.join(layout.project, given)
+        if not os.path.isfile(path):
             raise _no_module(given, layout)
-        sys.path.insert(0, folder)
-        name = file[: -len(".py")]
+        with open(path, encoding="utf-8", errors="replace") as source:
+            root, name = module_of(given, source.read(), lambda one: os.path.exists(os.path.join(layout.project, one)))
+        sys.path.insert(0, os.path.normpath(os.path.join(layout.project, root)))
     try:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
