@@ -2,10 +2,11 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from agenteval.checks.labels import FEATURES
 from agenteval.checks.registry import CHECKS
@@ -25,9 +26,10 @@ from agenteval.documents.schema import (
     as_list,
     validate,
 )
-from agenteval.errors import InputError, Problem
+from agenteval.errors import AgentevalError, InputError, Problem
 from agenteval.hosts import Host, is_among
 from agenteval.mapping import AgentUrl, Headers, ReplyPath, RequestBody, variables_in
+from agenteval.prices import Rates, Tokens, listed_rates
 
 CONFIG_PATH = ".agenteval/config.yaml"
 _SERVED_URL = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\]):\$\{PORT\}([/?]|$)")
@@ -166,9 +168,15 @@ class Price(Schema):
 
     input: Amount
     output: Amount
+    cached_input: Amount | None = None  # read from the provider's prompt cache
+    cache_write: Amount | None = None
 
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+    def of(self, tokens: Tokens) -> float:
+        read, write = (self.input if rate is None else rate for rate in (self.cached_input, self.cache_write))
+        plain = max(0, tokens.input - tokens.cached - tokens.cache_write)
+        return (
+            plain * self.input + tokens.cached * read + tokens.cache_write * write + tokens.output * self.output
+        ) / 1e6
 
 
 class Endpoint(Schema):
@@ -179,9 +187,11 @@ class Endpoint(Schema):
     concurrency: Positive | None = None
     retry: Retry = Retry()
 
+    def rates(self, host: str, model: object) -> Rates | None:
+        return self.price.of if self.price else listed_rates(host, str(model))
 
-class Model(Endpoint):
-    name: Text = "default"
+
+class ModelSettings(Endpoint):
     temperature: Amount | None = None
     top_p: Share | None = None
     max_tokens: Positive | None = None
@@ -189,6 +199,36 @@ class Model(Endpoint):
 
 
 OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
+
+
+class Model(ModelSettings):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: Text = "default"
+    by_model: Annotated[dict[Text, ModelSettings], Field(alias="for")] = {}  # by the model that the agent asks for
+
+    def for_model(self, asked: object) -> "Model":
+        """What applies to a request for this model. One under `for` keeps only the entry's way to the provider."""
+        if not isinstance(asked, str) or (own := self.by_model.get(asked)) is None:
+            return self
+        shared = {"name", "concurrency", "retry"} | (set() if own.base_url else {"base_url", "api_key_env"})
+        settings = {name: getattr(self, name) for name in shared}
+        return Model(**settings | {name: getattr(own, name) for name in own.model_fields_set})
+
+    @property
+    def overrides(self) -> list[str]:
+        """The names of those that it sets, for any model."""
+        parts = (self, *self.by_model.values())
+        return [name for name in ModelSettings.model_fields if name in OVERRIDES and _any_sets(parts, name)]
+
+    def less(self, *names: str) -> dict[str, Any]:
+        """As data, without these settings."""
+        exclude: dict[str, Any] = {**dict.fromkeys(names, True), "by_model": {"__all__": set(names)}}
+        return self.model_dump(exclude=exclude, exclude_defaults=True)
+
+
+def _any_sets(parts: Iterable[ModelSettings], name: str) -> bool:
+    return any(getattr(part, name) is not None for part in parts)
 
 
 class Judge(Endpoint):
@@ -293,12 +333,27 @@ class Config(Schema):
     labels: list[LabelRule] = []
 
     def choose_model(self, name: str | None) -> Model:
-        """The entry of that name; any other name is the provider's own, asked of the default entry."""
+        """The entry of that name; any other name is the provider's own, asked of the default entry.
+
+        OLD=NEW is the default entry, with NEW for the one model that the agent asks for as OLD.
+        """
         default = self.models[0] if self.models else Model()
         if name is None:
             return default
+        if listed := self._entry_named(name):
+            return listed
+        if "=" not in name:
+            return default.model_copy(update={"name": name, "model": name, "price": None})
+        old, _, new = map(str.strip, name.partition("="))
+        if not old or not new or "=" in new:
+            raise AgentevalError(f"--model {name}: write OLD=NEW, with one model on each side.")
+        entry = self._entry_named(new) or default.for_model(old).model_copy(update={"model": new, "price": None})
+        settings = ModelSettings(**{key: getattr(entry, key) for key in entry.model_fields_set - {"name", "by_model"}})
+        return default.model_copy(update={"name": name, "by_model": default.by_model | {old: settings}})
+
+    def _entry_named(self, name: str) -> Model | None:
         listed = [model for model in self.models if model.name == name] or [m for m in self.models if m.model == name]
-        return listed[0] if listed else default.model_copy(update={"name": name, "model": name, "price": None})
+        return listed[0] if listed else None
 
 
 def parse_config(data: bytes) -> Config:

@@ -6,7 +6,7 @@ import sys
 from tests.harness import ROOT
 
 LAYERS = """
-    worker errors findings hosts jsondata patterns templates datamodel agent documents mapping checks config
+    worker errors findings hosts jsondata patterns templates datamodel agent documents mapping checks prices config
     library results
     trace wire gate search repo store gateway environments agents tools project engine importers diffing commands report
     hook forges ci demo cli api __init__ __main__

@@ -17,6 +17,7 @@ from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
 from agenteval.environments.workers import Message, TrialEnd, Worker, WorkerDied, with_output
 from agenteval.errors import AgentevalError
+from agenteval.gateway.addresses import stand_in_keys
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
@@ -102,7 +103,10 @@ class WorkerAgent:
         kind = kind_of(host.agent)
         if kind.needs_model and not route.model.model:
             raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
-        self._spec = {"handler": kind.launch.handler, "model": route.model.model, **kind.arguments}
+        asked = route.model.model
+        models = {"model": asked, "answering_model": route.model.for_model(asked).model or asked}
+        self._spec = {"handler": kind.launch.handler, **models, **kind.arguments}
+        self._stand_ins = stand_in_keys(route.model, host.env, offline=gateway.steps.policy.offline)
         self._open_session = kind.sessions(host)
 
     @asynccontextmanager
@@ -144,7 +148,7 @@ class WorkerAgent:
 
     async def _start(self, machine: Machine) -> WorkerProcess:
         endpoint = await self._gateway.open_endpoint(machine.gateway_url)
-        spec = self._spec | {"env": endpoint.environment(self._host.env)}
+        spec = self._spec | {"env": endpoint.environment(self._host.env) | self._stand_ins}
         for _ in range(self._retries):
             with suppress(CannotStart):
                 return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)

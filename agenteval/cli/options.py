@@ -92,7 +92,10 @@ _RUNNING = (
     click.Option(["--trials"], type=int, help="The least number of trials per task."),
     click.Option(["--concurrency"], type=int, help="How many trials run at once."),
     click.Option(
-        ["--model"], multiple=True, metavar="NAME", help="A `models` entry, or a provider's own name for a model."
+        ["--model"],
+        multiple=True,
+        metavar="NAME",
+        help="A `models` entry, or a provider's own name for a model. OLD=NEW replaces one model among several.",
     ),
     click.Option(["--no-cache"], is_flag=True, help="Reuse nothing from earlier commands."),
     click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),

@@ -17,6 +17,8 @@ from agenteval.engine.subject import Job, Subject
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding, verdict
+from agenteval.gateway.budget import unpriced
+from agenteval.hosts import host_of
 from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
@@ -126,8 +128,12 @@ class ModelsResult(Report):
 
 
 def _total(runs: Sequence[RunResult]) -> Usage:
-    columns = {name: [getattr(run.usage, name) for run in runs] for name in Usage.model_fields}
-    return Usage.model_validate({name: None if None in values else sum(values) for name, values in columns.items()})
+    counts = ("trials", "cached_trials", "model_calls", "cached_calls")
+    total = Usage.model_validate({name: sum(getattr(run.usage, name) for run in runs) for name in counts})
+    for run in runs:
+        for model, own in run.usage.by_model.items():
+            total.add_answer(model, own.tokens, own.cost, own.calls)
+    return total.model_copy(update={"cost": None}) if any(run.usage.cost is None for run in runs) else total
 
 
 def _left_of(caps: Run, spent: Usage) -> dict[str, Any]:
@@ -160,9 +166,10 @@ def side_by_side(runs: Sequence[RunResult]) -> ModelsResult:
 def run_models(project: Project, request: RunRequest, models: Sequence[str], progress: Progress | None) -> ModelsResult:
     version = request.version(project)
     caps = request.options.engine_settings(version.config.run, version.config.cache).run
-    unpriced = [name for name in models if version.config.choose_model(name).price is None]
-    if unpriced and caps.max_cost is not None:  # before the models ahead of it are paid for
-        raise AgentevalError(f"max_cost needs a `price` on the model `{unpriced[0]}`. Add one, or use max_calls.")
+    if caps.max_cost is not None:  # before the models ahead of an unpriced one are paid for
+        for entry in map(version.config.choose_model, models):
+            if entry.model and not entry.rates(host_of(entry.base_url or ""), entry.model):
+                raise unpriced(entry.name)
     runs: list[RunResult] = []
     for name in models:
         runs.append(

@@ -30,7 +30,7 @@ def agent_changed(plan: DiffPlan, base: SubjectFacts | None, head: SubjectFacts)
         head.version.config.agent,
         LeftOut(head.version.ignore, base.version.revision.tree, head.version.revision.tree),
     )
-    entries = [side.model.model_dump(exclude={"name", "price"}) for side in (base, head)]
+    entries = [side.model.less("name", "price") for side in (base, head)]
     if base.version.config.agent != agent or entries[0] != entries[1] or plan.changed_dependencies:
         return True
     used = {*base.used_files, *head.used_files, posixpath.normpath(agent.env_file or "")}

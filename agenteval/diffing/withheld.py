@@ -106,7 +106,9 @@ def gaps(base: SubjectFacts, head: SubjectFacts) -> Iterator[Gap]:
             continue
         for part, text in request.withheld.items():
             borrowed = part == MASKED and request.masked_when_drawn not in (None, text)
-            if borrowed or (part.startswith(REPLACED) and not _entries_explain(part, text, base.model, head.model)):
+            if borrowed or (
+                part.startswith(REPLACED) and not _entries_explain(part, text, request, base.model, head.model)
+            ):
                 # Once the conversations have parted, head may take a path that base took only in another task.
                 known = by_text[task, part]
                 anywhere = by_text[None, part] if call.trial in parted else {}
@@ -123,14 +125,14 @@ def _gaps_between_twins(call: Call, twins: list[Call], base: Model, head: Model)
         parts.append(WHOLE)
     for part in parts:
         text = text_of(request, part)
-        explained = part.startswith(REPLACED) and _entries_explain(part, text or None, base, head)
+        explained = part.startswith(REPLACED) and _entries_explain(part, text or None, request, base, head)
         if not explained and all(text_of(twin.request, part) != text for twin in twins):
             yield Gap(part, call, twins)
 
 
-def _entries_explain(part: str, text: str | None, base: Model, head: Model) -> bool:
+def _entries_explain(part: str, text: str | None, request: Request, base: Model, head: Model) -> bool:
     """The sides' `models` entries differ in this setting, and head's own value is the one that the provider got."""
-    old, new = (getattr(entry, part.removeprefix(REPLACED)) for entry in (base, head))
+    old, new = (getattr(entry.for_model(request.model), part.removeprefix(REPLACED)) for entry in (base, head))
     return old != new and (text is None or text == setting_as_text(new))
 
 
@@ -138,7 +140,7 @@ def withholds(trial: TrialFacts, entry: Model) -> bool:
     """Whether something that the agent chose was replaced or masked."""
     for request in trial.requests:
         for part, text in request.withheld.items():
-            entry_has = getattr(entry, part.removeprefix(REPLACED), None)
+            entry_has = getattr(entry.for_model(request.model), part.removeprefix(REPLACED), None)
             if not part.startswith(UNKEYED) and text != setting_as_text(entry_has):
                 return True
     return False

@@ -15,7 +15,7 @@ from agenteval.agents.pool import ScriptedAgent, WorkerAgent
 from agenteval.agents.registry import kind_of
 from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts
 from agenteval.engine.grading import Grader, publishable
-from agenteval.engine.judging import Judges
+from agenteval.engine.judging import Judges, judge_has_price
 from agenteval.engine.options import CacheMode, EngineSettings
 from agenteval.engine.runner import RawTrial, TrialRunner
 from agenteval.engine.subject import Job, Subject, Trial
@@ -68,7 +68,7 @@ class Engine:
         self._limits, self._progress = settings.run, progress
         self._offline = settings.cache_mode is CacheMode.OFFLINE
         self.settings = settings
-        self.usage = spent.model_copy() if spent else Usage()
+        self.usage = spent.model_copy(deep=True) if spent else Usage()
         self.findings: list[Finding] = []  # about the cache and the machines, not about the agent
         self.folder = RunFolder(repo.project)
 
@@ -82,7 +82,7 @@ class Engine:
         budget = Budget(self.usage, self._limits.max_calls, self._limits.max_cost)
         calls = CallCache(self._cache, policy, self.folder.id, self.usage)
         self._masks = calls.masks
-        self._gateway = Gateway(calls, budget, self.redaction.secrets)
+        self._gateway = Gateway(calls, budget, self.redaction.secrets, repo.project)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
         # Base's score for an answer stands, or a branch could lower it to match its own.
         reviews = ChainMap(*others, read_reviews(repo.project), own)
@@ -152,13 +152,12 @@ class Engine:
 
     def subject(self, name: str, version: Version, model_name: str | None) -> Subject:
         host, model, limits = self._host(version), version.config.choose_model(model_name), self._limits
-        versioned = kind_of(host.agent).versioned
-        if limits.max_cost is not None and model.price is None:
-            raise AgentevalError(f"max_cost needs a `price` on the model `{model.name}`. Add one, or use max_calls.")
+        kind = kind_of(host.agent)
+        versioned = kind.versioned
         if not versioned and (model_name or self._offline):
             flag = "--model" if model_name else "--offline"
             raise AgentevalError(f"{flag} cannot apply to a server that agenteval did not start. Add agent.serve.")
-        route = self._gateway.route(model, host.env, host.agent)
+        route = self._gateway.route(model, host.env, host.agent, own=kind.needs_model)
         agent = WorkerAgent(host, self._gateway, route, limits.retries)
         runner = TrialRunner(
             agent=agent,
@@ -179,9 +178,10 @@ class Engine:
         if obstacles := [obstacle for entry in entries for obstacle in entry.obstacles]:
             raise InputError(obstacles)
         self._require_programs(entries)
-        unpriced = any(entry.task.rubric and entry.scoring.judge and not entry.scoring.judge.price for entry in entries)
-        if unpriced and self._limits.max_cost is not None:
-            raise AgentevalError("max_cost needs a `price` on scoring.judge. Add one, or use max_calls.")
+        if self._limits.max_cost is not None:  # before the agent's calls are paid for
+            for judge in (entry.scoring.judge for entry in entries if entry.task.rubric):
+                if judge and not judge_has_price(judge, self._env):
+                    raise AgentevalError("max_cost needs a `price` on scoring.judge. Add one, or use max_calls.")
 
     def _require_programs(self, entries: Sequence[Entry]) -> None:
         needed = {name: e for e in entries for check, _, wanted in e.task.checks for name in check.programs(wanted)}
@@ -329,8 +329,8 @@ class Engine:
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
         raw, redactor = await self._traced(job, f"{self._repo.project}/{trace_path}")
         judge = self._judges.for_trial(entry, job.key, raw, self._env)
-        price, pool = subject.route.model.price, self._pools[entry.files]
-        result, unreviewed = await self._grader.grade(entry, job.key, raw.trace, price, pool, judge)
+        model, pool = subject.route.model, self._pools[entry.files]
+        result, unreviewed = await self._grader.grade(entry, job.key, raw.trace, model, pool, judge)
         hide = partial(self.redaction.text, redactor=redactor)
         facts = TrialFacts.of(entry, job.key, raw, hide)
         trial = Trial(

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from agenteval.checks.check import CannotScore, Check, Criterion, Evidence, Label, Needs, Question, Result, Reviewers
 from agenteval.checks.labels import UNFINISHED, WRONG_ANSWER, explain, why_unfinished
 from agenteval.checks.text import without_reasoning
-from agenteval.config import LabelRule, Price, Scoring
+from agenteval.config import LabelRule, Model, Scoring
 from agenteval.engine.judging import TrialJudge, verdict_sample
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
@@ -34,7 +34,7 @@ class Ran(NamedTuple):
     result: Result
 
 
-def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
+def measure(key: str, trace: Trace, model: Model | None) -> TrialResult:
     """All that can be said of a trial without its checks."""
     calls = trace.model_calls
     return TrialResult(
@@ -46,7 +46,7 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
         steps=len(trace.calls),
         tokens=trace.tokens,
         latency_ms=trace.end["latency_ms"],
-        cost=trace.cost(price),
+        cost=trace.cost(model),
         tool_errors=sum(not call["success"] for call in trace.calls),
         duplicate_calls=len(trace.duplicate_calls),
         parse_errors=sum(call["status"] == "parse_error" for call in calls),
@@ -54,10 +54,10 @@ def measure(key: str, trace: Trace, price: Price | None) -> TrialResult:
 
 
 async def run_checks(
-    task: Task, trace: Trace, reviewers: Reviewers, price: Price | None = None, *, judged: bool = True
+    task: Task, trace: Trace, reviewers: Reviewers, model: Model | None = None, *, judged: bool = True
 ) -> list[Ran]:
     """Of a trial that did not finish, only the outcome is checked. Raises CannotScore."""
-    evidence = {turn: _evidence(trace, turn, price) for turn, _ in task.evaluations()}
+    evidence = {turn: _evidence(trace, turn, model) for turn, _ in task.evaluations()}
     return [
         Ran(check, evidence[turn], result)
         for check, turn, wanted in task.checks
@@ -68,7 +68,7 @@ async def run_checks(
     ]
 
 
-def _evidence(trace: Trace, turn: int | None, price: Price | None) -> Evidence:
+def _evidence(trace: Trace, turn: int | None, model: Model | None) -> Evidence:
     part = trace.turn(turn)
     return Evidence(
         turn=turn,
@@ -79,7 +79,7 @@ def _evidence(trace: Trace, turn: int | None, price: Price | None) -> Evidence:
         earlier_calls=[call for call in trace.calls if turn and call["turn"] < turn],
         duplicate_calls=part.duplicate_calls,
         tokens=part.tokens,
-        cost=part.cost(price),
+        cost=part.cost(model),
         seconds=(part.last_answer.get("latency_ms", 0) if turn else trace.end["latency_ms"]) / 1000,
         end=trace.end,
     )
@@ -147,7 +147,7 @@ class Grader:
         entry: Entry,
         key: str,
         trace: Trace,
-        price: Price | None,
+        model: Model | None,
         pool: SupportPool,
         judge: TrialJudge | None,
     ) -> tuple[TrialResult, TrialResult | None]:
@@ -155,12 +155,12 @@ class Grader:
 
         With no `judge`, the checks that need one are left out.
         """
-        measured = measure(key, trace, price)
+        measured = measure(key, trace, model)
         if trace.outcome == "error":
             return measured, None
         reviewers = _Reviewers(self, entry, key, pool, judge)
         try:
-            ran = await run_checks(entry.task, trace, reviewers, price, judged=judge is not None)
+            ran = await run_checks(entry.task, trace, reviewers, model, judged=judge is not None)
         except (CannotScore, Outage) as error:
             return measured.model_copy(update={"outcome": "error", "error": str(error)}), None
         measured.judge, measured.reviews = reviewers.judged, reviewers.asked

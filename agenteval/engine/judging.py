@@ -15,10 +15,12 @@ from agenteval.checks.text import without_reasoning
 from agenteval.config import Judge, Model
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.machines import Environment, Machine
-from agenteval.gateway.addresses import NO_KEY
+from agenteval.gateway.addresses import NO_KEY, provider_url
 from agenteval.gateway.attempt import Attempt, CachePolicy
 from agenteval.gateway.budget import Clock, Outage
+from agenteval.gateway.own_calls import at_its_provider
 from agenteval.gateway.server import Gateway
+from agenteval.hosts import host_of
 from agenteval.jsondata import digest, shorten
 from agenteval.library.loading import Entry
 from agenteval.library.task import Task
@@ -213,10 +215,19 @@ class Judges:
             await client.close()
 
 
+def _as_entry(judge: Judge) -> Model:
+    return Model(**judge.model_dump(exclude={"prompt"}))
+
+
+def judge_has_price(judge: Judge, env: Mapping[str, str]) -> bool:
+    url = provider_url("openai", at_its_provider(_as_entry(judge), judge.model, env), env)
+    return judge.rates(host_of(url or ""), judge.model) is not None
+
+
 class _JudgeClient:
     def __init__(self, judge: Judge, env: Mapping[str, str], gateway: Gateway, timeout: float) -> None:
         self._judge = judge
-        self._route = gateway.route(Model(**judge.model_dump(exclude={"prompt"})), env)
+        self._route = gateway.route(_as_entry(judge), env, own=True)
         self._key = env.get("OPENAI_API_KEY", "").strip() or NO_KEY
         self._gateway = gateway
         self._timeout = max(timeout, _LEAST_TIMEOUT)

@@ -37,7 +37,7 @@ class Subject:
     @cached_property
     def behaviour(self) -> str:
         """What the user changed. Unlike `identity`, it is the same on another machine."""
-        model = self.route.model.model_dump(exclude=_CANNOT_CHANGE_AN_ANSWER, exclude_defaults=True)
+        model = self.route.model.less(*_CANNOT_CHANGE_AN_ANSWER)
         return digest([self.version.fingerprint, self.version.config.agent.model_dump(exclude_defaults=True), model])
 
     @cached_property
@@ -49,7 +49,7 @@ class Subject:
         tree, unwatched = self.version.revision.tree, None
         if not kind_of(self.host.agent).reads_are_watched:  # it may read a file that its fingerprint leaves out
             unwatched = [tree.support_files, tree.fingerprint(ignore=())]
-        urls = [upstream.base_url for upstream in self.route.upstreams.values()]
+        urls = [upstream.base_url for route in self.route.all for upstream in route.upstreams.values()]
         return digest([RUNNER_VERSION, SCORING_VERSION, self.behaviour, machine, urls, unwatched, self.settings])
 
     def task_identity(self, entry: Entry, support_data: str) -> str:

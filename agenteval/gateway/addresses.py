@@ -31,12 +31,18 @@ class Family:
     url_variables: tuple[str, ...]
     default_url: str | None
     key_variable: str
+    other_logins: tuple[str, ...] = ()  # an SDK would prefer a stand-in for the key to any of these
 
 
 FAMILIES = {
     "openai": Family(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "anthropic": Family(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    "azure": Family(("AZURE_OPENAI_ENDPOINT",), None, "AZURE_OPENAI_API_KEY"),
+    "anthropic": Family(
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"),
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_PROFILE"),
+    ),
+    "azure": Family(("AZURE_OPENAI_ENDPOINT",), None, "AZURE_OPENAI_API_KEY", ("AZURE_OPENAI_AD_TOKEN",)),
 }
 URL_VARIABLES = tuple(name for family in FAMILIES.values() for name in family.url_variables)
 
@@ -48,19 +54,28 @@ def _is_v1(url: str) -> bool:
 def sdk_environment(line_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
     env = dict(_NO_TELEMETRY)
     for name in ("openai", "anthropic"):
-        family = FAMILIES[name]
-        env |= dict.fromkeys(family.url_variables, f"{line_url}/{name}/v1")
-        env[family.key_variable] = inherited.get(family.key_variable) or NO_KEY
-    if inherited.get("ANTHROPIC_AUTH_TOKEN"):  # the SDK would prefer our stand-in to it
-        del env["ANTHROPIC_API_KEY"]
+        env |= dict.fromkeys(FAMILIES[name].url_variables, f"{line_url}/{name}/v1")
     # Only where it is set already, since some libraries take it as the sign to use Azure.
     if endpoint := inherited.get("AZURE_OPENAI_ENDPOINT"):
         env["AZURE_OPENAI_ENDPOINT"] = f"{line_url}/azure/openai/v1" if _is_v1(endpoint) else f"{line_url}/azure"
-        if not inherited.get("AZURE_OPENAI_AD_TOKEN"):
-            env["AZURE_OPENAI_API_KEY"] = inherited.get("AZURE_OPENAI_API_KEY") or NO_KEY
         if not inherited.get("OPENAI_API_BASE"):  # LangChain's Azure client refuses to have both
             del env["OPENAI_API_BASE"]
     return env
+
+
+def stand_in_keys(model: Model, env: Mapping[str, str], *, offline: bool) -> dict[str, str]:
+    """Only where no key is needed, since an agent may choose its provider or its login by which keys are set."""
+    lacking = {
+        name: one for name, one in FAMILIES.items() if not any(map(env.get, (one.key_variable, *one.other_logins)))
+    }
+    entry_has_the_way = any(part.base_url or part.api_key_env for part in (model, *model.by_model.values()))
+    needs_none = entry_has_the_way or (offline and len(lacking) == len(FAMILIES))
+    stand_ins = {}
+    for name, family in lacking.items():
+        has_address = any(map(env.get, family.url_variables))  # such as that of a local server. Azure always has one.
+        if (has_address and needs_none) if name == "azure" else (has_address or needs_none):
+            stand_ins[family.key_variable] = NO_KEY
+    return stand_ins
 
 
 def provider_url(name: str, model: Model, env: Mapping[str, str]) -> str | None:

@@ -1,9 +1,10 @@
 """An attempt at a trial, and the cache of its calls: head replays base's replies while it asks the same things."""
 
 import asyncio
+import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,6 +23,8 @@ from agenteval.store.cache import Cache
 from agenteval.trace.recorder import Recorder
 
 _KIND = "step"  # as `cache info` and earlier releases call a cached model call
+# A provider may bind a model's reasoning to the exact text before it, and a replay may follow other, masked text.
+_SEALED_REASONING = re.compile(r"signature|encrypted.content", re.IGNORECASE)
 _NOT_STORED = b'{"error": {"message": "agenteval: this call is not in the cache"}}'
 
 
@@ -36,6 +39,15 @@ class Route:
     recorded_hosts: Sequence[str] = ()
     direct_hosts: Sequence[str] = ()
     replay_only: bool = False  # a call that is not in the cache is rejected
+    network_settings: Mapping[str, str] = field(default_factory=dict)  # the agent's own proxy and certificates
+    by_model: Mapping[str, "Route"] = field(default_factory=dict)  # for those under the entry's `for`
+
+    def for_model(self, asked: object) -> "Route":
+        return self.by_model.get(asked, self) if isinstance(asked, str) else self
+
+    @property
+    def all(self) -> list["Route"]:
+        return [self, *self.by_model.values()]
 
     def leaves_alone(self, host: str) -> bool:
         return is_among(host, self.direct_hosts)
@@ -224,6 +236,8 @@ class CallCache:
         if any(held in rejection for held in attempt.replayed_ids):
             self.forget(set(attempt.replayed_ids.values()))
             raise self.redraw(attempt, "the provider cannot continue a replayed response. Run again to redraw it.")
+        if _SEALED_REASONING.search(rejection) and any(request.replayed for request in attempt.requests):
+            raise self.redraw(attempt, "the provider refused the reasoning in a replayed response. Add --no-cache.")
 
     def redraw(self, attempt: Attempt, cause: str) -> Outage:
         """Once this is raised, the trial starts again and replays nothing."""

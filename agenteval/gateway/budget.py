@@ -6,7 +6,8 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from agenteval.config import Price
+from agenteval.errors import AgentevalError
+from agenteval.prices import Rates, Tokens
 from agenteval.results.reports import Usage
 
 ASSUMED_OUTPUT_TOKENS = 1024  # where a request sets no limit of its own
@@ -30,6 +31,10 @@ class GaveUpWaiting(Outage):
         super().__init__(cause, worth_rerun=True)
 
 
+def unpriced(model: str) -> AgentevalError:
+    return AgentevalError(f"max_cost needs a `price` for `{model}`, since none is listed. Add one, or use max_calls.")
+
+
 class Budget:
     def __init__(self, usage: Usage, max_calls: int | None, max_cost: float | None) -> None:
         self._usage = usage
@@ -40,10 +45,14 @@ class Budget:
         self._dearest: float | None = None
         self._settled = asyncio.Event()
 
+    def require_price(self, model: str, rates: Rates | None) -> None:
+        if rates is None and self._max_cost is not None:
+            raise unpriced(model)
+
     @asynccontextmanager
-    async def call(self, price: Price | None, request_bytes: int, output_limit: int | None) -> AsyncIterator[float]:
+    async def call(self, rates: Rates | None, request_bytes: int, output_limit: int | None) -> AsyncIterator[float]:
         """Admits a call only if the cap would hold were it and all others in flight to cost their most."""
-        bound = price.of(request_bytes, output_limit or ASSUMED_OUTPUT_TOKENS) if price else 0
+        bound = rates(Tokens(request_bytes, output_limit or ASSUMED_OUTPUT_TOKENS)) if rates else 0
         while True:
             if self._max_cost is not None:
                 bound = max(bound, self._dearest or 0)
@@ -54,7 +63,7 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
         self._usage.model_calls += 1
-        if price is None:
+        if rates is None:
             self._usage.cost = None
         self._reserved.append(bound)
         try:
@@ -76,10 +85,9 @@ class Budget:
         """For one that a rate limit turned away, which costs nothing."""
         self._usage.model_calls -= 1
 
-    def pay(self, price: Price | None, bound: float, input_tokens: int | None, output_tokens: int | None) -> None:
-        self._usage.tokens += (input_tokens or 0) + (output_tokens or 0)
-        cost = price.of(input_tokens, output_tokens or 0) if price and input_tokens is not None else None
-        self._usage.cost = None if cost is None or self._usage.cost is None else self._usage.cost + cost
+    def pay(self, model: str, rates: Rates | None, bound: float, tokens: Tokens | None) -> None:
+        cost = rates(tokens) if rates and tokens else None
+        self._usage.add_answer(model, tokens.input + tokens.output if tokens else 0, cost)
         self._spent += bound if cost is None else cost
         self._dearest = max(self._dearest or 0, bound if cost is None else cost)
 

@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from agenteval.config import Model
 from agenteval.gateway.addresses import Target, family_meant, forwarded_headers, signed_headers
 from agenteval.gateway.attempt import Route
 from agenteval.gateway.upstream import Upstream
 from agenteval.hosts import host_of
 from agenteval.trace.secrets import Secrets
-from agenteval.wire.base import Wire
+from agenteval.wire.base import Body, Wire
 from agenteval.wire.registry import Api, api_at, api_of
 
 
@@ -25,12 +26,16 @@ class Destination:
     endpoint: str  # for people to read
     headers: dict[str, str]
     wire: Wire | None
+    entry: Model  # the `models` entry, as it applies to the model that is asked for
     takes_overrides: bool = True
     signed: bool = False  # so not a byte of it may change
 
 
-def by_variable(route: Route, family: str, path: str, received: Mapping[str, str], secrets: Secrets) -> Destination:
+def by_variable(
+    route: Route, family: str, path: str, body: Body, received: Mapping[str, str], secrets: Secrets
+) -> Destination:
     family = family_meant(family, path, route.upstreams)
+    route = route.for_model(Target.of(family, path, "").model or body.get("model"))
     upstream = route.upstreams[family]
     target = Target.of(family, path, upstream.base_url)
     headers = forwarded_headers(received, route.key, secrets)
@@ -44,6 +49,7 @@ def by_variable(route: Route, family: str, path: str, received: Mapping[str, str
         endpoint=target.endpoint,
         headers=headers,
         wire=api.wire if api else None,
+        entry=route.model,
     )
 
 
@@ -55,20 +61,24 @@ def model_api(route: Route, method: str, url: str, fields: Collection[str]) -> A
 
 
 def by_hook(
-    route: Route, api: Api, origin: str, path: str, received: Mapping[str, str], secrets: Secrets
+    route: Route, api: Api, origin: str, path: str, body: Body, received: Mapping[str, str], secrets: Secrets
 ) -> Destination:
     """`path` starts with a slash, and has the query."""
-    base_url, signed, endpoint = route.model.base_url, bool(signed_headers(received)), path.partition("?")[0]
-    # The entry's key is for its own address, and so is its model if it has an address.
-    is_the_entrys = base_url is not None and _same_origin(base_url, origin)
+    signed, endpoint = bool(signed_headers(received)), path.partition("?")[0]
     span = api.model_in(endpoint)
+    target = Target(path[1:], span and unquote(path[slice(*span)]), span and (span[0] - 1, span[1] - 1))
+    route = route.for_model(target.model or body.get("model"))
+    # The entry's key is for its own address, and so is its model if it has an address.
+    base_url = route.model.base_url
+    is_the_entrys = base_url is not None and _same_origin(base_url, origin)
     return Destination(
         upstream=route.upstream_at(origin),
         asked_path=origin + path,
-        target=Target(path[1:], span and unquote(path[slice(*span)]), span and (span[0] - 1, span[1] - 1)),
+        target=target,
         endpoint=host_of(origin) + endpoint,
         headers=forwarded_headers(received, route.key if is_the_entrys and not signed else None, secrets),
         wire=api.wire,
+        entry=route.model,
         takes_overrides=not signed and (is_the_entrys or base_url is None),
         signed=signed,
     )

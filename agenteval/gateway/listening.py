@@ -79,8 +79,14 @@ class HttpServer:
         family, path = request.match_info["family"], request.raw_path.split("/", 4)[4].lstrip("/")
         if family not in attempt.route.upstreams:
             raise web.HTTPNotFound
-        destination = by_variable(attempt.route, family, path, request.headers, self._secrets)
-        return await ModelCall(request, destination, attempt, self._steps).respond()
+        if request.headers.get("Upgrade", "").lower() == "websocket":
+            raise Outage(
+                f"the agent opened a WebSocket to {path.partition('?')[0]}, which agenteval cannot trace or cache. "
+                "Have it use HTTP, or give that client the provider's own address."
+            )
+        body = decode_object(await request.read())
+        destination = by_variable(attempt.route, family, path, body or {}, request.headers, self._secrets)
+        return await ModelCall(request, destination, attempt, self._steps).respond(body)
 
     async def _advise_hook(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
         """Answers 200 for a request that must come here, or a bare connection that must not be made; or else 204."""
@@ -98,10 +104,11 @@ class HttpServer:
 
     async def _hooked(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
         origin, path = request.headers[HOOK_HEADER].partition(" ")[2], request.raw_path
-        if api := model_api(attempt.route, request.method, origin + path, decode_object(await request.read()) or ()):
+        body = decode_object(await request.read())
+        if api := model_api(attempt.route, request.method, origin + path, body or ()):
             self._secrets.add(key_in_query(path))
-            destination = by_hook(attempt.route, api, origin, path, request.headers, self._secrets)
-            return await ModelCall(request, destination, attempt, self._steps).respond()
+            destination = by_hook(attempt.route, api, origin, path, body or {}, request.headers, self._secrets)
+            return await ModelCall(request, destination, attempt, self._steps).respond(body)
         if (owner := _owner_of_outside_calls(attempt)) and is_ours(owner, host_of(origin)):
             return await OutsideCall(request, origin, owner, self._steps, self._secrets).respond()
         raise web.HTTPNotFound

@@ -12,10 +12,10 @@ from agenteval.gateway.addresses import end_to_end
 from agenteval.gateway.attempt import Attempt, Call, CallCache
 from agenteval.gateway.budget import GaveUpWaiting, Outage
 from agenteval.gateway.destinations import Destination
-from agenteval.gateway.requests import UNKEYED_FIELDS, Addressed, describe, replaced_settings
+from agenteval.gateway.requests import Addressed, describe, replaced_settings, split_unkeyed
 from agenteval.gateway.upstream import Answer, Listener, Outgoing
-from agenteval.jsondata import decode_object, encode, shorten
-from agenteval.wire.base import BadReply, Body, Reply, Wire, count, parameters, split_events
+from agenteval.jsondata import encode, shorten
+from agenteval.wire.base import BadReply, Body, Reply, Wire, count
 
 _NO_ENTRY = Model()
 
@@ -28,10 +28,10 @@ class _Events:
         self.stream: web.StreamResponse | None = None
         self.hide_usage_of: Wire | None = None
 
-    async def send(self, event: bytes) -> None:
+    async def send(self, event: bytes, content_type: str) -> None:
         with suppress(ConnectionError):  # an agent may hang up once it has seen enough
             if self.stream is None:
-                self.stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+                self.stream = web.StreamResponse(headers={"Content-Type": content_type})
                 await self.stream.prepare(self._request)
             if not (self.hide_usage_of and self.hide_usage_of.is_only_usage(event)):
                 await self.stream.write(event)
@@ -51,13 +51,12 @@ class ModelCall:
         self._events = _Events(request)
         self._listener = Listener(self._events.send, lambda: request.transport is None)
 
-    async def respond(self) -> web.StreamResponse:
+    async def respond(self, body: Body | None) -> web.StreamResponse:
         content, pauses = await self._request.read(), self._attempt.clock.long_pauses
         try:
             if self._attempt.outage:
                 raise self._attempt.outage
-            wire, body = self._to.wire, decode_object(content)
-            if wire and body is not None and wire.handles(body):
+            if (wire := self._to.wire) and body is not None and wire.handles(body):
                 answer = await self._cached(wire, body, content)
             else:
                 answer = await self._passed_through(content)
@@ -69,22 +68,24 @@ class ModelCall:
                 self._events.stream.force_close()
                 return self._events.stream
             return error_response(outage)
-        if not answer.streamed:
-            headers = {"Content-Type": answer.content_type}
+        if not answer.framing:
+            headers = {"Content-Type": answer.content_type, **answer.headers}
             return web.Response(status=answer.status, body=answer.content, headers=headers)
         if self._events.stream is None:
-            events, rest = split_events(answer.content)
+            events, rest = answer.framing.split(answer.content)
             for event in [*events, rest]:
-                await self._events.send(event)
+                await self._events.send(event, answer.content_type)
         return self._events.stream or web.Response()
+
+    def _outgoing(self, path: str, headers: dict[str, str], content: bytes) -> Outgoing:
+        attempt = self._attempt
+        return Outgoing(attempt.network, attempt.route.network_settings, self._request.method, path, headers, content)
 
     async def _passed_through(self, content: bytes) -> Answer:
         self._cache.require_online("a model call")
         if self._attempt.route.replay_only:
             raise Outage(f"{self._to.endpoint} is not cached")
-        outgoing = Outgoing(
-            self._attempt.network, self._request.method, self._to.target.path, self._to.headers, content
-        )
+        outgoing = self._outgoing(self._to.target.path, self._to.headers, content)
         answer = await self._to.upstream.send(outgoing, self._attempt.clock, self._listener)
         if answer.status >= 300:
             self._cache.redraw_if_forgotten(self._attempt, f"{self._to.target.path} {answer.complaint}")
@@ -94,7 +95,8 @@ class ModelCall:
     async def _cached(self, wire: Wire, own_body: Body, content: bytes) -> Answer:
         attempt, to = self._attempt, self._to
         asked = own_body | {"model": to.target.model} if to.target.model else own_body
-        entry = attempt.route.model if to.takes_overrides and not wire.unread_format else _NO_ENTRY
+        overridable = to.takes_overrides and not wire.unread_format and wire.can_override(asked, to.entry)
+        entry = to.entry if overridable else _NO_ENTRY
         body = wire.override(asked, entry)
         path = to.target.path_for(str(body.get("model")))
         counted = body if to.signed else wire.with_usage(body)
@@ -102,14 +104,14 @@ class ModelCall:
         attempt.recorder.results_sent(lambda: wire.tool_results(asked))
 
         async def send(body: Body) -> Answer:
-            limit = next(filter(None, (count(value) for name, value in body.items() if name.startswith("max_"))), None)
+            model, limit = str(body.get("model")), count(wire.own_settings(body)["max_tokens"])
             if to.target.model_at and "model" not in own_body:  # the path names it
                 body = {name: value for name, value in body.items() if name != "model"}
             if to.signed or wire.unread_format:
                 headers, sent = to.headers, content
             else:
                 headers, sent = to.headers | {"content-type": "application/json"}, encode(body)
-            outgoing = Outgoing(attempt.network, "POST", path, headers, sent, wire, limit)
+            outgoing = replace(self._outgoing(path, headers, sent), wire=wire, model=model, output_limit=limit)
             return await to.upstream.send(outgoing, attempt.clock, self._listener)
 
         async def draw() -> tuple[Answer, bool]:
@@ -132,7 +134,7 @@ class ModelCall:
         if answer.reply is None and not attempt.route.replay_only:
             self._cache.redraw_if_forgotten(attempt, f"{wire.continues(body)} {answer.complaint}")
         if wire.converses:
-            _record_model_call(attempt, wire, entry, asked, body, answer, replayed)
+            _record_model_call(attempt, to, wire, entry, asked, body, answer, replayed)
         else:
             _record_http_call(attempt, to.endpoint, answer, cached=replayed)
         return answer
@@ -158,12 +160,12 @@ def _record_http_call(attempt: Attempt, path: str, answer: Answer, **fields: boo
 
 
 def _record_model_call(
-    attempt: Attempt, wire: Wire, entry: Model, asked: Body, sent: Body, answer: Answer, replayed: bool
+    attempt: Attempt, to: Destination, wire: Wire, entry: Model, asked: Body, sent: Body, answer: Answer, replayed: bool
 ) -> None:
     reply = answer.reply or Reply(shorten(answer.complaint, 2000))
-    unreadable = any(not isinstance(request.args, dict) for request in reply.tool_requests)
+    unreadable = reply.malformed_call or any(not isinstance(request.args, dict) for request in reply.tool_requests)
     attempt.repeatable &= answer.reply is not None
-    skipped = entry is _NO_ENTRY and any(getattr(attempt.route.model, name) is not None for name in OVERRIDES)
+    skipped = entry is _NO_ENTRY and any(getattr(to.entry, name) is not None for name in OVERRIDES)
     if_present = {
         "replaced": replaced_settings(wire, asked, entry),
         "unread_format": wire.unread_format,
@@ -175,13 +177,15 @@ def _record_model_call(
         status="rejected" if answer.reply is None else "parse_error" if unreadable else "success",
         model=sent.get("model"),
         requested_model=asked.get("model"),
+        host=to.upstream.host,
         prompt=wire.prompt(sent),
-        parameters={name: value for name, value in parameters(sent).items() if name not in UNKEYED_FIELDS},
+        parameters=wire.parameters(split_unkeyed(sent)[0]),
         raw_output=reply.raw,
         output={
             "text": reply.text,
             "tool_calls": [{"tool": request.name, "args": request.args} for request in reply.tool_requests],
             "finish_reason": reply.finish_reason,
+            **({"reasoning": reply.reasoning} if reply.reasoning else {}),
         },
         input_tokens=reply.input_tokens,
         cached_tokens=reply.cached_tokens,

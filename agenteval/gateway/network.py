@@ -1,15 +1,27 @@
 """HTTP requests to providers and tool services, made from the machine that runs the trial."""
 
+import asyncio
 import codecs
+import os
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
+from agenteval.wire.streams import Framing, framing_of
+
 if TYPE_CHECKING:
     import aiohttp
+
+Settings = Mapping[str, str]  # environment variables
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"),
+)
 
 
 class Unreachable(Exception):
@@ -28,8 +40,9 @@ class Response:
         return self.headers.get("content-type", "application/json")
 
     @property
-    def streamed(self) -> bool:
-        return self.status == 200 and self.content_type.startswith("text/event-stream")
+    def framing(self) -> Framing | None:
+        """None unless it is a stream."""
+        return framing_of(self.content_type) if self.status == 200 else None
 
     async def read(self) -> bytes:
         return b"".join([chunk async for chunk in self.chunks])
@@ -41,57 +54,111 @@ def header_lines(headers: Mapping[str, str]) -> list[tuple[str, str]]:
 
 class Network(Protocol):
     def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, proxied: bool = False
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, settings: Settings | None = None
     ) -> AbstractAsyncContextManager[Response]:
-        """Follows no redirect. With `proxied`, the machine's proxy settings apply. Raises Unreachable."""
+        """Follows no redirect. Raises Unreachable.
+
+        With `settings`, those and this machine's own say which proxy to use and which certificates to trust.
+        """
+
+
+def own_settings(env: Mapping[str, str], project: Path) -> Settings:
+    """The agent's proxy and certificates, as far as they are not this process's too."""
+    own = {name: value for name, value in env.items() if _is_setting(name) and value != os.environ.get(name)}
+    return {name: str(project / value) if name in _CERTIFICATES and value else value for name, value in own.items()}
+
+
+def _is_setting(name: str) -> bool:
+    return name in _CERTIFICATES or name.lower() in _PROXIES
+
+
+def _proxy_for(scheme: str, host: str, settings: Settings) -> str | None:
+    from urllib.request import getproxies, proxy_bypass, proxy_bypass_environment  # type: ignore[attr-defined]
+
+    own = {name.lower().removesuffix("_proxy"): value for name, value in settings.items() if name.lower() in _PROXIES}
+    proxies = getproxies() | own
+    is_exempt = proxy_bypass_environment(host, proxies) if "no" in own else proxy_bypass(host)
+    if is_exempt or urlsplit(f"//{host}").hostname in ("127.0.0.1", "localhost", "::1"):
+        return None
+    proxy = proxies.get(scheme) or proxies.get("all")
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def _trust(settings: Settings) -> ssl.SSLContext:
+    """Each client reads its own variable, so the gateway trusts what any of them names."""
+    context = ssl.create_default_context()
+    for name in _CERTIFICATES:
+        if path := settings.get(name, os.environ.get(name)):
+            try:
+                context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+            except OSError as error:
+                if name in settings:  # a stale variable of the machine's may be meant for some other program
+                    raise Unreachable(f"{name} names {path}, which cannot be read as certificates: {error}") from None
+    return context
 
 
 class DirectNetwork:
     def __init__(self) -> None:
-        self._proxies: dict[tuple[str, str], str | None] = {}
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}  # by SOCKS proxy
+        self._ways: dict[tuple[object, ...], tuple[str | None, ssl.SSLContext | bool]] = {}
 
-    @cached_property
-    def _session(self) -> "aiohttp.ClientSession":
+    def _session(self, socks: str | None) -> "aiohttp.ClientSession":
         import aiohttp
 
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        if socks not in self._sessions:
+            if socks:
+                from aiohttp_socks import ProxyConnector
 
-    def _proxy(self, url: str) -> str | None:
+                connector = ProxyConnector.from_url(socks.replace("socks5h:", "socks5:"), rdns=True, limit=0)
+            self._sessions[socks] = aiohttp.ClientSession(
+                connector=connector if socks else aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._sessions[socks]
+
+    def _way_to(self, url: str, settings: Settings) -> tuple[str | None, ssl.SSLContext | bool]:
         address = urlsplit(url)
-        if (key := (address.scheme, address.netloc.rpartition("@")[2])) not in self._proxies:
-            from urllib.request import getproxies, proxy_bypass
-
-            direct = address.hostname in ("127.0.0.1", "localhost", "::1") or proxy_bypass(key[1])
-            self._proxies[key] = None if direct else getproxies().get(address.scheme)
-        return self._proxies[key]
+        scheme, host = address.scheme, address.netloc.rpartition("@")[2]
+        if (key := (scheme, host, *settings.items())) not in self._ways:
+            self._ways[key] = _proxy_for(scheme, host, settings), _trust(settings) if scheme == "https" else True
+        return self._ways[key]
 
     @asynccontextmanager
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, proxied: bool = False
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, settings: Settings | None = None
     ) -> AsyncIterator[Response]:
         import aiohttp
         from yarl import URL
 
-        proxy = self._proxy(url) if proxied else None
+        proxy, trust = (None, True) if settings is None else self._way_to(url, settings)
+        socks = proxy if proxy and proxy.startswith("socks") else None
+        failures: tuple[type[Exception], ...] = (aiohttp.ClientError,)
+        if socks:
+            from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+
+            failures += (ProxyError, ProxyConnectionError, ProxyTimeoutError, asyncio.IncompleteReadError)
         address = URL(url, encoded=url.isascii())  # as it is spelled, which a signature covers
         try:
-            async with self._session.request(
-                method, address, headers=headers, data=body or None, proxy=proxy, allow_redirects=False
+            async with self._session(socks).request(
+                method,
+                address,
+                headers=headers,
+                data=body or None,
+                proxy=None if socks else proxy,
+                ssl=trust,
+                allow_redirects=False,
             ) as response:
                 named = {name.lower(): value for name, value in response.headers.items()}
                 if "set-cookie" in named:
                     named["set-cookie"] = "\n".join(response.headers.getall("set-cookie"))
                 yield Response(response.status, named, _charset(response), response.content.iter_any())
-        except aiohttp.ClientError as error:
+        except failures as error:
             raise Unreachable(str(error) or type(error).__name__) from None
 
     async def close(self) -> None:
-        if "_session" in vars(self):
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
 
 def _charset(response: "aiohttp.ClientResponse") -> str:

@@ -149,7 +149,8 @@ class OutsideCall:
 
         async def exchange() -> None:
             nonlocal head
-            sending = self._attempt.network.request(asked.method, asked.url, asked.headers, asked.content, proxied=True)
+            settings = self._attempt.route.network_settings
+            sending = self._attempt.network.request(asked.method, asked.url, asked.headers, asked.content, settings)
             async with sending as response:
                 self._answered_in_time = self._request.transport is not None
                 headers = end_to_end(response.headers)

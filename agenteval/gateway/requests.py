@@ -39,7 +39,6 @@ _UNKEYED_HEADER = re.compile(
 _SDK_HEADERS = "x-stainless-"
 _CLIENT_HEADERS = (*KEY_HEADERS, "key", f"{_SDK_HEADERS}*")
 _CHECKOUT = re.compile(r"checkouts/[\w.-]+/tree\b")
-UNKEYED_FIELDS = ("prompt_cache_key",)  # it only picks the provider's server, and is often random
 _ID_OR_NUMBER = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
 _HEX_DIGITS = b"0123456789abcdef"
 
@@ -69,6 +68,7 @@ class Request(NamedTuple):
     withheld: dict[str, str]  # the agent's own text for each part that is not in `sent`; a digest for an unkeyed one
     client: str  # a digest of the address, the model, the key and the SDK's settings: what a live call depends on
     checkout: str  # the version's folder, if the request names it. It differs between the sides, and is not in `sent`.
+    model: str = ""  # as the agent asked for it
     # The rest is known once it is answered.
     delivered: bool = False  # the agent got a reply, and was still waiting for it
     replayed: bool = False
@@ -138,15 +138,25 @@ def describe(
         withheld = withheld | {f"{UNKEYED}key": digest(key)[:8]}
         asked, sent = (one._replace(url=_KEY_IN_QUERY.sub(r"\1", one.url)) for one in (asked, sent))
     client = _client(sent.url, str(sent.body.get("model")), *(withheld.get(UNKEYED + name) for name in _CLIENT_HEADERS))
-    withheld = withheld | {UNKEYED + name: digest(asked.body[name]) for name in UNKEYED_FIELDS if name in asked.body}
+    (own, unkeyed), (body, _) = split_unkeyed(asked.body), split_unkeyed(sent.body)
+    withheld = withheld | {UNKEYED + name: digest(value) for name, value in unkeyed.items()}
     withheld |= {REPLACED + name: setting_as_text(value) for name, value in replaced.items()}
-    own, body = ({key: value for key, value in one.body.items() if key not in UNKEYED_FIELDS} for one in (asked, sent))
     if masked := masks.masked_text([keyed, body]):
         withheld[MASKED] = masked
     as_sent = digest([sent.url, masks.canonical(keyed), masks.canonical(body)], sort_keys=False)
     as_asked = digest([asked.url, keyed, own] if masked or own != body else [asked.url, as_sent])
     outline = hashlib.sha256(content.translate(None, _HEX_DIGITS)).hexdigest()
-    return Request(as_asked[:16], as_sent, outline[:16], withheld, client, checkout)
+    return Request(as_asked[:16], as_sent, outline[:16], withheld, client, checkout, str(asked.body.get("model")))
+
+
+def split_unkeyed(body: Body) -> tuple[Body, Body]:
+    """The body, and apart from it the fields that only say who is asking. Those are often new in each run."""
+    rest = dict(body)
+    unkeyed = {"prompt_cache_key": rest.pop("prompt_cache_key", None)}
+    if isinstance(rest.get("metadata"), dict):
+        rest["metadata"] = dict(rest["metadata"])
+        unkeyed["metadata.user_id"] = rest["metadata"].pop("user_id", None)
+    return rest, {name: value for name, value in unkeyed.items() if value is not None}
 
 
 def key_in_query(url: str) -> str:

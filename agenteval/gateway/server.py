@@ -4,14 +4,17 @@ import asyncio
 import secrets as randomness
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agenteval.config import AgentConfig, Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
 from agenteval.gateway.attempt import Attempt, CallCache, Route
 from agenteval.gateway.budget import Budget
+from agenteval.gateway.network import own_settings
+from agenteval.gateway.own_calls import at_its_provider
 from agenteval.gateway.upstream import Paces, Upstream
 from agenteval.trace.secrets import Secrets
 
@@ -41,7 +44,8 @@ class WorkerEndpoint:
 
 
 class Gateway:
-    def __init__(self, steps: CallCache, budget: Budget, secrets: Secrets) -> None:
+    def __init__(self, steps: CallCache, budget: Budget, secrets: Secrets, project: Path) -> None:
+        self._project = project
         self.masks = steps.masks
         self.steps = steps
         self._budget = budget
@@ -52,17 +56,28 @@ class Gateway:
         self._starting = asyncio.Lock()
         self._server: HttpServer | None = None
 
-    def route(self, model: Model, env: Mapping[str, str], agent: AgentConfig | None = None) -> Route:
-        key = env.get(model.api_key_env or "", "").strip() or None
-        self._secrets.add(key or "")
-        upstreams = {}
-        for name, family in FAMILIES.items():
-            if url := provider_url(name, model, env):
-                upstreams[name] = self._upstream(model, key, model.api_key_env or family.key_variable, url)
-                if model.api_key_env and not key:
-                    upstreams[name].stop(f"{model.api_key_env} is not set. Export it, or put it in agent.env_file.")
-        at_origin = partial(self._upstream, model, key, "the key that the agent sends it")
-        return Route(model, upstreams, key, at_origin, agent.record if agent else (), agent.direct if agent else ())
+    def route(
+        self, model: Model, env: Mapping[str, str], agent: AgentConfig | None = None, *, own: bool = False
+    ) -> Route:
+        """`own` calls are agenteval's, so the model's name may choose the provider."""
+        settings = own_settings(env, self._project)
+
+        def route_of(entry: Model, asked: str | None) -> Route:
+            way = at_its_provider(entry, entry.model or asked or "", env) if own else entry
+            key = env.get(way.api_key_env or "", "").strip() or None
+            self._secrets.add(key or "")
+            upstreams = {}
+            for name, family in FAMILIES.items():
+                if url := provider_url(name, way, env):
+                    upstreams[name] = self._upstream(way, key, way.api_key_env or family.key_variable, url)
+                    if way.api_key_env and not key:
+                        upstreams[name].stop(f"{way.api_key_env} is not set. Export it, or put it in agent.env_file.")
+            at_origin = partial(self._upstream, way, key, "the key that the agent sends it")
+            recorded, direct = (agent.record, agent.direct) if agent else ([], [])
+            return Route(entry, upstreams, key, at_origin, recorded, direct, network_settings=settings)
+
+        by_model = {asked: route_of(model.for_model(asked), asked) for asked in model.by_model}
+        return replace(route_of(model, None), by_model=by_model)
 
     def _upstream(self, model: Model, key: str | None, key_variable: str, url: str) -> Upstream:
         # Sides that use the same entry share its limit on concurrency, and its backoff.

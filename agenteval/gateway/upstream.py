@@ -7,26 +7,21 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
 
 from agenteval.config import Endpoint
 from agenteval.gateway.addresses import KEY_HEADERS
 from agenteval.gateway.budget import NOTICEABLE_WAIT, Budget, Clock, GaveUpWaiting, Outage
 from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.gateway.pacing import LONGEST_WAIT, Pace, asked_wait
+from agenteval.hosts import host_of
 from agenteval.jsondata import shorten
+from agenteval.prices import Rates, Tokens, free, listed_rates
 from agenteval.trace.secrets import Secrets
-from agenteval.wire.base import BadReply, Rejected, Reply, Wire, split_events
+from agenteval.wire.base import BadReply, Reply, Wire
+from agenteval.wire.errors import ERROR_TYPE_HEADER, Cause, cause_of
+from agenteval.wire.streams import Framing, framing_of
 
 _FAILURES_BEFORE_GIVING_UP = 20
-_SPENT_QUOTA = (
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "spend_limit_exceeded",
-    "usage_limit_exceeded",
-    "credit balance is too low",
-    "PerDayPerProject",  # Gemini names a wait of seconds even then
-)
 _MODEL = re.compile(rb'"model": ?"([^"]*)"')
 Paces = dict[tuple[object, ...], Pace]  # by host, key and model, which is how providers count
 
@@ -34,11 +29,13 @@ Paces = dict[tuple[object, ...], Pace]  # by host, key and model, which is how p
 @dataclass(frozen=True)
 class Outgoing:
     network: Network
+    network_settings: Mapping[str, str]
     method: str
     path: str  # with its query
     headers: Mapping[str, str]
     body: bytes
     wire: Wire | None = None
+    model: str = "other"
     output_limit: int | None = None
 
 
@@ -50,11 +47,15 @@ class Answer:
     seconds: float
     reply: Reply | None = None  # None where the request was rejected, or its format is unknown
     rejection: str = ""  # where a 200 held one
-    headers: Mapping[str, str] = field(default_factory=dict)  # only of an outside host
+    headers: Mapping[str, str] = field(default_factory=dict)  # those that the agent needs
+
+    @property
+    def framing(self) -> Framing | None:
+        return framing_of(self.content_type) if self.status == 200 else None
 
     @property
     def streamed(self) -> bool:
-        return self.content_type.startswith("text/event-stream")
+        return self.framing is not None
 
     @property
     def complaint(self) -> str:
@@ -65,7 +66,7 @@ class Answer:
 class Listener:
     """The agent's end of a call."""
 
-    on_event: Callable[[bytes], Awaitable[None]]
+    on_event: Callable[[bytes, str], Awaitable[None]]  # with the type of its stream
     hung_up: Callable[[], bool] = lambda: False
     received_any: bool = False
     kept_waiting: bool = False  # by our queue or backoff
@@ -101,7 +102,7 @@ class Upstream:
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.endpoint.concurrency or 10_000)
-        self._host = urlsplit(self.base_url).netloc.rpartition("@")[2]
+        self.host = host_of(self.base_url)
 
     async def send(self, request: Outgoing, clock: Clock, listener: Listener) -> Answer:
         """Raises Outage."""
@@ -123,7 +124,7 @@ class Upstream:
             try:
                 answer = await self._paced(request, clock, listener)
             except _TryAgain as error:
-                cause = f"{self._host}: {self._quote(str(error))}"
+                cause = f"{self.host}: {self._quote(str(error))}"
                 if listener.received_any:  # the agent has half a reply, so only the whole trial can be tried again
                     raise Outage(cause, worth_rerun=True) from None
                 listener.kept_waiting = True
@@ -166,21 +167,21 @@ class Upstream:
         keys = (request.headers.get(name, "") for name in KEY_HEADERS)
         key = next(filter(None, keys), "").removeprefix("Bearer ").partition("/")[0]  # a signature follows the key's id
         model = _MODEL.search(request.body)
-        return self._host, key, model[1] if model else request.path
+        return self.host, key, model[1] if model else request.path
 
     def _pace(self, request: Outgoing) -> Pace | None:
         return self.paces.get(self._account(request)) if self.paces else None
 
     def _slow_down(self, request: Outgoing, round: int, error: _SlowDown) -> None:
         self._require_bearable(error)
-        pace = self.paces.setdefault(self._account(request), Pace(self._host))
+        pace = self.paces.setdefault(self._account(request), Pace(self.host))
         if not pace.refused(round, error.wait, self.endpoint.retry):
-            cause = f"{self._host} refuses every call, however long we wait: {self._quote(str(error))}"
+            cause = f"{self.host} refuses every call, however long we wait: {self._quote(str(error))}"
             raise self.stop(f"{cause}. Check the account's limits and run again.") from None
 
     def _require_bearable(self, error: _TryAgain) -> None:
         if (error.wait or 0) > LONGEST_WAIT:
-            cause = f"{self._host}: {self._quote(str(error))}"
+            cause = f"{self.host}: {self._quote(str(error))}"
             raise self.stop(f"{cause}. It asks for a wait of {error.wait:.0f} s; run again then.") from None
 
     def _require_running(self) -> None:
@@ -196,82 +197,87 @@ class Upstream:
     def _quote(self, text: str) -> str:
         return shorten(" ".join(self.secrets.conceal(text).split()), 400)
 
+    def _rates(self, request: Outgoing) -> Rates | None:
+        if request.wire and not request.wire.billed:
+            return free
+        if request.wire and not request.wire.converses:  # the entry's price is that of another model
+            return listed_rates(self.host, request.model)
+        rates = self.endpoint.rates(self.host, request.model)
+        if request.wire:
+            self.budget.require_price(request.model, rates)
+        return rates
+
     async def _attempt(self, request: Outgoing, clock: Clock, listener: Listener, queued: float) -> Answer:
-        price = self.endpoint.price
         async with AsyncExitStack() as stack:
             with clock.paused():
                 while not self._stopped and (wait := self._quiet_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 self._require_running()
-                admitted = self.budget.call(price, len(request.body), request.output_limit)
+                rates = self._rates(request)
+                admitted = self.budget.call(rates, len(request.body), request.output_limit)
                 bound = await stack.enter_async_context(admitted)
             began = time.monotonic()
             listener.kept_waiting |= began - queued > NOTICEABLE_WAIT
             try:
                 with clock.upstream_call():
                     answer = await self._exchange(request, listener, began)
-            except (Unreachable, TimeoutError, BadReply, _TryAgain) as error:
+            except (Unreachable, TimeoutError, _TryAgain) as error:
                 clock.add(began - time.monotonic())
                 if isinstance(error, _SlowDown):
                     self.budget.refund_call()
                 raise error if isinstance(error, _TryAgain) else _TryAgain(str(error) or type(error).__name__) from None
-            if answer.status < 300 and request.method == "POST":
-                reply = answer.reply or Reply(None)
-                priced = request.wire and request.wire.converses  # embeddings come from another model
-                self.budget.pay(price if priced else None, bound, reply.input_tokens, reply.output_tokens)
+            if answer.status < 300 and request.method == "POST" and rates is not free:
+                self.budget.pay(request.model, rates, bound, _tokens(answer.reply))
             return answer
 
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> Answer:
         base, _, query = self.base_url.partition("?")
         url = f"{base.rstrip('/')}/{request.path}" + (f"{'&' if '?' in request.path else '?'}{query}" if query else "")
-        sending = request.network.request(request.method, url, request.headers, request.body, proxied=True)
-        async with sending as response:
-            if response.streamed:
-                content = await self._relay(response, listener)
+        settings = request.network_settings
+        async with request.network.request(request.method, url, request.headers, request.body, settings) as response:
+            if framing := response.framing:
+                content = await self._relay(response, framing, listener)
             else:
                 content = self.secrets.hide_in_bytes(await response.read())
-        self._judge_status(response, content.decode(errors="replace") if response.status >= 300 else "")
-        answer = Answer(response.status, response.content_type, content, time.monotonic() - began)
-        return self._read(request.wire, answer) if request.wire and response.status < 300 else answer
-
-    def _read(self, wire: Wire, answer: Answer) -> Answer:
+        status, headers = response.status, response.headers
+        answer = Answer(status, response.content_type, content, time.monotonic() - began)
+        if status >= 300:
+            text = answer.complaint
+            self._act_on(cause_of(status, text, headers), f"HTTP {status}", text, headers)
+            return replace(answer, headers={name: headers[name] for name in [ERROR_TYPE_HEADER] if name in headers})
         try:
-            return replace(answer, reply=wire.read(answer.content, answer.streamed))
+            return replace(answer, reply=request.wire.read(content, answer.streamed)) if request.wire else answer
         except BadReply as error:
-            if any(code in str(error) for code in _SPENT_QUOTA):
-                raise self.stop(f"{self._host}: the account's quota is spent. Add credit and run again.") from None
-            if re.search(r"rate.?limit|\bcode\W+429\b", str(error), re.IGNORECASE):
-                raise _SlowDown(str(error), asked_wait({}, str(error))) from None
-            if isinstance(error, Rejected):
-                return replace(answer, rejection=str(error))
-            raise
+            self._act_on(error.cause, "HTTP 200", f"but {error}", {})
+            return replace(answer, rejection=str(error))
 
-    async def _relay(self, response: Response, listener: Listener) -> bytes:
-        whole, rest = [], b""
-
-        async def pass_on(event: bytes) -> None:
-            whole.append(self.secrets.hide_in_bytes(event))
-            listener.received_any = True
-            await listener.on_event(whole[-1])
-
-        async for chunk in response.chunks:
-            events, rest = split_events(rest + chunk)
+    async def _relay(self, response: Response, framing: Framing, listener: Listener) -> bytes:
+        whole = []
+        async for events in framing.batches(response.chunks, self.secrets.hide_in_bytes):
             for event in events:
-                await pass_on(event)
-        if rest:
-            await pass_on(rest)
+                whole.append(event)
+                listener.received_any = True
+                await listener.on_event(event, response.content_type)
         return b"".join(whole)
 
-    def _judge_status(self, response: Response, text: str) -> None:
-        status = response.status
-        if status in (401, 403):  # the body is left out: providers quote part of the key in it
-            raise self.stop(f"{self._host} refused the key (HTTP {status}). Check {self.key_variable}.")
-        if status == 402 or (status >= 400 and any(code in text for code in _SPENT_QUOTA)):
-            raise self.stop(f"{self._host}: the account's quota is spent (HTTP {status}). Add credit and run again.")
-        if 300 <= status < 400 or status == 407:
-            raise self.stop(f"{self._host} answered HTTP {status}. Check the base URL and any proxy.")
-        if status in (413, 429) and "Request too large for" in text:  # for the account's limit, so no wait helps
-            raise Outage(f"{self._host}: HTTP {status} {self._quote(text)}")
-        if status in (408, 409, 429) or status >= 500:
-            kind = _SlowDown if status == 429 else _TryAgain
-            raise kind(f"HTTP {status} {text}", asked_wait(response.headers, text))
+    def _act_on(self, cause: Cause, status: str, text: str, headers: Mapping[str, str]) -> None:
+        """Returns only where the request is at fault, so that the agent gets the error."""
+        match cause:
+            case Cause.BAD_KEY:  # the text is left out: providers quote part of the key in it
+                raise self.stop(f"{self.host} refused the key ({status}). Check {self.key_variable}.")
+            case Cause.NO_MONEY:
+                raise self.stop(f"{self.host}: the account's quota is spent ({status}). Add credit and run again.")
+            case Cause.WRONG_ADDRESS:
+                raise self.stop(f"{self.host} answered {status}. Check the base URL and any proxy.")
+            case Cause.OVER_LIMIT:
+                raise Outage(f"{self.host}: {status} {self._quote(text)}")
+            case Cause.SLOW_DOWN:
+                raise _SlowDown(f"{status} {text}", asked_wait(headers, text))
+            case Cause.NO_CAPACITY:
+                raise _TryAgain(f"{status} {text}", asked_wait(headers, text))
+
+
+def _tokens(reply: Reply | None) -> Tokens | None:
+    if reply is None or reply.input_tokens is None:
+        return None
+    return Tokens(reply.input_tokens, reply.output_tokens or 0, reply.cached_tokens, reply.cache_write_tokens)

@@ -110,7 +110,12 @@ def usage(spent: "Usage") -> str:
     calls = f"{plural(spent.model_calls, 'model call')}, {spent.cached_calls:,} from cache"
     if not spent.model_calls:
         return calls
-    return f"{calls} · cost unknown" if spent.cost is None else f"{calls} · {money(spent.cost)}"
+    total = "cost unknown" if spent.cost is None else money(spent.cost)
+    priced = any(own.cost is not None for own in spent.by_model.values())
+    parts = [
+        f"{safe(name)} {'unknown' if own.cost is None else money(own.cost)}" for name, own in spent.by_model.items()
+    ]
+    return f"{calls} · {total}" + (f" ({', '.join(sorted(parts))})" if len(parts) > 1 and priced else "")
 
 
 def awaiting_review(tasks: int) -> list[str]:

@@ -121,6 +121,12 @@ class Summary(DataModel):
     by_stratum: dict[str, Slice] = {}
 
 
+class ModelUsage(DataModel):
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = 0  # None: its price is unknown
+
+
 class Usage(DataModel):
     """Tokens and cost are what this command paid for; replayed calls are free."""
 
@@ -129,7 +135,15 @@ class Usage(DataModel):
     model_calls: int = 0
     cached_calls: int = 0
     tokens: int = 0
-    cost: float | None = 0  # None: a model without a `price` was called
+    cost: float | None = 0  # None: a model whose price is unknown was called
+    by_model: dict[str, ModelUsage] = {}
+
+    def add_answer(self, model: str, tokens: int, cost: float | None, calls: int = 1) -> None:
+        own = self.by_model.setdefault(model, ModelUsage())
+        own.calls += calls
+        for sums in (self, own):
+            sums.tokens += tokens
+            sums.cost = None if cost is None or sums.cost is None else sums.cost + cost
 
 
 class Stamp(DataModel):

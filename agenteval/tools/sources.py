@@ -16,7 +16,6 @@ from agenteval.config import Model
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
 from agenteval.environments.workers import SUPPORT_HANDLER, Message, TrialEnd, Worker, WorkerDied
-from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.network import Unreachable
@@ -112,7 +111,7 @@ class SupportPool:
                 return idle.pop(position)
         endpoint = await self.gateway.open_endpoint(machine.gateway_url)
         # No stand-in for a key, since a tool may take a key as the sign to use a model.
-        env = {name: value for name, value in endpoint.environment(self.host.env).items() if value != NO_KEY}
+        env = endpoint.environment(self.host.env)
         process = await machine.start_worker(self.host, {"handler": SUPPORT_HANDLER, "paths": paths, "env": env})
         return SupportWorker(paths, process, endpoint)
 

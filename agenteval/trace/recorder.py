@@ -169,7 +169,7 @@ def _reported_call(call: dict[str, Any], args: Any, twin: Step | None) -> dict[s
 
 
 def _same_call(sent: ToolRequest, asked: ToolRequest) -> bool:
-    return sent.name in ("", asked.name) and (sent.id == asked.id if asked.id else sent.args == asked.args)
+    return sent.name in ("", asked.name) and (sent.id == asked.id if sent.id and asked.id else sent.args == asked.args)
 
 
 def _call(tool: str, args: Any, result: Any, status: str, source: str) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from agenteval.config import Price
+from agenteval.config import Model
 from agenteval.jsondata import decode_object, decode_or_keep, digest, encode
+from agenteval.prices import Tokens
 from agenteval.results.reports import Outcome
 
 FORMAT = 1
@@ -70,12 +71,19 @@ class Trace:
         reported = sum(answer.get("reported_tokens") or 0 for answer in self.of_type("answer"))
         return reported or (None if answered else 0)
 
-    def cost(self, price: Price | None) -> float | None:
+    def cost(self, entry: Model | None) -> float | None:
         """None without a price, or where the model calls do not account for all tokens."""
-        read, written = (
-            sum(call[side] or 0 for call in self.model_calls) for side in ("input_tokens", "output_tokens")
-        )
-        return price.of(read, written) if price and self.tokens == read + written else None
+        answered = [call for call in self.model_calls if call["status"] != "rejected"]
+        if entry is None or not answered:
+            return 0 if entry and entry.price and self.tokens == 0 else None
+        total = 0.0
+        for call in answered:
+            rates = entry.for_model(call.get("requested_model")).rates(call.get("host", ""), call["model"])
+            if rates is None or call["input_tokens"] is None:
+                return None
+            counts = (call.get(f"{kind}_tokens") or 0 for kind in Tokens._fields)
+            total += rates(Tokens(*counts))
+        return total
 
     @cached_property
     def offered_tools(self) -> frozenset[str]:

@@ -1,37 +1,40 @@
 """What the gateway needs to know about a model API."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agenteval.config import Model
 from agenteval.jsondata import decode_object
 from agenteval.trace.recorder import ToolRequest
+from agenteval.trace.records import reports_failure
+from agenteval.wire.errors import Cause, cause_in_reply
+from agenteval.wire.streams import event_data, split_events
 
 Body = dict[str, Any]
-_EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+FILTERED = "content_filter"  # one `finish_reason` for all the words that providers have for it
+_NOT_SETTINGS = ("model", "input", "instructions", "system")
+_NESTED_SETTINGS = ("metadata", "stop", "stop_sequences", "tool_choice", "thinking", "reasoning")
 _TOKEN_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
-_REQUEST_AT_FAULT = re.compile(
-    r"invalid_(request|prompt)|request_too_large|context_length|previous_response|content_filter|policy|image"
-)
 
 
 class BadReply(Exception):
     """A 200 that holds no whole answer: an error object, HTML, or a stream that was cut."""
 
-
-class Rejected(BadReply):
-    """An error inside a 200 that blames the request, so that asking again would not help."""
+    def __init__(self, message: str, cause: Cause = Cause.NO_CAPACITY) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Reply:
     raw: Any
     text: str = ""
+    reasoning: str = ""  # as much of it as the provider shows
     tool_requests: list[ToolRequest] = field(default_factory=list)
+    malformed_call: bool = False  # the provider could not read a tool call that the model wrote, and left it out
     finish_reason: str | None = None
     input_tokens: int | None = None  # all of them, with the two kinds below
     cached_tokens: int = 0  # read from the provider's prompt cache
@@ -45,9 +48,14 @@ class Reply:
 
 class Wire(ABC):
     converses = True  # whether a reply is the model's answer, to which the `models` entry applies
+    billed = True
     unread_format: str | None = None  # the API's name, where nothing can be read from its calls
 
     def handles(self, body: Body) -> bool:
+        return True
+
+    def can_override(self, body: Body, model: Model) -> bool:
+        """If not, the request is sent as it is, and the report says so."""
         return True
 
     def override(self, body: Body, model: Model) -> Body:
@@ -56,8 +64,7 @@ class Wire(ABC):
 
     def with_settings(self, body: Body, model: Model, limit: str) -> Body:
         """For `override`. `limit` is this API's name for `max_tokens`."""
-        given = {"model": model.model, "temperature": model.temperature, "top_p": model.top_p, limit: model.max_tokens}
-        return body | {name: value for name, value in given.items() if value is not None}
+        return body | ({} if model.model is None else {"model": model.model}) | chosen_settings(model, max_tokens=limit)
 
     def with_usage(self, body: Body) -> Body:
         """The request, changed if need be so that the reply counts its tokens."""
@@ -71,13 +78,28 @@ class Wire(ABC):
         """The request's messages, the system prompt first."""
         return body.get("messages")
 
+    def settings(self, body: Body) -> Body:
+        """A format that nests them brings them to the top, under the names that a `models` entry has for them."""
+        return plain_settings(body)
+
+    def tools(self, body: Body) -> list[Body]:
+        """Those that the request offers, each with its `name` or `type`, and any `description`."""
+        return [object_in(one.get("function") or one.get("custom")) or one for one in objects_in(body.get("tools"))]
+
+    def parameters(self, body: Body) -> Body:
+        """What a trace keeps of a request besides its prompt. A tool's settings are left out: they may hold a key."""
+        tools = [
+            f"{tool.get('name') or tool.get('type')}: {tool.get('description') or ''}" for tool in self.tools(body)
+        ]
+        return self.settings(body) | ({"tools": tools} if tools else {})
+
     def own_settings(self, body: Body) -> Body:
-        """What the agent chose, under the names that a `models` entry has for it."""
-        first = next(iter(objects_in(self.prompt(body))), {})
+        """What the agent chose, of all that a `models` entry can replace."""
+        first, settings = next(iter(objects_in(self.prompt(body))), {}), self.settings(body)
         return {
-            "temperature": body.get("temperature"),
-            "top_p": body.get("top_p"),
-            "max_tokens": next((body[name] for name in _TOKEN_LIMITS if name in body), None),
+            "temperature": settings.get("temperature"),
+            "top_p": settings.get("top_p"),
+            "max_tokens": next((settings[name] for name in _TOKEN_LIMITS if name in settings), None),
             "system_prompt": text_of(first.get("content")) if is_system(first) else None,
         }
 
@@ -93,7 +115,7 @@ class Wire(ABC):
         """Raises BadReply."""
         try:
             return self.parse(self.assemble(content) if streamed else read_object(content))
-        except (LookupError, TypeError, AttributeError):
+        except (LookupError, TypeError, AttributeError, ValueError):
             start = content[:200].decode(errors="replace")
             raise BadReply(f"the reply is not in the {type(self).__name__} format: {start}") from None
 
@@ -104,19 +126,6 @@ class Wire(ABC):
     @abstractmethod
     def parse(self, raw: Body) -> Reply:
         """It may take the reply's shape on trust."""
-
-
-def split_events(buffer: bytes) -> tuple[list[bytes], bytes]:
-    """The whole server-sent events in a buffer, byte for byte, and what is left over."""
-    events, start = [], 0
-    for end in _EVENT_END.finditer(buffer):
-        events.append(buffer[start : end.end()])
-        start = end.end()
-    return events, buffer[start:]
-
-
-def event_data(event: bytes) -> bytes:
-    return b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
 
 
 def events_in(content: bytes) -> Iterator[Body]:
@@ -135,18 +144,47 @@ def read_object(content: bytes) -> Body:
 
 
 def failure(error: Any) -> BadReply:
-    cause = error.get("code") or error.get("type") if isinstance(error, dict) else None
-    kind = Rejected if _REQUEST_AT_FAULT.search(str(cause)) else BadReply
-    return kind(f"the reply is an error: {json.dumps(error)}")
+    return BadReply(f"the reply is an error: {json.dumps(error)}", cause_in_reply(error))
 
 
-def parameters(body: Body) -> Body:
-    """What a trace keeps of a request besides its prompt: no schema, and no tool's settings, which may hold a key."""
-    plain = {name: value for name, value in body.items() if not isinstance(value, dict | list) or name == "metadata"}
-    tools = [one["function"] if isinstance(one.get("function"), dict) else one for one in objects_in(body.get("tools"))]
-    offered = [f"{tool.get('name') or tool.get('type')}: {tool.get('description') or ''}" for tool in tools]
-    kept = {name: value for name, value in plain.items() if name not in ("model", "input", "instructions", "system")}
-    return kept | ({"tools": offered} if offered else {})
+def plain_settings(fields: Body, *nested: str) -> Body:
+    """Of lists and objects, only those known to be settings. Any other may be a long schema, or hold a key."""
+    return {
+        name: value
+        for name, value in fields.items()
+        if name in (*_NESTED_SETTINGS, *nested) or not (name in _NOT_SETTINGS or isinstance(value, dict | list))
+    }
+
+
+def chosen_settings(model: Model, *, max_tokens: str, top_p: str = "top_p") -> Body:
+    """The settings that the entry has, under these names."""
+    given = {"temperature": model.temperature, top_p: model.top_p, max_tokens: model.max_tokens}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def with_system_prompt(given: Any, text: str) -> list[Body]:
+    messages = objects_in(given)
+    if messages and is_system(messages[0]):
+        return [{"role": messages[0]["role"], "content": text}, *messages[1:]]
+    return [{"role": "system", "content": text}, *messages]
+
+
+def take_answered(waiting: list[ToolRequest], id: Any, name: Any) -> ToolRequest | None:
+    """Takes out the call that a result answers, in a format where ids are optional.
+
+    It comes back without its id, since clients drop ids or make up their own. Its name and arguments tell it.
+    """
+    fitting = [call for call in waiting if call.id == id] or [call for call in waiting if call.name == name] or waiting
+    return replace(waiting.pop(waiting.index(fitting[0])), id="") if fitting else None
+
+
+def as_failure(result: Any) -> Any:
+    """For a tool's result that is marked as an error."""
+    return result if reports_failure(result) else {"error": result or "failed"}
+
+
+def object_in(value: Any) -> Body:
+    return value if isinstance(value, dict) else {}
 
 
 def objects_in(value: Any) -> list[Body]:

@@ -1,8 +1,11 @@
 """OpenAI Chat Completions."""
 
+import re
+from dataclasses import dataclass
 from typing import Any
 
 from agenteval.config import Model
+from agenteval.jsondata import decode_or_keep
 from agenteval.trace.recorder import ToolRequest
 from agenteval.wire.base import (
     BadReply,
@@ -12,26 +15,30 @@ from agenteval.wire.base import (
     count,
     events_in,
     first_count,
-    is_system,
+    object_in,
     objects_in,
     text_of,
     uncounted_reasoning,
+    with_system_prompt,
 )
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+_REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
 _CACHED = ("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 _CACHE_WRITES = ("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
 
 
 class ChatCompletions(Wire):
     def override(self, body: Body, model: Model) -> Body:
-        limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+        is_changed = model.model is not None or model.max_tokens is not None
+        if is_changed and _REFUSES_MAX_TOKENS.match(str(model.model or body.get("model"))):
+            body = {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
+            limit = "max_completion_tokens"
+        else:
+            limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         body = self.with_settings(body, model, limit)
         if model.system_prompt is not None:
-            messages = objects_in(body.get("messages"))
-            replaces = bool(messages) and is_system(messages[0])
-            first = {"role": messages[0]["role"] if replaces else "system", "content": model.system_prompt}
-            body["messages"] = [first, *messages[replaces:]]
+            body["messages"] = with_system_prompt(body.get("messages"), model.system_prompt)
         return body
 
     def with_usage(self, body: Body) -> Body:
@@ -61,7 +68,8 @@ class ChatCompletions(Wire):
     def assemble(self, content: bytes) -> Body:
         """Of a stream's choices, only the first is read."""
         text, finish_reason, usage, model = [], None, None, None
-        calls: dict[Any, Body] = {}
+        reasoning = []
+        calls: list[_StreamedCall] = []
         for chunk in events_in(content):
             usage, model = chunk.get("usage") or usage, chunk.get("model") or model
             for choice in objects_in(chunk.get("choices")):
@@ -70,19 +78,16 @@ class ChatCompletions(Wire):
                 finish_reason = choice.get("finish_reason") or finish_reason
                 delta = choice.get("delta") or {}
                 text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
-                for part in objects_in(delta.get("tool_calls")):
-                    slot = part.get("index", part.get("id") or next(reversed(calls), 0))
-                    empty = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
-                    call, more = calls.setdefault(slot, empty), part.get("function") or {}
-                    call["id"] = part.get("id") or call["id"]
-                    function, piece = call["function"], more.get("arguments") or ""
-                    function["name"] = more.get("name") or function["name"]
-                    function["arguments"] = function["arguments"] + piece if isinstance(piece, str) else piece
+                reasoning.append(_reasoning(delta))
+                for piece in _calls_in(delta):
+                    _add_piece(calls, piece)
         if finish_reason is None and not content.rstrip().endswith(b"[DONE]"):
             raise BadReply("the stream ended before the reply did")
         if not text:
             raise BadReply("the stream held no reply")
-        message = {"role": "assistant", "content": "".join(text), "tool_calls": list(calls.values())}
+        message = {"role": "assistant", "content": "".join(text), "tool_calls": [call.whole() for call in calls]}
+        if any(reasoning):
+            message["reasoning_content"] = "".join(reasoning)
         return {"model": model, "choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
 
     def parse(self, raw: Body) -> Reply:
@@ -95,6 +100,7 @@ class ChatCompletions(Wire):
         return Reply(
             raw=raw,
             text=text_of(message.get("content")) or text_of(message.get("refusal")),
+            reasoning=_reasoning(message),
             tool_requests=_requests(message),
             finish_reason=finish_reason,
             input_tokens=count(usage.get("prompt_tokens")),
@@ -105,10 +111,57 @@ class ChatCompletions(Wire):
         )
 
 
+def _reasoning(message: Body) -> str:
+    return text_of(message.get("reasoning_content")) or text_of(message.get("reasoning"))
+
+
+def _calls_in(message: Body) -> list[Body]:
+    older_form = [{"function": message["function_call"]}] if message.get("function_call") else []
+    return objects_in(message.get("tool_calls")) or older_form
+
+
 def _requests(message: Body) -> list[ToolRequest]:
-    calls = objects_in(message.get("tool_calls")) or [{"function": message.get("function_call")}]
-    return [
-        ToolRequest(str(call.get("id") or ""), str(function.get("name")), function.get("arguments"))
-        for call in calls
-        if isinstance(function := call.get("function"), dict)
-    ]
+    requests = []
+    for call in _calls_in(message):
+        if custom := object_in(call.get("custom")):  # it takes free text
+            function = custom | {"arguments": {"input": custom.get("input")}}
+        else:
+            function = object_in(call.get("function"))
+        name, arguments = function.get("name") or call.get("type"), function.get("arguments")
+        requests.append(ToolRequest(str(call.get("id") or ""), str(name), arguments))
+    return requests
+
+
+@dataclass
+class _StreamedCall:
+    index: int | None
+    kind: str
+    id: str = ""
+    name: str = ""
+    arguments: Any = ""
+
+    def is_over(self, name: str, arguments: Any) -> bool:
+        """Whether a piece with this name and these arguments must belong to another call."""
+        if not (name and self.name):
+            return False
+        return name != self.name or (bool(arguments) and isinstance(decode_or_keep(self.arguments), dict))
+
+    def whole(self) -> Body:
+        content = {"name": self.name, "input" if self.kind == "custom" else "arguments": self.arguments}
+        return {"id": self.id, "type": self.kind, self.kind: content}
+
+
+def _add_piece(calls: list[_StreamedCall], piece: Body) -> None:
+    """Some providers give every call the same `index`, or none, or no id. So a new call also shows by its name."""
+    kind = "custom" if piece.get("custom") else "function"
+    more, index, id = piece.get(kind) or {}, piece.get("index"), piece.get("id") or ""
+    name, arguments = more.get("name") or "", more.get("arguments") or more.get("input") or ""
+    at_index = [call for call in calls if index in (None, call.index)]
+    fitting = [call for call in at_index if not id or call.id in ("", id)] or ([] if name else at_index)
+    if fitting and not fitting[-1].is_over(name, arguments):
+        call = fitting[-1]
+    else:
+        calls.append(call := _StreamedCall(index, kind))
+    call.id, call.name = call.id or id, call.name or name
+    if arguments:
+        call.arguments = call.arguments + arguments if isinstance(arguments, str) else arguments

@@ -1,12 +1,23 @@
-"""Anthropic Messages."""
+"""Anthropic Messages, also on Vertex."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from agenteval.config import Model
 from agenteval.jsondata import decode_or_keep
 from agenteval.trace.recorder import ToolRequest
-from agenteval.trace.records import reports_failure
-from agenteval.wire.base import BadReply, Body, Reply, Wire, count, events_in, first_count, objects_in, text_of
+from agenteval.wire.base import (
+    BadReply,
+    Body,
+    Reply,
+    Wire,
+    as_failure,
+    count,
+    events_in,
+    first_count,
+    objects_in,
+    text_of,
+)
 
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _GROWING = ("text", "thinking", "signature", "partial_json")
@@ -33,10 +44,13 @@ class Messages(Wire):
             if block.get("type") == "tool_result"
         ]
 
+    def events(self, content: bytes) -> Iterator[Body]:
+        return events_in(content)
+
     def assemble(self, content: bytes) -> Body:
         message: Body = {}
         blocks: dict[int, Body] = {}
-        for event in events_in(content):
+        for event in self.events(content):
             kind = event.get("type")
             if kind == "message_start":
                 message = event["message"]
@@ -66,6 +80,7 @@ class Messages(Wire):
         return Reply(
             raw=raw,
             text=text_of(of_type("text")),
+            reasoning="".join(block.get("thinking") or "" for block in of_type("thinking")),
             tool_requests=list(map(_request, of_type("tool_use"))),
             provider_calls=[
                 (_request(block), results.get(block.get("id"))) for block in of_type("server_tool_use", "mcp_tool_use")
@@ -87,4 +102,4 @@ def _request(block: Body) -> ToolRequest:
 
 def _result(block: Body) -> Any:
     result = text_of(block.get("content")) or block.get("content")
-    return {"error": result or "failed"} if block.get("is_error") and not reports_failure(result) else result
+    return as_failure(result) if block.get("is_error") else result

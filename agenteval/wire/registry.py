@@ -8,10 +8,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from agenteval.wire.base import Wire
+from agenteval.wire.bedrock import ClaudeOnBedrock, Converse
 from agenteval.wire.chat import ChatCompletions
 from agenteval.wire.embeddings import Embeddings
+from agenteval.wire.gemini import Gemini
 from agenteval.wire.messages import Messages
+from agenteval.wire.ollama import Ollama
 from agenteval.wire.responses import Responses
+from agenteval.wire.token_counts import TokenCount
 from agenteval.wire.unread import Unread
 
 
@@ -39,18 +43,21 @@ APIS = (
     Api(Messages(), "/messages", ("model", "messages")),
     Api(Embeddings(), "/embeddings", ("model", "input")),
     Api(Embeddings(), f"{_DEPLOYMENT}/embeddings", ("input",)),
+    Api(TokenCount(), "/(messages/count_tokens|responses/input_tokens|count-tokens:rawPredict)", ("model",)),
+    Api(TokenCount(), rf"/models/{_MODEL}:countTokens", ()),
+    Api(TokenCount(), rf"/model/{_MODEL}/count-tokens", ("input",)),
     Api(Unread("OpenAI Completions"), "/v1/completions", ("model", "prompt")),
-    Api(Unread("Gemini"), rf"/{_MODEL}:(streamG|g)enerateContent", ("contents",)),
+    Api(Gemini(), rf"/{_MODEL}:(streamG|g)enerateContent", ("contents",)),
     Api(Unread("Gemini Interactions"), "/interactions", ("model", "input")),
     Api(Unread("Gemini", converses=False), rf"/{_MODEL}:(embedContent|batchEmbedContents)", ()),
-    Api(Unread("Claude on Vertex"), rf"/{_MODEL}:(streamR|r)awPredict", ("anthropic_version",)),
+    Api(Messages(), rf"/{_MODEL}:(streamR|r)awPredict", ("anthropic_version", "messages")),
     Api(Unread("Vertex"), rf"/{_MODEL}:(streamR|r)awPredict", ("messages",)),
-    Api(Unread("Bedrock Converse"), rf"/model/{_MODEL}/converse(-stream)?", ()),
-    Api(Unread("Claude on Bedrock"), _BEDROCK_INVOKE, ("anthropic_version",)),
+    Api(Converse(), rf"/model/{_MODEL}/converse(-stream)?", ()),
+    Api(ClaudeOnBedrock(), _BEDROCK_INVOKE, ("anthropic_version", "messages")),
     Api(Unread("Bedrock", converses=False), r"/model/(?P<model>[^/]*embed[^/]*)/invoke", (), host="bedrock"),
     Api(Unread("Bedrock"), _BEDROCK_INVOKE, (), host="bedrock"),
-    Api(Unread("Ollama"), "/api/chat", ("model", "messages")),
-    Api(Unread("Ollama"), "/api/generate", ("model", "prompt")),
+    Api(Ollama(), "/api/chat", ("model", "messages")),
+    Api(Ollama(), "/api/generate", ("model", "prompt")),
     Api(Unread("Ollama", converses=False), "/api/embed(dings)?", ("model",)),
     Api(Unread("Cohere"), "/v2/chat", ("model", "messages")),
     Api(Unread("Cohere"), "/v1/chat", ("message",), host="cohere"),

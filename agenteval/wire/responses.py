@@ -74,11 +74,13 @@ class Responses(Wire):
         items, usage = list(raw["output"]), raw.get("usage") or {}
         parts = [part for item in items if item.get("type") == "message" for part in objects_in(item.get("content"))]
         calls = [item for item in items if str(item.get("type")).endswith("_call")]
+        thoughts = [item for item in items if item.get("type") == "reasoning"]
         written = count(usage.get("output_tokens"))
         uncounted = uncounted_reasoning(usage, "input_tokens", "output_tokens")
         return Reply(
             raw={name: raw[name] for name in _KEPT if name in raw},
             text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
+            reasoning="".join(text_of(item.get("content") or item.get("summary")) for item in thoughts),
             tool_requests=[_request(call) for call in calls if call.get("call_id")],
             provider_calls=[(_request(call), _result(call)) for call in calls if not call.get("call_id")],
             finish_reason=(raw.get("incomplete_details") or {}).get("reason") or status,

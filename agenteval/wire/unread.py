@@ -14,15 +14,12 @@ class Unread(Wire):
     def prompt(self, body: Body) -> Any:
         return body
 
-    def assemble(self, content: bytes) -> Body:
-        return {"events": list(events_in(content))}
-
     def read(self, content: bytes, streamed: bool) -> Reply:
         """An error inside a 200 must not be cached, so the usual shapes of one are looked for."""
-        if streamed:
-            return super().read(content, streamed)
         if not content or b"\x0f:exception-type\x07" in content:  # a header of Amazon's binary event stream
             raise BadReply(f"the reply is empty, or ends in an error: {content[-200:].decode(errors='replace')}")
+        if streamed and (events := list(events_in(content))):
+            return Reply({"events": events})
         for part in filter(None, map(decode_object, [content, content.strip().rpartition(b"\n")[2]])):
             if part.get("error"):
                 raise failure(part["error"])

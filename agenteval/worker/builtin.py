@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from typing import Any
 
 from .isolation import Layout
 from .results import read_result
 from .toolbox import Toolbox
+
+Item = dict[str, Any]
+_NEEDS_RESPONSES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9]|.*-(codex|pro)\b)")  # Chat refuses them tools
+# DeepSeek, OpenRouter and Gemini want their reasoning back. Others refuse any field that they do not know.
+_HANDED_BACK = ("reasoning_content", "reasoning_details", "extra_content")
 
 
 class BuiltinAgent:
@@ -17,44 +24,87 @@ class BuiltinAgent:
         with open(spec["prompt"] or spec["messages"], "rb") as file:  # a template too, so that it is seen to be used
             content = file.read()
         self._prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
-        self._client = OpenAI(max_retries=0, timeout=None)
+        key = os.environ.get("OPENAI_API_KEY") or "agenteval-no-key"  # the gateway drops this, or puts in the right one
+        self._client = OpenAI(api_key=key, max_retries=0, timeout=None)
         self._model, self._max_steps = spec["model"], spec["max_steps"]
-        self._messages: list[Any] = []
+        self._needs_responses = bool(_NEEDS_RESPONSES.match(spec["answering_model"]))
+        self._items: list[Any] = []
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         message, context, tools = turn["message"], turn["context"], Toolbox(turn["tools_url"], turn["tools"])
         if "mistake" in turn:
             raise ValueError(turn["mistake"])
         if not turn["history"]:
-            self._messages = [{"role": "system", "content": self._prompt}]
+            self._items = [{"role": "system", "content": self._prompt}]
             if context:  # not in the system prompt, which a `models` entry may replace
                 message = f"Context: {json.dumps(context, ensure_ascii=False)}\n\n{message}"
-        self._messages = turn.get("opening") or [*self._messages, {"role": "user", "content": message}]
-        offer: dict[str, Any] = {"tools": tools.schemas} if tools.schemas else {}
+        self._items = turn.get("opening") or [*self._items, {"role": "user", "content": message}]
+        api = (_Responses if self._needs_responses and tools.schemas else _Chat)(
+            self._client, self._model, tools.schemas
+        )
         steps = 0
         while True:
-            completion = self._client.chat.completions.create(model=self._model, messages=self._messages, **offer)
-            reply = completion.choices[0].message
-            text = reply.content or reply.refusal or ""
-            calls = [_tidy(call, steps + number) for number, call in enumerate(reply.tool_calls or [])]
+            text, calls, said = api.ask(self._items, steps)
             steps += len(calls)
-            if not calls or steps > self._max_steps:
-                self._messages.append({"role": "assistant", "content": text})
-                return read_result({"output": text, "status": "max_steps_reached" if calls else "completed"})
-            self._messages.append({"role": "assistant", "content": reply.content, "tool_calls": calls})
-            for call in calls:  # in the model's order, so that the state is the same on a replay
-                function = call["function"]
-                result = tools.call(function["name"], function["arguments"])
-                self._messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
-                try:
-                    json.loads(function["arguments"])
-                except ValueError:
-                    function["arguments"] = "{}"  # some servers refuse a history that holds broken JSON
+            if steps > self._max_steps:
+                self._items.append({"role": "assistant", "content": text})
+                return read_result({"output": text, "status": "max_steps_reached"})
+            self._items += said
+            if not calls:
+                return read_result({"output": text, "status": "completed"})
+            # In the model's order, so that the state is the same on a replay.
+            self._items += [api.run(call, tools) for call in calls]
 
 
-def _tidy(call: Any, number: int) -> dict[str, Any]:
+class _Chat:
+    def __init__(self, client: Any, model: str, schemas: list[Item]) -> None:
+        self._client, self._model, self._schemas = client, model, schemas
+
+    def ask(self, items: list[Item], steps: int) -> tuple[str, list[Item], list[Item]]:
+        """The reply's text, its tool calls, and what it adds to the conversation."""
+        offer = {"tools": self._schemas} if self._schemas else {}
+        reply = self._client.chat.completions.create(model=self._model, messages=items, **offer).choices[0].message
+        text = reply.content or reply.refusal or ""
+        calls = [_tidy(call, steps + number) for number, call in enumerate(reply.tool_calls or [])]
+        said = {"content": reply.content, "tool_calls": calls} if calls else {"content": text}
+        return text, calls, [{"role": "assistant", **said, **_reasoning_state(reply)}]
+
+    def run(self, call: Item, tools: Toolbox) -> Item:
+        function = call["function"]
+        result = tools.call(function["name"], function["arguments"])
+        try:
+            json.loads(function["arguments"])
+        except ValueError:
+            function["arguments"] = "{}"  # some servers refuse a history that holds broken JSON
+        return {"role": "tool", "tool_call_id": call["id"], "content": result}
+
+
+class _Responses(_Chat):
+    def ask(self, items: list[Item], steps: int) -> tuple[str, list[Item], list[Item]]:
+        reply = self._client.responses.create(
+            model=self._model,
+            input=items,
+            tools=[{"type": "function", "strict": False, **schema["function"]} for schema in self._schemas],
+            store=False,  # so that a replayed reply refers to nothing that the provider must still hold
+            include=["reasoning.encrypted_content"],
+        )
+        said = [item.to_dict() for item in reply.output]
+        parts = (part for item in said if item["type"] == "message" for part in item["content"])
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        return text, [item for item in said if item["type"] == "function_call"], said
+
+    def run(self, call: Item, tools: Toolbox) -> Item:
+        result = tools.call(call["name"], call["arguments"] or "{}")
+        return {"type": "function_call_output", "call_id": call["call_id"], "output": result}
+
+
+def _reasoning_state(part: Any) -> Item:
+    return {name: value for name in _HANDED_BACK if (value := getattr(part, name, None)) is not None}
+
+
+def _tidy(call: Any, number: int) -> Item:
     """Some servers leave out the id, or send the arguments as an object or as nothing."""
     arguments = call.function.arguments or "{}"
     arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
     function = {"name": call.function.name or "unnamed", "arguments": arguments}
-    return {"id": call.id or f"call_{number}", "type": "function", "function": function}
+    return {"id": call.id or f"call_{number}", "type": "function", "function": function, **_reasoning_state(call)}

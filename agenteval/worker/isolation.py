@@ -20,6 +20,7 @@ from .spawning import pass_on_isolation
 
 _LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # lines of [path, module name or null]; watch.cjs writes them too
 _OURS = os.path.realpath(os.path.dirname(__file__))
+_HOME = os.path.join(os.path.expanduser("~"), "")
 _STANDARD_LIBRARY = os.path.realpath(os.path.dirname(os.__file__))
 
 
@@ -124,10 +125,29 @@ def redirect_imports(layout: Layout) -> None:
             del sys.modules[name]
 
 
-def _on_read(note: Callable[[str], object]) -> None:
+def _note_if_from_home(path: str, layout: Layout) -> None:
+    """What the agent's own code keeps there is the same for every version. A library's caches are its own affair."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("pathlib", "io", "codecs"):
+        frame = frame.f_back
+    reader = frame.f_code.co_filename
+    is_own_code = (
+        layout.is_here(os.path.abspath(reader)) and not reader.startswith("<") and not layout.is_installed(reader)
+    )
+    if (
+        is_own_code
+        and not (layout.is_here(path) or layout.twin(path) or layout.is_installed(path))
+        and os.path.isfile(path)
+    ):
+        loads.note(f"home:{os.path.relpath(os.path.dirname(path), _HOME)}")
+
+
+def _on_read(note: Callable[[str], object], layout: Layout) -> None:
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(args[0], (str, os.PathLike)) and not (args[2] or 0) & os.O_WRONLY:
-            note(os.path.abspath(args[0]))
+            note(path := os.fsdecode(os.path.abspath(args[0])))
+            if path.startswith(_HOME):
+                _note_if_from_home(path, layout)
         elif event in loads.STARTS_A_PROGRAM:
             loads.note_program(event, args)
 
@@ -160,7 +180,7 @@ def report_to_worker(layout: Layout) -> None:
     if _LOG_VARIABLE in os.environ:
         reporter = _Reporter(layout, os.environ[_LOG_VARIABLE])
         sys.meta_path.insert(0, reporter)
-        _on_read(reporter.note)
+        _on_read(reporter.note, layout)
 
 
 class Watch:
@@ -188,7 +208,7 @@ class Watch:
         os.environ[_LOG_VARIABLE] = log
         preload = json.dumps(os.path.join(os.path.dirname(os.path.abspath(__file__)), "watch.cjs"), ensure_ascii=False)
         os.environ["NODE_OPTIONS"] = f"--require {preload} {os.environ.get('NODE_OPTIONS', '')}".strip()
-        _on_read(self._opened.add)
+        _on_read(self._opened.add, self._layout)
 
     def _new_modules(self) -> dict[str, str]:
         """Their names, by file."""

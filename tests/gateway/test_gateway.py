@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agenteval.trace.records import from_jsonl, to_jsonl
-from agenteval.wire.base import BadReply, split_events
+from agenteval.wire.base import BadReply
 from agenteval.wire.chat import ChatCompletions
+from agenteval.wire.streams import split_events
 from tests.harness.upstream import Raw, calls, completion, echo, event, script
 
 FAST = {"retry": {"max_attempts": 3, "backoff_base": 0}}

@@ -3,11 +3,12 @@ import json
 import pytest
 
 from agenteval.config import Model
-from agenteval.gateway.addresses import NO_KEY, Target, family_meant, provider_url, sdk_environment
+from agenteval.gateway.addresses import NO_KEY, Target, family_meant, provider_url, stand_in_keys
 from agenteval.gateway.server import WorkerEndpoint
-from agenteval.wire.base import BadReply, Rejected, parameters
+from agenteval.wire.base import BadReply
 from agenteval.wire.chat import ChatCompletions
 from agenteval.wire.embeddings import Embeddings
+from agenteval.wire.errors import Cause
 from agenteval.wire.messages import Messages
 from agenteval.wire.responses import Responses
 from tests.wire.replies import chat, content_of, message, named, response
@@ -90,7 +91,7 @@ def test_another_shape_is_no_reply(wire, body):
 def test_an_error_in_a_stream_is_the_providers_or_the_agents(wire, error, blames_request):
     with pytest.raises(BadReply) as caught:
         wire.read(error, streamed=True)
-    assert isinstance(caught.value, Rejected) == blames_request
+    assert (caught.value.cause is Cause.REFUSED) == blames_request
 
 
 def test_a_reply_that_ran_out_of_tokens_is_still_the_models():
@@ -111,7 +112,7 @@ def test_overrides(wire, body, limit):
     assert wire.override(body, Model()) == body
     sent = wire.override(body | {"top_p": 1}, Model(model="big", temperature=0, max_tokens=7, system_prompt="new"))
     assert wire.prompt(sent) == [{"role": "system", "content": "new"}, USER]
-    assert (sent["model"], parameters(sent)) == ("big", {"temperature": 0, "top_p": 1, limit: 7})
+    assert (sent["model"], wire.parameters(sent)) == ("big", {"temperature": 0, "top_p": 1, limit: 7})
 
 
 def test_a_thread_keeps_the_system_prompt_that_it_began_with():
@@ -141,7 +142,9 @@ def test_tools_that_the_provider_ran():
 
 def test_a_tools_settings_stay_out_of_the_trace():
     body = {"tools": [{"type": "mcp", "authorization": "private"}]}
-    assert "private" not in str([parameters(body), Responses().read(content_of(response(body, "a")), False).raw])
+    assert "private" not in str(
+        [Responses().parameters(body), Responses().read(content_of(response(body, "a")), False).raw]
+    )
 
 
 DATED = "deployments/small/chat/completions?api-version=2024"
@@ -180,8 +183,21 @@ def test_telemetry_is_off_whatever_the_caller_has_set():
     assert WorkerEndpoint("", "").environment({"LANGSMITH_TRACING": "true"})["LANGSMITH_TRACING"] == "false"
 
 
-def test_a_stand_in_key_never_displaces_a_token():
-    plain = sdk_environment("line", {})
-    assert plain["ANTHROPIC_API_KEY"] == NO_KEY and "AZURE_OPENAI_ENDPOINT" not in plain
-    tokens = dict.fromkeys(["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_ENDPOINT"], "x")
-    assert not {"ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"} & sdk_environment("line", tokens).keys()
+LOGINS = dict.fromkeys(["CLAUDE_CODE_OAUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_ENDPOINT"], "x")
+
+
+@pytest.mark.parametrize(
+    ("entry", "env", "offline", "families"),
+    [
+        ({}, {}, False, ""),
+        ({}, {"ANTHROPIC_API_KEY": "x", "AZURE_OPENAI_ENDPOINT": "x"}, False, ""),
+        ({}, {"ANTHROPIC_API_KEY": "x"}, True, ""),
+        ({}, {}, True, "OPENAI ANTHROPIC"),
+        ({}, {"OPENAI_BASE_URL": "x"}, False, "OPENAI"),
+        ({"api_key_env": "KEY"}, {"AZURE_OPENAI_ENDPOINT": "x"}, False, "OPENAI ANTHROPIC AZURE_OPENAI"),
+        ({"api_key_env": "KEY"}, LOGINS, False, "OPENAI"),
+    ],
+)
+def test_a_stand_in_key_is_given_only_where_no_key_is_needed(entry, env, offline, families):
+    expected = {f"{family}_API_KEY": NO_KEY for family in families.split()}
+    assert stand_in_keys(Model(**entry), env, offline=offline) == expected

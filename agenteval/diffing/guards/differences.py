@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from agenteval.diffing.comparison import Comparison
+from agenteval.diffing.live import agent_changed
 from agenteval.diffing.withheld import WHOLE, Gap, gaps, withholds
 from agenteval.engine.facts import SubjectFacts
+from agenteval.environments.loads import of_kind
 from agenteval.findings import Finding
 from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED, Difference
 
@@ -48,13 +50,29 @@ def _untested_edit(gap: Gap, base: SubjectFacts, head: SubjectFacts, *, model_wa
             "edit-not-in-cache-key", "note", message, "If it matters, try head with `agenteval check`.", task
         )
     if gap.part == f"{REPLACED}model" and model_was_chosen:  # a comparison on one model is what was asked for
-        message = f"Base asks for {hide(before)} and head for {hide(after)}, but both got {head.model.model}."
+        before, after = gap.base[0].request.model, gap.head.request.model
+        chosen = head.model.for_model(after).model or after
+        message = f"Base asks for {hide(before)} and head for {hide(after)}, but both got {hide(chosen)}."
         return Finding("model-edit-set-aside", "note", message, "To test that change, leave out --model.", task)
     shown = Difference(name, before or "the entry's", after).shown(hide)
     message = (
         f"The `models` entry replaces the agent's own {name}, so a change to it is untested. In {task}, see {shown}."
     )
     return Finding("edit-overridden", "incomplete", message, f"Take `{name}` out of the entry.", task)
+
+
+def no_edit_is_hidden_by_the_home_folder(comparison: Comparison) -> Iterator[Finding]:
+    """A program may copy its prompts there when it first runs, and read that copy ever after."""
+    base, head = comparison.base, comparison.head
+    if base and (folders := of_kind(head.loads, "home")) and agent_changed(comparison.plan, base, head):
+        before, after = ({request.outline for one in side.trials for request in one.requests} for side in (base, head))
+        if after <= before:
+            message = (
+                f"The change altered no model request, and the agent reads files in ~/{head.trials[0].hide(min(folders))}, "
+                "which both sides share. If it keeps prompts or replies there, the change was not tested."
+            )
+            fix = "Have it keep them under its current folder, which each trial gets afresh."
+            yield Finding("home-folder-shared", "note", message, fix)
 
 
 def requests_repeat(comparison: Comparison) -> Iterator[Finding]:

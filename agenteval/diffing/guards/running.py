@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
-from agenteval.config import OVERRIDES
 from agenteval.diffing.guards.inputs import tasks_reached_the_agent
+from agenteval.diffing.guards.models import overrides_hit_their_models
 from agenteval.diffing.guards.outside import outside_calls_were_handled
 from agenteval.engine.facts import SubjectFacts
 from agenteval.errors import suggest
@@ -48,6 +48,7 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
         yield from _no_call_was_seen(side, called_before)
     else:
         yield from _calls_were_understood(side)
+        yield from overrides_hit_their_models(side)
     yield from outside_calls_were_handled(side)
 
 
@@ -154,7 +155,7 @@ def _calls_were_understood(side: SubjectFacts) -> Iterator[Finding]:
 
 
 def _settings_not_applied(side: SubjectFacts, cause: str, fix: str) -> Iterator[Finding]:
-    if unapplied := ", ".join(side.model.model_dump(include=OVERRIDES, exclude_none=True)):
+    if unapplied := ", ".join(side.model.overrides):
         message = f"{cause} the chosen model's settings ({unapplied}) were not applied."
         yield Finding("settings-not-applied", "incomplete", message, fix)
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from agenteval.environments.cluster.link import POLL_SECONDS, SILENCE_SECONDS, Handler, Link, MachineLost, protocol
 from agenteval.errors import AgentevalError
 from agenteval.gateway.budget import Outage
-from agenteval.gateway.network import Response
+from agenteval.gateway.network import Response, Settings
 
 try:
     import dask
@@ -199,13 +199,13 @@ class NodeClient:
 
     @asynccontextmanager
     async def request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, *, proxied: bool = False
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, settings: Settings | None = None
     ) -> AsyncIterator[Response]:
         loop, arrived = asyncio.get_running_loop(), asyncio.Queue[Any]()
 
         async def receive() -> None:
             try:
-                async for part in self.link.stream("fetch", method, url, dict(headers), body, proxied):
+                async for part in self.link.stream("fetch", method, url, dict(headers), body, settings):
                     loop.call_soon_threadsafe(arrived.put_nowait, part)
                 loop.call_soon_threadsafe(arrived.put_nowait, _DONE)
             except Exception as error:

@@ -19,7 +19,7 @@ from agenteval.environments.host import Host, OwnPackages
 from agenteval.environments.version import Version, probe_interpreter
 from agenteval.environments.workers import Launch, Message, TrialEnd
 from agenteval.gateway.addresses import URL_VARIABLES
-from agenteval.gateway.network import DirectNetwork
+from agenteval.gateway.network import DirectNetwork, Settings
 from agenteval.jsondata import digest
 from agenteval.mapping import variables_in
 from agenteval.repo.revisions import Revision
@@ -186,10 +186,10 @@ class RemoteNode:
         return self._hide([await worker.ask(request), worker.output()])
 
     async def fetch(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, proxied: bool
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, settings: Settings | None
     ) -> AsyncGenerator[Any, None]:
         hide, url = self._keys.secrets.hide_in_bytes, self._keys.reveal({"url": url})["url"]
-        async for part in fetch(self._network, method, url, self._keys.reveal(headers), body, proxied, hide):
+        async for part in fetch(self._network, method, url, self._keys.reveal(headers), body, settings, hide):
             yield part
 
     async def end_trial(self, worker_number: int) -> tuple[TrialEnd, bool]:

@@ -15,9 +15,8 @@ from aiohttp import web
 from agenteval.environments.cluster.link import Link, MachineLost
 from agenteval.gateway.addresses import HOOK_HEADER, end_to_end
 from agenteval.gateway.listening import LARGEST_REQUEST, LONGEST_LINE
-from agenteval.gateway.network import DirectNetwork, Unreachable, header_lines
+from agenteval.gateway.network import DirectNetwork, Settings, Unreachable, header_lines
 from agenteval.trace.secrets import LEAST_KEY_LENGTH, SECRET_NAME, Secrets
-from agenteval.wire.base import split_events
 
 _STAND_IN = re.compile(r"agenteval-key\.(\w+)\.")
 
@@ -64,20 +63,16 @@ async def fetch(
     url: str,
     headers: Mapping[str, str],
     body: bytes,
-    proxied: bool = False,
+    settings: Settings | None = None,
     hide: Callable[[bytes], bytes] = bytes,
 ) -> AsyncGenerator[Any, None]:
-    async with network.request(method, url, headers, body, proxied=proxied) as response:
+    async with network.request(method, url, headers, body, settings) as response:
         yield response.status, response.headers, response.charset
-        if not response.streamed:
+        if framing := response.framing:
+            async for events in framing.batches(response.chunks, hide):
+                yield b"".join(events)
+        else:
             yield hide(await response.read())
-            return
-        rest = b""
-        async for chunk in response.chunks:
-            events, rest = split_events(rest + chunk)  # a key may span chunks, but not events
-            if events:
-                yield hide(b"".join(events))
-        yield hide(rest)
 
 
 class GatewayRelay:

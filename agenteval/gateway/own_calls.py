@@ -1,0 +1,42 @@
+"""Where agenteval's own calls go, those of the built-in agent and the judge: to the provider of the model's name."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agenteval.config import Model
+
+
+class Provider(NamedTuple):
+    url_variables: tuple[str, ...]
+    default_url: str
+    chat_path: str  # under which it speaks OpenAI's Chat Completions
+    key_variables: tuple[str, ...]
+
+
+_BY_PREFIX = {
+    "claude-": Provider(("ANTHROPIC_BASE_URL",), "https://api.anthropic.com", "/v1", ("ANTHROPIC_API_KEY",)),
+    "gemini-": Provider(
+        ("GOOGLE_GEMINI_BASE_URL",),
+        "https://generativelanguage.googleapis.com",
+        "/v1beta/openai",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ),
+    "deepseek-": Provider(
+        ("DEEPSEEK_BASE_URL", "DEEPSEEK_API_BASE"), "https://api.deepseek.com", "", ("DEEPSEEK_API_KEY",)
+    ),
+}
+
+
+def at_its_provider(entry: Model, name: str, env: Mapping[str, str]) -> Model:
+    """The entry, with the address and the key of the provider that sells the model `name`."""
+    provider = next((one for prefix, one in _BY_PREFIX.items() if name.startswith(prefix)), None)
+    if provider is None or entry.base_url:
+        return entry
+    key_variable = next(filter(env.get, provider.key_variables), None)
+    has_proxy = env.get("OPENAI_BASE_URL") or env.get("OPENAI_API_BASE")  # which may serve any provider's models
+    if has_proxy and (entry.api_key_env or env.get("OPENAI_API_KEY") or not key_variable):
+        return entry
+    url = next(filter(None, map(env.get, provider.url_variables)), provider.default_url).rstrip("/")
+    url = url.removesuffix(provider.chat_path) + provider.chat_path
+    key_variable = entry.api_key_env or key_variable or provider.key_variables[0]
+    return entry.model_copy(update={"base_url": url, "api_key_env": key_variable})
