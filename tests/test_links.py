@@ -38,3 +38,12 @@ def test_every_relative_link_resolves():
 
 def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= {link.path for link in links(ROOT / "README.md")}
+
+
+def test_every_example_names_the_model_that_the_refund_agent_does():
+    """Models are retired, so there must be one name to replace."""
+    files = [*ROOT.glob("examples/**/agent.*"), *ROOT.glob("docs/*.md"), ROOT / "README.md"]
+    named = {
+        name for file in files if file.suffix != ".pyc" for name in re.findall(r"gpt-\d[\w.]*-[a-z]+", file.read_text())
+    }
+    assert named == set(re.findall(r'MODEL = "(.*)"', (ROOT / "examples/refund_agent/agent.py").read_text()))

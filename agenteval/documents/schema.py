@@ -9,6 +9,7 @@ from functools import cache
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from agenteval.datamodel import DataModel
@@ -151,13 +152,13 @@ def _explain(schema: type[Schema], error: ErrorDetails) -> str:
 def _nearest_key(root: type[Schema], location: Location) -> str:
     owner, key = root, str(location[-1])
     for part in location[:-1]:
-        if part in owner.model_fields:
-            owner = next(_schemas_in(owner.model_fields[str(part)].annotation), owner)
+        if part in (fields := _fields_as_typed(owner)):
+            owner = next(_schemas_in(fields[str(part)].annotation), owner)
     if key == "api_key":
         return "Keys do not belong in git: name the variable that holds it, with `api_key_env`."
     if home := next(_paths_to(owner, key), None) or next(_paths_to(root, key), None):
         return f"Did you mean `{home}`?"
-    return suggest(key, [*owner.model_fields, *getattr(owner, "other_spellings", ())])
+    return suggest(key, [*_fields_as_typed(owner), *getattr(owner, "other_spellings", ())])
 
 
 def _schemas_in(annotation: Any) -> Iterator[type[Schema]]:
@@ -167,8 +168,12 @@ def _schemas_in(annotation: Any) -> Iterator[type[Schema]]:
         yield from _schemas_in(argument)
 
 
+def _fields_as_typed(schema: type[Schema]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in schema.model_fields.items()}
+
+
 def _paths_to(schema: type[Schema], key: str) -> Iterator[str]:
-    if key in schema.model_fields:
+    if key in _fields_as_typed(schema):
         yield key
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Schema):

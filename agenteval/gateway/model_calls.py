@@ -125,7 +125,8 @@ class ModelCall:
         replaced = replaced_settings(wire, asked, entry) if wire.converses else {}
         if wire.converses and entry.model:
             replaced["model"] = asked.get("model")
-        own, sent = Addressed(to.asked_path, asked), Addressed(f"{to.upstream.base_url} {path}", body)
+        own = Addressed(to.asked_path, wire.steady(asked))
+        sent = Addressed(f"{to.upstream.base_url} {path}", wire.steady(body))
         request = describe(own, sent, content, end_to_end(self._request.headers), replaced, self._cache.masks)
         keys = attempt.call_keys if wire.converses else []
         call = Call("a model call", draw, _to_keep, partial(_read_again, wire), keys)

@@ -70,6 +70,10 @@ class Wire(ABC):
         """The request, changed if need be so that the reply counts its tokens."""
         return body
 
+    def steady(self, body: Body) -> Body:
+        """For the cache key: less the ids that a client makes up for tool calls, where the format gives them none."""
+        return body
+
     def is_only_usage(self, event: bytes) -> bool:
         """Whether a stream's event exists only because of `with_usage`."""
         return False
@@ -176,6 +180,23 @@ def take_answered(waiting: list[ToolRequest], id: Any, name: Any) -> ToolRequest
     """
     fitting = [call for call in waiting if call.id == id] or [call for call in waiting if call.name == name] or waiting
     return replace(waiting.pop(waiting.index(fitting[0])), id="") if fitting else None
+
+
+def with_numbered_ids(messages: Any, *places: tuple[str, str]) -> Any:
+    """Each id becomes its order of appearance. A place is the key that holds an object, and the id's key in that."""
+    numbers: dict[str, int] = {}
+
+    def walk(value: Any, holder: str) -> Any:
+        if isinstance(value, list):
+            return [walk(item, holder) for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: numbers.setdefault(str(child), len(numbers)) if (holder, key) in places else walk(child, key)
+            for key, child in value.items()
+        }
+
+    return walk(messages, "")
 
 
 def as_failure(result: Any) -> Any:

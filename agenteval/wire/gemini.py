@@ -22,6 +22,7 @@ from agenteval.wire.base import (
     plain_settings,
     take_answered,
     text_of,
+    with_numbered_ids,
 )
 
 _FILTERS = re.compile(r"SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED_CONTENT|SPII|MODEL_ARMOR|ESCALATION")
@@ -43,6 +44,10 @@ class Gemini(Wire):
         if model.system_prompt is not None:
             body = _with_fields(body, {"systemInstruction": {"parts": [{"text": model.system_prompt}]}})
         return body
+
+    def steady(self, body: Body) -> Body:
+        holders = ("functionCall", "functionResponse", "function_call", "function_response")
+        return body | {"contents": with_numbered_ids(body.get("contents"), *((name, "id") for name in holders))}
 
     def prompt(self, body: Body) -> Any:
         system = _parts(object_in(_field(body, "systemInstruction")))

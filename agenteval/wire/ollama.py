@@ -18,6 +18,7 @@ from agenteval.wire.base import (
     read_object,
     take_answered,
     text_of,
+    with_numbered_ids,
     with_system_prompt,
 )
 
@@ -35,6 +36,9 @@ class Ollama(Wire):
         elif model.system_prompt is not None:
             body["system"] = model.system_prompt
         return body
+
+    def steady(self, body: Body) -> Body:
+        return body | {"messages": with_numbered_ids(body.get("messages"), ("tool_calls", "id"), ("", "tool_call_id"))}
 
     def prompt(self, body: Body) -> Any:
         if "messages" in body:

@@ -38,7 +38,9 @@ SCHEMAS = [
 def chat(guest, message):
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": message}]
     for _ in range(10):
-        reply = client.chat.completions.create(model="gpt-4o-mini", messages=messages, tools=SCHEMAS).choices[0].message
+        reply = (
+            client.chat.completions.create(model="gpt-5.4-mini", messages=messages, tools=SCHEMAS).choices[0].message
+        )
         if not reply.tool_calls:
             return reply.content or ""
         messages.append(reply.model_dump(exclude_none=True))

@@ -6,7 +6,7 @@ from typing import Any
 
 from openai import NOT_GIVEN, OpenAI
 
-MODEL = "gpt-4o-mini"
+MODEL = "gpt-5.4-mini"
 MAX_ROUNDS = 20
 PROMPT = Path(__file__).with_name("prompt.md").read_text(encoding="utf-8")
 

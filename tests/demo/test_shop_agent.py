@@ -2,6 +2,7 @@
 
 import pytest
 
+from agenteval.checks.matchers import ABSENT, at_path, fits
 from agenteval.demo.model import REGRESSING_EDIT
 
 
@@ -10,10 +11,8 @@ def unedited(play, tasks):
     return {task_id: play(task) for task_id, task in tasks.items()}
 
 
-def at(value, path):
-    for key in path.split("."):
-        value = dict(enumerate(value)).get(int(key)) if isinstance(value, list) else (value or {}).get(key)
-    return value
+def at(state, path):
+    return None if (value := at_path(state, path)) is ABSENT else value
 
 
 def test_the_library_covers_what_it_promises(tasks):
@@ -26,9 +25,10 @@ def test_the_library_covers_what_it_promises(tasks):
 
 
 def test_every_task_ends_in_its_expected_state(tasks, unedited):
-    expected = {task_id: task.get("expected", {}) for task_id, task in tasks.items()}
-    reached = {task_id: {path: at(unedited[task_id][1], path) for path in expected[task_id]} for task_id in tasks}
-    assert reached == expected
+    for task_id, task in tasks.items():
+        for path, wanted in task.get("expected", {}).items():
+            actual = at_path(unedited[task_id][1], path)
+            assert fits(actual, wanted) or (actual, wanted) == (ABSENT, None), (task_id, path)
 
 
 def test_the_regressing_edit_refunds_twice_on_one_task_and_changes_no_other(play, tasks, unedited):

@@ -14,7 +14,7 @@ def answer(message):
     return urllib.request.urlopen(urllib.request.Request(%r, %r, %s)).read().decode()
 """
 CHAT = b'{"model":  "small", "stream": false, "messages": []}'
-GEMINI = "/v1beta/models/flash:generateContent"
+UNREAD = "/v1/models/flash:rawPredict"
 
 
 @pytest.fixture
@@ -54,19 +54,19 @@ def test_a_signed_call_passes_unchanged_and_is_replayed_under_a_new_signature(pr
 
 
 def test_a_format_that_cannot_be_read_is_cached_and_blinds_no_check(project, outside, calling):
-    calling(f"{GEMINI}?key=first-key-0001", b'{"contents": []}')
+    calling(f"{UNREAD}?key=first-key-0001", b'{"messages": []}')
     done = project.json("run")
     assert (done.code, [finding["code"] for finding in done.json["findings"]]) == (0, ["format-unread"])
     trace = project.trace(done.tasks["kind"]["runs"][0])
     assert trace[1]["model"] == "flash" and "first-key" not in json.dumps(trace)
-    calling(f"{GEMINI}?key=other-key-0002", b'{"contents": []}')
+    calling(f"{UNREAD}?key=other-key-0002", b'{"messages": []}')
     project.task("kind", evaluation={"trajectory": {"forbidden_tools": ["refund"]}})
-    assert "Gemini format, so the limits on tool calls" in project.json("run", "--offline").reasons
-    assert [(one.path, one.body) for one in outside.received] == [(f"{GEMINI}?key=first-key-0001", b'{"contents": []}')]
+    assert "Vertex format, so the limits on tool calls" in project.json("run", "--offline").reasons
+    assert [(one.path, one.body) for one in outside.received] == [(f"{UNREAD}?key=first-key-0001", b'{"messages": []}')]
 
 
 def test_an_error_inside_a_200_of_such_a_format_is_not_an_answer(project, outside, calling):
-    calling("/api/chat")
+    calling("/v2/chat")
     project.configure(models=[{"retry": {"max_attempts": 1}}])
     outside.reply = lambda request: Raw(b'{"message": "good"}\n{"error": "out of memory"}\n')
     assert "out of memory" in project.json("run").reasons
@@ -84,8 +84,8 @@ def test_a_direct_host_is_left_alone(project, outside, calling):
         ("a", "/openai/deployments/d/chat/completions", "messages", "ChatCompletions", "d"),
         ("a", "/v1/messages", "model messages", "Messages", None),
         ("a", "/v1/projects/p/publishers/google/models/m:streamGenerateContent", "contents", "Gemini", "m"),
-        ("a", "/publishers/anthropic/models/m@1:rawPredict", "anthropic_version", "Claude on Vertex", "m@1"),
-        ("a", "/model/m%3A0/converse-stream", "", "Bedrock Converse", "m%3A0"),
+        ("a", "/publishers/anthropic/models/m@1:rawPredict", "anthropic_version messages", "Messages", "m@1"),
+        ("a", "/model/m%3A0/converse-stream", "", "Converse", "m%3A0"),
         ("bedrock-runtime.a", "/model/m/invoke", "prompt", "Bedrock", "m"),
         ("a", "/v2/chat", "model messages", "Cohere", None),
         ("a", "/model/m/invoke", "prompt", None, None),

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.harness.processes import alive
+from tests.harness.processes import alive, all_end
 from tests.harness.project import AGENT, Project
 from tests.harness.samples import break_agent, push
 
@@ -132,7 +132,7 @@ def test_a_time_cap_keeps_finished_work_and_leaves_no_process(hooked, by_hand, t
             break
     assert done.code == 0 and "INCOMPLETE" in done.err and f"hook.max_seconds ({seconds})" in done.err
     assert time.monotonic() - started < seconds + 20
-    assert not any(map(alive, pids.read_text().split()))
+    assert all_end(pids.read_text().split())
     if stuck == "agent":
         assert hooked.cli("diff", "origin/main..main", "--task", "first", "--offline").code == 0
 

@@ -186,7 +186,7 @@ def test_a_missing_context_and_a_graph_that_is_not_compiled_cost_no_call(example
 
 def test_a_tool_that_a_branch_drops_behind_a_handoff_is_not_given_back_unnoticed(example, upstream):
     project = example("openai_agents")
-    front = "from agents import handoff\nfront = Agent(name='Front', model='gpt-5-mini', handoffs=[handoff(agent)])"
+    front = "from agents import handoff\nfront = Agent(name='Front', model='gpt-5.4-mini', handoffs=[handoff(agent)])"
     edit(project, "return_policy],\n)", f"return_policy],\n)\n{front}")
     project.configure(agent={"python": "agent:front"}, gate={"method": "delta"})
     turns = [{"message": "Use transfer_to_support"}, TURNS[0]]
@@ -228,13 +228,14 @@ def look(state):
 
 async def ask(state):
     order = interrupt("Which order?")
-    inner = create_agent("openai:gpt-5-mini", [order_status])
+    inner = create_agent("openai:gpt-5.4-mini", [order_status])
     return {"answer": (await inner.ainvoke({"messages": [order]}))["messages"][-1].text}
 
 def questions():
     return StateGraph(State).add_sequence([look, ask]).set_entry_point("look").compile()
 
-only_sync = create_agent("openai:gpt-5-mini", [order_status], middleware=[wrap_tool_call(lambda call, run: run(call))])
+middleware = [wrap_tool_call(lambda call, run: run(call))]
+only_sync = create_agent("openai:gpt-5.4-mini", [order_status], middleware=middleware)
 """
 
 
@@ -280,7 +281,7 @@ async def agent(message):
     async for event in result.stream_events():
         if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
             yield event.data.delta"""
-AZURE = "/openai/deployments/gpt-5-mini/chat/completions?api-version=2024-10-21"
+AZURE = "/openai/deployments/gpt-5.4-mini/chat/completions?api-version=2024-10-21"
 VARIANTS = [
     ("openai_agents", "return_policy],\n)", CHAINED_STREAM, "/v1/responses"),
     ("anthropic", "stream=True", "stream=False", "/v1/messages"),

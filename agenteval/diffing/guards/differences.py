@@ -67,8 +67,9 @@ def no_edit_is_hidden_by_the_home_folder(comparison: Comparison) -> Iterator[Fin
     if base and (folders := of_kind(head.loads, "home")) and agent_changed(comparison.plan, base, head):
         before, after = ({request.outline for one in side.trials for request in one.requests} for side in (base, head))
         if after <= before:
+            folder = head.trials[0].hide(min(folders))
             message = (
-                f"The change altered no model request, and the agent reads files in ~/{head.trials[0].hide(min(folders))}, "
+                f"The change altered no model request, and the agent reads files in ~/{folder}, "
                 "which both sides share. If it keeps prompts or replies there, the change was not tested."
             )
             fix = "Have it keep them under its current folder, which each trial gets afresh."

@@ -21,7 +21,7 @@ def return_policy() -> str:
 
 
 tools = {one.name: one for one in (order_status, return_policy)}
-model = ChatOpenAI(model="gpt-5-mini")
+model = ChatOpenAI(model="gpt-5.4-mini")
 prompt = ChatPromptTemplate(
     [
         ("system", "Answer shop customers. Use your tools, and never guess."),

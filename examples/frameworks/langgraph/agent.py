@@ -20,7 +20,7 @@ def return_policy() -> str:
 
 
 tools = [order_status, return_policy]
-model = ChatOpenAI(model="gpt-5-mini").bind_tools(tools)
+model = ChatOpenAI(model="gpt-5.4-mini").bind_tools(tools)
 
 
 def think(state: MessagesState) -> dict:

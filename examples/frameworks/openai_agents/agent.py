@@ -18,7 +18,7 @@ def return_policy() -> str:
 
 agent = Agent(
     name="Support",
-    model="gpt-5-mini",
+    model="gpt-5.4-mini",
     instructions="Answer shop customers. Use your tools, and never guess.",
     tools=[order_status, return_policy],
 )

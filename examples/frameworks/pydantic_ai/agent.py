@@ -15,7 +15,7 @@ def return_policy() -> str:
 
 
 agent = Agent(
-    "openai:gpt-5-mini",
+    "openai:gpt-5.4-mini",
     instructions="Answer shop customers. Use your tools, and never guess.",
     tools=[order_status, return_policy],
 )

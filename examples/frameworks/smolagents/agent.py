@@ -21,7 +21,7 @@ def return_policy() -> str:
 
 
 agent = CodeAgent(
-    model=OpenAIModel("gpt-5-mini"),
+    model=OpenAIModel("gpt-5.4-mini"),
     instructions="Answer shop customers. Use your tools, and never guess.",
     tools=[order_status, return_policy],
 )

@@ -21,7 +21,7 @@ const tools = [
 
 export function answer({ message }: { message: string }) {
   const runner = new OpenAI().chat.completions.runTools({
-    model: "gpt-5-mini",
+    model: "gpt-5.4-mini",
     messages: [
       { role: "system", content: "Answer shop customers. Use your tools, and never guess." },
       { role: "user", content: message },
