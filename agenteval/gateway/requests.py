@@ -249,7 +249,7 @@ def first_miss(first: Sequence[Step], again: Sequence[Step], masks: Masks) -> Mi
         if earlier and not call["cached"]:
             # Calls that are made side by side arrive in any order, so the nearest is compared.
             candidates = [*earlier[number - 1 : number], *earlier]
-            name = f"a call to {call['host']}" if "host" in call else f"model call {number}"
+            name = f"a call to {call['host']}" if kind == "outside_call" else f"model call {number}"
             return Miss(name, min((_unmasked_differences(one, call, masks) for one in candidates), key=len))
     return None
 
