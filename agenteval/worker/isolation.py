@@ -127,7 +127,8 @@ def redirect_imports(layout: Layout) -> None:
 
 def _note_if_from_home(path: str, layout: Layout) -> None:
     """What the agent's own code keeps there is the same for every version. A library's caches are its own affair."""
-    frame = sys._getframe(2)
+    if (frame := sys._getframe(1).f_back) is None:  # the interpreter is opening its script
+        return
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("pathlib", "io", "codecs"):
         frame = frame.f_back
     reader = frame.f_code.co_filename

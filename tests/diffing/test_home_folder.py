@@ -20,3 +20,11 @@ def test_a_prompt_that_the_agent_keeps_in_the_home_folder_hides_no_edit_in_silen
     project.write("agent.py", KEEPS_ITS_PROMPT % "bad")
     [finding] = project.json("diff").json["findings"]
     assert finding["code"] == "home-folder-shared" and "~/.bot," in finding["message"]
+
+
+def test_a_script_that_lies_in_the_home_folder_starts(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "bot.py").write_text("print('good')")
+    project.configure(agent={"command": ["python", str(tmp_path / "bot.py")]})
+    project.task("kind", "good")
+    assert project.only_trial()["passed"]

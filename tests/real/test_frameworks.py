@@ -298,6 +298,7 @@ def test_streams_chains_and_azure(example, upstream, monkeypatch, name, old, new
     if path == AZURE:
         monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", upstream.url.removesuffix("v1"))
         monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", "stand-in-7731")
     assert_traced(project, project.only_trial("--task", "order_status"))
     assert upstream.paths == [path] * 2
 

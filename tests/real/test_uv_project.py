@@ -51,7 +51,7 @@ def shop(empty, uv_folder, monkeypatch):
     empty.write("pyproject.toml", PYPROJECT.format(version=1, six="1.16.0"))
     empty.write("src/shop/__init__.py", SHOP.format(word="good"))
     empty.write(".gitignore", ".venv\n__pycache__")
-    empty.task("kind", "good 1.16")
+    empty.task("kind", "good 1.16.0")
     return empty
 
 
