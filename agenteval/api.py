@@ -36,6 +36,7 @@ class _RunFlags(TypedDict, total=False):
     offline: bool
     max_calls: int
     max_cost: float
+    max_seconds: float
     scheduler: str
     format: Literal["table", "json", "markdown", "html", "junit"]  # the result is printed only if this is given
     output: PathName | Sequence[PathName]
@@ -47,6 +48,8 @@ class _DiffFlags(_RunFlags, total=False):
     tasks_from: str | None
     common: bool
     strict: bool
+    quick: bool
+    confirm_all: bool
     confirm_gains: bool
     base_model: str
     blame: bool

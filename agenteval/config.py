@@ -273,6 +273,7 @@ class Gate(Schema):
 
 
 class Hook(Schema):
+    quick: bool = False
     sets: Texts = []
     tags: Texts = []
     max_seconds: Seconds | None = None

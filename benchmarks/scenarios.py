@@ -6,27 +6,38 @@ import random
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean, pvariance
 
+Counts = list[tuple[int, int]]  # passes and trials, for each task
 Rates = list[float]
 Suite = Callable[[random.Random], Rates]
 Change = Callable[[Rates, random.Random], tuple[Rates, Rates]]  # base's and head's rates
 
 
-def mcpmark(data: Path) -> Suite:
-    """One of the agents in pass_counts.csv, its observed rates taken as true."""
-    systems: dict[str, Rates] = defaultdict(list)
+def _posterior(counts: Counts) -> Suite:
+    """Four passes in four do not prove a rate of 100%. The prior is the Beta with this suite's mean and spread."""
+    rates, trials = [passes / trials for passes, trials in counts], counts[0][1]
+    mean = fmean(rates)
+    alike = (trials * pvariance(rates) / (mean * (1 - mean)) - 1) / (trials - 1)  # two trials of one task, correlated
+    weight = 1 / alike - 1
+    return lambda rng: [rng.betavariate(mean * weight + k, (1 - mean) * weight + n - k) for k, n in counts]
+
+
+def mcpmark(data: Path, *, for_tuning: bool = False) -> Suite:
+    """One of the agents in pass_counts.csv. By name, every other one is for tuning, and the rest are reported."""
+    systems: dict[str, Counts] = defaultdict(list)
     with (data / "pass_counts.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
-            systems[row["system"]] += [int(row["passes"]) / int(row["trials"])] * int(row["tasks"])
-    agents = list(systems.values())
-    return lambda rng: list(rng.choice(agents))
+            systems[row["system"]] += [(int(row["passes"]), int(row["trials"]))] * int(row["tasks"])
+    agents = [_posterior(systems[name]) for name in sorted(systems)[0 if for_tuning else 1 :: 2]]
+    return lambda rng: rng.choice(agents)(rng)
 
 
 def airline(data: Path) -> Suite:
     rewards = defaultdict(list)
     for run in json.loads((data / "tau_airline_gpt-4o.json").read_text(encoding="utf-8")):
         rewards[run["task_id"]].append(run["reward"])
-    return lambda rng: [sum(task) / len(task) for task in rewards.values()]
+    return _posterior([(round(sum(task)), len(task)) for task in rewards.values()])
 
 
 def beta(a: float, b: float, tasks: int) -> Suite:
@@ -55,8 +66,9 @@ def tasks_fall(count: int, was: float, now: float) -> Change:
     """The suite's best tasks are set to `was` on base, and fall to `now`."""
 
     def change(rates: Rates, rng: random.Random) -> tuple[Rates, Rates]:
-        rest = sorted(rates, reverse=True)[count:]
-        return [was] * count + rest, [now] * count + rest
+        best = sorted(range(len(rates)), key=rates.__getitem__)[-count:]
+        before, after = ([rate if task in best else own for task, own in enumerate(rates)] for rate in (was, now))
+        return before, after
 
     return change
 

@@ -1,12 +1,33 @@
 """Stand-ins for two versions of an agent, with known pass rates, behind the gate's sampler interface."""
 
+import asyncio
 import random
+import selectors
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
-from agenteval.engine.pairs import side_by_side
-from agenteval.gate import Decision, Draw, Question, Sample, decide
+from agenteval.engine.turns import Turns
+from agenteval.gate import Decision, Draw, History, Observation, Question, Sample, decide
+
+
+class _NoWaiting(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout: float | None = None) -> list:
+        self.now += timeout
+        return []
+
+
+class Ticks(asyncio.SelectorEventLoop):
+    """An event loop whose clock jumps ahead whenever everything waits."""
+
+    def __init__(self) -> None:
+        self._clock = _NoWaiting()
+        super().__init__(self._clock)
+
+    def time(self) -> float:
+        return self._clock.now
 
 
 @dataclass(kw_only=True)
@@ -16,69 +37,82 @@ class SimulatedAgents:
     base: Sequence[float]
     head: Sequence[float]
     rng: random.Random
-    cached: int = 0  # trials per task that an earlier command ran on base
-    cached_rates: Sequence[float] | None = None  # base's rates back then, if the provider has drifted since
+    earlier: int = 0  # trials per task that an earlier command ran, on an earlier commit
+    cached: int = 0  # the same, on base itself
+    past_rates: Sequence[float] | None = None  # the rates back then, if they were not base's of today
     base_is_gone: bool = False
     spread: float = 0.0
-    replay: float = 0.0  # the chance that the second side of a pair shares the first one's luck
+    untouched: float = 0.0  # the share of unchanged tasks whose requests are the same, so one side replays the other
     burst: range = range(0)  # the new trials, counted in the order that they run in, that fail whichever side asks
+    width: int | None = None  # trials at once; with no limit, `steps` is the longest chain that wait on each other
 
     def __post_init__(self) -> None:
-        self.batches: list[Sequence[Draw]] = []
-        self._samples: dict[tuple[str, str, int, str], Sample] = {}
-        self._luck: dict[tuple[str, int, str], float] = {}
-        self._history = [
-            [self._sample(rate, self._draw_luck(str(task), index, ""), "earlier") for index in range(self.cached)]
-            for task, rate in enumerate(self.cached_rates or self.base)
-        ]
+        self.asked: list[Draw] = []
         self.new_trials = 0
-
-    @property
-    def trials(self) -> int:
-        """Every trial that was asked for, cached or not."""
-        return len(self._samples)
+        self.steps = 0
+        self._samples: dict[tuple[str, str, int, str], Sample] = {}
+        self._replays = [
+            was == now and self.rng.random() < self.untouched for was, now in zip(self.base, self.head, strict=True)
+        ]
+        self._history = [
+            [self._sample(rate, f"earlier {index}") for index in range(self.earlier or self.cached)]
+            for rate in self.past_rates or self.base
+        ]
+        for task, samples in enumerate(self._history):
+            if self.cached or self._replays[task]:
+                self._samples |= {self._key(Draw(str(task), "base", n)): one for n, one in enumerate(samples)}
 
     @property
     def true_delta(self) -> float:
         return fmean(map(self._mean_score, self.head)) - fmean(map(self._mean_score, self.base))
 
-    def decide(self, trials: int = 1) -> Decision:
-        return decide(Question(least_trials={str(task): trials for task in range(len(self.base))}), self)
+    def decide(self, *, quick: bool = False) -> Decision:
+        self._turns = Turns(self.width) if self.width else None
+        question = Question(least_trials={str(n): 1 for n in range(len(self.base))}, quick=quick, may_skip=quick)
+        with asyncio.Runner(loop_factory=Ticks) as runner:
+            decision = runner.run(decide(question, self))
+            self.steps = round(runner.get_loop().time())
+        return decision
 
-    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
-        self.batches.append(draws)
-        for draw in side_by_side(draws) if self.burst else draws:
-            key = (draw.task_id, draw.side, draw.index, draw.series)
-            if key not in self._samples:
-                self._samples[key] = self._run(draw)
-        return [self._samples[draw.task_id, draw.side, draw.index, draw.series] for draw in draws]
+    def one_pair_each(self) -> list[float]:
+        """Base less head, in trials apart from the gate's."""
+        pairs = zip(self.base, self.head, strict=True)
+        return [self._sample(was, "").score - self._sample(now, "").score for was, now in pairs]
 
-    def history(self, task_id: str) -> Sequence[Sample]:
-        return self._history[int(task_id)]
+    async def sample(self, draws: Sequence[Draw]) -> list[Sample]:
+        self.asked += draws
+        new = [draw for draw in draws if self._key(draw) not in self._samples]
+        if new and self._turns:
+            await self._turns.run(new, self._in_a_step)
+        elif new:
+            for draw in new:
+                self._run(draw)
+            await asyncio.sleep(1)
+        return [self._samples[self._key(draw)] for draw in draws]
+
+    def history(self, task_id: str) -> History:
+        scores = [Observation(one.score, one.passed, one.calls_digest) for one in self._history[int(task_id)]]
+        return History(scores, self.cached)
 
     def stored_only(self, task_id: str) -> int | None:
         return self.cached if self.base_is_gone else None
 
-    def _run(self, draw: Draw) -> Sample:
-        task = int(draw.task_id)
-        if draw.side == "base":
-            if not draw.series and draw.index < self.cached:
-                return self._history[task][draw.index]
-            if self.base_is_gone:
-                raise LookupError(f"base cannot be run for {draw}")
-        self.new_trials += 1
-        if self.new_trials - 1 in self.burst:
-            return Sample(0.0, False, "now", calls_digest=str(draw))
-        rate = (self.base if draw.side == "base" else self.head)[task]
-        return self._sample(rate, self._draw_luck(draw.task_id, draw.index, draw.series), "now")
+    def _key(self, draw: Draw) -> tuple[str, str, int, str]:
+        return draw.task_id, "" if self._replays[int(draw.task_id)] else draw.side, draw.index, draw.series
 
-    def _draw_luck(self, task_id: str, index: int, series: str) -> float:
-        luck = self.rng.gauss(0, self.spread) if self.spread else self.rng.random()
-        if self.replay and self.rng.random() < self.replay:
-            return self._luck.setdefault((task_id, index, series), luck)
-        if self.replay:
-            self._luck.setdefault((task_id, index, series), luck)
-        return luck
+    async def _in_a_step(self, draw: Draw) -> None:
+        self._run(draw)
+        await asyncio.sleep(1)
+
+    def _run(self, draw: Draw) -> None:
+        if draw.side == "base" and self.base_is_gone:
+            raise LookupError(f"base cannot be run for {draw}")
+        if (key := self._key(draw)) not in self._samples:
+            rate, calls = (self.base if draw.side == "base" else self.head)[int(draw.task_id)], str(self.new_trials)
+            self._samples[key] = (
+                Sample(0.0, False, calls) if self.new_trials in self.burst else self._sample(rate, calls)
+            )
+            self.new_trials += 1
 
     def _mean_score(self, rate: float) -> float:
         if not self.spread:
@@ -90,14 +124,8 @@ class SimulatedAgents:
 
         return mean_above(0) - mean_above(1)  # scores are clipped to this range
 
-    def _sample(self, rate: float, luck: float, command: str) -> Sample:
+    def _sample(self, rate: float, calls: str) -> Sample:
         if self.spread:
-            return Sample(min(1.0, max(0.0, rate + luck)), True, command)
-        return _OUTCOMES[luck < rate, command]
-
-
-_OUTCOMES = {
-    (passed, command): Sample(float(passed), passed, command)
-    for passed in (True, False)
-    for command in ("earlier", "now")
-}
+            return Sample(min(1.0, max(0.0, self.rng.gauss(rate, self.spread))), True, calls)
+        passed = self.rng.random() < rate
+        return Sample(float(passed), passed, calls)

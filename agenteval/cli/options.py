@@ -101,6 +101,7 @@ _RUNNING = (
     click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
     click.Option(["--max-calls"], type=int, help="Stop, as incomplete, at this many model calls."),
     click.Option(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
+    click.Option(["--max-seconds"], type=float, help="Stop, as incomplete, after this long."),
     click.Option(["--scheduler"], **_SCHEDULER),
 )
 running = _group("options", _options, *_RUNNING)
@@ -118,7 +119,7 @@ charting = _group(
     "output", Output, click.Option(["--format"], type=click.Choice(["table", "json", "html"]), default="table"), _FILES
 )
 as_table_or_json = click.option("--format", type=click.Choice(["table", "json"]), default="table")
-dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached and what would run.")
+dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached, what would run, and what that would cost.")
 tasks_from = click.option(
     "--tasks-from", metavar="head|base|both|REF", help="Run every version on this library of tasks. Default: head."
 )

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING
 import click
 
 from agenteval.errors import AgentevalError
-from agenteval.report.text import safe
+from agenteval.report.text import safe, spent_so_far
 
 if TYPE_CHECKING:
     from agenteval.commands.check import CheckResult
     from agenteval.commands.recent import Result
     from agenteval.commands.searching import Watch
     from agenteval.gateway.pacing import Wait
-    from agenteval.results.reports import Plan
+    from agenteval.results.reports import Plan, Usage
     from agenteval.results.searches import BisectReport, BlameReport
     from agenteval.search.trials import Progress
 
@@ -114,7 +114,7 @@ def showing_waits(in_progress_line: bool = False) -> Iterator[_RateLimit]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+def progress_bar() -> Iterator[Callable[["Usage", int], None] | None]:
     with showing_waits(sys.stderr.isatty()) as limit:
         if not sys.stderr.isatty():
             yield None
@@ -123,10 +123,10 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
         waiting = TextColumn("{task.fields[limit]}", style="yellow")
-        columns = ("trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), waiting)
+        columns = ("trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.fields[spent]}", waiting)
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("", total=None, limit=limit)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+            task = bar.add_task("", total=None, limit=limit, spent="")
+            yield lambda done, total: bar.update(task, completed=done.trials, total=total, spent=spent_so_far(done))
 
 
 @contextmanager

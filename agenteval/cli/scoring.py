@@ -41,6 +41,8 @@ def run_command(by_model: list["Options"], dry_run: bool, output: Output, **give
 @click.option("--tasks-from", metavar="head|base|both|REF", help="Run both versions on this library of tasks.")
 @shared.common
 @click.option("--strict", is_flag=True, help="Also block on drops that were seen but not confirmed.")
+@click.option("--quick", is_flag=True, help="Run head once, skip tasks that never pass, and run base only to confirm.")
+@click.option("--confirm-all", is_flag=True, help="Go on confirming tasks after the diff is known to block.")
 @click.option("--confirm-gains", is_flag=True, help="Spend trials on confirming gains too.")
 @click.option("--base-model", metavar="NAME", help="Base's model, where --model should apply to head alone.")
 @shared.blame

@@ -1,5 +1,6 @@
 """Comparing two saved reports or baselines. Nothing is run."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, 
     base_runs, head_runs = ({name: _trials(tasks[name]) for name in names} for tasks in (base_tasks, head_tasks))
     sampler = StoredSampler({"base": base_runs, "head": head_runs})
     rounds = {name: len(runs) for name, runs in head_runs.items()}
-    decision = decide(Question(least_trials=rounds, method="delta", min_delta=gate.min_delta), sampler)
+    decision = asyncio.run(decide(Question(least_trials=rounds, method="delta", min_delta=gate.min_delta), sampler))
     findings = []
     if base.scoring_version != head.scoring_version:
         older = min(base, head, key=lambda side: side.scoring_version).ref

@@ -28,6 +28,7 @@ agent:                        # exactly one of python, node, command, url, built
 #     api_key_env: MODEL_A_KEY            # the variable's name, never the key
 #     price: {{input: 2.5, output: 10}}     # dollars per million tokens
 
+hook: {{quick: true}}           # before a push, run head once, and base only to confirm
 {run}
 # gate: {{method: evidence}}    # `delta` suits an agent that always answers the same
 """

@@ -1,9 +1,10 @@
 """Running both sides, and freezing what their trials showed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
+from agenteval.checks.check import Needs
 from agenteval.diffing.adapter import has_no_agent
 from agenteval.diffing.base import BaseMode
 from agenteval.diffing.live import agent_changed, tasks_to_try, try_live
@@ -15,7 +16,7 @@ from agenteval.engine.facts import SubjectFacts
 from agenteval.engine.options import CacheMode
 from agenteval.engine.pairs import PairSampler
 from agenteval.engine.subject import Subject
-from agenteval.gate import Decision, Draw, Question, Side, decide
+from agenteval.gate import Decision, Draw, Question, Side, first_draws
 from agenteval.results.reports import TrialResult
 from agenteval.results.summary import labels_of, never_ran
 
@@ -42,22 +43,30 @@ def open_sampler(plan: DiffPlan, engine: Engine) -> PairSampler:
     subjects["head"] = engine.subject("head", plan.head, plan.heading.head.model)
     by_hash = {task.hash: task.runs for task in plan.base.baseline.tasks} if plan.base.baseline else {}
     stored = {name: by_hash[entry.hash] for name, entry in plan.entries_of["base"].items() if entry.hash in by_hash}
-    return PairSampler({"base": stored}, engine, plan.entries_of, subjects, plan.gate.method == "evidence")
+    at_risk = {name for name, edits in plan.tool_edits.items() if edits}
+    return PairSampler({"base": stored}, engine, plan.entries_of, subjects, plan.gate.method == "evidence", at_risk)
+
+
+def draws_to_expect(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> list[Draw]:
+    """Those that are wanted whatever comes out."""
+    rounds = _tasks_with_a_base(plan, sampler)
+    return first_draws(_question(plan, engine, sampler, rounds), sampler) + _head_alone(plan, rounds)
 
 
 def compare_sides(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> Comparison:
     base, head = sampler.subjects.get("base"), sampler.subjects["head"]
-    sampler.draw(sampler.first_draws(plan.rounds))
-    rounds = {name: count for name, count in plan.rounds.items() if sampler.stored_only(name) != 0}
-    if base and not base.version.has_own_config and has_no_agent(engine.facts(base)):
-        base, rounds = None, {}  # this branch brings the agent
+    rounds = _tasks_with_a_base(plan, sampler)
+    if base and not base.version.has_own_config:
+        sampler.draw([Draw(name, side, 0) for name in rounds for side in sampler.subjects])
+        if has_no_agent(engine.facts(base)):
+            base, rounds = None, {}  # this branch brings the agent
+    decision = _ask_the_gate(plan, engine, sampler, rounds) if rounds else None
+    sampler.draw(_head_alone(plan, rounds))
     changed = agent_changed(plan, engine.facts(base) if base else None, engine.facts(head))
-    decision = _ask_the_gate(plan, engine, sampler, rounds, changed) if rounds else None
     if decision and changed and plan.settings.cache_mode is not CacheMode.OFFLINE:
         try_live(sampler, tasks_to_try(engine.facts(head)))
-    if base and plan.base.mode is BaseMode.BASELINE:
-        _measure_what_is_not_stored(plan, engine, sampler, rounds)
-
+    if base and decision:
+        _run_base_for_the_guards(plan, engine, sampler, rounds)
     if decision:
         _give_crashing_tasks_more_chances(plan, engine, sampler)
 
@@ -78,23 +87,45 @@ def facts_of_sides(
     return engine.facts(base), engine.facts(head)
 
 
-def _ask_the_gate(
-    plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int], changed: bool
-) -> Decision:
-    accepted = (name for name in rounds if plan.accepted & {"suite", name, name.removesuffix(BASE_SUFFIX)})
-    question = Question(
+def _tasks_with_a_base(plan: DiffPlan, sampler: PairSampler) -> dict[str, int]:
+    return {name: count for name, count in plan.rounds.items() if sampler.stored_only(name) != 0}
+
+
+def _head_alone(plan: DiffPlan, with_a_base: Container[str]) -> list[Draw]:
+    return [
+        Draw(name, "head", n) for name, count in plan.rounds.items() if name not in with_a_base for n in range(count)
+    ]
+
+
+def _question(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int]) -> Question:
+    def changed() -> bool:
+        facts = {side: engine.facts(subject) for side, subject in sampler.subjects.items()}
+        return agent_changed(plan, facts.get("base"), facts["head"]) or _tools_changed(plan) or _calls_differ(sampler)
+
+    gate = plan.gate
+    # History holds no usage, no packages, and no answer for a person to compare.
+    all_paired = bool(gate.max_increase.model_dump(exclude_none=True) or plan.changed_dependencies)
+    for_people = (n for n in rounds if any(check.needs is Needs.PERSON for check, _, _ in plan.entries[n].task.checks))
+    return Question(
         least_trials=rounds,
-        method=plan.gate.method,
-        alpha=plan.gate.alpha,
-        min_delta=plan.gate.min_delta,
+        method=gate.method,
+        alpha=gate.alpha,
+        min_delta=gate.min_delta,
+        quick=plan.quick,
+        may_skip=plan.quick and gate.threshold is None and gate.min_pass_rate is None,
         confirm_gains=plan.confirm_gains,
-        accepted=frozenset(accepted),
-        agent_changed=changed or _tools_changed(plan) or _calls_differ(sampler),
+        confirm_all=plan.confirm_all,
+        accepted=frozenset(n for n in rounds if plan.accepted & {"suite", n, n.removesuffix(BASE_SUFFIX)}),
+        paired=frozenset(rounds if all_paired else for_people),
+        agent_changed=changed,
     )
+
+
+def _ask_the_gate(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int]) -> Decision:
     base, head = sampler.subjects.get("base"), sampler.subjects["head"]
-    if any(subject.agent.start_failure for subject in sampler.subjects.values()):
-        question = replace(question, method="delta")  # more trials would show nothing new
-    decision = decide(question, sampler)
+    decision = sampler.decide(_question(plan, engine, sampler, rounds))
+    fallen = (name for name, task in decision.tasks.items() if task.status in ("regressed", "lower"))
+    engine.history.note_fallen(plan.entries_of["base"][name].hash for name in fallen)
     # Base's trials may be cached, so ask whether it starts now: the fault may be this machine's.
     if base and (base.agent.start_failure or (head.agent.start_failure and not engine.starts(base))):
         return replace(decision, tasks={name: replace(task, status="error") for name, task in decision.tasks.items()})
@@ -113,18 +144,17 @@ def _tools_changed(plan: DiffPlan) -> bool:
     return any(plan.tool_edits.values()) or any(before.stamp(path) != after.stamp(path) for path in code)
 
 
-def _measure_what_is_not_stored(
-    plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int]
-) -> None:
-    """A baseline holds only scores. Limits on usage need base's tokens and times, and withheld parts its requests."""
-    head = engine.facts(sampler.subjects["head"])
-    if plan.gate.max_increase.model_dump(exclude_none=True):
+def _run_base_for_the_guards(plan: DiffPlan, engine: Engine, sampler: PairSampler, rounds: Mapping[str, int]) -> None:
+    """A baseline and history hold only scores. Some guards need base's tokens and times, or its requests."""
+    base, head = (engine.facts(sampler.subjects[side]) for side in ("base", "head"))
+    is_stored, names = plan.base.mode is BaseMode.BASELINE, set[str]()
+    if is_stored and plan.gate.max_increase.model_dump(exclude_none=True):
         names = set(rounds)
     elif plan.heading.base.fingerprint != plan.heading.head.fingerprint:
-        names = {trial.entry.id for trial in head.trials if withholds(trial, head.model)}
-    else:
-        return
-    sampler.draw([Draw(name, side, 0, MEASURED) for name in rounds if name in names for side in sampler.subjects])
+        hiding = (t for t in head.trials if withholds(t, head.model) or "added" in t.task_tools.values())
+        names = {trial.entry.id for trial in hiding} - {trial.entry.id for trial in base.trials}
+    series = MEASURED if is_stored else ""
+    sampler.draw([Draw(name, side, 0, series) for name in rounds if name in names for side in sampler.subjects])
 
 
 def _give_crashing_tasks_more_chances(plan: DiffPlan, engine: Engine, sampler: PairSampler) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from agenteval.diffing.comparison import Comparison, compare_sides, open_sampler
+from agenteval.diffing.comparison import Comparison, compare_sides, draws_to_expect, open_sampler
 from agenteval.diffing.guards import differences, inputs, live, packages, running, scores, tools
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
@@ -33,6 +33,7 @@ GUARDS: tuple[Guard, ...] = (
     running.base_had_its_time,
     scores.trials_were_scored,
     scores.gate_found_nothing,
+    scores.what_was_spared,
     tools.edited_tools_did_no_harm,
     scores.head_meets_thresholds,
     scores.usage_is_within_limits,
@@ -73,14 +74,14 @@ def preview_diff(project: Project, request: DiffRequest) -> Plan | DiffResult:
         return _refusal(plan)
     with Engine(plan.versions, plan.settings) as engine:
         sampler = open_sampler(plan, engine)
-        draws = sampler.first_draws(plan.rounds)
+        draws = draws_to_expect(plan, engine, sampler)
         sides = [
             engine.preview(subject, [sampler.job(draw) for draw in draws if draw.side == side])
             for side, subject in sampler.subjects.items()
         ]
     findings = [*plan.findings, *engine.findings]
     if plan.gate.method == "evidence":
-        message = "Further rounds and confirming trials depend on the results."
+        message = "Further trials, of the tasks that are in doubt, depend on the results."
         findings.append(Finding("more-trials-possible", "note", message, "--max-calls caps them."))
     return Plan(tasks=len(plan.entries), sides=sides, findings=findings)
 
@@ -90,7 +91,7 @@ def _refusal(plan: DiffPlan) -> DiffResult:
 
 
 def _record_in_git_notes(project: Project, plan: DiffPlan, sampler: PairSampler, cache_id: str) -> list[Finding]:
-    """Only the least rounds count: every later trial was drawn because of how these came out."""
+    """Only the first trials count: every later trial was drawn because of how these came out."""
     findings: list[Finding] = []
     for side, subject in sampler.subjects.items():
         wanted = {name: [Draw(name, side, index) for index in range(count)] for name, count in plan.rounds.items()}

@@ -1,5 +1,6 @@
 """What a diff compares: two versions, the rules that apply, and one set of tasks for both."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -46,6 +47,8 @@ class DiffRequest:
     tasks_from: str | None = None
     common: bool = False
     strict: bool = False
+    quick: bool = False
+    confirm_all: bool = False
     confirm_gains: bool = False
     base_model: str | None = None
     threshold: float | None = None
@@ -74,9 +77,12 @@ class DiffPlan:
     base_timeout: float  # its own. Both sides run under head's.
     settings: EngineSettings
     strict: bool
+    quick: bool
+    confirm_all: bool
     confirm_gains: bool
     accepted: frozenset[str]  # by trailers: task ids, or `suite`
     heading: Heading
+    command: str  # that makes this diff again, less its selection of tasks
     findings: tuple[Finding, ...]
 
     @property
@@ -155,9 +161,12 @@ def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
         base_timeout=rules.config.run.timeout,
         settings=options.engine_settings(head.config.run, cache),
         strict=request.strict,
+        quick=request.quick,
+        confirm_all=request.confirm_all,
         confirm_gains=request.confirm_gains,
         accepted=accepted,
         heading=heading,
+        command=_command(request),
         findings=tuple(findings),
     )
 
@@ -267,6 +276,13 @@ def _trailers(accepted: frozenset[str], known_ids: set[str]) -> Iterator[Finding
 
 def _from_the_fork(span: Range) -> str:
     return f"agenteval diff {span.base.ref}...{'HEAD' if span.head.ref == WORKING_TREE else span.head.ref}"
+
+
+def _command(request: DiffRequest) -> str:
+    flags = {"--baseline": request.baseline, "--tasks-from": request.tasks_from}
+    flags |= {"--model": request.options.model, "--base-model": request.base_model}
+    words = [request.range, *(word for flag, value in flags.items() if value for word in (flag, value))]
+    return shlex.join(["agenteval", "diff", *filter(None, words), *(["--common"] if request.common else [])])
 
 
 def _tasks_differ(request: DiffRequest, span: Range) -> Finding:

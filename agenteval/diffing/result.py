@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agenteval.findings import Finding, Verdict
-from agenteval.gate import Decision, Draw
+from agenteval.gate import Decision, Draw, Observation
 from agenteval.library.selection import LibraryChanges
 from agenteval.results.reports import (
     DiffResult,
+    PastScores,
     Scores,
     Side,
     Stamp,
@@ -20,7 +21,7 @@ from agenteval.results.reports import (
     TrialResult,
     Usage,
 )
-from agenteval.results.summary import scores_of, summarize, task_result
+from agenteval.results.summary import mean, scores_of, summarize, task_result
 
 MEASURED = "usage"  # the series of pairs that supply what a baseline does not hold
 Trials = Mapping[Draw, TrialResult]
@@ -55,10 +56,21 @@ class Scoreboard:
     share_scored: float = 0  # of the tasks, in head's figures
 
 
-def task_diff(labels: TaskLabels, status: str, base: Scores, head: Scores, drift: bool = False) -> TaskDiff:
+def task_diff(
+    labels: TaskLabels, status: str, base: Scores, head: Scores, drift: bool = False, history: PastScores | None = None
+) -> TaskDiff:
     named = {name: getattr(labels, name) for name in TaskLabels.model_fields}
     delta = _delta(base.score, head.score)
-    return TaskDiff(**named, status=status, delta=delta, labels=head.labels, drift=drift, base=base, head=head)
+    return TaskDiff(
+        **named, status=status, delta=delta, labels=head.labels, drift=drift, base=base, head=head, history=history
+    )
+
+
+def _past(history: Sequence[Observation]) -> PastScores | None:
+    score = mean(trial.score for trial in history)
+    return (
+        None if score is None else PastScores(score=score, trials=len(history), passed=sum(t.passed for t in history))
+    )
 
 
 def _delta(base: float | None, head: float | None) -> float | None:
@@ -73,7 +85,7 @@ def scoreboard(
     for name in sorted(rounds):
         if decision and (decided := decision.tasks.get(name)):
             base, head = (scores_of([trials[d] for d in decided.shown if d.side == side]) for side in ("base", "head"))
-            tasks.append(task_diff(labels[name], decided.status, base, head, decided.drift))
+            tasks.append(task_diff(labels[name], decided.status, base, head, decided.drift, _past(decided.history)))
         else:
             head = scores_of([trials[Draw(name, "head", index)] for index in range(rounds[name])])
             tasks.append(task_diff(labels[name], "new", Scores(), head))
@@ -82,8 +94,16 @@ def scoreboard(
         share = sum(task.head.score is not None for task in tasks) / len(tasks)
         return Scoreboard(tasks, head=Figures(summary.avg_score, summary.pass_rate, summary), share_scored=share)
 
-    # Only the least rounds: later ones were drawn because of how these came out.
-    before, after = paired(trials, labels, lambda draw: not draw.series and draw.index < rounds[draw.task_id])
+    def is_first(draw: Draw) -> bool:
+        """Later ones were drawn because of how these came out."""
+        return not draw.series and draw.index < rounds[draw.task_id]
+
+    before, after = paired(trials, labels, is_first)
+    if decision.base_score is None:  # it ran only some tasks, and those were chosen by how head did
+        of_head: dict[str, list[TrialResult]] = defaultdict(list)
+        for draw in filter(is_first, trials):
+            of_head[draw.task_id] += [trials[draw]] if draw.side == "head" else []
+        before, after = [], [task_result(labels[name], runs) for name, runs in of_head.items()]
     suite = Suite(
         delta=_delta(decision.base_score, decision.head_score),
         interval=decision.interval,
@@ -91,13 +111,14 @@ def scoreboard(
         lower=decision.suite_lower,
         drift=decision.drift,
         detectable_drop=decision.detectable_drop,
+        history_score=decision.history_score,
     )
     return Scoreboard(
         tasks,
         base=Figures(decision.base_score, summary=summarize(before)),
         head=Figures(decision.head_score, decision.head_pass_rate, summarize(after)),
         suite=suite,
-        share_scored=sum(task.delta is not None for task in tasks) / len(tasks),
+        share_scored=sum(task.head.score is not None for task in tasks) / len(tasks),
     )
 
 

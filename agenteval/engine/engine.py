@@ -4,17 +4,18 @@ import asyncio
 import shutil
 import time
 from collections import ChainMap, defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from agenteval.agents.pool import ScriptedAgent, WorkerAgent
 from agenteval.agents.registry import kind_of
 from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts
 from agenteval.engine.grading import Grader, publishable
+from agenteval.engine.history import ScoreHistory
 from agenteval.engine.judging import Judges, judge_has_price
 from agenteval.engine.options import CacheMode, EngineSettings
 from agenteval.engine.runner import RawTrial, TrialRunner
@@ -27,9 +28,8 @@ from agenteval.environments.machines import Machine
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import Finding
-from agenteval.gate import Sample
 from agenteval.gateway.attempt import CachePolicy, CallCache
-from agenteval.gateway.budget import Budget, Outage
+from agenteval.gateway.budget import RAISE_THE_CAP, Budget, Outage
 from agenteval.gateway.requests import Hide, first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest
@@ -47,7 +47,7 @@ from agenteval.trace.records import Trace, private_trace, remove_abandoned_trace
 from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor
 
 _LEAST_START_TIMEOUT = 60
-Progress = Callable[[int, int], None]  # trials done, and trials asked for so far
+Progress = Callable[[Usage, int], None]  # what has been done and spent, and the trials asked for so far
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -79,8 +79,10 @@ class Engine:
         self._cache.secrets = self.redaction.secrets
         policy = CachePolicy(_oldest_reusable(settings), self._offline, settings.cache.ignore)
         self._trials = TrialCache(self._cache, policy.not_before)
+        self.history = ScoreHistory(self._cache, policy.not_before, fresh=settings.cache_mode is CacheMode.FRESH)
+        self._deadline = None if settings.max_seconds is None else time.monotonic() + settings.max_seconds
         budget = Budget(self.usage, self._limits.max_calls, self._limits.max_cost)
-        calls = CallCache(self._cache, policy, self.folder.id, self.usage)
+        calls = CallCache(self._cache, policy, self.usage)
         self._masks = calls.masks
         self._gateway = Gateway(calls, budget, self.redaction.secrets, repo.project)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
@@ -93,6 +95,7 @@ class Engine:
         self._running: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._asked = 0
+        self._used: set[Subject] = set()  # by the work in hand
         self._loop = asyncio.Runner()
         self._environment = open_environment(settings.scheduler, self._gateway, self.cache_id, self.findings.append)
         self._grader = Grader(self._environment, versions[-1].config.labels, reviews)
@@ -165,7 +168,6 @@ class Engine:
             route=route,
             gateway=self._gateway,
             secrets=self.redaction.secrets,
-            command_id=self.folder.id,
             timeout=limits.timeout,
             retries=limits.retries,
             outage_names=host.agent.errors,
@@ -194,13 +196,18 @@ class Engine:
 
     def preview(self, subject: Subject, jobs: Sequence[Job | None]) -> PlannedSide:
         """Which of these would have to run. None stands for a trial from a baseline."""
-        to_run = [job.entry.id for job in jobs if job and not self._cached(job)]
-        revision = subject.version.revision
-        counts = {"cached": len(jobs) - len(to_run), "to_run": len(to_run)}
-        return PlannedSide(ref=revision.ref, commit=revision.commit, tasks_to_run=sorted(set(to_run)), **counts)
+        to_run, revision = [job for job in jobs if job and not self.is_cached(job)], subject.version.revision
+        return PlannedSide(
+            ref=revision.ref,
+            commit=revision.commit,
+            cached=len(jobs) - len(to_run),
+            to_run=len(to_run),
+            tasks_to_run=sorted({job.entry.id for job in to_run}),
+            estimate=self.history.estimate(subject, to_run, self._limits.concurrency),
+        )
 
-    def history(self, subject: Subject, entry: Entry, comparison: str) -> list[Sample]:
-        return self._trials.history(self._identity(subject, entry) + entry.hash, comparison)
+    def is_cached(self, job: Job) -> bool:
+        return self._cached(job) is not None
 
     def starts(self, subject: Subject) -> bool:
         """Whether it starts now, with nothing that an earlier `setup` made."""
@@ -225,19 +232,29 @@ class Engine:
 
     def run(self, jobs: Sequence[Job]) -> list[Trial]:
         """Each from the cache, or run; and scored."""
-        self._asked += len(jobs)
+        self.announce(len(jobs))
+        return self.carry_out(_in_order(jobs, self.trial, self._limits.concurrency), jobs)
+
+    def announce(self, trials: int) -> None:
+        self._asked += trials
         self._report_progress()
-        # This may run `setup`, which must not stall trials that are on the clock.
-        for subject, first in {job.subject: job for job in reversed(jobs)}.items():
-            if not self._cached(first):
-                subject.host.warm_up()
+
+    def carry_out(self, work: Coroutine[Any, Any, R], first_jobs: Sequence[Job]) -> R:
+        """Runs `work`, which asks for trials with `trial`, and keeps what they showed."""
         try:
-            return self._each(jobs, self._trial)
+            # This may run `setup`, which must not stall trials that are on the clock.
+            for subject, first in {job.subject: job for job in reversed(first_jobs)}.items():
+                if not self._cached(first):
+                    subject.host.warm_up()
+            return self._complete(work)
         finally:
+            work.close()
             for host in self._hosts.values():
                 add_ignored_reads(self._cache, self._repo, host.uncovered_reads)
-            for subject in {job.subject for job in jobs if job.subject.host.used_files}:
+            for subject in filter(lambda subject: subject.host.used_files, self._used):
                 self._trials.used_files(subject.identity, subject.host.used_files)
+            self._used.clear()
+            self.history.save()
             self._cache.flush()
 
     def repeat(self, trials: Sequence[tuple[Subject, TrialFacts]], series: str) -> None:
@@ -253,7 +270,7 @@ class Engine:
                 runner = replace(subject.runner, agent=agents[subject], route=route, retries=0)
                 async with self._task_lock(entry):
                     raw = await self._tooling.run(runner, subject.version, entry, first.key)
-                self._trials.put(subject.host, self._identity(subject, entry), job.key, raw, entry.hash)
+                self._trials.put(subject.host, self._identity(subject, entry), job.key, raw)
             before = self._cached(replace(job, key=first.key))
             miss = first_miss(before.trace.steps, raw.trace.steps, self._masks) if before else None
             hide = self.redaction.hider(entry, raw.trace)
@@ -296,8 +313,16 @@ class Engine:
         )
 
     def _each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
+        return self._complete(_in_order(items, action, self._limits.concurrency))
+
+    def _complete(self, work: Coroutine[Any, Any, R]) -> R:
         try:
-            return self._loop.run(_in_order(items, action, self._limits.concurrency))
+            return self._loop.run(work)
+        except ExceptionGroup as errors:
+            first: Exception = errors
+            while isinstance(first, ExceptionGroup):
+                first = first.exceptions[0]
+            raise first from None
         finally:
             self._require_sound()
 
@@ -322,9 +347,23 @@ class Engine:
 
     def _report_progress(self) -> None:
         if self._progress:
-            self._progress(self.usage.trials, self._asked)
+            self._progress(self.usage, self._asked)
 
-    async def _trial(self, job: Job) -> Trial:
+    async def trial(self, job: Job) -> Trial:
+        self._used.add(job.subject)
+        # Past the deadline, one that is cached is still free.
+        is_late = self._deadline is not None and time.monotonic() >= self._deadline
+        if not is_late or self._cached(job):
+            try:
+                async with asyncio.timeout_at(None if is_late else self._deadline) as limit:
+                    return await self._scored(job)
+            except TimeoutError:
+                if not limit.expired():
+                    raise
+        cause = f"stopped at max_seconds ({self.settings.max_seconds:.3g}). {RAISE_THE_CAP}"
+        return Trial(TrialResult(key=job.key, outcome="error", score=None, error=cause))
+
+    async def _scored(self, job: Job) -> Trial:
         subject, entry = job.subject, job.entry
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
         raw, redactor = await self._traced(job, f"{self._repo.project}/{trace_path}")
@@ -337,15 +376,13 @@ class Engine:
             result=publishable(result, hide, trace_path),
             facts=facts,
             unreviewed=unreviewed and publishable(unreviewed, hide, trace_path),
-            drawn_by=raw.drawn_by,
             calls_digest=raw.calls_digest,
             tool_crashed=raw.tool_crashed,
             reusable=raw.repeatable,
             at=raw.at,
         )
         self._facts[subject].append(facts)
-        if raw.scored_as != entry.hash:
-            self._trials.remember_score(self._identity(subject, entry) + entry.hash, job.key, trial.sample, raw.at)
+        self.history.add(job, trial)
         self.usage.trials += 1
         self._report_progress()
         return trial
@@ -367,7 +404,7 @@ class Engine:
                     with live as file:
                         raw = await self._tooling.run(subject.runner, subject.version, entry, job.key, file)
                 subject.host.note_loads(self._tooling.loads(subject.version, entry))
-                self._trials.put(subject.host, identity, job.key, raw, entry.hash)
+                self._trials.put(subject.host, identity, job.key, raw)
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:
             with closing(PublicTraceFile(path, secrets)) as file:
@@ -391,10 +428,7 @@ async def _in_order(items: Sequence[T], action: Callable[[T], Awaitable[R]], wid
             results[index] = await action(item)
             await asyncio.sleep(0)  # cached work never waits, and must not starve live trials or Ctrl-C
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(width, len(items))):
-                group.create_task(work())
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with asyncio.TaskGroup() as group:
+        for _ in range(min(width, len(items))):
+            group.create_task(work())
     return [results[index] for index in range(len(items))]

@@ -21,6 +21,7 @@ class EngineSettings:
     cache: CacheConfig
     cache_mode: CacheMode
     scheduler: str | None
+    max_seconds: float | None = None
 
     def least_trials(self, entry: Entry) -> int:
         return max(self.run.trials, entry.task.trials)
@@ -38,12 +39,13 @@ class Options:
     offline: bool = False
     max_calls: int | None = None
     max_cost: float | None = None
+    max_seconds: float | None = None
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.no_cache and self.offline:
             raise AgentevalError("--offline uses only the cache, and --no-cache forbids it. Choose one.")
-        for name, least in (("trials", 1), ("concurrency", 1), ("max_calls", 0), ("max_cost", 0)):
+        for name, least in (("trials", 1), ("concurrency", 1), ("max_calls", 0), ("max_cost", 0), ("max_seconds", 0)):
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise AgentevalError(f"--{name.replace('_', '-')} must be at least {least}.")
 
@@ -53,7 +55,7 @@ class Options:
         mode = CacheMode.REUSE
         if self.no_cache or self.offline:
             mode = CacheMode.FRESH if self.no_cache else CacheMode.OFFLINE
-        return EngineSettings(run, cache, mode, self.scheduler)
+        return EngineSettings(run, cache, mode, self.scheduler, self.max_seconds)
 
 
 def with_thresholds(gate: Gate, threshold: float | None, min_pass_rate: float | None) -> Gate:

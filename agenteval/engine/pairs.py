@@ -1,19 +1,28 @@
 """The gate's source of trials for two sides, each of them live, stored, or stored first and then live."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 from agenteval.engine.engine import Engine
 from agenteval.engine.grading import as_failed
 from agenteval.engine.subject import Job, Subject, Trial
-from agenteval.gate import Draw, Sample, Side
+from agenteval.engine.turns import Turns
+from agenteval.gate import Decision, Draw, History, Observation, Question, Sample, Side, decide, first_draws
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Failure, TrialResult
 
 Stored = Mapping[str, Sequence[TrialResult]]  # by task
 _NOT_STORED = TrialResult(key="", outcome="error", score=None, error="no such trial is stored")
+_MOST_CACHED = 4  # of base's trials that a diff shows just because they are free
+T = TypeVar("T")
+
+
+class _DoesNotStart(Exception):
+    pass
 
 
 @dataclass
@@ -30,21 +39,27 @@ class StoredSampler:
     def stored_only(self, task_id: str) -> int | None:
         return len(self._stored("base", task_id))
 
-    def history(self, task_id: str) -> Sequence[Sample]:
-        return [Trial(result).sample for result in self._stored("base", task_id)]
+    def history(self, task_id: str) -> History:
+        scored = (result for result in self._stored("base", task_id) if result.score is not None)
+        return History([Observation(one.score or 0, one.passed) for one in scored], len(self._stored("base", task_id)))
 
-    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
+    async def sample(self, draws: Sequence[Draw]) -> list[Sample]:
         new = [draw for draw in dict.fromkeys(draws) if draw not in self.trials]
-        ran = self._run(new)
+        ran = await self._run(new)
         self.trials |= {draw: ran.get(draw) or Trial(self._stored_trial(draw) or _NOT_STORED) for draw in new}
         for draw in new:
             base, head = replace(draw, side="base"), replace(draw, side="head")
+            if self.trials[draw].tool_crashed and draw == head and base not in self.trials and self._can_have(base):
+                await self.sample([base])  # which tells whether the tool or the agent is at fault
             if base in self.trials and head in self.trials:
                 self.trials[base], self.trials[head] = _treated_alike(self.trials[base], self.trials[head])
         return [self.trials[draw].sample for draw in draws]
 
-    def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
+    async def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
         return {}
+
+    def _can_have(self, draw: Draw) -> bool:
+        return self._stored_trial(draw) is not None
 
     def _stored(self, side: Side, task_id: str) -> Sequence[TrialResult]:
         return self.stored.get(side, {}).get(task_id, ())
@@ -62,6 +77,9 @@ class PairSampler(StoredSampler):
     entries: Mapping[Side, Mapping[str, Entry]]
     subjects: Mapping[Side, Subject]
     extend_stored: bool  # run base where more trials are wanted than are stored
+    at_risk: Container[str] = ()  # the tasks to run first
+    _turns: Turns = field(init=False)
+    _ends_at_a_failed_start: bool = field(init=False, default=False)
 
     @cached_property
     def comparison(self) -> str:
@@ -69,28 +87,39 @@ class PairSampler(StoredSampler):
         return digest([subject.behaviour for subject in self.subjects.values()])[:12]
 
     @cached_property
-    def _histories(self) -> dict[str, list[Sample]]:
+    def _histories(self) -> dict[str, History]:
         if (base := self.subjects.get("base")) is None:
             return {}
-        return {name: self.engine.history(base, entry, self.comparison) for name, entry in self.entries["base"].items()}
+
+        def cached(entry: Entry) -> int:
+            missing = (n for n in range(_MOST_CACHED) if not self.engine.is_cached(Job(base, entry, str(n))))
+            return next(missing, _MOST_CACHED)
+
+        return self.engine.history.for_comparison(base, self.entries["base"], self.comparison, cached)
 
     def stored_only(self, task_id: str) -> int | None:
         count = super().stored_only(task_id)
         return count if "base" not in self.subjects or (count and not self.extend_stored) else None
 
-    def history(self, task_id: str) -> Sequence[Sample]:
-        return super().history(task_id) or self._histories.get(task_id, [])
+    def history(self, task_id: str) -> History:
+        past = super().history(task_id) if self._stored("base", task_id) else self._histories.get(task_id, History())
+        return past._replace(at_risk=past.at_risk or task_id in self.at_risk)
 
-    def first_draws(self, rounds: Mapping[str, int]) -> list[Draw]:
-        """The trials that are wanted whatever comes out."""
-        draws = []
-        for name, count in rounds.items():
-            stored = self.stored_only(name)
-            for index in range(count):
-                if stored is None or index < stored:
-                    draws.append(Draw(name, "base", index))
-                draws.append(Draw(name, "head", index))
-        return draws
+    def decide(self, question: Question) -> Decision:
+        """Where a side does not start, more trials would show nothing new, so the first are taken at face value."""
+        with suppress(_DoesNotStart):
+            self._ends_at_a_failed_start = question.method == "evidence"
+            return self._carry_out(decide(question, self), first_draws(question, self))
+        return self.decide(replace(question, method="delta"))
+
+    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
+        self._ends_at_a_failed_start = False
+        return self._carry_out(self.sample(draws), draws) if draws else []
+
+    def _carry_out(self, work: Coroutine[Any, Any, T], first: Sequence[Draw]) -> T:
+        _ = self._histories  # as they stand before this comparison's first trial
+        self._turns = Turns(self.engine.settings.run.concurrency)
+        return self.engine.carry_out(work, list(filter(None, map(self.job, first))))
 
     def job(self, draw: Draw) -> Job | None:
         """None where the trial is stored, or cannot be had."""
@@ -99,26 +128,16 @@ class PairSampler(StoredSampler):
         key = f"{draw.series}-{self.comparison}-{draw.index}" if draw.series else str(draw.index)
         return Job(self.subjects[draw.side], self.entries[draw.side][draw.task_id], key)
 
-    def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
-        _ = self._histories  # as they stand before this comparison's first trial
+    def _can_have(self, draw: Draw) -> bool:
+        return super()._can_have(draw) or self.stored_only(draw.task_id) is None
+
+    async def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
         jobs = {draw: job for draw in draws if (job := self.job(draw))}
-        order = side_by_side(list(jobs))
-        return dict(zip(order, self.engine.run([jobs[draw] for draw in order]), strict=True)) if jobs else {}
-
-
-def side_by_side(draws: Sequence[Draw]) -> list[Draw]:
-    """The order to run them in: a pair's sides meet the provider at one moment, and a spent budget leaves whole pairs.
-
-    The side that is ahead makes a shared call and the other replays it, so the lead changes by task and by trial.
-    """
-    tasks: dict[str, int] = {}
-    pairs: dict[tuple[str, int, str], int] = {}
-
-    def place(draw: Draw) -> tuple[int, bool]:
-        leader = "head" if (tasks.setdefault(draw.task_id, len(tasks)) + draw.index) % 2 else "base"
-        return pairs.setdefault((draw.task_id, draw.index, draw.series), len(pairs)), draw.side != leader
-
-    return sorted(draws, key=place)
+        self.engine.announce(len(jobs))
+        trials = await self._turns.run(list(jobs), lambda draw: self.engine.trial(jobs[draw]))
+        if self._ends_at_a_failed_start and any(subject.agent.start_failure for subject in self.subjects.values()):
+            raise _DoesNotStart
+        return trials
 
 
 def _treated_alike(base: Trial, head: Trial) -> tuple[Trial, Trial]:

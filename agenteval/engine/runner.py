@@ -30,14 +30,12 @@ RUNNER_VERSION = 6  # raise it when the same agent would leave another trace, so
 @dataclass(frozen=True)
 class RawTrial:
     trace: Trace
-    drawn_by: str  # the commands that made its model calls
-    calls_digest: str  # a digest of those calls; empty with none
+    calls_digest: str  # a digest of its model calls; empty with none
     at: float  # when the oldest was made
     requests: list[Request] = field(default_factory=list)
     reports_calls: bool = False  # the agent gave its own list of tool calls, if only an empty one
     repeatable: bool = True
     tool_crashed: bool = False
-    scored_as: str = ""  # for a cached trial, the task's hash when it was first scored
 
 
 @dataclass
@@ -76,7 +74,6 @@ class TrialRunner:
     route: Route
     gateway: Gateway
     secrets: Secrets
-    command_id: str
     timeout: float
     retries: int
     outage_names: list[str]
@@ -93,7 +90,7 @@ class TrialRunner:
                 )
             except Outage as outage:
                 trace = self._recorder(entry, trace_file).finish("error", 0, state=entry.task.state, error=str(outage))
-                return RawTrial(trace, self.command_id, calls_digest="", at=time.time(), repeatable=False)
+                return RawTrial(trace, calls_digest="", at=time.time(), repeatable=False)
             # A retry has the same key, so it replays the same calls: a second chance for the machine, not the model.
             if isinstance(attempt.outage, GaveUpWaiting) and len(trace.steps) > furthest:
                 furthest = len(trace.steps)  # it gets further each time, so this costs no rerun
@@ -104,7 +101,6 @@ class TrialRunner:
             else:
                 return RawTrial(
                     trace,
-                    drawn_by=" ".join(sorted(attempt.drawn_by)) or self.command_id,
                     calls_digest=attempt.calls_digest,
                     at=attempt.oldest_call,
                     requests=attempt.requests,

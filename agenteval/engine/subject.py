@@ -79,7 +79,6 @@ class Trial:
     result: TrialResult
     facts: TrialFacts | None = None  # None: only its score was stored
     unreviewed: TrialResult | None = None  # without people's scores, where it has any
-    drawn_by: str = "stored"
     calls_digest: str = ""
     tool_crashed: bool = False
     reusable: bool = False  # the cache keeps it
@@ -88,4 +87,5 @@ class Trial:
     @property
     def sample(self) -> Sample:
         made_no_call = self.facts is not None and self.facts.finished and not self.calls_digest
-        return Sample(self.result.score, self.result.passed, self.drawn_by, self.calls_digest, made_no_call)
+        crashed = self.result.outcome in ("crashed", "timeout")
+        return Sample(self.result.score, self.result.passed, self.calls_digest, made_no_call, crashed)

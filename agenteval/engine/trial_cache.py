@@ -1,4 +1,4 @@
-"""Finished trials, and the scores that a version has earned so far."""
+"""Finished trials."""
 
 import asyncio
 from contextlib import suppress
@@ -7,13 +7,11 @@ from typing import Any
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import Host
 from agenteval.errors import AgentevalError
-from agenteval.gate import Sample
 from agenteval.gateway.requests import Request
 from agenteval.jsondata import digest
 from agenteval.store.cache import Cache
 from agenteval.trace.records import Trace
 
-_REMEMBERED_SCORES = 50
 _WRITE_DELAY = 0.05
 
 
@@ -35,8 +33,8 @@ class TrialCache:
         host.note_loads(loads["loads"])
         host.uncovered_reads |= stored["uncovered"]
         requests = [Request(*fields) for fields in stored["requests"]]
-        given = (stored["by"], stored["calls"], stored["at"], requests, stored["reports"])
-        return RawTrial(Trace(stored["trace"]), *given, scored_as=stored["task"])
+        given = (stored["calls"], stored["at"], requests, stored["reports"])
+        return RawTrial(Trace(stored["trace"]), *given)
 
     def used_files(self, identity: str, seen: set[str]) -> frozenset[str]:
         """The files that this subject's trials have used, now or in earlier commands. They are kept once for all."""
@@ -51,12 +49,12 @@ class TrialCache:
             self._cache.put_later("version", fingerprint, {})
         return not seen
 
-    def put(self, host: Host, identity: str, key: str, trial: RawTrial, task_hash: str) -> None:
+    def put(self, host: Host, identity: str, key: str, trial: RawTrial) -> None:
         if trial.repeatable:
             files = {"uncovered": host.uncovered_reads, "outside": host.outside_files, "loads": self._store_loads(host)}
             # As old as its oldest model call, or replaying would keep a stale answer young for ever.
-            stored = {"trace": trial.trace.steps, "by": trial.drawn_by, "calls": trial.calls_digest, "at": trial.at}
-            stored |= {"requests": trial.requests, "reports": trial.reports_calls, "task": task_hash}
+            stored = {"trace": trial.trace.steps, "calls": trial.calls_digest, "at": trial.at}
+            stored |= {"requests": trial.requests, "reports": trial.reports_calls}
             self._put_soon("trial", digest([identity, key]), stored | files)
 
     def _store_loads(self, host: Host) -> str:
@@ -80,21 +78,3 @@ class TrialCache:
         self._timer = None
         with suppress(AgentevalError):  # it stays unwritten, and the next write reports it
             self._cache.flush()
-
-    def _scores(self, scored_as: str) -> dict[str, list[float | bool | str]]:
-        rows = (self._cache.get("scores", scored_as) or {}).get("trials", {})
-        return {key: row for key, row in rows.items() if row[3] >= self._not_before}
-
-    def remember_score(self, scored_as: str, key: str, sample: Sample, at: float) -> None:
-        scores = self._scores(scored_as)
-        if sample.score is not None and scores.get(key) != (row := [sample.score, sample.passed, sample.drawn_by, at]):
-            latest = [*scores.items(), (key, row)][-_REMEMBERED_SCORES:]
-            self._put_soon("scores", scored_as, {"trials": dict(latest)})
-
-    def history(self, scored_as: str, comparison: str) -> list[Sample]:
-        """The scores as they stood when this comparison was first made, so that repeating it takes the same path."""
-        key = digest([scored_as, comparison])
-        if (frozen := self._cache.get("history", key, self._not_before)) is None:
-            frozen = {"trials": list(self._scores(scored_as).values())}
-            self._cache.put_later("history", key, frozen)
-        return [Sample(score, passed, drawn_by) for score, passed, drawn_by, _ in frozen["trials"]]

@@ -1,44 +1,34 @@
 """What has been seen of each task, what counts as a difference, and the one place that asks the sampler for more."""
 
-from collections.abc import Iterable, Sequence
-from itertools import cycle, islice
-from typing import NamedTuple
+import asyncio
+from collections import Counter
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from agenteval.gate.interface import Draw, Sample, Sampler, Side
+from agenteval.gate.interface import Draw, Observation, Sample, Sampler, Side
 
 ROUNDING = 1e-9  # 1 - 0.95 is more than 0.05 in floating point
 
 SHARED = ""
-BASE: tuple[Side, ...] = ("base",)
-HEAD: tuple[Side, ...] = ("head",)
-PAIR: tuple[Side, ...] = ("base", "head")
+Sides = tuple[Side, ...]
+BASE: Sides = ("base",)
+HEAD: Sides = ("head",)
+PAIR: Sides = ("base", "head")
 
 MOST_FAILED_BATCHES = 2
 MOST_COPIED_BATCHES = 2
 LONGEST_BURST = 30  # bad answers in a row that are put down to the provider
-
-
-class Observation(NamedTuple):
-    """A trial that was scored, as the statistics see it."""
-
-    score: float
-    passed: bool
-    calls_digest: str = ""
+LOW_SCORE = 0.6  # a pass with no more than this leaves as much room for a fall as a failure does
+T = TypeVar("T")
 
 
 class Pair(NamedTuple):
     base: Observation
     head: Observation
-    fresh: bool  # drawn together, and base's side is no part of the history that steered the gate
-    earlier_passes: int  # base's counts without this pair
-    earlier_trials: int
-    copied: bool = False  # a side repeated an answer that it had kept, so the pair is no evidence
 
     def drop(self, min_delta: float) -> int:
         """+1 where head did worse, -1 where it did better."""
-        if self.base.passed != self.head.passed:
-            return 1 if self.base.passed else -1
-        return sign_beyond(self.base.score - self.head.score, min_delta)
+        return (self.base.passed - self.head.passed) or sign_beyond(self.base.score - self.head.score, min_delta)
 
 
 def sign_beyond(gap: float, min_delta: float) -> int:
@@ -63,150 +53,138 @@ def looks_worse(before: Sequence[Observation], after: Sequence[Observation], min
     return fewer_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
 
 
-def contradicts(stored: Sequence[Observation], new: Sequence[Observation], min_delta: float, direction: int) -> bool:
-    """Whether every new trial of a task is below (direction 1) or above (-1) every stored one."""
-    return bool(stored and new) and all(
-        ((old.passed - trial.passed) or sign_beyond(old.score - trial.score, min_delta)) == direction
-        for trial in new
-        for old in stored
-    )
+def is_perfect(trials: Sequence[Observation]) -> bool:
+    return all(trial.passed and trial.score >= 1 for trial in trials)
 
 
-Drawn = tuple[Sequence[Draw], Sequence[Sample]]  # one trial, or one pair
+def all_poor(trials: Sequence[Observation]) -> bool:
+    return all(not trial.passed or trial.score <= LOW_SCORE for trial in trials)
+
+
+def all_below(before: Sequence[Observation], after: Sequence[Observation], min_delta: float) -> bool:
+    """Whether there are trials of both kinds, and every one `after` is below every one `before`."""
+    return bool(before and after) and all(Pair(old, new).drop(min_delta) > 0 for new in after for old in before)
 
 
 class TaskEvidence:
     """One task's scored trials. A pair with an error on either side is left out whole."""
 
-    def __init__(self, task_id: str, stored: int | None, history: Iterable[Sample] = ()) -> None:
+    def __init__(self, task_id: str, sampler: Sampler, min_delta: float) -> None:
         self.task_id = task_id
-        self.stored = stored
+        self.min_delta = min_delta
+        self.stored = sampler.stored_only(task_id)
+        self.past = sampler.history(task_id)
+        # Stored trials that must serve as evidence cannot also steer the bets.
+        self.history = list(self.past.scores) if self.stored is None else []
+        self.trials: dict[Draw, Observation] = {}
         self.base: list[Observation] = []
         self.head: list[Observation] = []
-        self.pairs: list[Pair] = []
-        self.shown: list[Draw] = []
-        self.history: list[Observation] = []  # less the trials that have since been drawn, so that none counts twice
-        self.errored = False
-        self.drift = False  # new base trials contradict the stored ones
-        self.renewed = False  # the stored trials have been set aside
+        self.old_base: list[Observation] = []  # those from earlier commands, which may predate drift
         self.new_base: list[Observation] = []
-        self._earlier_commands: set[str] = set()
-        self.failed_batches = 0
-        self.copies = 0
-        self.copied_batches = 0  # those that brought nothing but copies
+        self.errored = False
+        self.crashed = False
+        self.drift = False  # new base trials contradict the old ones
+        self.renewed = False  # the old ones have been set aside
+        self.copies = 0  # trials or pairs that repeated an answer which the agent had kept
+        self._failed_batches = 0
+        self._copied_batches = 0  # those that brought nothing but copies
         self._model_results: set[tuple[Side, bool]] = set()  # whether it passed, for each trial that called a model
-        self._asked: dict[tuple[str, Side], int] = {}
-        for sample in history:
-            if sample.score is not None:
-                self.history.append(Observation(sample.score, sample.passed, sample.calls_digest))
-                self._earlier_commands.add(sample.drawn_by)
-        self.old_base = list(self.history)  # with new_base: base's trials by whether they may predate drift
+        self._asked: Counter[tuple[Side, str]] = Counter()
+        self._old_draws: set[Draw] = set()
+        self._sampler = sampler
+
+    @property
+    def known(self) -> list[Observation]:
+        """All that speaks for base."""
+        return self.history + self.base
 
     @property
     def usable(self) -> bool:
         """More trials are worth asking for: one error may be a blip, but an outage or a spent budget stays."""
-        return bool(self.base and self.head) and self.failed_batches < MOST_FAILED_BATCHES and not self.only_copies
+        return bool(self.head and self.known) and self._failed_batches < MOST_FAILED_BATCHES and not self.only_copies
 
     @property
     def only_copies(self) -> bool:
-        return self.copied_batches >= MOST_COPIED_BATCHES
+        return self._copied_batches >= MOST_COPIED_BATCHES
 
     @property
     def replayed(self) -> bool:
         """Every trial of head repeated one of base's, call for call and with the same result."""
         return bool(self.head) and all(trial.calls_digest and trial in self.base for trial in self.head)
 
-    def varies(self, min_delta: float) -> bool:
+    @property
+    def varies(self) -> bool:
         """Whether results differ within a side."""
-        for trials in (self.base, self.head):
-            if len(trials) > 1:
-                scores = [trial.score for trial in trials]
-                if 0 < passes(trials) < len(trials) or sign_beyond(max(scores) - min(scores), min_delta):
-                    return True
+        for trials in filter(None, (self.base or self.history, self.head)):
+            scores = [trial.score for trial in trials]
+            if 0 < passes(trials) < len(trials) or sign_beyond(max(scores) - min(scores), self.min_delta):
+                return True
         return False
 
     def asked(self, side: Side, series: str = SHARED) -> int:
-        return self._asked.get((series, side), 0)
+        return self._asked[side, series]
 
-    def keep_only(self, series: str, pairs: Sequence[Pair]) -> None:
-        """Forget all but these pairs of this series."""
-        self.renewed = True
-        self.history = []
-        self.old_base = []
-        self.pairs = list(pairs)
-        self.base = [pair.base for pair in pairs]
-        self.head = [pair.head for pair in pairs]
-        self.shown = [draw for draw in self.shown if draw.series == series]
+    def next_draws(self, wanted: Iterable[Sides], series: str = SHARED) -> list[Draw]:
+        draws = []
+        for side in (side for sides in wanted for side in sides):
+            draws.append(Draw(self.task_id, side, self._asked[side, series], series))
+            self._asked[side, series] += 1
+        return draws
 
-    def next_draw(self, side: Side, series: str) -> Draw:
-        index = self._asked.get((series, side), 0)
-        self._asked[series, side] = index + 1
-        return Draw(self.task_id, side, index, series)
+    async def draw(self, wanted: Sequence[Sides], series: str = SHARED) -> list[Pair]:
+        """Run these trials and pairs at once. Returns the pairs that may serve as evidence."""
+        if not (draws := self.next_draws(wanted, series)):
+            return []
+        drawn = list(zip(draws, await self._sampler.sample(draws), strict=True))
+        # First, since any trial of a batch may be the one that the others copied.
+        self._model_results |= {(d.side, s.passed) for d, s in drawn if s.calls_digest and s.score is not None}
+        pairs, failed, copies, rest = [], False, 0, iter(drawn)
+        for sides in wanted:
+            own = [next(rest) for _ in sides]
+            if any(sample.score is None for _, sample in own):
+                failed = self.errored = True
+                continue
+            trials = [self._add(draw, sample) for draw, sample in own]
+            # A copy made no model call, yet came out as a trial that did. Giving up where the model passes is none.
+            if any(s.made_no_call and (d.side, s.passed) in self._model_results for d, s in own):
+                copies += 1
+            elif sides == PAIR:
+                pairs.append(Pair(*trials))
+        self._failed_batches += failed
+        self._copied_batches += copies == len(wanted)
+        self.copies += copies
+        return pairs
 
-    def add_batch(self, batch: Sequence[Drawn]) -> None:
-        for draws, samples in batch:  # first, since any trial of a batch may be the one that the others copied
-            for draw, sample in zip(draws, samples, strict=True):
-                if sample.calls_digest and sample.score is not None:
-                    self._model_results.add((draw.side, sample.passed))
-        copies_before = self.copies
-        scored = [self._add(draws, samples) for draws, samples in batch]
-        self.failed_batches += not all(scored)
-        self.copied_batches += self.copies - copies_before == len(batch)
+    def _add(self, draw: Draw, sample: Sample) -> Observation:
+        self.trials[draw] = trial = Observation(sample.score or 0.0, sample.passed, sample.calls_digest)
+        if draw.side == "head":
+            self.head.append(trial)
+            self.crashed |= sample.crashed
+            return trial
+        cached = draw.series == SHARED and draw.index < self.past.cached
+        if cached or (trial.calls_digest and trial in self.history):
+            self._old_draws.add(draw)
+            self.old_base.append(trial)
+            if trial in self.history:
+                self.history.remove(trial)  # so that it does not count twice
+        else:
+            self.new_base.append(trial)
+        self.base.append(trial)
+        return trial
 
-    def _is_copy(self, draw: Draw, sample: Sample) -> bool:
-        """With no model call, it came out as a trial that made one. Giving up where the model passes is no copy."""
-        return sample.made_no_call and (draw.side, sample.passed) in self._model_results
-
-    def _add(self, draws: Sequence[Draw], samples: Sequence[Sample]) -> bool:
-        """Take in one trial or one pair, and say whether it was scored."""
-        trials = [
-            Observation(sample.score, sample.passed, sample.calls_digest)
-            for sample in samples
-            if sample.score is not None
-        ]
-        if len(trials) < len(samples):
-            self.errored = True
-            return False
-        self.shown += draws
-        copied = any(map(self._is_copy, draws, samples))
-        self.copies += copied
-        if draws[0].side == "head":
-            self.head += trials
-            return True
-        shared = draws[0].series == SHARED
-        seen_before = shared and samples[0].drawn_by in self._earlier_commands
-        if seen_before and trials[0] in self.history:
-            self.history.remove(trials[0])
-        fresh = not shared or (samples[0].drawn_by == samples[-1].drawn_by and not seen_before)
-        if not seen_before:
-            (self.new_base if fresh else self.old_base).append(trials[0])
-        if len(trials) == 2:
-            earlier = self.history + self.base
-            self.pairs.append(Pair(trials[0], trials[1], fresh, passes(earlier), len(earlier), copied))
-            self.head.append(trials[1])
-        self.base.append(trials[0])
-        return True
+    def forget_old_trials(self) -> None:
+        """After drift, they describe a provider that is no longer there."""
+        self.trials = {draw: trial for draw, trial in self.trials.items() if draw not in self._old_draws}
+        self.base, self.old_base, self.history, self.renewed = list(self.new_base), [], [], True
 
 
-Request = tuple[TaskEvidence, tuple[Side, ...]]
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    async with asyncio.TaskGroup() as group:
+        running = [group.create_task(one) for one in work]
+    return [one.result() for one in running]
 
 
-def draw_batch(sampler: Sampler, requests: Sequence[Request], series: str = SHARED) -> None:
-    """Run the next trial or pair of each request, all in one call. A task may be named more than once."""
-    if not requests:
-        return
-    draws = [task.next_draw(side, series) for task, sides in requests for side in sides]
-    samples = sampler.draw(draws)
-    batches: dict[TaskEvidence, list[Drawn]] = {}
-    start = 0
-    for task, sides in requests:
-        end = start + len(sides)
-        batches.setdefault(task, []).append((draws[start:end], samples[start:end]))
-        start = end
-    for task, batch in batches.items():
-        task.add_batch(batch)
-
-
-def outlast_burst(sampler: Sampler, tasks: Sequence[TaskEvidence], side: Side, series: str) -> None:
+async def outlast_burst(tasks: Sequence[TaskEvidence], side: Sides, series: str) -> None:
     """Run one side until a burst of bad answers that has begun must be over. For where no pair can show one."""
-    draw_batch(sampler, [(task, (side,)) for task in islice(cycle(tasks), LONGEST_BURST)], series)
+    shares = Counter(tasks[number % len(tasks)] for number in range(LONGEST_BURST if tasks else 0))
+    await together(task.draw([side] * count, series) for task, count in shares.items())

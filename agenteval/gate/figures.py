@@ -1,13 +1,14 @@
 """The suite's means, their interval, and the smallest drop that a run could have seen.
 
-They rest on the least rounds alone. Every later trial was drawn because of how earlier ones came out.
+They rest on the first trials alone. Every later trial was drawn because of how earlier ones came out.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 
-from agenteval.gate.evidence import ROUNDING, Observation, Pair, mean_score, passes
-from agenteval.gate.interface import Decision, TaskDecision
+from agenteval.gate.evidence import ROUNDING, SHARED, TaskEvidence, mean_score, passes
+from agenteval.gate.interface import Decision, Observation, Question, Side, TaskDecision
 
 Z_95 = 1.96
 UNSEEN_FLIPS = 2  # one each way, so that a few pairs that agree do not pass for certainty
@@ -17,29 +18,43 @@ SIGNAL_NEEDED = 2.3
 MORE_IF_ALL_FLAKY = 2.0
 ROUNDS_RELIED_ON = 6
 
-Sides = tuple[Sequence[Observation], Sequence[Observation]]
+Trials = tuple[Sequence[Observation], Sequence[Observation]]  # base's and head's, of one task
 
 
-def sides_of(pairs: Sequence[Pair]) -> Sides:
-    return [pair.base for pair in pairs], [pair.head for pair in pairs]
+def summarise(tasks: Mapping[TaskEvidence, TaskDecision], question: Question) -> Decision:
+    """A decision with its figures filled in. Base has a mean only if it ran wherever head did."""
+    decision = Decision(tasks={task.task_id: decided for task, decided in tasks.items()})
+    first = {task: _first_trials(task, question) for task in tasks}
+    if not (first := {task: (base, head) for task, (base, head) in first.items() if head}):
+        return decision
+    decision.head_score = sum(mean_score(head) for _, head in first.values()) / len(first)
+    decision.head_pass_rate = sum(passes(head) / len(head) for _, head in first.values()) / len(first)
+    if all(base for base, _ in first.values()):
+        decision.base_score = sum(mean_score(base) for base, _ in first.values()) / len(first)
+        decision.interval = difference_interval(list(first.values()))
+        decision.suite_lower = decision.interval[1] < -ROUNDING
+    elif all(task.known for task in first):
+        decision.history_score = fmean(mean_score(task.history or task.base) for task in first)
+    if question.method == "evidence":
+        samples = [(task.history or base or task.base or head, head) for task, (base, head) in first.items()]
+        decision.detectable_drop = detectable_drop(samples, min((t.stored for t in tasks if t.stored), default=None))
+    return decision
 
 
-def summarise(tasks: dict[str, TaskDecision], samples: Sequence[Sides]) -> Decision:
-    """A decision with its figures filled in, from base's and head's trials of each task that has both."""
-    if not samples:
-        return Decision(tasks=tasks, base_score=None, head_score=None, head_pass_rate=None, interval=None)
-    interval = difference_interval(samples)
-    return Decision(
-        tasks=tasks,
-        base_score=sum(mean_score(base) for base, _ in samples) / len(samples),
-        head_score=sum(mean_score(head) for _, head in samples) / len(samples),
-        head_pass_rate=sum(passes(head) / len(head) for _, head in samples) / len(samples),
-        interval=interval,
-        suite_lower=interval[1] < -ROUNDING,
-    )
+def _first_trials(task: TaskEvidence, question: Question) -> Trials:
+    if question.method == "delta":
+        return task.base, task.head
+    count = max(1, question.least_trials[task.task_id])
+
+    def first(side: Side) -> list[Observation]:
+        return [t for d, t in task.trials.items() if (d.side, d.series) == (side, SHARED) and d.index < count]
+
+    if task.renewed:  # after drift, the first new trial stands in for the stale ones
+        return task.base[:1], first("head")[:1]
+    return first("base"), first("head")
 
 
-def difference_interval(samples: Sequence[Sides]) -> tuple[float, float]:
+def difference_interval(samples: Sequence[Trials]) -> tuple[float, float]:
     """95%, for head's mean less base's on these very tasks."""
     if all(base == head and all(trial.calls_digest for trial in head) for base, head in samples):
         return 0.0, 0.0
@@ -55,7 +70,7 @@ def difference_interval(samples: Sequence[Sides]) -> tuple[float, float]:
     return max(-1.0, centre - margin), min(1.0, centre + margin)
 
 
-def detectable_drop(samples: Sequence[Sides], most_rounds: int | None) -> float | None:
+def detectable_drop(samples: Sequence[Trials], most_rounds: int | None) -> float | None:
     """The fall of the mean, spread over all tasks, that is blocked at least about four times in five.
 
     `most_rounds` is the limit that stored trials set. None where not even a fall to zero would be seen.
@@ -63,7 +78,7 @@ def detectable_drop(samples: Sequence[Sides], most_rounds: int | None) -> float 
     total = sum(mean_score(base) for base, _ in samples)
     if not total:
         return None
-    noise = sum(sum((b.score - h.score) ** 2 for b, h in zip(*sides, strict=True)) / len(sides[0]) for sides in samples)
+    noise = sum(fmean([(was.score - now.score) ** 2 for was in base for now in head]) for base, head in samples)
     needed = SIGNAL_NEEDED + MORE_IF_ALL_FLAKY * min(1.0, noise / total)
     if most_rounds:
         needed *= max(1.0, ROUNDS_RELIED_ON / most_rounds)

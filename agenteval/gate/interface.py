@@ -3,15 +3,17 @@
 It does no I/O, so a benchmark can stand in for real agents.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from agenteval.findings import Finding
 
 Side = Literal["base", "head"]
 
-Status = Literal["regressed", "improved", "lower", "higher", "flaky", "unchanged", "accepted", "error", "new"]
+Status = Literal[
+    "regressed", "improved", "lower", "higher", "flaky", "unchanged", "accepted", "error", "new", "skipped"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +34,33 @@ class Draw:
 class Sample:
     score: float | None  # None: could not be evaluated
     passed: bool
-    drawn_by: str = ""  # differs between two samples whose model calls were made by different commands
-    calls_digest: str = ""  # of its model calls. Equal and not empty in a pair: head replayed every call of base
+    calls_digest: str = ""  # of its model calls. Equal and not empty in two trials: one replayed the other
     made_no_call: bool = False  # it was seen to finish without a model call, live or replayed
+    crashed: bool = False  # or timed out
+
+
+class Observation(NamedTuple):
+    """A trial that was scored, as the statistics see it."""
+
+    score: float
+    passed: bool
+    calls_digest: str = ""
+
+
+class History(NamedTuple):
+    """What was known of a task before these two versions were first compared. It steers, and is never evidence."""
+
+    scores: Sequence[Observation] = ()  # on base and the commits before it
+    cached: int = 0  # how many of base's trials in the unnamed series cost nothing
+    at_risk: bool = False  # it fell in a recent diff, or its tools were edited
 
 
 class Sampler(Protocol):
-    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
-        """Run the trials concurrently. Ask for both sides of a pair in one call."""
+    async def sample(self, draws: Sequence[Draw]) -> list[Sample]:
+        """Run the trials side by side. While room is short, the tasks that were first asked for go first."""
 
-    def history(self, task_id: str) -> Sequence[Sample]:
-        """Base's scored trials from before these two versions were first compared. Free, and the same every time.
-
-        They may include trials of the unnamed series that `draw` will return again, and may predate provider drift.
-        """
+    def history(self, task_id: str) -> History:
+        """The same every time that these two versions are compared."""
 
     def stored_only(self, task_id: str) -> int | None:
         """Where base cannot be run, how many trials of the unnamed series are stored for it. Otherwise None."""
@@ -53,13 +68,18 @@ class Sampler(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    least_trials: Mapping[str, int]  # every task to judge, with its least number of rounds
+    least_trials: Mapping[str, int]  # every task to judge, with its least number of trials
     method: Literal["evidence", "delta"] = "evidence"
     alpha: float = 0.05
     min_delta: float = 0.05
+    quick: bool = False  # trust one pass, and run base only to confirm
+    may_skip: bool = False  # the tasks that have never passed
     confirm_gains: bool = False
+    confirm_all: bool = False  # go on after the diff is known to block
     accepted: frozenset[str] = frozenset()  # ids whose drop must not block or count in the suite test
-    agent_changed: bool = True  # false where nothing that the agent uses differs between the sides
+    paired: frozenset[str] = frozenset()  # ids that run on both sides, whatever their history
+    # Whether anything that the agent uses differs between the sides. It is asked once every task has been run.
+    agent_changed: Callable[[], bool] = lambda: True
 
 
 @dataclass(kw_only=True)
@@ -67,20 +87,23 @@ class TaskDecision:
     status: Status
     shown: list[Draw]  # the trials, of both sides, behind the scores and counts to report
     drift: bool = False  # new base trials contradict the stored ones
+    history: Sequence[Observation] = ()  # where base was not run
 
 
 @dataclass(kw_only=True)
 class Decision:
     tasks: dict[str, TaskDecision]
-    # Means over tasks, from trials chosen without regard to how they came out. None where no pair was scored.
-    base_score: float | None
-    head_score: float | None
-    head_pass_rate: float | None
-    interval: tuple[float, float] | None  # 95%, for head_score - base_score
+    # Means over tasks, from trials chosen without regard to how they came out. None where a side lacks them.
+    base_score: float | None = None
+    history_score: float | None = None  # in place of base_score, with history for the tasks that base did not run
+    head_score: float | None = None
+    head_pass_rate: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, for head_score - base_score
     suite_regressed: bool = False
     suite_lower: bool = False  # the interval is wholly below zero
     drift: bool = False
     detectable_drop: float | None = None  # the smallest fall of the suite's mean that this run would likely have seen
+    unconfirmed: list[str] = field(default_factory=list)  # `lower` and left so, worst first: the diff blocks anyway
     # The tasks that look broken beside too few stored trials, each with its passes, such as "1/1 → 0/12".
     too_few_stored: dict[str, str] = field(default_factory=dict)
     # The tasks with repeats that only copied an earlier answer, each with whether that left a drop undecided.

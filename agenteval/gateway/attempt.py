@@ -101,7 +101,6 @@ class Attempt:
     call_keys: list[str] = field(default_factory=list)
     slow_calls: list[str] = field(default_factory=list)  # the keys of those that took most of the time limit
     replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's held ids, to its key in the cache
-    drawn_by: set[str] = field(default_factory=set)
     oldest_call: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -142,11 +141,10 @@ class CachePolicy:
 
 
 class CallCache:
-    def __init__(self, cache: Cache, policy: CachePolicy, command_id: str, usage: Usage) -> None:
+    def __init__(self, cache: Cache, policy: CachePolicy, usage: Usage) -> None:
         self.policy = policy
         self.masks = Masks(policy.ignore)
         self._cache = cache
-        self._command_id = command_id
         self.usage = usage
         self._live_only: set[tuple[str, str] | None] = set()
         self._drawing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -194,7 +192,6 @@ class CallCache:
             return Answer(400, "application/json", _NOT_STORED, 0), False
         self.require_online(call.name)
         answer, delivered = await call.draw()
-        attempt.drawn_by.add(self._command_id)
         overlap, share = _answered(attempt, key, answer, began), attempt.clock.own_share(answer.seconds)
         if delivered and attempt.sample and (kept := call.to_keep(answer)):
             content, said, more = kept
@@ -209,12 +206,11 @@ class CallCache:
                 "overlap": overlap,
                 **more,
             }
-            await self._store(key, stored | {"seconds": answer.seconds, "share": share, "by": self._command_id})
+            await self._store(key, stored | {"seconds": answer.seconds, "share": share})
         return answer, delivered
 
     async def _replay(self, attempt: Attempt, key: str, stored: dict[str, Any], answer: Answer, began: float) -> None:
         attempt.replayed_ids |= dict.fromkeys(answer.reply.held_ids if answer.reply else (), key)
-        attempt.drawn_by.add(stored["by"])
         attempt.oldest_call = min(attempt.oldest_call, stored["at"])
         waiting_since = time.monotonic()
         if overlap := stored.get("overlap"):

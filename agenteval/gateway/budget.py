@@ -12,7 +12,7 @@ from agenteval.results.reports import Usage
 
 ASSUMED_OUTPUT_TOKENS = 1024  # where a request sets no limit of its own
 NOTICEABLE_WAIT = 0.05
-_RAISE_IT = "Raise it and run again; finished work is kept."
+RAISE_THE_CAP = "Raise it and run again; finished work is kept."
 
 
 class Outage(Exception):
@@ -59,7 +59,7 @@ class Budget:
             if not (cap := self._cap_in_the_way(bound)):
                 break
             if not self._reserved:  # a call in flight may yet cost less, or be refunded
-                raise Outage(f"stopped at {cap}. {_RAISE_IT}")
+                raise Outage(f"stopped at {cap}. {RAISE_THE_CAP}")
             self._settled.clear()
             await self._settled.wait()
         self._usage.model_calls += 1

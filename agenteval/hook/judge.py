@@ -24,6 +24,7 @@ from agenteval.results.reports import DiffResult
 from agenteval.store.cache import Cache, ignored_reads
 
 _BYPASS = "Push unchecked:  git push --no-verify"
+_SECONDS_TO_REPORT = 5  # the diff stops its trials in time by itself, but not a `setup` that hangs
 _SECONDS_TO_TIDY_UP = 3
 
 
@@ -110,17 +111,17 @@ class PushJudge:
         calls = [] if settings.max_calls is None else [f"--max-calls={max(0, settings.max_calls - self._calls)}"]
         seconds = settings.max_seconds and settings.max_seconds - (time.monotonic() - self._started)
         self._announce(f"comparing {push.branch} with {base.revision.ref}")
-        result = _diff_within(seconds, project.root, arguments + calls)
+        result = _diff_within(seconds, project.root, [*arguments, *calls, *(["--quick"] if settings.quick else [])])
         again = shlex.join(["agenteval", "diff", *arguments])
-        if result is None:
-            reason = f"stopped at hook.max_seconds ({settings.max_seconds:g}). Finished work is kept."
-            return _untested(push, settings, f"{reason}\n  Finish it:       {again}")
-        self._calls += result.usage.model_calls
-        if result.verdict == "regressed":
+        self._calls += result.usage.model_calls if result else 0
+        if result and result.verdict == "regressed":
             return Outcome(_blocked(push, result, again, self._to_branch(push)), result.exit_code, result)
-        if result.verdict != "ok":
-            return _untested(push, settings, f"see above.\n  Finish it:       {again}", result)
-        return Outcome(result=result)
+        if result and result.verdict == "ok":
+            return Outcome(result=result)
+        reason = "see above."
+        if settings.max_seconds and time.monotonic() - self._started >= settings.max_seconds:
+            reason = f"stopped at hook.max_seconds ({settings.max_seconds:g}). Finished work is kept."
+        return _untested(push, settings, f"{reason}\n  Finish it:       {again}", result)
 
 
 def _untested(push: Push, settings: Hook, reason: str, result: DiffResult | None = None) -> Outcome:
@@ -150,6 +151,7 @@ def _diff_within(seconds: float | None, folder: Path, arguments: Sequence[str]) 
     if seconds is not None and seconds <= 0:
         return None
     command = [sys.executable, "-P", "-m", "agenteval", "diff", *arguments, "--format", "json"]
+    command += [] if seconds is None else [f"--max-seconds={seconds}"]
     with (
         _hangups_as_interrupts(),
         subprocess.Popen(
@@ -157,7 +159,7 @@ def _diff_within(seconds: float | None, folder: Path, arguments: Sequence[str]) 
         ) as child,
     ):
         try:
-            output, _ = child.communicate(timeout=seconds)
+            output, _ = child.communicate(timeout=seconds and seconds + _SECONDS_TO_REPORT)
         except subprocess.TimeoutExpired:
             return None
         finally:

@@ -15,15 +15,16 @@ _STAND_IN = {"NAME": "agenteval", "EMAIL": "agenteval@example.invalid", "DATE": 
 @dataclass(frozen=True)
 class Commit:
     id: str
+    tree: str
     date: str  # ISO 8601
     subject: str
 
 
 def first_parents(repo: Repo, tip: str, *, stop: str | None = None, limit: int = -1) -> list[Commit]:
     """Newest first, without what `stop` already has. A merge stands for the branch that it brought in."""
-    flags = ("--first-parent", "--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H %cI %s")
+    flags = ("--first-parent", "--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H %T %cI %s")
     output = repo.run("log", *flags, f"--max-count={limit}", f"{stop}..{tip}" if stop else tip, "--")
-    return [Commit(*row.split(" ", 2)) for row in output.decode(errors="replace").split("\0")[:-1]]
+    return [Commit(*row.split(" ", 3)) for row in output.decode(errors="replace").split("\0")[:-1]]
 
 
 @dataclass(frozen=True)

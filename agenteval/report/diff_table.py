@@ -42,7 +42,13 @@ def counts(scores: Scores) -> str:
     return f"{scores.passed}/{scores.trials - scores.errors}"
 
 
+def base_score(task: TaskDiff) -> str:
+    return f"({score(task.history.score)})" if task.history else score(task.base.score)
+
+
 def both_counts(task: TaskDiff) -> str:
+    if task.history:
+        return f"history {task.history.passed}/{task.history.trials} → {counts(task.head)}"
     return f"{counts(task.base)} → {counts(task.head)}" if task.base.trials else counts(task.head)
 
 
@@ -77,7 +83,7 @@ def _row(task: TaskDiff) -> list[str]:
     status = paint(task.status, safe(task.status))
     if task.drift:
         status += f", {paint('drift')}"
-    scores = [score(task.base.score), score(task.head.score), signed(task.delta)]
+    scores = [base_score(task), score(task.head.score), signed(task.delta)]
     return [safe(task.id), *scores, status, f"{both_counts(task)} passed"]
 
 
@@ -104,6 +110,8 @@ def _effort(summary: Summary) -> dict[str, str | None]:
 def suite_line(result: DiffResult, emphasis: str = "", lower: str = paint("lower")) -> str:
     suite = result.suite
     line = f"suite {score(result.base.score)} → {score(result.head.score)}"
+    if suite.history_score is not None:
+        return f"suite {score(suite.history_score)} (history) → {score(result.head.score)}"
     if suite.delta is None:
         return line
     change = f"{emphasis}{signed(suite.delta)}{emphasis}"
@@ -125,6 +133,8 @@ def _figures(result: DiffResult) -> list[str]:
             for name in before
         )
         lines.append(text.dim(f"per trial: {' · '.join(pairs)}"))
+    elif known := [f"{name} {value}" for name, value in after.items() if value]:
+        lines.append(text.dim(f"per trial of head: {' · '.join(known)}"))
     if has_drift(result):
         lines.append(f"{paint('drift')}: {DRIFT}. Try --no-cache.")
     return lines

@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from agenteval.commands.recent import Result
 from agenteval.jsondata import shorten
 from agenteval.report import text
-from agenteval.report.diff_table import changes, counts, headline, why
+from agenteval.report.diff_table import base_score, both_counts, changes, counts, headline, why
 from agenteval.report.text import score, signed
 from agenteval.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
 
 _MOST_LINES = 20
-_BY_STATUS = {"regressed": "failure", "error": "error", "accepted": "skipped", "new": "skipped"}
+_BY_STATUS = {"regressed": "failure", "error": "error", "accepted": "skipped", "new": "skipped", "skipped": "skipped"}
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -46,8 +46,8 @@ def _task_case(task: TaskLabels, scores: Scores, outcome: str | None, message: s
 
 def _compared(task: TaskDiff) -> _Case:
     message = (
-        f"{task.status}, {score(task.base.score)} to {score(task.head.score)} ({signed(task.delta)}), "
-        f"{counts(task.base)} to {counts(task.head)} passed"
+        f"{task.status}, {base_score(task)} to {score(task.head.score)} ({signed(task.delta)}), "
+        f"{both_counts(task).replace('→', 'to')} passed"
     )
     unscored = task.status == "new" and task.head.errors
     return _task_case(task, task.head, "error" if unscored else _BY_STATUS.get(task.status), message)

@@ -11,7 +11,17 @@ from collections.abc import Iterable, Sequence
 from agenteval.commands.run import ModelsResult
 from agenteval.jsondata import shorten
 from agenteval.report import run_table, text
-from agenteval.report.diff_table import DRIFT, both_counts, counts, has_drift, headline, suite_line, why, worst_first
+from agenteval.report.diff_table import (
+    DRIFT,
+    base_score,
+    both_counts,
+    counts,
+    has_drift,
+    headline,
+    suite_line,
+    why,
+    worst_first,
+)
 from agenteval.report.text import percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
 
@@ -159,7 +169,7 @@ def _diff_cells(result: DiffResult) -> list[list[str]]:
         [
             code(task.id),
             f"{code(task.status, 20)}, drift" if task.drift else code(task.status, 20),
-            f"{score(task.base.score)} → {score(task.head.score)}",
+            f"{base_score(task)} → {score(task.head.score)}",
             signed(task.delta),
             both_counts(task),
             _why(task.head),

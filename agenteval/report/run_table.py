@@ -9,7 +9,7 @@ from agenteval.report import text
 from agenteval.report.diff_table import MOST_ROWS, counts, why
 from agenteval.report.text import paint, percent, plural, safe, score
 from agenteval.results.brief import task_notes
-from agenteval.results.reports import Plan, RunResult, Summary, TaskResult
+from agenteval.results.reports import Plan, PlannedSide, RunResult, Summary, TaskResult
 
 if TYPE_CHECKING:
     from agenteval.commands.check import CheckResult
@@ -94,14 +94,26 @@ def _figures(summary: Summary) -> list[str]:
     return lines
 
 
+def _estimate(side: PlannedSide) -> list[str]:
+    calls, cost, minutes = side.estimate.calls, side.estimate.cost, side.estimate.minutes
+    return [text.amount(calls, ",.0f"), text.money(cost), text.amount(minutes, ",.1f")]
+
+
 def render_plan(plan: Plan) -> str:
     rows = [
-        [f"{safe(side.ref)} {side.commit[:7]}", str(side.cached), str(side.to_run), text.some(side.tasks_to_run, 4)]
+        [
+            f"{safe(side.ref)} {side.commit[:7]}",
+            *(str(side.cached), str(side.to_run), *_estimate(side)),
+            text.some(side.tasks_to_run, 4),
+        ]
         for side in plan.sides
     ]
-    ending = "No agent was started. A trial that runs still replays each model call that is cached."
-    header = ["version", "trials cached", "to run", ""]
-    return text.paragraphs([plural(plan.tasks, "task")], text.table(rows, header), [ending])
+    ending = [
+        "No agent was started. Calls, cost and minutes are estimated from earlier trials of these tasks.",
+        "A trial that runs still replays each model call that is cached, so it may cost less.",
+    ]
+    header = ["version", "trials cached", "to run", "calls", "cost", "minutes", ""]
+    return text.paragraphs([plural(plan.tasks, "task")], text.table(rows, header), ending)
 
 
 def figures(summaries: Sequence[Summary]) -> dict[str, list[str]]:

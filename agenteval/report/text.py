@@ -118,6 +118,11 @@ def usage(spent: "Usage") -> str:
     return f"{calls} · {total}" + (f" ({', '.join(sorted(parts))})" if len(parts) > 1 and priced else "")
 
 
+def spent_so_far(spent: "Usage") -> str:
+    calls = plural(spent.model_calls, "model call")
+    return f"{calls} · {money(spent.cost)}" if spent.cost else calls
+
+
 def awaiting_review(tasks: int) -> list[str]:
     return [f"{plural(tasks, 'task')} {paint('pending')} a person's score. Run `agenteval review`."] if tasks else []
 

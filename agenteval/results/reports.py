@@ -231,6 +231,7 @@ class Suite(DataModel):
     lower: bool = False
     drift: bool = False
     detectable_drop: float | None = None
+    history_score: float | None = None  # base's mean, with history for the tasks that it did not run
 
 
 class Tally(DataModel):
@@ -258,6 +259,14 @@ class Culprit(DataModel):
     head_without: Tally | None = None
 
 
+class PastScores(DataModel):
+    """A task's history. It is never evidence."""
+
+    score: float
+    trials: int
+    passed: int
+
+
 class TaskDiff(TaskLabels):
     status: str
     delta: float | None = None
@@ -265,6 +274,7 @@ class TaskDiff(TaskLabels):
     drift: bool = False
     base: Scores = Scores()
     head: Scores = Scores()
+    history: PastScores | None = None  # where base was not run
     culprit: Culprit | None = None  # with --blame, for a regressed task
 
 
@@ -285,16 +295,25 @@ class DiffResult(Report):
         return [task.status for task in self.tasks]
 
 
+class Estimate(DataModel):
+    """From earlier trials of the same tasks. None where there are none to go by."""
+
+    calls: int | None = None
+    cost: float | None = None
+    minutes: float | None = None
+
+
 class PlannedSide(DataModel):
     ref: str
     commit: str
     cached: int
     to_run: int
     tasks_to_run: list[str]
+    estimate: Estimate = Estimate()  # for the trials to run, if none of their calls is replayed
 
 
 class Plan(Result):
-    """What --dry-run reports: the first rounds, before any confirming trials."""
+    """What --dry-run reports: the first trials, before any confirming trials."""
 
     kind: Literal["plan"] = "plan"
     tasks: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -13,13 +14,14 @@ from agenteval.findings import Finding
 from agenteval.gate import findings_of
 from agenteval.gate.increase import exceeds
 from agenteval.jsondata import shorten
-from agenteval.results.reports import Scores, TaskDiff, TaskLabels, TrialResult
+from agenteval.results.reports import PastScores, Scores, TaskDiff, TaskLabels, TrialResult
 from agenteval.results.summary import measured, never_ran
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
 
 _CAUSES_LISTED = 3
+_MOST_NAMED = 20
 _MEASURES = {"tokens": "tokens", "steps": "steps", "latency": "latency_ms", "cost": "cost"}
 
 
@@ -38,6 +40,22 @@ def unscored_trials(trials: Iterable[TrialResult]) -> Iterator[Finding]:
 
 def gate_found_nothing(comparison: Comparison) -> Iterable[Finding]:
     return findings_of(comparison.decision, strict=comparison.plan.strict) if comparison.decision else []
+
+
+def what_was_spared(comparison: Comparison) -> Iterator[Finding]:
+    plan, decision = comparison.plan, comparison.decision
+    if decision and (lower := decision.unconfirmed):
+        message = f"The diff blocks anyway, so {len(lower)} more lower task(s) were left unconfirmed."
+        chosen = f" --tasks {shlex.quote(','.join(lower))}" if len(lower) <= _MOST_NAMED else ""
+        yield Finding("not-confirmed", "note", message, f"To confirm them: {plan.command} --confirm-all{chosen}")
+    if decision and plan.quick and plan.gate.method == "evidence":
+        skipped = [name for name, task in decision.tasks.items() if task.status == "skipped"]
+        message = (
+            "A quick diff trusts one pass, so a task that now fails only some of the time may have gone unnoticed."
+        )
+        if skipped:
+            message += f" It skipped {len(skipped)} task(s) that have never passed: {shorten(', '.join(skipped), 200)}."
+        yield Finding("quick-diff", "note", message, f"For a closer look: {plan.command}")
 
 
 def head_meets_thresholds(comparison: Comparison) -> Iterable[Finding]:
@@ -89,8 +107,11 @@ def tasks_that_show_nothing(tasks: Sequence[TaskDiff], finished_later: Container
     yield from (nothing_scores := list(_all_score_zero(tasks)))
     for task in tasks:
         base, head, name = task.base, task.head, task.id
+        before = task.history or base
+        if task.status == "skipped":
+            continue
         if task.known_failure:
-            if head.passed or not base.passed:
+            if head.passed or not before.passed:
                 yield from known_failure(task, head)
         elif never_ran(base.runs, head.runs) and name not in finished_later:
             fix = f"{see_why(name)} If that is expected, label it `known_failure: REASON`."
@@ -98,11 +119,11 @@ def tasks_that_show_nothing(tasks: Sequence[TaskDiff], finished_later: Container
             yield Finding("both-sides-crash", "incomplete", message, fix, name)
         elif task.status in ("error", "new", "regressed") or base.pending or head.pending or nothing_scores:
             continue
-        elif not (base.passed or head.passed):
-            message = f"{name} passes on neither side ({_passes(base)}, then {_passes(head)}), so it guards little."
+        elif not (before.passed or head.passed):
+            message = f"{name} passes on neither side ({_passes(before)}, then {_passes(head)}), so it guards little."
             yield Finding("never-passes", "note", message, "Mend it, or label it `known_failure: REASON`.", name)
         elif task.status == "flaky":
-            message = f"{name} is flaky ({_passes(base)} passed, then {_passes(head)}), so it guards little."
+            message = f"{name} is flaky ({_passes(before)} passed, then {_passes(head)}), so it guards little."
             yield Finding("task-flaky", "note", message, "", name)
 
 
@@ -118,12 +139,16 @@ def known_failure(task: TaskLabels, scores: Scores) -> Iterator[Finding]:
 
 
 def _all_score_zero(tasks: Sequence[TaskDiff]) -> Iterator[Finding]:
-    if all(task.base.score == task.head.score == 0 for task in tasks):
+    if all(
+        (task.history or task.base).score == 0 and (task.head.score == 0 or task.status == "skipped") for task in tasks
+    ):
         fix = f"{see_why(tasks[0].id)} If the cause lay outside git, such as a missing variable, add --no-cache."
         yield Finding(
             "all-score-zero", "incomplete", "Both sides score 0 on every task, so no regression could show.", fix
         )
 
 
-def _passes(scores: Scores) -> str:
+def _passes(scores: Scores | PastScores) -> str:
+    if isinstance(scores, PastScores):
+        return f"{scores.passed} of {scores.trials} earlier trials"
     return f"{scores.passed} of {scores.trials - scores.errors}"

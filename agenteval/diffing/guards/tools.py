@@ -13,7 +13,11 @@ def edited_tools_did_no_harm(comparison: Comparison) -> Iterator[Finding]:
     plan, scores = comparison.plan, comparison.scores
     fallen: dict[str, list[str]] = defaultdict(list)
     for task in scores.tasks:
-        in_suite_drop = scores.suite.regressed and task.status != "accepted" and (task.delta or 0) < 0
+        in_suite_drop = (
+            scores.suite.regressed
+            and task.status != "accepted"
+            and (task.head.score or 0) < ((task.history or task.base).score or 0)
+        )
         if task.status == "regressed" or in_suite_drop:
             for path in plan.tool_edits.get(task.id, ()):
                 fallen[path].append(task.id)
