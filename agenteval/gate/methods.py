@@ -108,7 +108,7 @@ async def _head_first(plan: Plan, question: Question) -> Found:
         if all(task.known or not task.head for task in judged):
             found.suite_regressed = await suite_regressed(judged, question.alpha / 2, quick=question.quick)
         if goes_on():
-            await tests.test([task for task in suspects if task not in tests.tested])
+            await tests.test(suspects)
             found.drift = base_has_drifted(others)
         if goes_on():
             await tests.test(await hidden_by_burst([task for task in others if task not in found.regressed]))

@@ -120,6 +120,8 @@ def _stands_out(task: TaskEvidence) -> bool:
         return False
     if all_below(task.base, task.head, task.min_delta) and not task.varies:
         return True  # whatever history says, nothing seen here speaks against a fall
+    if passes(task.base) >= ENOUGH_KNOWN and not passes(task.head):
+        return True  # however often base failed, as it may have in a burst
     worse = any(known and looks_worse(known, task.head, task.min_delta) for known in (task.base, task.known))
     return worse and suspicion(task) >= WORTH_CONFIRMING
 

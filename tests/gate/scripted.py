@@ -1,10 +1,11 @@
 """A sampler whose every trial is spelled out by a function."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agenteval.gate import Decision, Draw, Question, Sample, decide
+from agenteval.gate import Decision, Draw, History, Observation, Question, Sample, decide
 
 PASS = Sample(1.0, True)
 FAIL = Sample(0.0, False)
@@ -16,21 +17,19 @@ class Scripted:
     script: Callable[[Draw], Sample]
     earlier: Mapping[str, Sequence[Sample]] = field(default_factory=dict)
     stored: int | None = None
-    batches: list[list[Draw]] = field(default_factory=list)
-
-    @property
-    def draws(self) -> list[Draw]:
-        return [draw for batch in self.batches for draw in batch]
+    cached: int = 0  # of base's trials, for each task that has earlier ones
+    draws: list[Draw] = field(default_factory=list)
 
     def decide(self, task_ids: Sequence[str], trials: int = 1, **settings: Any) -> Decision:
-        return decide(Question(least_trials=dict.fromkeys(task_ids, trials), **settings), self)
+        return asyncio.run(decide(Question(least_trials=dict.fromkeys(task_ids, trials), **settings), self))
 
-    def draw(self, draws: Sequence[Draw]) -> list[Sample]:
-        self.batches.append(list(draws))
+    async def sample(self, draws: Sequence[Draw]) -> list[Sample]:
+        self.draws += draws
         return [self.script(draw) for draw in draws]
 
-    def history(self, task_id: str) -> Sequence[Sample]:
-        return self.earlier.get(task_id, ())
+    def history(self, task_id: str) -> History:
+        scores = [Observation(one.score, one.passed, one.calls_digest) for one in self.earlier.get(task_id, ())]
+        return History(scores, min(self.cached, len(scores)))
 
     def stored_only(self, task_id: str) -> int | None:
         return self.stored

@@ -23,7 +23,7 @@ def test_status(base: Sample, head: Sample, status: str) -> None:
 def test_runs_only_the_least_rounds_and_raises_no_suite_alarm() -> None:
     sampler = Scripted(lambda draw: PASS if draw.side == "base" else FAIL)
     decision = sampler.decide(ids(30), trials=2, method="delta", accepted=frozenset({"t0"}))
-    assert [len(batch) for batch in sampler.batches] == [120]
+    assert len(sampler.draws) == 120
     assert statuses(decision) == dict.fromkeys(ids(30), "regressed") | {"t0": "accepted"}
     assert not decision.suite_regressed
 

@@ -28,17 +28,48 @@ def test_a_partial_score_must_fall_by_more_than_min_delta(score: float, expected
     assert statuses(Scripted(fixed(t0=(Sample(0.9, True), Sample(score, True)))).decide(ids(60))) == expected
 
 
-def test_half_a_large_suite_breaking_is_answered_after_one_round() -> None:
-    sampler = Scripted(fixed(**dict.fromkeys(ids(1500), (PASS, FAIL))))
-    decision = sampler.decide(ids(3000))
-    assert decision.suite_regressed and decision.suite_lower
-    assert list(statuses(decision).values()).count("regressed") == 10
-    assert len(sampler.draws) < 6200
+def test_once_the_diff_blocks_only_a_few_tasks_are_confirmed() -> None:
+    sampler = Scripted(fixed(**dict.fromkeys(ids(500), (PASS, FAIL))), dict.fromkeys(ids(1000), [PASS] * 4))
+    decision = sampler.decide(ids(1000))
+    assert statuses(decision) == dict.fromkeys(ids(500), "lower") | dict.fromkeys(ids(3), "regressed")
+    assert decision.unconfirmed == ids(500)[3:]
+    assert len(sampler.draws) < 2600
+
+
+def test_all_are_confirmed_on_request() -> None:
+    decision = Scripted(fixed(**dict.fromkeys(ids(20), (PASS, FAIL)))).decide(ids(30), confirm_all=True)
+    assert statuses(decision) == dict.fromkeys(ids(20), "regressed") and not decision.unconfirmed
+
+
+def test_base_does_not_run_where_head_lives_up_to_its_history() -> None:
+    sampler = Scripted(fixed(), dict.fromkeys(ids(50), [PASS] * 4))
+    decision = sampler.decide(ids(50))
+    assert [draw.side for draw in sampler.draws] == ["head"] * 100  # one pass could hide a fall to 50%
+    assert (decision.base_score, decision.history_score, decision.head_score) == (None, 1, 1)
+
+
+def test_a_quick_diff_trusts_one_pass() -> None:
+    sampler = Scripted(fixed(), dict.fromkeys(ids(5), [PASS] * 4))
+    sampler.decide(ids(5), quick=True)
+    assert sampler.draws == [Draw(name, "head", 0) for name in ids(5)]
+
+
+def test_a_history_of_passes_is_no_evidence() -> None:
+    sampler = Scripted(lambda draw: FAIL, dict.fromkeys(ids(50), [PASS] * 20))
+    assert not blocks(sampler.decide(ids(50)), strict=True)
+
+
+def test_a_quick_diff_skips_only_tasks_that_have_often_failed_and_never_passed() -> None:
+    history = {"t0": [FAIL] * 4, "t1": [FAIL], "t2": [FAIL, FAIL, FAIL, PASS]}
+    sampler = Scripted(lambda draw: FAIL, history)
+    decision = sampler.decide(ids(4), quick=True, may_skip=True)
+    assert [name for name, task in decision.tasks.items() if task.status == "skipped"] == ["t0"]
+    assert {draw.task_id for draw in sampler.draws} == {"t1", "t2", "t3"}
 
 
 def test_a_broad_drop_blocks_though_no_task_is_confirmed() -> None:
     def each_task_fails_in_two_rounds(draw: Draw) -> Sample:
-        return FAIL if (draw.side, draw.index) == ("head", 0) and draw.series != "confirm" else PASS
+        return FAIL if draw.side == "head" and draw.index < {"": 1, "look": 1, "suite": 2}.get(draw.series, 0) else PASS
 
     decision = Scripted(each_task_fails_in_two_rounds).decide(ids(30))
     assert decision.suite_regressed
@@ -48,13 +79,19 @@ def test_a_broad_drop_blocks_though_no_task_is_confirmed() -> None:
 @pytest.mark.parametrize("stored", [None, 4])
 @pytest.mark.parametrize(("tasks", "trials"), [(30, 1), (10, 3), (1, 10)])
 def test_one_round_in_which_only_head_fails_does_not_block(tasks: int, trials: int, stored: int | None) -> None:
-    sampler = Scripted(lambda draw: FAIL if draw.side == "head" and len(sampler.batches) == 1 else PASS, stored=stored)
+    sampler = Scripted(
+        lambda draw: FAIL if draw.side == "head" and not draw.series and draw.index < trials else PASS, stored=stored
+    )
     assert not blocks(sampler.decide(ids(tasks), trials))
 
 
 def test_one_round_of_confirmation_does_not_block_even_at_a_lax_alpha() -> None:
     sampler = Scripted(
-        lambda draw: FAIL if draw.side == "head" and draw.index < {"": 99, "confirm": 2}.get(draw.series, 0) else PASS
+        lambda draw: (
+            FAIL
+            if draw.side == "head" and draw.index < {"": 99, "look": 99, "confirm": 3}.get(draw.series, 0)
+            else PASS
+        )
     )
     assert not blocks(sampler.decide(ids(1), alpha=0.9))
     assert Draw("t0", "head", 1, "confirm") in sampler.draws
@@ -64,21 +101,25 @@ def test_one_round_of_confirmation_does_not_block_even_at_a_lax_alpha() -> None:
 @pytest.mark.parametrize("bad", [FAIL, Sample(0.3, False), Sample(0.5, True)])
 @pytest.mark.parametrize("remembered", [0, 3])
 def test_bad_cached_trials_do_not_excuse_head(method: str, bad: Sample, remembered: int) -> None:
-    old = replace(bad, drawn_by="earlier")
-
     def script(draw: Draw) -> Sample:
         if draw.task_id != "t0":
             return PASS
-        return bad if draw.side == "head" else PASS if draw.series else old
+        return bad if draw.side == "head" else PASS if draw.series else bad
 
-    assert statuses(Scripted(script, {"t0": [old] * remembered}).decide(ids(50), method=method)) == {"t0": "regressed"}
-    same_agent = Scripted(script, {"t0": [old] * remembered})
-    assert not statuses(same_agent.decide(ids(50), method=method, agent_changed=False))
-    assert not any(draw.series for draw in same_agent.draws)
+    sampler = Scripted(script, {"t0": [bad] * remembered}, cached=remembered)
+    assert statuses(sampler.decide(ids(50), method=method)) == {"t0": "regressed"}
+
+
+@pytest.mark.parametrize("method", ["evidence", "delta"])
+def test_the_same_agent_gets_no_new_chance(method: str) -> None:
+    replayed = replace(FAIL, calls_digest="the same")
+    sampler = Scripted(lambda draw: replayed, {"t0": [replayed] * 3}, cached=3)
+    assert not statuses(sampler.decide(ids(1), method=method, agent_changed=lambda: False))
+    assert not any(draw.series for draw in sampler.draws)
 
 
 def test_a_lucky_new_trial_of_base_does_not_block_under_delta() -> None:
-    sampler = Scripted(lambda draw: PASS if (draw.side, draw.series) == ("base", "chance") else FAIL)
+    sampler = Scripted(lambda draw: PASS if (draw.side, draw.series) == ("base", "look") else FAIL)
     assert not statuses(sampler.decide(ids(3), method="delta"))
     assert any(draw.series == "confirm" for draw in sampler.draws)
 
@@ -123,7 +164,7 @@ def test_an_unlucky_base_trial_does_not_hide_a_break(steps: str) -> None:
 
 
 def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
-    history = {"t0": [replace(FAIL, drawn_by="earlier")] * 500}
+    history = {"t0": [FAIL] * 500}
     assert statuses(Scripted(fixed(t0=(PASS, FAIL)), history).decide(ids(100))) == {"t0": "regressed"}
 
 
@@ -155,48 +196,44 @@ def test_an_outage_stops_at_once_and_claims_nothing() -> None:
     sampler = Scripted(lambda draw: PASS if draw.side == "base" else ERROR)
     decision = sampler.decide(ids(10))
     assert statuses(decision) == dict.fromkeys(ids(10), "error")
-    assert len(sampler.batches) == 1
+    assert len(sampler.draws) == 20
     assert (decision.base_score, decision.interval, decision.detectable_drop) == (None, None, None)
 
 
 def test_a_budget_spent_during_confirmation_is_an_error() -> None:
     sampler = Scripted(lambda draw: ERROR if draw.series else fixed(t0=(PASS, FAIL))(draw))
-    assert statuses(sampler.decide(ids(10))) == {"t0": "error"}
-    assert sum(1 for batch in sampler.batches if batch[0].series) == 2
+    assert statuses(sampler.decide(ids(10), quick=True)) == {"t0": "error"}
+    assert len(sampler.draws) < 30
 
 
 def test_one_error_drops_its_whole_pair_and_does_not_save_a_broken_task() -> None:
-    sampler = Scripted(lambda draw: ERROR if draw == Draw("t0", "head", 1) else fixed(t0=(PASS, FAIL))(draw))
+    sampler = Scripted(lambda draw: ERROR if draw == Draw("t0", "head", 1, "confirm") else fixed(t0=(PASS, FAIL))(draw))
     task = sampler.decide(ids(3)).tasks["t0"]
     assert task.status == "regressed"
-    assert Draw("t0", "base", 1) in sampler.draws and Draw("t0", "base", 1) not in task.shown
+    assert (partner := Draw("t0", "base", 1, "confirm")) in sampler.draws and partner not in task.shown
 
 
 @pytest.mark.parametrize("cached", [1, 4])
 @pytest.mark.parametrize("drifted", [1, 3, 20])
 def test_a_provider_that_got_worse_is_drift(drifted: int, cached: int) -> None:
-    old = replace(PASS, drawn_by="earlier")
-
     def script(draw: Draw) -> Sample:
         if draw.side == "base" and not draw.series and draw.index < cached:
-            return old
+            return PASS
         return FAIL if draw.task_id in ids(drifted) else PASS
 
-    decision = Scripted(script, dict.fromkeys(ids(30), [old] * cached)).decide(ids(30))
+    decision = Scripted(script, dict.fromkeys(ids(30), [PASS] * cached), cached=cached).decide(ids(30))
     assert decision.drift and not (decision.suite_regressed or decision.suite_lower or statuses(decision))
     assert [task_id for task_id, task in decision.tasks.items() if task.drift] == ids(drifted)
     assert decision.base_score == decision.head_score
 
 
 def test_drift_does_not_hide_a_broken_task() -> None:
-    old = replace(PASS, drawn_by="earlier")
-
     def script(draw: Draw) -> Sample:
         if draw == Draw(draw.task_id, "base", 0):
-            return old
+            return PASS
         return fixed(**dict.fromkeys(ids(20), (FAIL, FAIL)), t25=(PASS, FAIL))(draw)
 
-    decision = Scripted(script, dict.fromkeys(ids(30), (old,))).decide(ids(30))
+    decision = Scripted(script, dict.fromkeys(ids(30), (PASS,)), cached=1).decide(ids(30), confirm_all=True)
     assert decision.drift and statuses(decision) == {"t25": "regressed"}
 
 

@@ -1,6 +1,7 @@
 """Error rates, by seeded simulation. Bounds on power leave room for the simulation's own noise."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -33,9 +34,11 @@ def blocked(count: int, suite: Suite, change: Change, **setup: Any) -> float:
         pytest.param(MIXED, {}, id="mixed"),
         pytest.param(flat(0.5, 1), {}, id="one task"),
         pytest.param(flat(0.5, 12), {}, id="coin flips"),
-        pytest.param(flat(0.5, 12), {"replay": 0.6}, id="coupled"),
+        pytest.param(flat(0.5, 12), {"untouched": 0.6}, id="coupled"),
         pytest.param(flat(0.7, 12), {"cached": 4}, id="cached"),
-        pytest.param(flat(0.5, 6), {"cached": 8, "cached_rates": [1.0] * 6}, id="stale history"),
+        pytest.param(flat(0.5, 6), {"cached": 8, "past_rates": [1.0] * 6}, id="stale cache"),
+        pytest.param(flat(0.5, 12), {"earlier": 20, "past_rates": [1.0] * 12}, id="false history of passes"),
+        pytest.param(flat(0.5, 12), {"earlier": 20, "past_rates": [0.0] * 12}, id="false history of failures"),
         pytest.param(flat(0.6, 6), {"cached": 4, "base_is_gone": True}, id="stored only"),
         pytest.param(flat(0.7, 6), {"spread": 0.2}, id="judged"),
     ],
@@ -54,7 +57,7 @@ def test_a_burst_of_bad_answers_does_not_block(tasks: int, setup: dict[str, Any]
 @pytest.mark.parametrize("cached", [0, 4])
 def test_a_burst_during_confirmation_does_not_hide_a_break(cached: int) -> None:
     [(calm, _)] = diffs(1, flat(1, 10), tasks_fall(1, 1, 0), cached=cached)
-    start = calm.new_trials - sum(draw.series == "confirm" for batch in calm.batches for draw in batch)
+    start = calm.new_trials - sum(draw.series == "confirm" for draw in calm.asked)
     assert blocked(1, flat(1, 10), tasks_fall(1, 1, 0), cached=cached, burst=range(start, start + 30))
 
 
@@ -88,11 +91,21 @@ def test_the_detectable_drop_is_usually_seen_and_a_third_of_it_is_not() -> None:
 
 
 def test_a_repeated_diff_asks_for_the_same_draws_and_none_twice() -> None:
-    for agents, decision in diffs(10, MIXED, suite_falls(15), cached=2):
-        first, agents.batches = agents.batches, []
-        assert agents.decide() == decision
-        assert agents.batches == first
-        assert sum(map(len, first)) == agents.trials
+    for agents, decision in diffs(10, MIXED, suite_falls(15), cached=2, width=3):
+        first, agents.asked, paid = agents.asked, [], agents.new_trials
+        assert agents.decide() == decision  # now with no trial to wait for, so they end in another order
+        assert (Counter(agents.asked), agents.new_trials) == (Counter(set(first)), paid)
+
+
+def test_history_saves_trials_and_a_quick_diff_saves_more() -> None:
+    def cost(earlier: int, quick: bool) -> float:
+        rng = random.Random(0)
+        suites = (beta(0.3, 0.35, 120)(rng) for _ in range(20))
+        agents = [SimulatedAgents(base=rates, head=rates, rng=rng, earlier=earlier) for rates in suites]
+        assert not any(blocks(one.decide(quick=quick)) for one in agents)
+        return fmean(one.new_trials for one in agents) / 120
+
+    assert cost(4, quick=True) < 1.8 < cost(4, quick=False) < 3 < cost(0, quick=False) < 4.5
 
 
 @pytest.mark.parametrize("tasks", [1, 2, 3])
