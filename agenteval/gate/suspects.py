@@ -149,14 +149,14 @@ def excused_by_old_trials(task: TaskEvidence) -> bool:
 async def hidden_by_burst(tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
     """Of tasks that have come to fail on both sides, those that base passes again once a burst would be over."""
     small = len(tasks) <= SMALL_SUITE
-    all_fail_now = small and not any(trial.score for task in tasks for trial in task.base[-1:] + task.head[-1:])
+    all_were_hit = small and all(any(not trial.score for trial in task.base[-1:] + task.head) for task in tasks)
 
     def may_be_hidden(task: TaskEvidence) -> bool:
         if not (task.usable and task.new_base and all_poor(task.head + task.base[-1:])):
             return False
         at_first = task.history + task.old_base or task.base[:1]
         was_steady = len(at_first) >= (1 if small else ENOUGH_KNOWN) and all_below(at_first, task.head, task.min_delta)
-        return was_steady or (all_fail_now and bool(task.base[-1].calls_digest))
+        return was_steady or (all_were_hit and bool(task.base[-1].calls_digest))
 
     doubted = list(filter(may_be_hidden, tasks))
     await outlast_burst(doubted, BASE, "burst")
