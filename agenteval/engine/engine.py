@@ -45,6 +45,7 @@ from agenteval.store.runs import RunFolder
 from agenteval.tools.sources import SupportPool
 from agenteval.trace.records import Trace, private_trace, remove_abandoned_traces, to_jsonl
 from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor
+from agenteval.trace.repeats import shortened
 
 _LEAST_START_TIMEOUT = 60
 Progress = Callable[[Usage, int], None]  # what has been done and spent, and the trials asked for so far
@@ -408,7 +409,7 @@ class Engine:
         redactor = self.redaction.redactor(entry, raw.trace)
         if cached or redacts:
             with closing(PublicTraceFile(path, secrets)) as file:
-                file.append(to_jsonl(redactor.steps(raw.trace.steps)))
+                file.append(to_jsonl(redactor.steps(shortened(raw.trace.steps))))
         return raw, redactor
 
 

@@ -11,6 +11,7 @@ from agenteval.gateway.requests import Request
 from agenteval.jsondata import digest
 from agenteval.store.cache import Cache
 from agenteval.trace.records import Trace
+from agenteval.trace.repeats import restored, shortened
 
 _WRITE_DELAY = 0.05
 
@@ -34,7 +35,7 @@ class TrialCache:
         host.uncovered_reads |= stored["uncovered"]
         requests = [Request(*fields) for fields in stored["requests"]]
         given = (stored["calls"], stored["at"], requests, stored["reports"])
-        return RawTrial(Trace(stored["trace"]), *given)
+        return RawTrial(Trace(restored(stored["trace"])), *given)
 
     def used_files(self, identity: str, seen: set[str]) -> frozenset[str]:
         """The files that this subject's trials have used, now or in earlier commands. They are kept once for all."""
@@ -53,7 +54,7 @@ class TrialCache:
         if trial.repeatable:
             files = {"uncovered": host.uncovered_reads, "outside": host.outside_files, "loads": self._store_loads(host)}
             # As old as its oldest model call, or replaying would keep a stale answer young for ever.
-            stored = {"trace": trial.trace.steps, "calls": trial.calls_digest, "at": trial.at}
+            stored = {"trace": shortened(trial.trace.steps), "calls": trial.calls_digest, "at": trial.at}
             stored |= {"requests": trial.requests, "reports": trial.reports_calls}
             self._put_soon("trial", digest([identity, key]), stored | files)
 

@@ -11,7 +11,8 @@ from typing import Any
 
 from agenteval.jsondata import decode_or_keep
 from agenteval.results.reports import Outcome
-from agenteval.trace.records import FORMAT, Step, Trace, TraceFile, reports_failure, to_jsonl
+from agenteval.trace.records import Step, Trace, TraceFile, reports_failure, to_jsonl
+from agenteval.trace.repeats import WHOLE, Shortener
 from agenteval.trace.secrets import Secrets
 
 
@@ -33,10 +34,11 @@ class Recorder:
         self, trace_id: str, task_id: str, secrets: Secrets, served: Collection[str] = (), file: TraceFile | None = None
     ) -> None:
         self.trace_id = trace_id
-        self._header = {"format": FORMAT, "trace_id": trace_id, "task_id": task_id}
+        self._header = {"format": WHOLE, "trace_id": trace_id, "task_id": task_id}
         self._secrets = secrets
         self._served = served
         self._file = file
+        self._shortener = Shortener()
         self._turn = 0
         self._awaited: list[ToolRequest] = []
         self._served_since_asked: Counter[str] = Counter()
@@ -57,6 +59,8 @@ class Recorder:
     def add(self, kind: str, latency_ms: float = 0, **fields: Any) -> None:
         step, line = self._step(kind, latency_ms, fields)
         self.steps.append(step)
+        if (short := self._shortener.shorten(step)) is not step:
+            line = to_jsonl([short])
         if self._file and len(self.steps) == 1:
             self._file.replace(line)  # it may hold an earlier attempt
         elif self._file:
@@ -143,8 +147,10 @@ class Recorder:
             self.steps = [step for step in self.steps if not (step.get("source") == "traffic" and step in seen)]
         for index, step in enumerate(self.steps):
             step["step_index"] = index
+        self._shortener = Shortener()  # it goes by the steps' numbers
+        stored = list(map(self._shortener.shorten, self.steps))
         if self._file:
-            self._file.replace(to_jsonl(self.steps))
+            self._file.replace(to_jsonl(stored))
 
     def finish(self, status: Outcome, latency_ms: float, **fields: Any) -> Trace:
         self._flush_unanswered()

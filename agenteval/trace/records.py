@@ -13,8 +13,8 @@ from agenteval.config import Model
 from agenteval.jsondata import decode_object, decode_or_keep, digest, encode
 from agenteval.prices import Tokens
 from agenteval.results.reports import Outcome
+from agenteval.trace.repeats import restored
 
-FORMAT = 1
 Step = dict[str, Any]
 _ABANDONED_AFTER = 86400
 
@@ -112,7 +112,7 @@ def from_jsonl(data: bytes) -> tuple[Trace, int]:
     """The trace, and how many lines could not be read."""
     lines = [decode_object(line) for line in data.split(b"\n") if line.strip()]
     steps = [step for step in lines if step and isinstance(step.get("type"), str)]
-    return Trace(steps), len(lines) - len(steps)
+    return Trace(restored(steps)), len(lines) - len(steps)
 
 
 class TraceFile:

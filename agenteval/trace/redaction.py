@@ -11,14 +11,15 @@ from agenteval.config import RedactionRule
 from agenteval.jsondata import decode_or_keep, leaves
 from agenteval.library.loading import Entry
 from agenteval.patterns import compiled, time_limit
-from agenteval.trace.records import Step, Trace, TraceFile, from_jsonl, to_jsonl
+from agenteval.trace.records import Step, Trace, TraceFile, to_jsonl
+from agenteval.trace.repeats import shortened
 from agenteval.trace.secrets import Secrets
 
 # These say what a record is and where it stands. They hold nothing of the user's.
 _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
     | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached", "unreported"}
-    | {"cached_tokens", "cache_write_tokens", "reasoning_tokens"}
+    | {"cached_tokens", "cache_write_tokens", "reasoning_tokens", "prompt_repeats"}
 )
 
 
@@ -29,7 +30,7 @@ def user_data(steps: list[Step]) -> list[Any]:
         for step in steps
         for key in ("args", "body", "result", "state", "state_diff", "text", "retrieved")
     ]
-    traffic = [step.get(key) for step in steps for key in ("prompt", "raw_output", "replaced")]
+    traffic = [step.get(key) for step in shortened(steps) for key in ("prompt", "raw_output", "replaced")]
     return found + [leaf for _, leaf in leaves(traffic)]
 
 
@@ -131,7 +132,7 @@ class PublicTraceFile(TraceFile):
 
     def append(self, lines: bytes) -> None:
         if self._secrets.may_be_in(lines):
-            steps, conceal = from_jsonl(lines)[0].steps, self._secrets.conceal_in_data
+            steps, conceal = map(json.loads, lines.splitlines()), self._secrets.conceal_in_data
             lines = to_jsonl({key: v if key in _STRUCTURE else conceal(v) for key, v in step.items()} for step in steps)
         super().append(lines)
 
