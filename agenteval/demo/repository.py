@@ -11,7 +11,7 @@ from agenteval.errors import AgentevalError
 from agenteval.repo.git import run_git
 
 BRANCH = "goodwill"
-_PROMPT = "examples/refund_agent/prompt.md"
+PROMPT = "examples/refund_agent/prompt.md"
 # By commit message. Only the second does harm.
 _EDITS = {
     "Greet customers warmly": ("Amounts are in yuan.", "Amounts are in yuan. Be warm."),
@@ -57,7 +57,7 @@ def build(folder: Path, model_url: str) -> None:
     run_git(folder, "init", "--initial-branch", "main")
     commit("Add the refund agent and its tasks")
     run_git(folder, "switch", "--create", BRANCH)
-    prompt = folder / _PROMPT
+    prompt = folder / PROMPT
     for message, edit in _EDITS.items():
         prompt.write_text(prompt.read_text("utf-8").replace(*edit), "utf-8")
         commit(message)

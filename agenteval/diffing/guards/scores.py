@@ -46,7 +46,7 @@ def what_was_spared(comparison: Comparison) -> Iterator[Finding]:
     plan, decision = comparison.plan, comparison.decision
     if decision and (lower := decision.unconfirmed):
         message = f"The diff blocks anyway, so {len(lower)} more lower task(s) were left unconfirmed."
-        chosen = f" --tasks {shlex.quote(','.join(lower))}" if len(lower) <= _MOST_NAMED else ""
+        chosen = "".join(f" --task {shlex.quote(name)}" for name in lower) if len(lower) <= _MOST_NAMED else ""
         yield Finding("not-confirmed", "note", message, f"To confirm them: {plan.command} --confirm-all{chosen}")
     if decision and plan.quick and plan.gate.method == "evidence":
         skipped = [name for name, task in decision.tasks.items() if task.status == "skipped"]
