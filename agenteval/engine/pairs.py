@@ -49,8 +49,11 @@ class StoredSampler:
         self.trials |= {draw: ran.get(draw) or Trial(self._stored_trial(draw) or _NOT_STORED) for draw in new}
         for draw in new:
             base, head = replace(draw, side="base"), replace(draw, side="head")
-            if self.trials[draw].tool_crashed and draw == head and base not in self.trials and self._can_have(base):
-                await self.sample([base])  # which tells whether the tool or the agent is at fault
+            trial, other = self.trials[draw], base if draw == head else head
+            # The other side tells whether a tool or the agent is at fault, and whether a person's score can count.
+            needs_other = (trial.tool_crashed and draw == head) or trial.result.reviews
+            if needs_other and other not in self.trials and self._can_have(other):
+                await self.sample([other])
             if base in self.trials and head in self.trials:
                 self.trials[base], self.trials[head] = _treated_alike(self.trials[base], self.trials[head])
         return [self.trials[draw].sample for draw in draws]
@@ -129,7 +132,7 @@ class PairSampler(StoredSampler):
         return Job(self.subjects[draw.side], self.entries[draw.side][draw.task_id], key)
 
     def _can_have(self, draw: Draw) -> bool:
-        return super()._can_have(draw) or self.stored_only(draw.task_id) is None
+        return super()._can_have(draw) or draw.side == "head" or self.stored_only(draw.task_id) is None
 
     async def _run(self, draws: Sequence[Draw]) -> dict[Draw, Trial]:
         jobs = {draw: job for draw in draws if (job := self.job(draw))}

@@ -43,7 +43,7 @@ def test_the_diff_shows_a_timestamp_redacted_and_its_fix_works(one, upstream):
     done = one.cli("diff")
     assert done.code == 0 and "model call 1 first differs at prompt.0.content" in done.err
     assert "example" not in done.err and ".com" not in done.err
-    one.configure(redact=redact, **suggested(done.err))
+    one.configure(redact=redact, **suggested(done.err), **ONE_PAIR)
     one.commit()
     one.write("other.py", "")
     done = one.json("diff", "HEAD")

@@ -1,10 +1,11 @@
 """Trials that fail together, are kept from a bad moment, or copy one another neither make nor hide a regression."""
 
+import asyncio
 from itertools import count
 
 import pytest
 
-from agenteval.engine.pairs import side_by_side
+from agenteval.engine.turns import Turns
 from agenteval.gate import Draw
 from tests.harness.upstream import echo
 
@@ -29,8 +30,13 @@ def with_tasks(project, tasks):
 
 def test_the_sides_of_a_pair_run_together_and_take_turns_to_lead():
     draws = [Draw(task, side, index) for side in ("base", "head") for task in "ab" for index in (0, 1)]
-    order = " ".join(f"{draw.task_id}{draw.index}{draw.side[0]}" for draw in side_by_side(draws))
-    assert order == "a0b a0h a1h a1b b0h b0b b1b b1h"
+    order = []
+
+    async def trial(draw):
+        order.append(f"{draw.task_id}{draw.index}{draw.side[0]}")
+
+    asyncio.run(Turns(1).run(draws, trial))
+    assert " ".join(order) == "a0b a0h a1h a1b b0h b0b b1b b1h"
 
 
 @pytest.mark.parametrize(("cached", "first", "length"), [(False, 10, 10), (False, 0, 30), (True, 0, 10)])
