@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 
 from agenteval.gate.belief import FALLS, odds_of_fall
-from agenteval.gate.evidence import PAIR, Pair, TaskEvidence, looks_worse, mean_score, together
+from agenteval.gate.evidence import PAIR, Pair, TaskEvidence, looks_worse, lost_every_pass, mean_score, together
 
 PAIRS_AT_ONCE = (3, 4, 5, 6, 10, 12)  # growing, so that few trials wait on each other
 GIVE_UP = 0.06
@@ -83,6 +83,7 @@ class Confirmation:
             if value >= 1 / alpha and steps_that_moved > 1 and looks_worse(*sides, task.min_delta):
                 self.confirmed.add(task)
                 return
-            likely = value > 1 or odds_of_fall(before, after, task.history if down else ()) >= WORTH_GOING_ON
+            odds = odds_of_fall(before, after, task.history if down else ())
+            likely = value > 1 or odds >= WORTH_GOING_ON or lost_every_pass(before, after)
             if not (task.usable and likely and value >= GIVE_UP):
                 return

@@ -15,6 +15,7 @@ BASE: Sides = ("base",)
 HEAD: Sides = ("head",)
 PAIR: Sides = ("base", "head")
 
+ENOUGH_KNOWN = 3  # trials that came out alike, to show more than luck
 MOST_FAILED_BATCHES = 2
 MOST_COPIED_BATCHES = 2
 LONGEST_BURST = 30  # bad answers in a row that are put down to the provider
@@ -51,6 +52,11 @@ def level(trials: Sequence[Observation]) -> float:
 def looks_worse(before: Sequence[Observation], after: Sequence[Observation], min_delta: float) -> bool:
     fewer_pass = passes(after) * len(before) < passes(before) * len(after)
     return fewer_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
+
+
+def lost_every_pass(before: Sequence[Observation], after: Sequence[Observation]) -> bool:
+    """However often it failed `before`, as it may have by bad luck or in a burst."""
+    return passes(before) >= ENOUGH_KNOWN and not passes(after)
 
 
 def is_perfect(trials: Sequence[Observation]) -> bool:

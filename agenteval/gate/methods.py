@@ -13,6 +13,7 @@ from agenteval.gate.evidence import (
     all_below,
     is_perfect,
     looks_worse,
+    lost_every_pass,
     mean_score,
     passes,
     sign_beyond,
@@ -188,8 +189,8 @@ def _delta_status(task: TaskEvidence, question: Question) -> Status:
 
 def _crossed(before: Sequence[Observation], after: Sequence[Observation], min_delta: float) -> bool:
     turned_fail = passes(before) == len(before) and passes(after) < len(after)
-    lost_every_pass = passes(before) > 0 and passes(after) == 0
-    return turned_fail or lost_every_pass or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
+    never_passes_now = passes(before) > 0 and passes(after) == 0
+    return turned_fail or never_passes_now or sign_beyond(mean_score(before) - mean_score(after), min_delta) > 0
 
 
 def _unconfirmed_status(task: TaskEvidence, question: Question) -> Status:
@@ -205,7 +206,7 @@ def _unconfirmed_status(task: TaskEvidence, question: Question) -> Status:
     def moved(before: Sequence[Observation], after: Sequence[Observation], odds: float) -> bool:
         return looks_worse(before, after, question.min_delta) and (not varies or odds >= SUSPECT)
 
-    if moved(base, task.head, suspicion(task)):
+    if moved(base, task.head, suspicion(task)) or lost_every_pass(task.base, task.head):
         return "accepted" if task.task_id in question.accepted else "lower"
     if moved(task.head, base, odds_of_fall(task.head, task.known)):
         return "higher"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from agenteval.gate.belief import CLEARED, is_graded, suspicion
 from agenteval.gate.evidence import (
     BASE,
+    ENOUGH_KNOWN,
     HEAD,
     PAIR,
     SHARED,
@@ -17,13 +18,13 @@ from agenteval.gate.evidence import (
     all_below,
     all_poor,
     looks_worse,
+    lost_every_pass,
     outlast_burst,
     passes,
     together,
 )
 from agenteval.gate.interface import Question
 
-ENOUGH_KNOWN = 3  # failures that show a task to be hard, and not unlucky
 SMALL_SUITE = 40
 QUICKLY_CLEARED = 1.0
 MOST_LOOKS = 3
@@ -120,8 +121,8 @@ def _stands_out(task: TaskEvidence) -> bool:
         return False
     if all_below(task.base, task.head, task.min_delta) and not task.varies:
         return True  # whatever history says, nothing seen here speaks against a fall
-    if passes(task.base) >= ENOUGH_KNOWN and not passes(task.head):
-        return True  # however often base failed, as it may have in a burst
+    if lost_every_pass(task.base, task.head):
+        return True
     worse = any(known and looks_worse(known, task.head, task.min_delta) for known in (task.base, task.known))
     return worse and suspicion(task) >= WORTH_CONFIRMING
 

@@ -163,6 +163,14 @@ def test_an_unlucky_base_trial_does_not_hide_a_break(steps: str) -> None:
     }
 
 
+def test_a_task_that_lost_every_pass_is_pursued_however_unlucky_base_was() -> None:
+    def script(draw: Draw) -> Sample:
+        unlucky = (draw.series, draw.index) in [("", 0), ("confirm", 0), ("confirm", 1), ("confirm", 2)]
+        return PASS if draw.task_id != "t0" or (draw.side == "base" and not unlucky) else FAIL
+
+    assert statuses(Scripted(script).decide(ids(4))) == {"t0": "regressed"}
+
+
 def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
     history = {"t0": [FAIL] * 500}
     assert statuses(Scripted(fixed(t0=(PASS, FAIL)), history).decide(ids(100))) == {"t0": "regressed"}
