@@ -101,6 +101,7 @@ class Builtin(Schema):
     prompt: ProjectPath | None = None
     messages: ProjectPath | None = None
     max_steps: Positive = 20
+    mcp: list[Command] = []
 
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:
@@ -126,6 +127,7 @@ class AgentConfig(Schema):
     setup_timeout: Seconds = 1800
     env_file: Text | None = None
     include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
+    workspace_files: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
     env: Texts = []
     errors: Texts = []
     record: Annotated[list[Host], BeforeValidator(as_list)] = []
@@ -231,7 +233,9 @@ def _any_sets(parts: Iterable[ModelSettings], name: str) -> bool:
     return any(getattr(part, name) is not None for part in parts)
 
 
-class Judge(Endpoint):
+class OwnModel(Endpoint):
+    """The judge, or the simulated user."""
+
     model: Text
     prompt: Annotated[int, Field(ge=1, le=1)] = 1
 
@@ -242,7 +246,8 @@ class Scoring(Schema):
     result_weight: Share = 0.7
     judge_weight: Share = 0.7
     judge_pass: Share | None = None
-    judge: Judge | None = None
+    judge: OwnModel | None = None
+    user: OwnModel | None = None
 
 
 class Run(Schema):

@@ -45,7 +45,7 @@ class RequestTemplate:
             {"id": f"m{number}", "role": message["role"], "parts": [{"type": "text", "text": message["content"]}]}
             for number, message in enumerate(messages)
         ]
-        variables = {**turn, "messages": messages, "ui_messages": ui_messages, "previous": previous}
+        variables = {"workspace": None, **turn, "messages": messages, "ui_messages": ui_messages, "previous": previous}
         templates = self._first if previous is None else self._later
         url, headers, body = ((one.fill(variables, _inserted) or {}).get(key) for key, one in templates.items())
         sent = {name: parts for name, parts in (headers or {}).items() if None not in parts and any(parts)}

@@ -18,14 +18,14 @@ from agenteval.templates import Template, TemplateError
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.builtin
-    path = agent.builtin.messages
+    path, has_servers = agent.builtin.messages, bool(agent.builtin.mcp)
     return AgentKind(
-        launch=Launch("builtin:BuiltinAgent", preload=["openai"], in_our_interpreter=True),
+        launch=Launch("builtin:BuiltinAgent", preload=["openai"], in_our_interpreter=True, logs_errors=has_servers),
         arguments=agent.builtin.model_dump(),
         sessions=lambda host: partial(_Opening, path, host.version.revision.tree) if path else Session,
-        reads_are_watched=True,
+        reads_are_watched=not has_servers,
         needs_model=True,
-        language="python",
+        language=None if has_servers else "python",
     )
 
 
@@ -33,9 +33,11 @@ def describe(agent: AgentConfig) -> AgentKind:
 class _Opening(Session):
     path: str
     files: Files
+    has_opened: bool = False
 
     async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
-        return await ask(turn | opening(self.path, self.files, turn))
+        first, self.has_opened = not self.has_opened, True
+        return await ask(turn | opening(self.path, self.files, turn) if first else turn)
 
 
 class _ChatMessage(Schema):
@@ -45,8 +47,6 @@ class _ChatMessage(Schema):
 
 def opening(path: str, files: Files, turn: Message) -> Message:
     """The messages that start a conversation. They are filled here, since a worker cannot import agenteval."""
-    if turn["history"]:
-        return {}
     if path not in files.paths:
         return {"mistake": f"git ignores {path}, so versions of it cannot be told apart. Take it out of .gitignore."}
     try:

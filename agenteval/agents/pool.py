@@ -34,6 +34,9 @@ class AgentProcess(Protocol):
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         """`output`, `calls`, `reports_calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied."""
 
+    def explained(self, cause: str) -> str:
+        """With the end of its log, where that is where the reason would be."""
+
 
 @dataclass
 class WorkerProcess:
@@ -50,14 +53,17 @@ class WorkerProcess:
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
         reply = await self.session.take_turn(self._ask, turn, attempt)
         self.has_called |= bool(attempt.call_keys)
-        if not turn["history"] and self.host.launch.keeps_memory:
+        if attempt.recorder.turn == 1 and self.host.launch.keeps_memory:
             self.carries_over = self._repeats_last_message(turn["message"], attempt)
         self.from_memory = self.remembers and (self.carries_over or (self.has_called and not attempt.call_keys))
         if "outage" in reply:
             raise Outage(reply["outage"], worth_rerun=True)
-        if "crash" in reply and self.host.launch.listens:  # a server's exception is in its log, not in its answer
-            reply["crash"] = reply["details"] = with_output(self.worker, reply["crash"])
+        if "crash" in reply and self.host.launch.logs_errors:
+            reply["crash"] = reply["details"] = self.explained(reply["crash"])
         return reply
+
+    def explained(self, cause: str) -> str:
+        return with_output(self.worker, cause) if self.host.launch.logs_errors else cause
 
     async def _ask(self, request: Message) -> Message:
         reply = await self.worker.ask(request)
@@ -166,8 +172,11 @@ class ScriptedAgent:
     async def process(self, machine: Machine, ends: list[TrialEnd]) -> AsyncIterator[AgentProcess]:
         yield self
 
+    def explained(self, cause: str) -> str:
+        return cause
+
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        step = self.script[len(turn["history"]) // 2] if self.script else Solution()
+        step = self.script[attempt.recorder.turn - 1] if self.script else Solution()
         own_calls = []
         for call in step.calls:
             if attempt.call_tool and attempt.tool_schemas:

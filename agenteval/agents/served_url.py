@@ -11,5 +11,7 @@ from agenteval.environments.workers import Launch
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.serve
-    launch = Launch("server:ServedAgent", command=agent.serve, listens=True, keeps_memory=agent.preload)
+    launch = Launch(
+        "server:ServedAgent", command=agent.serve, listens=True, logs_errors=True, keeps_memory=agent.preload
+    )
     return replace(of_program(launch, url=agent.url), sessions=http_sessions)

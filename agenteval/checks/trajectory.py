@@ -204,6 +204,15 @@ class StepLimit(BadOutcome):
     labels = (MALFORMED_CALL, REJECTED_ARGUMENTS, INVENTED_TOOL, OVER_BUDGET, GOING_IN_CIRCLES)
 
 
+class TurnLimit(BadOutcome):
+    key = "max_turns"
+    labels = (Label("out-of-turns", ["PLANNING_ERROR"], "Look for where the talk stalls, or raise `user.max_turns`."),)
+
+    def results(self, wanted: None, seen: Evidence) -> Iterator[Result]:
+        if turns := seen.end.get("out_of_turns"):
+            yield Result(False, f"ran out of turns: the user was not done after {turns}")
+
+
 class Timeout(BadOutcome):
     key, outcome = "timeout", "timeout"
     labels = (Label("timeout", ["TIMEOUT"], "Look for a loop or a slow step, or raise run.timeout."), GOING_IN_CIRCLES)

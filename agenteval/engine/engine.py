@@ -16,12 +16,14 @@ from agenteval.agents.registry import kind_of
 from agenteval.engine.facts import Repeat, SubjectFacts, TrialFacts
 from agenteval.engine.grading import Grader, publishable
 from agenteval.engine.history import ScoreHistory
-from agenteval.engine.judging import Judges, judge_has_price
+from agenteval.engine.judging import Judges
 from agenteval.engine.options import CacheMode, EngineSettings
+from agenteval.engine.own_models import OwnModels
 from agenteval.engine.runner import RawTrial, TrialRunner
 from agenteval.engine.subject import Job, Subject, Trial
 from agenteval.engine.tooling import Tooling
 from agenteval.engine.trial_cache import TrialCache
+from agenteval.engine.users import ScriptedUser, SimulatedUser, User
 from agenteval.environments.choose import open_environment
 from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Machine
@@ -100,13 +102,15 @@ class Engine:
         self._loop = asyncio.Runner()
         self._environment = open_environment(settings.scheduler, self._gateway, self.cache_id, self.findings.append)
         self._grader = Grader(self._environment, versions[-1].config.labels, reviews)
-        self._judges = Judges(self._gateway, self._environment, self._cache, self.usage, policy, self._limits.timeout)
+        self._env: dict[str, str] = {}  # head's, once its host is open
+        self._own_models = OwnModels(self._gateway, self._env, self._limits.timeout)
+        self._judges = Judges(self._own_models, self._environment, self._cache, self.usage, policy)
         try:
             self._pools: dict[object, SupportPool] = {v.revision.tree: self._open_pool(v) for v in versions}
         except BaseException as error:
             self.__exit__(error)
             raise
-        self._env = self._hosts[versions[-1]].env
+        self._env |= self._hosts[versions[-1]].env
         self._tooling = Tooling(self._pools, self._open_pool, self._environment, self.findings)
 
     def __enter__(self) -> Self:
@@ -116,7 +120,7 @@ class Engine:
         async def close() -> None:
             for host in self._hosts.values():
                 host.close()
-            await self._judges.close()
+            await self._own_models.close()
             await self._environment.close()
             await self._gateway.close()
 
@@ -165,6 +169,8 @@ class Engine:
         agent = WorkerAgent(host, self._gateway, route, limits.retries)
         runner = TrialRunner(
             agent=agent,
+            host=host,
+            user_of=self._user_of,
             environment=self._environment,
             route=route,
             gateway=self._gateway,
@@ -177,14 +183,20 @@ class Engine:
         shared = [limits.timeout, limits.tool_timeout, self.settings.cache.ignore]
         return Subject(name=name, host=host, route=route, agent=agent, runner=runner, settings=shared)
 
+    def _user_of(self, entry: Entry) -> User:
+        if entry.task.user and entry.scoring.user:
+            return SimulatedUser(entry.task.user, entry.task.input.message, self._own_models.client(entry.scoring.user))
+        return ScriptedUser(entry.task.messages)
+
     def require_runnable(self, entries: Sequence[Entry]) -> None:
         if obstacles := [obstacle for entry in entries for obstacle in entry.obstacles]:
             raise InputError(obstacles)
         self._require_programs(entries)
         if self._limits.max_cost is not None:  # before the agent's calls are paid for
-            for judge in (entry.scoring.judge for entry in entries if entry.task.rubric):
-                if judge and not judge_has_price(judge, self._env):
-                    raise AgentevalError("max_cost needs a `price` on scoring.judge. Add one, or use max_calls.")
+            for entry in entries:
+                for role, is_needed in (("judge", entry.task.rubric), ("user", entry.task.user)):
+                    if is_needed and not self._own_models.has_price(getattr(entry.scoring, role)):
+                        raise AgentevalError(f"max_cost needs a `price` on scoring.{role}. Add one, or use max_calls.")
 
     def _require_programs(self, entries: Sequence[Entry]) -> None:
         needed = {name: e for e in entries for check, _, wanted in e.task.checks for name in check.programs(wanted)}
@@ -284,12 +296,14 @@ class Engine:
     def play(
         self, subject: Subject, scripts: Sequence[tuple[Entry, list[Solution]]]
     ) -> list[tuple[TrialResult, Trace, Hide]]:
-        """Score these calls and answers as if the agent had made them. There are no faults, and no judge."""
+        """Score these calls and answers as if the agent had made them. No model is asked, and there are no faults."""
 
         async def play_one(script: tuple[Entry, list[Solution]]) -> tuple[TrialResult, Trace, Hide]:
             entry, turns = script
             agent = ScriptedAgent(turns, await self._gateway.open_endpoint())
-            runner, pool = replace(subject.runner, agent=agent, with_faults=False, retries=0), self._pools[entry.files]
+            user = ScriptedUser(entry.task.messages * (len(turns) if entry.task.user and turns else 1))
+            runner = replace(subject.runner, agent=agent, user_of=lambda _: user, with_faults=False, retries=0)
+            pool = self._pools[entry.files]
             async with self._task_lock(entry):
                 trace = (await runner.run(entry, "check", pool)).trace
             result, _ = await self._grader.grade(entry, "check", trace, None, pool, None)
@@ -368,7 +382,7 @@ class Engine:
         subject, entry = job.subject, job.entry
         trace_path = self.folder.trace_path(subject.name, entry.id, job.key)
         raw, redactor = await self._traced(job, f"{self._repo.project}/{trace_path}")
-        judge = self._judges.for_trial(entry, job.key, raw, self._env)
+        judge = self._judges.for_trial(entry, job.key, raw)
         model, pool = subject.route.model, self._pools[entry.files]
         result, unreviewed = await self._grader.grade(entry, job.key, raw.trace, model, pool, judge)
         hide = partial(self.redaction.text, redactor=redactor)

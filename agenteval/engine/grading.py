@@ -158,7 +158,7 @@ class Grader:
         measured = measure(key, trace, model)
         if trace.outcome == "error":
             return measured, None
-        reviewers = _Reviewers(self, entry, key, pool, judge)
+        reviewers = _Reviewers(self, entry, key, trace, pool, judge)
         try:
             ran = await run_checks(entry.task, trace, reviewers, model, judged=judge is not None)
         except (CannotScore, Outage) as error:
@@ -178,6 +178,7 @@ class _Reviewers:
     grader: Grader
     entry: Entry
     key: str
+    trace: Trace
     pool: SupportPool
     ask_judge: TrialJudge | None
     rubric_scores: dict[str, JudgeScore] = field(default_factory=dict)
@@ -207,7 +208,7 @@ class _Reviewers:
         return await self._run("score", self.entry.scorers[name], offered, args or {})
 
     async def javascript(self, code: str, seen: Evidence, args: dict[str, Any]) -> Any:
-        message = self.entry.task.messages[: seen.turn][-1]
+        message = self.trace.messages[: seen.turn][-1]
         variables = {"message": message, **self.entry.task.input.context}
         context: dict[str, Any] = {"vars": variables, "prompt": message, "test": {"vars": variables}, "config": args}
         context |= {"providerResponse": {"output": seen.answer}, "state": seen.end["state"], "calls": seen.calls}
@@ -228,7 +229,7 @@ class _Reviewers:
         key = digest([seen.turn, seen.whole_answer.strip()])
         stored = self.grader.reviews.get((self.entry.hash, key))
         given = stored.score if stored else None
-        message = "\n".join(self.entry.task.messages[: seen.turn])
+        message = "\n".join(self.trace.messages[: seen.turn])
         self.asked.append(Review(key=key, question=question, message=message, answer=seen.answer, score=given))
         return given
 

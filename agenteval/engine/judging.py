@@ -3,39 +3,28 @@
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 from agenteval.checks.check import CannotScore, Criterion, Question
 from agenteval.checks.text import without_reasoning
-from agenteval.config import Judge, Model
+from agenteval.engine.own_models import Messages, OwnClient, OwnModels
 from agenteval.engine.runner import RawTrial
-from agenteval.environments.machines import Environment, Machine
-from agenteval.gateway.addresses import NO_KEY, provider_url
-from agenteval.gateway.attempt import Attempt, CachePolicy
-from agenteval.gateway.budget import Clock, Outage
-from agenteval.gateway.own_calls import at_its_provider
-from agenteval.gateway.server import Gateway
-from agenteval.hosts import host_of
-from agenteval.jsondata import digest, shorten
+from agenteval.environments.machines import Environment
+from agenteval.gateway.attempt import CachePolicy
+from agenteval.gateway.budget import Outage
+from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.library.task import Task
 from agenteval.results.reports import JudgeScore, Usage
 from agenteval.store.cache import Cache
-from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace
-from agenteval.trace.secrets import Secrets
-
-if TYPE_CHECKING:
-    import openai
 
 TEMPERATURE = 0.1
-_LEAST_TIMEOUT = 120
-Messages = list[dict[str, str]]
 ATTEMPTS = 3
 # By the reply's `finish_reason`: what went wrong, and the cure.
 _UNFINISHED = {
@@ -74,15 +63,15 @@ class TrialJudge:
     async def score_rubric(self) -> list[JudgeScore]:
         turns = [
             {"user": message, "tool_calls": _calls(self.trial.trace.turn(turn)), "answer": self._answer(turn)}
-            for turn, message in enumerate(self.task.messages, 1)
+            for turn, message in enumerate(self.trial.trace.messages, 1)
         ]
         rubric = [criterion for criterion in self.task.rubric if not isinstance(criterion, Question)]
-        return await self._ask(rubric, {"context": self.task.input.context, "turns": turns})
+        return await self._ask(rubric, self._setting() | {"turns": turns} | self._patch())
 
     async def answer(self, question: Question, turn: int | None) -> JudgeScore:
         """About that turn's answer, or the last."""
-        *earlier, message = messages = self.task.messages[:turn]
-        record: dict[str, Any] = {"context": self.task.input.context}
+        *earlier, message = messages = self.trial.trace.messages[:turn]
+        record = self._setting()
         if earlier:
             record["earlier_turns"] = [{"user": text, "agent": self._answer(at)} for at, text in enumerate(earlier, 1)]
         record["user"] = message
@@ -92,6 +81,14 @@ class TrialJudge:
             record["sources"] = self._sources(len(messages))
         [given] = await self._ask([question], record | {"answer": self._answer(len(messages))})
         return given.model_copy(update={"dimension": question.in_turn(turn).dimension})
+
+    def _setting(self) -> dict[str, Any]:
+        task, history = self.task, [one.model_dump() for one in self.task.input.history]
+        more = {"history": history, "goal_of_the_user": task.user and task.user.goal}
+        return {"context": task.input.context} | {name: value for name, value in more.items() if value}
+
+    def _patch(self) -> dict[str, str]:
+        return next(({"patch": step["patch"]} for step in self.trial.trace.of_type("workspace")), {})
 
     def _answer(self, turn: int) -> str:
         return without_reasoning(self.trial.trace.turn(turn).last_answer["text"])
@@ -166,27 +163,21 @@ def read_reply(reply: str, rubric: list[Criterion], evidence: str = "", *, finis
 
 @dataclass
 class Judges:
-    """Each version's library names its own judge, so a command may need several."""
-
-    gateway: Gateway
+    models: OwnModels
     environment: Environment
     cache: Cache
     usage: Usage
     policy: CachePolicy
-    timeout: float
-    _clients: dict[str, "_JudgeClient"] = field(default_factory=dict)
     _asking: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
 
-    def for_trial(self, entry: Entry, key: str, trial: RawTrial, env: Mapping[str, str]) -> TrialJudge | None:
+    def for_trial(self, entry: Entry, key: str, trial: RawTrial) -> TrialJudge | None:
         """None where the task asks the judge nothing."""
         if not (entry.task.rubric and (judge := entry.scoring.judge)):
             return None
-        if (name := judge.model_dump_json()) not in self._clients:
-            self._clients[name] = _JudgeClient(judge, env, self.gateway, self.timeout)
-        return TrialJudge(entry.task, trial, partial(self._scores, self._clients[name], verdict_sample(key)))
+        return TrialJudge(entry.task, trial, partial(self._scores, self.models.client(judge), verdict_sample(key)))
 
     async def _scores(
-        self, client: "_JudgeClient", sample: str, messages: Messages, rubric: list[Criterion]
+        self, client: OwnClient, sample: str, messages: Messages, rubric: list[Criterion]
     ) -> list[JudgeScore]:
         """Equal inputs with an equal `sample` share their scores."""
         key = digest([*client.identity, messages, sample])
@@ -198,10 +189,14 @@ class Judges:
             self.cache.put("verdict", key, {"scores": [score.model_dump() for score in scores]})
             return scores
 
-    async def _ask(self, client: "_JudgeClient", messages: Messages, rubric: list[Criterion]) -> list[JudgeScore]:
+    async def _ask(self, client: OwnClient, messages: Messages, rubric: list[Criterion]) -> list[JudgeScore]:
         evidence = messages[-1]["content"]
-        for _ in range(ATTEMPTS):
-            reply, finish_reason = await self.environment.run(partial(client.ask, messages, rubric))
+        wishes = {"temperature": TEMPERATURE, "response_format": response_format(rubric)}
+        for _attempt in range(ATTEMPTS):
+            try:
+                reply, finish_reason, _ = await self.environment.run(partial(client.ask, messages, wishes))
+            except Outage as outage:
+                raise CannotScore(f"the judge could not be asked: {outage}") from None
             try:
                 return read_reply(reply, rubric, evidence, finished=finish_reason not in _UNFINISHED)
             except ValueError as error:
@@ -209,62 +204,3 @@ class Judges:
             correction = {"role": "user", "content": f"That cannot be used: {fault}. Reply with the JSON object only."}
             messages = [*messages, {"role": "assistant", "content": reply}, correction]
         raise CannotScore(f"the judge gave no usable verdict in {ATTEMPTS} attempts: {fault}. {fix}")
-
-    async def close(self) -> None:
-        for client in self._clients.values():
-            await client.close()
-
-
-def _as_entry(judge: Judge) -> Model:
-    return Model(**judge.model_dump(exclude={"prompt"}))
-
-
-def judge_has_price(judge: Judge, env: Mapping[str, str]) -> bool:
-    url = provider_url("openai", at_its_provider(_as_entry(judge), judge.model, env), env)
-    return judge.rates(host_of(url or ""), judge.model) is not None
-
-
-class _JudgeClient:
-    def __init__(self, judge: Judge, env: Mapping[str, str], gateway: Gateway, timeout: float) -> None:
-        self._judge = judge
-        self._route = gateway.route(_as_entry(judge), env, own=True)
-        self._key = env.get("OPENAI_API_KEY", "").strip() or NO_KEY
-        self._gateway = gateway
-        self._timeout = max(timeout, _LEAST_TIMEOUT)
-        self._refused: set[str] = set()  # parameters that this model does not take
-        self._client: openai.AsyncOpenAI | None = None
-        self.identity = (self._route.upstreams["openai"].base_url, judge.model)
-
-    async def ask(self, messages: Messages, rubric: list[Criterion], machine: Machine) -> tuple[str, str]:
-        """The reply, and why it ended."""
-        import openai
-
-        if self._client is None:
-            direct = openai.DefaultAsyncHttpxClient(trust_env=False)
-            self._client = openai.AsyncOpenAI(api_key=self._key, max_retries=0, timeout=None, http_client=direct)
-        wishes = {"temperature": TEMPERATURE, "response_format": response_format(rubric)}
-        endpoint = await self._gateway.open_endpoint()
-        completions = self._client.with_options(base_url=endpoint.base_url("openai")).chat.completions
-        while True:
-            request: dict[str, Any] = {name: value for name, value in wishes.items() if name not in self._refused}
-            recorder = Recorder("", "", Secrets())
-            attempt = Attempt(
-                route=self._route, network=machine.network, clock=Clock(self._timeout), recorder=recorder, sample=None
-            )
-            try:
-                with self._gateway.connected(endpoint, attempt):
-                    async with attempt.clock.running():
-                        reply = await completions.create(model=self._judge.model, messages=messages, **request)  # type: ignore[arg-type]
-                return str(reply.choices[0].message.content or ""), str(reply.choices[0].finish_reason)
-            except (openai.APIError, TimeoutError) as error:
-                cause = attempt.outage or Outage(shorten(str(error), 300) or f"no reply in {self._timeout:g} s")
-                rejected = isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError)
-                # Servers word a refused `response_format` in too many ways to match.
-                suspect = "temperature" if "temperature" in str(error) else "response_format"
-                if not rejected or suspect not in request:
-                    raise CannotScore(f"the judge could not be asked: {cause}") from None
-                self._refused.add(suspect)
-
-    async def close(self) -> None:
-        if self._client:
-            await self._client.close()

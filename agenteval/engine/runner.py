@@ -2,12 +2,15 @@
 
 import secrets as randomness
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from agenteval.agents.pool import Agent, AgentProcess
-from agenteval.environments.host import CannotStart
+from agenteval.engine.users import User
+from agenteval.engine.workspaces import Workspace, workspace_of
+from agenteval.environments.host import CannotStart, Host
 from agenteval.environments.machines import Environment, Machine
 from agenteval.environments.workers import Message, TrialEnd, WorkerDied
 from agenteval.errors import tells_of_full_disk
@@ -18,13 +21,13 @@ from agenteval.gateway.server import Gateway
 from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
-from agenteval.tools.sources import SupportCrash, SupportPool, names_outage
+from agenteval.tools.sources import SupportCrash, SupportPool, SupportSession, names_outage
 from agenteval.tools.world import World
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace, TraceFile
 from agenteval.trace.secrets import Secrets
 
-RUNNER_VERSION = 6  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 7  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class _Told:
 
     state: dict[str, Any] | None = None
     task_tools: dict[str, str] = field(default_factory=dict)  # how each reached the agent: see worker/frameworks
+    ending: dict[str, Any] = field(default_factory=dict)  # how a simulated user left it
 
     def add(self, reply: Message) -> None:
         if reply.get("state") is not None:
@@ -51,7 +55,7 @@ class _Told:
         self.task_tools |= reply.get("task_tools", {})
 
     def end_fields(self) -> dict[str, Any]:
-        fields = {"returned_state": self.state is not None, "task_tools": self.task_tools}
+        fields = {"returned_state": self.state is not None, "task_tools": self.task_tools, **self.ending}
         return {name: value for name, value in fields.items() if value}
 
 
@@ -70,6 +74,8 @@ def _require_last_call_answered(trace: Trace) -> None:
 @dataclass(frozen=True, kw_only=True)
 class TrialRunner:
     agent: Agent
+    host: Host
+    user_of: Callable[[Entry], User]
     environment: Environment
     route: Route
     gateway: Gateway
@@ -129,7 +135,7 @@ class TrialRunner:
             functions = [*entry.tools.values(), *entry.hooks.values()]
             async with pool.session(machine, functions, ends, (f"tools of {entry.id}", key)) as support:
                 world = World(entry, support, machine, attempt, recorder.trace_id, self.with_faults)
-                outcome, fields = await self._outcome(entry, machine, attempt, world, ends)
+                outcome, fields = await self._outcome(entry, support, attempt, world, ends)
                 await attempt.settle()  # calls that were cut short record that
             attempt.call_tool = None  # a cycle, which would keep the trace in memory until the next collection
             if not any(end.spoiled for end in ends):  # or it runs again, with files or a server of its own
@@ -138,18 +144,25 @@ class TrialRunner:
                 return recorder.finish(outcome, clock.elapsed * 1000, state=world.state, **fields), attempt
 
     async def _outcome(
-        self, entry: Entry, machine: Machine, attempt: Attempt, world: World, ends: list[TrialEnd]
+        self, entry: Entry, support: SupportSession, attempt: Attempt, world: World, ends: list[TrialEnd]
     ) -> tuple[Outcome, dict[str, Any]]:
         outcome: Outcome = "crashed"
         fields: dict[str, Any] = {}
+        machine = support.machine
         try:
-            async with self.agent.process(machine, ends) as process:
+            async with (
+                workspace_of(entry, self.host, support) as workspace,
+                self.agent.process(machine, ends) as process,
+            ):
                 try:
                     await world.open()
-                    outcome, told = await self._converse(entry, process, attempt)
+                    outcome, told = await self._converse(entry, process, machine, attempt, workspace)
                     world.state, fields = world.state | (told.state or {}), told.end_fields()
                     await world.run_hook("read_state")
                     _require_last_call_answered(Trace(attempt.recorder.steps))
+                    if workspace and not attempt.outage:
+                        await workspace.record_changes(attempt.recorder)
+                        await workspace.run_commands(attempt.recorder, self.timeout)
                 finally:
                     await world.run_hook("after")
         except CannotStart as error:
@@ -159,7 +172,7 @@ class TrialRunner:
             if tells_of_full_disk(str(error)):
                 attempt.outage = attempt.outage or Outage(f"{error}. Free some space and run again.")
         except TimeoutError:
-            outcome, fields = "timeout", {"error": f"no answer within {self.timeout:g} s"}
+            outcome, fields = "timeout", {"error": process.explained(f"no answer within {self.timeout:g} s")}
             if attempt.slow_calls or attempt.clock.longest_wait_at_end > self.timeout / 2:
                 self.gateway.steps.forget(attempt.slow_calls)  # or every replay would run out of time again
                 cause = f"one call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
@@ -170,42 +183,53 @@ class TrialRunner:
         attempt.outage = attempt.outage or attempt.outside.failure
         return ("error", {"error": str(attempt.outage)}) if attempt.outage else (outcome, fields)
 
-    async def _converse(self, entry: Entry, process: AgentProcess, attempt: Attempt) -> tuple[Outcome, _Told]:
-        history: list[dict[str, str]] = []
-        told = _Told()
+    async def _converse(
+        self, entry: Entry, process: AgentProcess, machine: Machine, attempt: Attempt, workspace: Workspace | None
+    ) -> tuple[Outcome, _Told]:
+        recorder, user, told = attempt.recorder, self.user_of(entry), _Told()
+        history = [one.model_dump() for one in entry.task.input.history]
+        for earlier in history:
+            recorder.add("history", role=earlier["role"], text=earlier["content"])
         given = {
             "context": entry.task.input.context,
             "tools": attempt.tool_schemas,
             "tools_url": process.endpoint.tools_url,
-            "trial_id": attempt.recorder.trace_id,
-        }
+            "trial_id": recorder.trace_id,
+        } | ({"workspace": workspace.path} if workspace else {})
         with self.gateway.connected(process.endpoint, attempt):
             async with attempt.clock.running():
-                for message in entry.task.messages:
-                    attempt.recorder.begin_turn(message)
-                    began = attempt.clock.elapsed
-                    try:
-                        reply = await process.take_turn({"message": message, "history": history, **given}, attempt)
-                    except WorkerDied as error:
-                        raise _Crash(str(error)) from None
-                    await attempt.settle()
-                    if "crash" in reply and names_outage(reply, self.outage_names):
-                        raise Outage(f"{reply['crash']} (listed in agent.errors)")
-                    if "crash" in reply:
-                        raise _Crash(reply["crash"], reply["details"])
-                    answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
-                    latency_ms = (attempt.clock.elapsed - began) * 1000
-                    attempt.recorder.end_turn(
-                        answer,
-                        reply["calls"],
-                        int(reply["tokens"]),
-                        reply.get("retrieved"),
-                        latency_ms,
-                        adds_to_traffic="adds_to_traffic" in reply,
-                    )
-                    attempt.recorder.reports_calls |= reply.get("reports_calls", False)
-                    history += [{"role": "user", "content": message}, {"role": "assistant", "content": answer}]
+                while isinstance(said := await user.speak(history, recorder.turn, machine, attempt), str):
+                    answer, reply = await self._turn({"message": said, "history": history, **given}, process, attempt)
+                    history += [{"role": "user", "content": said}, {"role": "assistant", "content": answer}]
                     told.add(reply)
+                    if attempt.listed_tools:
+                        told.task_tools = {name: how for name, how in told.task_tools.items() if how != "not-offered"}
                     if reply["stopped"]:
                         return "max_steps_reached", told
+        told.ending = said
         return "completed", told
+
+    async def _turn(self, turn: Message, process: AgentProcess, attempt: Attempt) -> tuple[str, Message]:
+        """The answer as text, and the whole reply."""
+        attempt.recorder.begin_turn(turn["message"])
+        began = attempt.clock.elapsed
+        try:
+            reply = await process.take_turn(turn, attempt)
+        except WorkerDied as error:
+            raise _Crash(str(error)) from None
+        await attempt.settle()
+        if "crash" in reply and names_outage(reply, self.outage_names):
+            raise Outage(f"{reply['crash']} (listed in agent.errors)")
+        if "crash" in reply:
+            raise _Crash(reply["crash"], reply["details"])
+        answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
+        attempt.recorder.end_turn(
+            answer,
+            reply["calls"],
+            int(reply["tokens"]),
+            reply.get("retrieved"),
+            (attempt.clock.elapsed - began) * 1000,
+            adds_to_traffic="adds_to_traffic" in reply,
+        )
+        attempt.recorder.reports_calls |= reply.get("reports_calls", False)
+        return answer, reply

@@ -53,11 +53,17 @@ class Subject:
         return digest([RUNNER_VERSION, SCORING_VERSION, self.behaviour, machine, urls, unwatched, self.settings])
 
     def task_identity(self, entry: Entry, support_data: str) -> str:
-        """All that can change a trial of this task, but the trial key. Checks and labels cannot."""
+        """All that can change a trial of this task, but the trial key. Labels cannot, nor any check but `run`."""
         if entry.id not in self._task_identities:
-            given = entry.task.model_dump(include={"input", "tools", "state", "faults", "http"})
+            task = entry.task
+            given = task.model_dump(include={"input", "user", "tools", "state", "faults", "http"})
             seen_by_hooks = entry.hash if entry.hooks else None
-            inputs = [entry.id, entry.task.messages, given, entry.code, support_data, seen_by_hooks]
+            inputs: list[Any] = [entry.id, task.messages, given, entry.code, support_data, seen_by_hooks]
+            if task.user and entry.scoring.user:
+                inputs.append(entry.scoring.user.model_dump(include={"model", "base_url", "prompt"}))
+            if task.workspace is not None:
+                own = {path: self.version.revision.tree.stamp(path) for path in self.version.workspace_files}
+                inputs += [task.workspace, entry.contents, own, [one.model_dump() for one in task.evaluation.run]]
             # Not sorted: the order of a context's keys reaches the prompt.
             self._task_identities[entry.id] = digest([self.identity, inputs], sort_keys=False)
         return self._task_identities[entry.id]

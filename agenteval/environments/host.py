@@ -217,11 +217,14 @@ class Host:
                 "would not be its own.\nBuild paths from the importing file's own, install the project with "
                 "`pip install -e` or agent.setup, and keep the entry point in the repository."
             )
-        self.used_files.update(files["here"])
+        self.note_reads(files["here"])
         self.note_loads(files["loads"])
-        uncovered = (path for path in files["here"] if path in self.preparation.left_out)
-        self.uncovered_reads |= {path: revision.tree.stamp(path) for path in uncovered}
         self.outside_files |= {path: file_stamp(path) for path in files["outside"]}
+
+    def note_reads(self, paths: Collection[str]) -> None:
+        self.used_files.update(paths)
+        uncovered = (path for path in paths if path in self.preparation.left_out)
+        self.uncovered_reads |= {path: self.version.revision.tree.stamp(path) for path in uncovered}
 
     def note_loads(self, loads: Collection[str]) -> None:
         if not self.loads.issuperset(loads):

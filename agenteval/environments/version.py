@@ -35,10 +35,20 @@ class Version:
     def fingerprint(self) -> str:
         return self.revision.tree.fingerprint(self.ignore)
 
+    @cached_property
+    def workspace_files(self) -> list[str]:
+        """Those of its files that go into each workspace."""
+        named = self.config.agent.workspace_files
+        return [path for path in self.revision.tree.paths if any(is_under(path, one) for one in named)] if named else []
+
     def where(self, key: str) -> str:
         """The place of a key under `agent`, for a message. A borrowed config has no line here."""
         documents = parse(CONFIG_PATH, self.revision.tree.read_if_present(CONFIG_PATH) or b"", [])
         return f"{CONFIG_PATH}:{documents[0].line(('agent', key))}" if documents else CONFIG_PATH
+
+
+def is_under(path: str, file_or_folder: str) -> bool:
+    return f"{path}/".startswith(f"{os.path.normpath(file_or_folder)}/")
 
 
 def read_env_file(tree: Tree, agent: AgentConfig) -> dict[str, str]:

@@ -105,12 +105,20 @@ class Attempt:
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
     settling: bool = False
+    listed_tools: bool = False  # the agent asked for them over MCP
     outside: OutsideCalls = field(default_factory=OutsideCalls)
 
     @property
     def calls_digest(self) -> str:
         """Empty where it called no model."""
         return digest(sorted([*self.call_keys, *self.outside.keys])) if self.call_keys else ""
+
+    async def serve_tool(self, name: str, arguments: bytes) -> Any:
+        assert self.call_tool
+        with self.timeline.call():
+            result = await self.call_tool(name, arguments)
+        self.timeline.tool_answered()
+        return result
 
     async def settle(self) -> None:
         """Wait for calls that the agent did not wait for, such as the last bytes of a stream."""
@@ -162,7 +170,7 @@ class CallCache:
             try:
                 key, stored = self._find(attempt, request, key, call)
                 call.keys.append(key)
-                if not (stored and (answer := call.read_again(_read(stored, request.checkout), stored))):
+                if not (stored and (answer := call.read_again(_read(stored, request.folders), stored))):
                     answer, delivered = await self._draw(attempt, request, key, began, call)
                     attempt.requests[position] = request._replace(seconds=answer.seconds, delivered=delivered)
                     return answer, False
@@ -195,14 +203,14 @@ class CallCache:
         overlap, share = _answered(attempt, key, answer, began), attempt.clock.own_share(answer.seconds)
         if delivered and attempt.sample and (kept := call.to_keep(answer)):
             content, said, more = kept
-            # A checkout's path can be exchanged on replay, unless a stream has cut it into pieces.
-            fixed = own_values(request) - (set() if answer.streamed else {request.checkout})
+            # A folder's path can be exchanged on replay, unless a stream has cut it into pieces.
+            fixed = own_values(request) - (set() if answer.streamed else set(request.folders))
             stored = {
                 "type": answer.content_type,
                 "content": content.decode("latin-1"),
                 "repeats": sorted(value for value in fixed if value in said),
                 "masked": request.withheld.get(MASKED),
-                "checkout": request.checkout,
+                "folders": request.folders,
                 "overlap": overlap,
                 **more,
             }
@@ -254,10 +262,10 @@ class CallCache:
         return self._cache.get(_KIND, key, self.policy.not_before)
 
 
-def _read(stored: dict[str, Any], checkout: str) -> Answer:
+def _read(stored: dict[str, Any], folders: Sequence[str]) -> Answer:
     content = stored["content"]
-    if checkout and stored.get("checkout"):
-        content = content.replace(stored["checkout"], checkout)
+    for theirs, ours in zip(stored.get("folders") or [stored.get("checkout")], folders, strict=False):
+        content = content.replace(theirs, ours) if theirs and ours else content
     return Answer(200, stored["type"], content.encode("latin-1"), stored["seconds"])
 
 

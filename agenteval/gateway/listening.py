@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from agenteval.gateway import mcp
 from agenteval.gateway.addresses import HOOK_HEADER
 from agenteval.gateway.attempt import Attempt, CallCache
 from agenteval.gateway.budget import Outage
@@ -39,6 +40,7 @@ class HttpServer:
 
         app = web.Application(client_max_size=LARGEST_REQUEST, middlewares=[any_path])
         app.router.add_post("/{token}/hook", self._guarded(self._advise_hook))
+        app.router.add_post("/{token}/mcp", self._mcp)
         app.router.add_get("/{token}/tools", self._guarded(self._list_tools))
         app.router.add_post("/{token}/tools/{name:.*}", self._guarded(self._call_tool))
         app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", self._guarded(self._model))
@@ -119,10 +121,14 @@ class HttpServer:
     async def _call_tool(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
         if attempt.call_tool is None:
             raise web.HTTPNotFound
-        with attempt.timeline.call():
-            result = await attempt.call_tool(request.match_info["name"], await request.read())
-        attempt.timeline.tool_answered()
+        result = await attempt.serve_tool(request.match_info["name"], await request.read())
         return web.Response(body=encode(result), content_type="application/json")
+
+    async def _mcp(self, request: web.Request, attempt: Attempt | None = None) -> web.StreamResponse:
+        if attempt is None and request.match_info["token"] in self._attempts:
+            return await self._guarded(self._mcp)(request)
+        reply = await mcp.answer(decode_object(await request.read()), attempt)
+        return web.Response(body=encode(reply), content_type="application/json") if reply else web.Response(status=202)
 
     async def close(self) -> None:
         await self._runner.cleanup()

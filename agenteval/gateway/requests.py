@@ -21,6 +21,7 @@ from agenteval.jsondata import digest, leaves, to_text
 from agenteval.patterns import compiled, time_limit
 from agenteval.trace.records import Step
 from agenteval.wire.base import Body, Wire
+from agenteval.worker import workspace
 
 CREDENTIAL_NAME = (
     r"[\w-]{0,40}"
@@ -38,7 +39,7 @@ _UNKEYED_HEADER = re.compile(
 )
 _SDK_HEADERS = "x-stainless-"
 _CLIENT_HEADERS = (*KEY_HEADERS, "key", f"{_SDK_HEADERS}*")
-_CHECKOUT = re.compile(r"checkouts/[\w.-]+/tree\b")
+_FOLDERS = {"checkout": re.compile(r"checkouts/[\w.-]+/tree\b"), "workspace": re.compile(workspace.NAME)}
 _ID_OR_NUMBER = re.compile(r"(?=[\w:-]*\d)\w[\w:-]{2,}\w")
 _HEX_DIGITS = b"0123456789abcdef"
 
@@ -67,7 +68,7 @@ class Request(NamedTuple):
     outline: str  # and without digits, so that requests which differ only in times and ids agree in it
     withheld: dict[str, str]  # the agent's own text for each part that is not in `sent`; a digest for an unkeyed one
     client: str  # a digest of the address, the model, the key and the SDK's settings: what a live call depends on
-    checkout: str  # the version's folder, if the request names it. It differs between the sides, and is not in `sent`.
+    folders: list[str]  # its checkout and workspace, where it names them. Those vary, and are not in `sent`.
     model: str = ""  # as the agent asked for it
     # The rest is known once it is answered.
     delivered: bool = False  # the agent got a reply, and was still waiting for it
@@ -107,8 +108,8 @@ class Masks:
 
 
 def own_values(request: Request) -> set[str]:
-    """What another request with the same `sent` may not have: its checkout, and the masked ids, dates and numbers."""
-    return {*_ID_OR_NUMBER.findall(request.withheld.get(MASKED, "")), request.checkout} - {""}
+    """What another request with the same `sent` may not have: its folders, and the masked ids, dates and numbers."""
+    return {*_ID_OR_NUMBER.findall(request.withheld.get(MASKED, "")), *request.folders} - {""}
 
 
 def replaced_settings(wire: Wire, asked: Body, entry: Model) -> Body:
@@ -129,10 +130,13 @@ def describe(
     asked: Addressed, sent: Addressed, content: bytes, headers: Mapping[str, str], replaced: Body, masks: Masks
 ) -> Request:
     """`content` and `headers` are as the agent sent them."""
-    checkout = found[0] if b"checkouts/" in content and (found := _CHECKOUT.search(to_text(asked.body))) else ""
-    if checkout:
-        own, body, replaced = json.loads(_CHECKOUT.sub("checkout", to_text([asked.body, sent.body, replaced])))
-        asked, sent = asked._replace(body=own), sent._replace(body=body)
+    folders = []
+    for name, pattern in _FOLDERS.items():
+        found = name.encode() in content and pattern.search(to_text(asked.body))
+        folders.append(found[0] if found else "")
+        if found:
+            own, body, replaced = json.loads(pattern.sub(name, to_text([asked.body, sent.body, replaced])))
+            asked, sent = asked._replace(body=own), sent._replace(body=body)
     keyed, withheld = _split_headers(tuple(_unsigned(headers).items()))
     if key := key_in_query(sent.url):
         withheld = withheld | {f"{UNKEYED}key": digest(key)[:8]}
@@ -146,7 +150,7 @@ def describe(
     as_sent = digest([sent.url, masks.canonical(keyed), masks.canonical(body)], sort_keys=False)
     as_asked = digest([asked.url, keyed, own] if masked or own != body else [asked.url, as_sent])
     outline = hashlib.sha256(content.translate(None, _HEX_DIGITS)).hexdigest()
-    return Request(as_asked[:16], as_sent, outline[:16], withheld, client, checkout, str(asked.body.get("model")))
+    return Request(as_asked[:16], as_sent, outline[:16], withheld, client, folders, str(asked.body.get("model")))
 
 
 def split_unkeyed(body: Body) -> tuple[Body, Body]:

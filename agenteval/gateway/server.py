@@ -39,6 +39,7 @@ class WorkerEndpoint:
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         direct = ",".join(filter(None, [inherited.get("NO_PROXY") or inherited.get("no_proxy"), "127.0.0.1"]))
         env = {"NO_PROXY": direct, "no_proxy": direct, "AGENTEVAL_TOOLS_URL": self.tools_url}
+        env["AGENTEVAL_MCP_URL"] = f"{self.url}/mcp"
         env["AGENTEVAL_GATEWAY"] = self.url  # for the request hook
         return env | sdk_environment(self.url, inherited)
 

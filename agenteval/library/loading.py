@@ -36,6 +36,7 @@ class Entry:
     scorers: dict[str, Function]
     hooks: dict[str, Function]
     data: dict[str, dict[str, Any]]  # the files that its checks read
+    contents: dict[str, str]  # digests of those, and of its workspace
     code: dict[str, str]  # digests of the files behind its tools and hooks
     obstacles: list[Problem]  # why it cannot run yet
     sources: Sources = field(repr=False)  # where its tools and hooks run
@@ -187,9 +188,17 @@ class _Resolver:
                 fix = f"Add `scoring: {{judge: {{model: NAME}}}}` to {CONFIG_PATH}."
                 blocked(f"`{key}` needs a judge. {fix}", "evaluation", key)
 
+        if task.user and self.scoring.user is None:
+            blocked(f"`user` needs a model. Add `scoring: {{user: {{model: NAME}}}}` to {CONFIG_PATH}.", "user")
+
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
         code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])
         contents = {name: digest(canonical(content)) for name, content in data.items()}
+        if task.workspace is not None:
+            try:
+                contents |= self.support.workspace(task.workspace)
+            except NotInSupport as error:
+                blocked(error, "workspace")
         folders = written.path.split("/")[1:-1]
         return Entry(
             id=task.id,
@@ -204,6 +213,7 @@ class _Resolver:
             scorers=scorers,
             hooks=hooks,
             data=data,
+            contents=contents,
             code=code,
             obstacles=obstacles,
             sources=self.sources,
@@ -225,6 +235,8 @@ def task_hash(task: Task, scoring: Scoring, files: Mapping[str, str]) -> str:
     settings = {name: value for name, value in canonical(scoring).items() if name in applied}
     if task.rubric and scoring.judge:
         settings["judge"] = {"model": scoring.judge.model, "prompt": scoring.judge.prompt}
+    if task.user and scoring.user:
+        settings["user"] = {"model": scoring.user.model, "prompt": scoring.user.prompt}
     return digest({"task": content, "scoring": settings, "files": files})
 
 

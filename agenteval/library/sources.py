@@ -9,8 +9,11 @@ from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
+from agenteval.jsondata import digest
+
 TASKS_DIR = "tasks/"
 SUPPORT_DIR = "tasks/_support/"
+WORKSPACES_DIR = "tasks/_support/workspaces/"  # only data, whatever its files are called
 TASK_EXTENSIONS = (".yaml", ".yml", ".json", ".jsonl")
 _IMPORT_ROOTS = (SUPPORT_DIR, "", "src/")
 
@@ -22,6 +25,9 @@ class Files(Protocol):
     def paths(self) -> Collection[str]: ...
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]: ...
+
+    def read_with_modes(self, paths: Sequence[str]) -> dict[str, tuple[str, bytes]]:
+        """Each mode is as git writes it. A link is not followed: its content is its target."""
 
 
 def is_task_file(path: str) -> bool:
@@ -60,7 +66,17 @@ class Sources:
         self._imports: dict[str, set[str]] = {}
         self.digest, self.needed_by = cache(self._digest), cache(self._find_needs)
         self.meaning, self.wording = cache(self._meaning), cache(self._wording)
-        self.support = sorted(path for path in files.paths if path.startswith(SUPPORT_DIR))
+        self.in_folder, self.folder_digest = cache(self._in_folder), cache(self._folder_digest)
+        self.support = [path for path in self.in_folder(SUPPORT_DIR) if not path.startswith(WORKSPACES_DIR)]
+
+    def _in_folder(self, folder: str) -> list[str]:
+        return sorted(path for path in self.files.paths if path.startswith(folder))
+
+    def _folder_digest(self, folder: str) -> tuple[str, int]:
+        """With the size of its files, in bytes."""
+        files = self.files.read_with_modes(self.in_folder(folder))
+        each = {path: [mode, hashlib.sha256(data).hexdigest()] for path, (mode, data) in files.items()}
+        return digest(each), sum(len(data) for _, data in files.values())
 
     def load(self, paths: Iterable[str]) -> None:
         if missing := [path for path in paths if path not in self._content]:

@@ -9,10 +9,11 @@ from typing import Any
 from agenteval.documents.parse import parse
 from agenteval.documents.schema import Format, Schema, as_data, validate
 from agenteval.errors import AgentevalError, Problem, suggest
-from agenteval.library.sources import SUPPORT_DIR, Sources
+from agenteval.library.sources import SUPPORT_DIR, WORKSPACES_DIR, Sources
 from agenteval.library.task import ToolSpec
 
 HOOK_NAMES = ("before", "after", "read_state")
+LARGEST_WORKSPACE = 20 * 10**6  # bytes; it is sent to a worker for each trial
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,18 @@ class Support:
 
     def has(self, name: str) -> bool:
         return name in self._named
+
+    def workspace(self, name: str) -> dict[str, str]:
+        """Its folder, with a digest of the files there."""
+        if not self._sources.in_folder(folder := f"{WORKSPACES_DIR}{name}/"):
+            known = {path.split("/")[3] for path in self._sources.in_folder(WORKSPACES_DIR)}
+            fix = suggest(name, known) if known else "Put its files there, or an empty .gitkeep."
+            raise NotInSupport(f"git has no file in {folder}. {fix}")
+        content, size = self._sources.folder_digest(folder)
+        if size > LARGEST_WORKSPACE:
+            fix = "Keep only the source there, and fetch or build the rest in a `before` hook."
+            raise NotInSupport(f"{folder} holds over {LARGEST_WORKSPACE // 10**6} MB. {fix}")
+        return {folder: content}
 
     def fixture(self, name: str, role: str) -> dict[str, Any]:
         path = SUPPORT_DIR + name.removeprefix(SUPPORT_DIR).removeprefix("_support/")

@@ -27,6 +27,7 @@ from agenteval.documents.schema import (
     keys_over_methods,
 )
 from agenteval.hosts import UrlPattern
+from agenteval.library.sources import TASKS_DIR
 
 
 def _valid_id(value: str) -> str:
@@ -46,8 +47,24 @@ def _state(value: Any) -> Any:
 NO_CHECKS = Evaluation()
 
 
+class EarlierMessage(Schema):
+    role: Literal["user", "assistant"]
+    content: Text
+
+
+class UserSpec(Schema):
+    goal: Text
+    persona: str = ""
+    max_turns: Positive = 12
+
+
+def _workspace_name(value: str) -> str:
+    return value.removeprefix(TASKS_DIR).removeprefix("_support/").removeprefix("workspaces/").strip("/")
+
+
 class Input(Schema):
     message: Text | None = None
+    history: list[EarlierMessage] = []
     context: DataMap = {}
 
 
@@ -148,6 +165,8 @@ class Task(Schema):
     known_failure: Text | None = None
     input: Input = Input()
     turns: list[Turn] = []
+    user: UserSpec | None = None
+    workspace: Annotated[Text, AfterValidator(_workspace_name)] | None = None
     tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []
     state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
     faults: dict[str, Fault] = {}
@@ -178,11 +197,16 @@ class Task(Schema):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         faults = []
-        if bool(self.input.message) == bool(self.turns):
-            faults.append("give the agent either `input.message` (or `description`) or `turns`.")
+        if self.user and self.turns:
+            faults.append("a simulated `user` chooses its own messages. Leave out `turns`, or `user`.")
+        elif not self.user and bool(self.input.message) == bool(self.turns):
+            faults.append("give the agent either `input.message` (or `description`) or `turns`, or a `user`.")
+        for turn, evaluation in self.evaluations():
+            if (evaluation.run or evaluation.files != NO_CHECKS.files) and (turn or not self.workspace):
+                faults.append("`files` and `run` need a `workspace`, and belong in the task's own `evaluation`.")
         if not self.expected and all(evaluation == NO_CHECKS for _, evaluation in self.evaluations()):
             faults.append("this task has no check, so it cannot fail. Add `expected` or `evaluation.must_contain`.")
-        if self.solution and len(self.solution) != len(self.messages):
+        if self.solution and not self.user and len(self.solution) != len(self.messages):
             faults.append("`solution` needs one entry for each turn.")
         if faults:
             raise ValueError(" Also, ".join(faults))
@@ -190,6 +214,7 @@ class Task(Schema):
 
     @property
     def messages(self) -> list[str]:
+        """Those that are written in the task. A simulated user adds its own."""
         return [turn.message for turn in self.turns] or [self.input.message or ""]
 
     def evaluations(self) -> Iterator[tuple[int | None, Evaluation]]:

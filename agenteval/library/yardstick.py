@@ -25,7 +25,7 @@ def _yardstick(entry: Entry) -> str:
     functions = [*entry.tools.values(), *entry.scorers.values(), *entry.hooks.values()]
     paths = files_behind(functions, entry.sources) - application_files(entry)
     meanings = {path: entry.sources.meaning(path) for path in paths}
-    return task_hash(entry.task.model_copy(update={"tools": silent}), entry.scoring, meanings)
+    return task_hash(entry.task.model_copy(update={"tools": silent}), entry.scoring, meanings | entry.contents)
 
 
 def files_behind(tools: Iterable[Tool], sources: Sources) -> set[str]:
@@ -44,7 +44,7 @@ def hash_when_scored_by(own: Entry, scoring: Entry) -> str:
         {path: sources.meaning(path) for path in files_behind(own.scorers.values(), sources)}
         for sources in (own.scorer_sources, scoring.scorer_sources)
     )
-    return own.hash if mine == theirs else task_hash(own.task, own.scoring, own.code | theirs)
+    return own.hash if mine == theirs else task_hash(own.task, own.scoring, own.code | theirs | own.contents)
 
 
 def own_tools(entry: Entry, library: Library) -> dict[str, tuple[Tool, str]]:

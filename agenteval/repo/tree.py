@@ -12,7 +12,7 @@ from functools import cached_property
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
 from agenteval.library.datasets import sheets_in
-from agenteval.library.sources import SUPPORT_DIR, is_defaults_file, is_task_file
+from agenteval.library.sources import SUPPORT_DIR, WORKSPACES_DIR, is_defaults_file, is_task_file
 from agenteval.repo.git import Repo, split_paths
 
 _LINK, _SUBMODULE = "120000", "160000"
@@ -54,10 +54,18 @@ class Tree:
         return [path for path, entry in self._entries.items() if entry.startswith(_LINK)]
 
     def read(self, paths: Sequence[str]) -> dict[str, bytes]:
-        names = {
-            path: f"{self.id}:{self.repo.prefix}{path}" if entry.startswith(_LINK) else entry.rpartition(" ")[2]
-            for path, entry in ((path, self._entries[path]) for path in paths)
-        }
+        return self._read(
+            {
+                path: f"{self.id}:{self.repo.prefix}{path}" if entry.startswith(_LINK) else entry.rpartition(" ")[2]
+                for path, entry in ((path, self._entries[path]) for path in paths)
+            }
+        )
+
+    def read_with_modes(self, paths: Sequence[str]) -> dict[str, tuple[str, bytes]]:
+        contents = self._read({path: self._entries[path].rpartition(" ")[2] for path in paths})
+        return {path: (self._entries[path].partition(" ")[0], content) for path, content in contents.items()}
+
+    def _read(self, names: Mapping[str, str]) -> dict[str, bytes]:
         if unread := {path: name for path, name in names.items() if name not in self._blobs}:
             request = os.fsencode("".join(f"{name}\n" for name in unread.values()))
             output = io.BytesIO(self.repo.run("cat-file", "--batch", "--buffer", "--follow-symlinks", stdin=request))
@@ -109,7 +117,7 @@ class Tree:
 
     @cached_property
     def dependency_files(self) -> dict[str, str]:
-        found = list(filter(_DEPENDENCY_FILE.search, self._entries))
+        found = [path for path in filter(_DEPENDENCY_FILE.search, self._entries) if not path.startswith(WORKSPACES_DIR)]
         for path in found:  # it grows, as requirements files name others
             if path.endswith((".txt", ".in")):
                 named = _INCLUDED_FILE.findall(os.fsdecode(self.read([path])[path]))

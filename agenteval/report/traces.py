@@ -17,6 +17,7 @@ from agenteval.trace.records import Step, Trace
 
 Row = tuple[Step | None, Step | None]
 _BRIEF = 240
+_MOST_LINES, _LAST_LINES = 30, 8  # of one step
 
 
 def _json(value: Any) -> str:
@@ -72,7 +73,18 @@ def describe(step: Step) -> Iterator[str]:
         yield f"→ {step.get('http_status')} ({step.get('source')}) {_json(step.get('result'))}"
     elif kind == "outside_call":
         yield f"a live call to {step.get('host')}"
+    elif kind == "history":
+        yield f"earlier, {step.get('role')}: {step.get('text')}"
+    elif kind == "workspace":
+        yield f"files changed: {', '.join(step.get('changes') or ['none'])}"
+        yield from str(step.get("patch") or "").splitlines()
+    elif kind == "command":
+        yield f"$ {step.get('command')}"
+        yield from str(step.get("output") or "").splitlines()
+        yield "→ out of time" if step.get("exit_code") is None else f"→ exit code {step['exit_code']}"
     elif kind == "end":
+        if step.get("user_stopped"):
+            yield f"user: {step['user_stopped']}"
         yield str(step.get("status")) + (f": {step['error']}" if step.get("error") else "")
     else:
         yield f"{'user' if kind == 'message' else kind}: {step.get('text', step.get('path'))}"
@@ -96,6 +108,7 @@ def _cell(step: Step | None, width: int, full: bool) -> list[str]:
     told = list(describe(step))
     if not full:
         told = [shorten(line, 2000 if step["type"] in ("answer", "end") else _BRIEF) for line in told]
+        told[_MOST_LINES:-_LAST_LINES] = ["… (--full shows all)"] if told[_MOST_LINES:-_LAST_LINES] else []
     lines = [part for line in told for part in _wrap(safe(line), width - 5)]
     margins = [safe(step.get("step_index", ""))]
     return [f"{margin:>3}  {safe(line)}" for margin, line in zip_longest(margins, lines, fillvalue="")]

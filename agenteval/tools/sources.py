@@ -153,6 +153,7 @@ class SupportSession:
     ends: list[TrialEnd]
     attempt: Attempt
     worker: SupportWorker | None = None
+    workspace: str | None = None
 
     async def release(self) -> None:
         worker, self.worker = self.worker, None
@@ -166,7 +167,7 @@ class SupportSession:
     ) -> Message:
         """Raises TimeoutError, having ended the worker, and Outage."""
         self.attempt.tool_of, clock = tool_of, tool_of.clock if tool_of else None
-        request |= {"action": action, "path": function.path, "name": function.name}
+        request |= {"action": action, "path": function.path, "name": function.name, "workspace": self.workspace}
         try:
             with (clock or Clock(0)).paused():
                 if self.worker and not self.worker.process.alive:
@@ -184,7 +185,7 @@ class SupportSession:
 
     async def _ask(self, worker: SupportWorker, request: Message, trial_clock: Clock | None) -> Message:
         attempt, began = self.attempt, time.monotonic()
-        attempt.clock, made_before = Clock(self.pool.timeout), len(attempt.requests)
+        attempt.clock, made_before = Clock(request.get("limit", self.pool.timeout)), len(attempt.requests)
         with self.pool.gateway.connected(worker.endpoint, attempt):
             async with attempt.clock.running():
                 reply = await worker.process.ask(request)
@@ -204,7 +205,7 @@ class SupportSession:
         except SupportCrash as error:
             raise Outage(str(error)) from None
         except TimeoutError:
-            cause = f"{function.name} in {function.path} took over {self.pool.timeout:g} s"
+            cause = f"{function.name} in {function.path} took over {self.attempt.clock.limit:g} s"
             raise Outage(f"{cause} (run.tool_timeout)") from None
 
     async def describe(self, function: Function) -> Message:

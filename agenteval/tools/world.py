@@ -58,6 +58,7 @@ class World:
         if hook := self._entry.hooks.get(name):
             trial, task = self._trial, self._entry.task.model_dump()
             offered = {"trial_id": trial.id, "task": task, "state": self.state, "context": task["input"]["context"]}
+            offered["workspace"] = trial.support.workspace
             reply = await trial.support.run("call", hook, offered)
             if name == "read_state":
                 if not isinstance(reply["result"], dict):

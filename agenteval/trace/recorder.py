@@ -4,6 +4,7 @@ The tool service knows best, then the agent's own report, then the model traffic
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class Recorder:
         self._served = served
         self._file = file
         self._shortener = Shortener()
-        self._turn = 0
+        self.turn = 0
         self._awaited: list[ToolRequest] = []
         self._served_since_asked: Counter[str] = Counter()
         self.steps: list[Step] = []
@@ -47,7 +48,7 @@ class Recorder:
 
     def _step(self, kind: str, latency_ms: float, fields: dict[str, Any]) -> tuple[Step, bytes]:
         """The record, less any key, and its line."""
-        place = {"step_index": len(self.steps), "type": kind, "turn": self._turn, "latency_ms": round(latency_ms, 1)}
+        place = {"step_index": len(self.steps), "type": kind, "turn": self.turn, "latency_ms": round(latency_ms, 1)}
         line = to_jsonl([step := self._header | place | fields])
         if b"NaN" in line or b"Infinity" in line:  # stored as text, so checks must see text too
             step = json.loads(line)
@@ -67,7 +68,7 @@ class Recorder:
             self._file.append(line)
 
     def begin_turn(self, message: str) -> None:
-        self._turn += 1
+        self.turn += 1
         self.add("message", text=message)
 
     def served_call(self, tool: str, args: Any, result: Any, status: str, latency_ms: float, state_diff: Any) -> None:
@@ -98,14 +99,19 @@ class Recorder:
         self.add("tool_call", **_call(request.name, request.args, result, _status(result), "traffic"))
 
     def _traffic_call(self, request: ToolRequest, result: Any, status: str) -> None:
-        if self._served_since_asked[request.name]:
-            self._served_since_asked[request.name] -= 1
+        if self._served_since_asked[name := self._served_as(request.name)]:
+            self._served_since_asked[name] -= 1
         else:
             self.add("tool_call", **_call(request.name, request.args, result, status, "traffic"))
 
+    def _served_as(self, name: str) -> str:
+        """An MCP client may put its server's name before a tool's, as in `mcp__shop__refund`."""
+        tails = (name[found.end() :] for found in re.finditer(r"^|[_.-]", name))
+        return next((tail for tail in tails if self._served_since_asked[tail]), name)
+
     def _flush_unanswered(self) -> None:
         for request in self._awaited:
-            if request.name not in self._served:
+            if self._served_as(request.name) not in self._served:
                 self._traffic_call(request, None, "unanswered")
         self._awaited = []
 
@@ -127,7 +133,7 @@ class Recorder:
         self.add("answer", latency_ms, text=answer, reported_tokens=reported_tokens, **sources)
 
     def _prefer_reported(self, reported: Sequence[dict[str, Any]], keep_others: bool) -> None:
-        seen = Trace(self.steps).turn(self._turn).calls
+        seen = Trace(self.steps).turn(self.turn).calls
         unplaced: list[Step] = []  # only the report has them, so they go before the next call that we saw too
         for call in reported:
             args = decode_or_keep(call["arguments"])

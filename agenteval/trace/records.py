@@ -47,6 +47,11 @@ class Trace:
         return self.of_type("model_call")
 
     @property
+    def messages(self) -> list[str]:
+        """The user's, one for each turn."""
+        return [step["text"] for step in self.of_type("message")]
+
+    @property
     def end(self) -> Step:
         return self.steps[-1]
 

@@ -20,6 +20,7 @@ _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
     | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached", "unreported"}
     | {"cached_tokens", "cache_write_tokens", "reasoning_tokens", "prompt_repeats"}
+    | {"role", "exit_code", "timeout", "unlisted", "patch_cut", "out_of_turns"}
 )
 
 

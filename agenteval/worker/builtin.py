@@ -7,8 +7,10 @@ import os
 import re
 from typing import Any
 
+from . import workspace
 from .isolation import Layout
-from .results import read_result
+from .mcp_client import McpServer
+from .results import AgentFailed, read_result
 from .toolbox import Toolbox
 
 Item = dict[str, Any]
@@ -28,20 +30,20 @@ class BuiltinAgent:
         self._client = OpenAI(api_key=key, max_retries=0, timeout=None)
         self._model, self._max_steps = spec["model"], spec["max_steps"]
         self._needs_responses = bool(_NEEDS_RESPONSES.match(spec["answering_model"]))
+        self._mcp, self._layout = spec["mcp"], layout
         self._items: list[Any] = []
+        self._trial = None
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
-        message, context, tools = turn["message"], turn["context"], Toolbox(turn["tools_url"], turn["tools"])
         if "mistake" in turn:
             raise ValueError(turn["mistake"])
-        if not turn["history"]:
-            self._items = [{"role": "system", "content": self._prompt}]
-            if context:  # not in the system prompt, which a `models` entry may replace
-                message = f"Context: {json.dumps(context, ensure_ascii=False)}\n\n{message}"
-        self._items = turn.get("opening") or [*self._items, {"role": "user", "content": message}]
-        api = (_Responses if self._needs_responses and tools.schemas else _Chat)(
-            self._client, self._model, tools.schemas
-        )
+        if turn["trial_id"] != self._trial:
+            self._begin(turn)
+        else:
+            self._items.append({"role": "user", "content": turn["message"]})
+        tools = self._tools
+        speaks = _Responses if self._needs_responses and tools.schemas else _Chat
+        api = speaks(self._client, self._model, tools.schemas)
         steps = 0
         while True:
             text, calls, said = api.ask(self._items, steps)
@@ -54,6 +56,37 @@ class BuiltinAgent:
                 return read_result({"output": text, "status": "completed"})
             # In the model's order, so that the state is the same on a replay.
             self._items += [api.run(call, tools) for call in calls]
+
+    def _begin(self, turn: dict[str, Any]) -> None:
+        self._trial, message = turn["trial_id"], turn["message"]
+        workspace.enter(turn.get("workspace"))
+        servers = [McpServer(command, self._layout) for command in self._mcp]
+        self._tools = _Tools(turn["tools_url"], turn["tools"], servers)
+        if turn["context"]:  # not in the system prompt, which a `models` entry may replace
+            message = f"Context: {json.dumps(turn['context'], ensure_ascii=False)}\n\n{message}"
+        usual = [{"role": "system", "content": self._prompt}, {"role": "user", "content": message}]
+        *before, last = turn.get("opening") or usual
+        guides = [{"role": "system", "content": server.instructions} for server in servers if server.instructions]
+        self._items = [*before[:1], *guides, *before[1:], *turn["history"], last]
+
+
+class _Tools(Toolbox):
+    """The task's and the MCP servers'. The task's takes the calls of a server's tool of the same name."""
+
+    def __init__(self, url: str, schemas: list[Item], servers: list[McpServer]) -> None:
+        of_task = {schema["function"]["name"]: schema for schema in schemas}
+        offered: dict[str, Item] = {}
+        self._servers: dict[str, McpServer] = {}
+        for server in servers:
+            for schema in server.tools:
+                if (name := schema["function"]["name"]) in offered:
+                    raise AgentFailed(f"two MCP servers have a tool named `{name}`. Rename one.")
+                offered[name] = schema
+                self._servers.update({} if name in of_task else {name: server})
+        super().__init__(url, list({**of_task, **offered}.values()))
+
+    def call(self, name: str, arguments: Any = None) -> str:
+        return self._servers[name].call(name, arguments) if name in self._servers else super().call(name, arguments)
 
 
 class _Chat:

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from typing import IO, Any
 
+from . import workspace
 from .isolation import Layout
 from .results import MAX_ANSWER_BYTES, AgentFailed, WrongEntry, read_printed
 
@@ -49,34 +50,43 @@ def with_message(command: list[str], message: str) -> list[str]:
     ]
 
 
+def seen_from(folder: str, command: list[str]) -> list[str]:
+    """The program, its script and the files that the workspace lacks are still those of the checkout."""
+
+    def is_ours(at: int, word: str) -> bool:
+        return os.path.isfile(word) and (at < 2 or not os.path.exists(os.path.join(folder, word)))
+
+    return [os.path.abspath(word) if is_ours(at, word) else word for at, word in enumerate(command)]
+
+
 class CommandAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         self._layout = layout
         self._command = in_checkout(spec["command"], layout, "command")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
+        workspace.enter(folder := turn.get("workspace"))
+        words = seen_from(folder, self._command) if folder else self._command
         with tempfile.NamedTemporaryFile(suffix=".json") as given:
             given.write(json.dumps(turn).encode() + b"\n")
             given.seek(0)
-            if MESSAGE not in self._command:
-                return self._run(self._command, given, None)
+            if MESSAGE not in words:
+                return self._run(words, given, {}, folder)
             if "\0" in turn["message"]:
                 raise AgentFailed(
                     f"the message has a NUL character, which no argument can. Leave out {MESSAGE}, and read stdin."
                 )
             # Nothing on stdin, since many such programs add that to the prompt.
-            command, env = (
-                with_message(self._command, turn["message"]),
-                {**os.environ, "AGENTEVAL_TURN_FILE": given.name},
-            )
+            command, env = with_message(words, turn["message"]), {"AGENTEVAL_TURN_FILE": given.name}
             unoffered = {tool["function"]["name"]: "not-offered" for tool in turn["tools"]}
-            return {**self._run(command, subprocess.DEVNULL, env), "task_tools": unoffered}
+            return {**self._run(command, subprocess.DEVNULL, env, folder), "task_tools": unoffered}
 
-    def _run(self, command: list[str], given: Any, env: dict[str, str] | None) -> dict[str, Any]:
+    def _run(self, command: list[str], given: Any, env: dict[str, str], folder: str | None) -> dict[str, Any]:
+        env = {**os.environ, **env, **({"PWD": folder} if folder else {})}
         # Files, not pipes: a child that the command leaves behind would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             try:
-                code = subprocess.call(command, stdin=given, stdout=out, stderr=errors, env=env)
+                code = subprocess.call(command, stdin=given, stdout=out, stderr=errors, env=env, cwd=folder)
             except OSError as error:
                 if error.errno != errno.E2BIG:
                     raise

@@ -254,7 +254,7 @@ class Watch:
         paths = (set(imported) | self._opened) - self._told
         self._told |= paths
         for path in paths:
-            if "__pycache__" in path or layout.is_installed(path):
+            if "__pycache__" in path or "/agenteval-workspace-" in path or layout.is_installed(path):
                 continue
             real, twin = os.path.realpath(path), layout.twin(path)
             if layout.is_here(real):

@@ -14,7 +14,7 @@ import sys
 import traceback
 from typing import Any, Callable
 
-from . import hook
+from . import hook, workspace
 from .forking import Footprint, fork_each_trial
 from .isolation import Layout, Watch
 from .leftovers import end_marked, new_mark
@@ -56,6 +56,7 @@ def main() -> None:
     finally:
         _end(list(workers.values()))
         end_marked(mark)
+        workspace.remove_all()
         os._exit(0)
 
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Callable
 
+from . import workspace
 from .entry import advice_for, import_entry
 from .frameworks import framework_of
 from .isolation import Layout
@@ -24,7 +25,7 @@ class PythonAgent:
         event_loop()
 
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
-        entry = spec["entry"]
+        entry, self._trial = spec["entry"], None
         module, self._target = import_entry(entry, layout)
         said = f"`{entry}` is"
         if inspect.isfunction(self._target) and not inspect.signature(self._target).parameters:
@@ -34,7 +35,9 @@ class PythonAgent:
             raise WrongEntry("python", f"{said} {advice_for(self._target, module, layout)}")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
-        if not turn["history"]:
+        if turn["trial_id"] != self._trial:
+            self._trial = turn["trial_id"]
+            workspace.enter(turn.get("workspace"))
             asyncio.set_event_loop(event_loop())  # a fork forgets it
             self._answer = self._begin(turn)
         return self._answer(turn)
@@ -58,6 +61,8 @@ def _can_be_run(target: Any) -> bool:
 def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     offered = {name: turn[name] for name in ("context", "history", "trial_id")}
     offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
+    if "workspace" in turn:
+        offered["workspace"] = turn["workspace"]
     first = next(iter(inspect.signature(run).parameters.values()), None)
     by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
     if by_name:

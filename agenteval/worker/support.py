@@ -14,6 +14,7 @@ import types
 import typing
 from typing import Any
 
+from . import workspace
 from .isolation import Layout
 from .python import declared, finish
 from .results import AgentFailed
@@ -33,6 +34,9 @@ class SupportRunner:
                 _import(path)
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        workspace.enter(request["workspace"])
+        if request["action"] == "workspace":
+            return {"result": getattr(workspace, request["step"])(**request["offered"])}
         if request["action"] == "javascript":
             return _run_javascript(request["offered"])
         module = _import(request["path"])

@@ -127,6 +127,18 @@ def test_a_regression_is_found_and_an_untouched_task_replays(example, upstream, 
     assert all(step["cached"] for step in project.trace(head[0]) if step["type"] == "model_call")
 
 
+@pytest.mark.parametrize("name", sorted(set(ENDPOINTS) - {"anthropic", "typescript"}))
+def test_a_history_reaches_the_model_after_the_agents_own_prompt(example, upstream, name):
+    project = example(name)
+    if name == "pydantic_ai":
+        edit(project, "instructions=", "system_prompt=")
+    history = [{"role": "user", "content": "I am Marta."}, {"role": "assistant", "content": "Welcome back."}]
+    project.task("later", "shipped", input={"message": "Where is A-17?", "history": history})
+    assert project.only_trial("--task", "later")["passed"]
+    sent = json.dumps(upstream.requests[0])
+    assert re.search("I am Marta.*Welcome back.*A-17", sent) and ("shop" in sent or name == "smolagents")
+
+
 USER = "from dataclasses import dataclass\n@dataclass\nclass User:\n    name: str\n"
 # Each changes an example so that `return_policy` names the user of the task's context.
 WITH_CONTEXT = {

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agenteval.agents.registry import kind_of
+from agenteval.checks.workspace import matches
 from agenteval.engine.facts import SubjectFacts
+from agenteval.environments.version import is_under
 from agenteval.findings import Finding
 from agenteval.jsondata import shorten
+from agenteval.library.sources import WORKSPACES_DIR
+from agenteval.library.task import Task
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not wait for a diff's to load
     from agenteval.diffing.comparison import Comparison
@@ -18,6 +22,7 @@ def tasks_reached_the_agent(side: SubjectFacts) -> Iterator[Finding]:
     yield from _message_was_passed(side)
     yield from _tools_were_offered(side)
     yield from _state_could_change(side)
+    yield from _workspaces_had_their_files(side)
 
 
 def _message_was_passed(side: SubjectFacts) -> Iterator[Finding]:
@@ -29,7 +34,7 @@ def _message_was_passed(side: SubjectFacts) -> Iterator[Finding]:
         yield Finding("message-not-passed", "incomplete", message, fix)
     if not kind.gets_whole_turn:
         tasks = (trial.entry.task for trial in side.finished)
-        if task := next((task for task in tasks if task.input.context or len(task.messages) > 1), None):
+        if task := next((task for task in tasks if _has_more_than_a_message(task)), None):
             message = (
                 f"{task.id} has earlier turns or a context, and the command's arguments hold only the newest message."
             )
@@ -37,12 +42,34 @@ def _message_was_passed(side: SubjectFacts) -> Iterator[Finding]:
             yield Finding("only-message-passed", "note", message, fix, task.id)
 
 
+def _has_more_than_a_message(task: Task) -> bool:
+    return bool(task.input.context or task.input.history or task.user or len(task.messages) > 1)
+
+
+def _workspaces_had_their_files(side: SubjectFacts) -> Iterator[Finding]:
+    entries = {trial.entry.id: trial.entry for trial in side.finished if trial.entry.task.workspace is not None}
+    own = side.version.workspace_files
+    for named in side.version.config.agent.workspace_files if entries else ():
+        if not any(is_under(path, named) for path in own):
+            message = f"At {side.ref} git has no {named}, so agent.workspace_files put nothing in for it."
+            yield Finding("workspace-file-absent", "note", message, "Check the name, and that git does not ignore it.")
+    for entry in entries.values():
+        folder = f"{WORKSPACES_DIR}{entry.task.workspace}/"
+        paths = [*own, *(path.removeprefix(folder) for path in entry.sources.in_folder(folder))]
+        for pattern in entry.task.evaluation.files.unchanged:
+            if not any(matches(path, pattern) for path in paths):
+                message = f"{entry.path}:{entry.line}: `{pattern}` fits no file of the workspace, so it protects none."
+                yield Finding(
+                    "pattern-fits-no-file", "note", message, "Correct it, unless it forbids new ones.", entry.id
+                )
+
+
 def _tools_were_offered(side: SubjectFacts) -> Iterator[Finding]:
     if any(trial.used_task_tools for trial in side.trials):  # it finds them by itself
         return
     if trial := next((trial for trial in side.finished if "not-offered" in trial.task_tools.values()), None):
         message = f"This kind of agent cannot be handed the `tools` of {trial.entry.id}, and it called none of them."
-        fix = "Leave out `tools` and check the agent's own, or have those call AGENTEVAL_TOOLS_URL."
+        fix = "Leave out `tools` and check the agent's own, or connect it to AGENTEVAL_MCP_URL or AGENTEVAL_TOOLS_URL."
         yield Finding("tools-not-offered", "incomplete", message, fix, trial.entry.id)
 
 

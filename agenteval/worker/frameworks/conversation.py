@@ -23,6 +23,7 @@ class Conversation:
     def __init__(self, agent: Any, first_turn: dict[str, Any]) -> None:
         self.agent = agent
         self.context: dict[str, Any] = first_turn["context"]
+        self.history: list[dict[str, str]] = first_turn["history"]  # from before the trial
         self.trial_id: str = first_turn["trial_id"]
         self.toolbox = Toolbox(first_turn["tools_url"], first_turn["tools"])
         self.schemas: dict[str, Any] = {tool["function"]["name"]: tool["function"] for tool in first_turn["tools"]}

@@ -18,7 +18,9 @@ _ANSWER_KEYS = ("output", "answer", "final_answer", "response", "result", "gener
 class LangChain(Conversation):
     def begin(self) -> None:
         self._messages = import_module("langchain_core.messages")
-        self._history: list[Any] = []
+        self._history: list[Any] = self._messages.convert_to_messages(self.history)
+        if self._history and hasattr(self.agent, "get_session_history"):
+            self.agent.get_session_history(self.trial_id).add_messages(self._history)
 
     async def reply(self, message: str) -> dict[str, Any]:
         listener, given = _listener_class()(), self._input(message)
@@ -129,7 +131,7 @@ class LangGraph(LangChain):
         if builder is None:  # an @entrypoint
             return super()._input(message)
         channels = builder.schemas[builder.input_schema]
-        said = [self._messages.HumanMessage(message)]
+        said = [*(() if self._state else self._history), self._messages.HumanMessage(message)]
         if "__root__" in channels:
             return said
         key = self._message_key(channels, [name for name in channels if name not in _ANSWER_KEYS])

@@ -30,7 +30,7 @@ class OpenAIAgents(Conversation):
         self._sdk = import_module("agents")
         [kind] = typing.get_args(getattr(self.agent, "__orig_class__", None)) or [Any]  # from Agent[Context](...)
         self._context = _UntypedContext(self.context) if kind in (Any, type(None)) else build(kind, self.context)
-        self._items: list[Any] = []
+        self._items: list[Any] = list(self.history)
         self._copies: dict[int, tuple[Any, Any]] = {}  # with its original, whose id must stay in use
         if self.schemas:
             self.agent = self._with_stand_ins(self.agent)

@@ -11,10 +11,19 @@ from .conversation import Conversation, build
 class PydanticAI(Conversation):
     def begin(self) -> None:
         self._sdk = import_module("pydantic_ai")
-        self._messages: list[Any] = []
+        kinds = import_module("pydantic_ai.messages")
+        self._messages: list[Any] = [
+            kinds.ModelRequest([kinds.UserPromptPart(one["content"])])
+            if one["role"] == "user"
+            else kinds.ModelResponse([kinds.TextPart(one["content"])])
+            for one in self.history
+        ]
         kind = self.agent.deps_type
         deps = (self.context or None) if kind in (object, type(None)) else build(kind, self.context)
-        self._options = {"deps": deps, **({"capabilities": [self._task_tools()]} if self.schemas else {})}
+        added = [self._task_tools()] if self.schemas else []
+        if self.history:  # the agent adds its system prompt only to an empty one
+            added.append(import_module("pydantic_ai.capabilities").ReinjectSystemPrompt())
+        self._options = {"deps": deps, **({"capabilities": added} if added else {})}
 
     async def reply(self, message: str) -> dict[str, Any]:
         known = len(self._messages)

@@ -20,6 +20,9 @@ class Smolagents(Conversation):
     def reply(self, message: str) -> dict[str, Any]:
         self._calls, first, self._first = [], self._first, False
         context = self.context if first else None  # it stays in the agent's variables
+        if first and self.history:  # its memory holds steps, not messages
+            earlier = "".join(f"{one['role']}: {one['content']}\n" for one in self.history)
+            message = f"The conversation so far:\n{earlier}\n{message}"
         result = self.agent.run(message, reset=first, additional_args=context, return_full_result=True)
         status = "max_steps_reached" if result.state == "max_steps_error" else None
         return {"output": result.output, "status": status, "trajectory": self._calls}

@@ -1,0 +1,9 @@
+format: 1
+
+agent:
+  builtin: {prompt: prompt.md}
+
+models: [{model: gpt-5.4-mini}]
+
+scoring:
+  user: {model: gpt-5.4-mini}
