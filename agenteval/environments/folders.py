@@ -56,18 +56,11 @@ class WorkFolders:
 
     async def take(self) -> WorkFolder:
         """A clean folder for a worker. Raises CannotStart."""
-        async with self._choosing:
-            checkout = await asyncio.to_thread(self._preparation.checkout)
-            shared = self.shared()
-            if shared not in self._writes:
-                checkout.distrust_products()
-                self._writes[shared] = await asyncio.to_thread(watch_writes, shared.top)
-            if self._sharing and (written := set(self._writes[shared].paths())):
-                self._sharing = False
-                shared.end_processes()
-                await asyncio.to_thread(self._clean_checkout, checkout, written)
+        shared = await asyncio.shield(self._look_for_writes())
         if self._sharing:
             return shared
+        async with self._choosing:  # another trial may have begun to clean it meanwhile
+            checkout = self._preparation.checkout()
         try:
             if self._free:
                 return await asyncio.to_thread(self._reset, self._free.pop())
@@ -77,6 +70,20 @@ class WorkFolders:
                 f"The agent or a tool writes in its folder, and a clean copy of that could not be made: {error}\n"
                 "Free some space, or lower run.concurrency."
             ) from None
+
+    async def _look_for_writes(self) -> WorkFolder:
+        """It must run to its end. The trial that asked may be ended by it, and others would copy a spoiled folder."""
+        async with self._choosing:
+            checkout = await asyncio.to_thread(self._preparation.checkout)
+            shared = self.shared()
+            if shared not in self._writes:
+                checkout.distrust_products()
+                self._writes[shared] = await asyncio.to_thread(watch_writes, shared.top)
+            if self._sharing and self._writes[shared].paths():
+                self._sharing = False
+                shared.end_processes()
+                await asyncio.to_thread(self._clean_checkout, checkout, set(self._writes[shared].paths()))
+        return shared
 
     def give_back(self, folder: WorkFolder) -> None:
         if folder is not self._shared:

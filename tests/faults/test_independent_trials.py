@@ -1,13 +1,19 @@
 """A trial finds nothing of the trials before or beside it, in memory or on disk."""
 
+import asyncio
 import os
 import sys
 import threading
+import time
+from contextlib import closing
 from textwrap import indent
 
 import pytest
 
+from agenteval.environments.folders import WorkFolders
+from agenteval.environments.preparation import Preparation
 from agenteval.environments.writes import NotifiedWrites, ScannedWrites
+from agenteval.project import Project
 from tests.harness.processes import all_end
 
 SERVED = {"url": "http://127.0.0.1:${PORT}/", "serve": "python server.py"}
@@ -147,6 +153,23 @@ def test_a_reply_that_a_server_memoised_is_drawn_again(project, upstream):
     upstream.reply = lambda body: str(len(upstream.requests))
     loading = "import functools, llm\nask = functools.cache(llm.ask)"
     assert answers(run(project, loading, "return ask('same')", SERVED)) == ["1", "2", "3"]
+
+
+def test_a_checkout_is_cleaned_although_the_trial_that_began_that_is_ended(project, monkeypatch):
+    opened, clean = Project(project.path), WorkFolders._clean_checkout
+    preparation = Preparation(opened.version(opened.revisions.resolve("HEAD")), dict(os.environ), b"")
+    folders, begun = WorkFolders(preparation), threading.Event()
+    monkeypatch.setattr(WorkFolders, "_clean_checkout", lambda *given: begun.set() or time.sleep(0.3) or clean(*given))
+
+    async def take_after_a_cancelled_take():
+        ((await folders.take()).top / "tally").touch()
+        first = asyncio.create_task(folders.take())
+        await asyncio.to_thread(begun.wait)
+        first.cancel()
+        return os.listdir((await folders.take()).top)
+
+    with closing(preparation), closing(folders):
+        assert "tally" not in asyncio.run(take_after_a_cancelled_take())
 
 
 def test_tools_and_scorers_share_nothing_between_trials(project):
