@@ -2,23 +2,36 @@
 
 import shutil
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, say, say_json, tell_notices
+from agenteval.cli.output import Output, say, say_json, tell_notices, warn
 from agenteval.report.text import plural, safe
 
 
 @click.command("report")
 @click.argument("file", required=False, type=shared.EXISTING_FILE)
+@click.option("--open", "opens", is_flag=True, help="Also open it as a page in the browser.")
 @shared.reporting
-def report_command(file: Path | None, output: Output) -> None:
+def report_command(file: Path | None, opens: bool, output: Output) -> None:
     """Give the last result, or one saved as JSON, in another format. Runs nothing, and exits 0 whatever the verdict."""
-    from agenteval.commands.recent import latest, read_result
+    import webbrowser
 
-    output.emit(read_result(file) if file else latest(shared.repo().project))
+    from agenteval.commands.recent import latest, read_result
+    from agenteval.store.runs import PAGE
+
+    result = read_result(file) if file else latest(shared.repo().project)
+    page = next((one for one in output.files if one.suffix.lower() == ".html"), None)
+    if opens and page is None:
+        page = Path(tempfile.mkdtemp(prefix="agenteval-"), "report.html") if file else shared.repo().project / PAGE
+        output = replace(output, files=(*output.files, page))
+    output.emit(result)
+    if opens and page and not webbrowser.open(page.resolve().as_uri()):
+        warn(f"No browser could be started. The page is {page}", "note")
 
 
 @click.command("show")

@@ -25,6 +25,7 @@ from agenteval.results.searches import BlameReport
 from agenteval.search.blame import Answer, blame
 from agenteval.search.hunks import Change, is_binary, split_lines
 from agenteval.search.mixtures import ChangedLine, Mixture
+from agenteval.store.runs import keep_culprit
 from agenteval.trace.records import Trace
 from agenteval.trace.redaction import Redaction
 
@@ -47,6 +48,7 @@ def blame_task(
     report = BlameReport(
         **dict(culprit), task=task, base=sides.base, head=sides.head, findings=findings, usage=engine.usage
     )
+    keep_culprit(project.root, report)
     return report, search.changes.revert(answer.revert) if answer else b""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from agenteval.errors import AgentevalError, suggest
 from agenteval.findings import Finding
@@ -15,6 +15,7 @@ from agenteval.results.summary import mean
 from agenteval.store.notes import Note, read_notes
 
 _READ_AT_ONCE = 50
+_LEAST_MOVE = 0.05
 
 
 class Point(BaseModel):
@@ -31,6 +32,8 @@ class Point(BaseModel):
     tasks: int
     tasks_scored: int
     trials: int
+    moved: dict[str, float] = {}  # each task whose score moved since it was last scored, by how much, lowest first
+    by_task: dict[tuple[str, str], float] = Field(default={}, exclude=True)  # scores, by id and hash
 
     @property
     def starts_anew(self) -> bool:
@@ -70,15 +73,21 @@ def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> tuple[
         tasks=wanted,
         tasks_scored=len(tasks),
         trials=sum(len(task.scores) for task in tasks),
+        by_task={} if task_id else {(task.id, task.hash): mean(task.scores) or 0 for task in tasks},
     )
     return point, last_task.hash if task_id else last.suite_hash
 
 
 def _link(oldest_first: Sequence[tuple[Point, str]]) -> None:
     tasks_before, rules_before, score_before = None, None, None
+    known: dict[tuple[str, str], float] = {}
     for point, tasks in oldest_first:
         point.library_changed = tasks_before not in (None, tasks)
         point.scoring_changed = rules_before not in (None, point.scoring_version)
+        known = {} if point.scoring_changed else known
+        moves = sorted((round(now - known.get(task, now), 9), task[0]) for task, now in point.by_task.items())
+        point.moved = {name: move for move, name in moves if abs(move) > _LEAST_MOVE}
+        known |= point.by_task
         if point.starts_anew:
             score_before = None
         if point.score is not None:

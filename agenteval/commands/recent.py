@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from agenteval.commands.run import LAST_MODELS, ModelsResult
 from agenteval.errors import AgentevalError, suggest
 from agenteval.results.reports import DiffResult, Review, RunResult, Scores, TaskLabels, TrialResult
+from agenteval.results.summary import best_trial, worst_trial
 from agenteval.store.files import read_versioned
 from agenteval.store.reviews import read_reviews
-from agenteval.store.runs import RUNS_DIR, parse_result, recent_results
+from agenteval.store.runs import parse_result, recent_results
 from agenteval.trace.records import Trace, from_jsonl
 
 Result = RunResult | DiffResult | ModelsResult
@@ -67,20 +68,6 @@ def traces_of(project: Path, task_id: str, number: int | None) -> list[Shown]:
     )
 
 
-def worst_trial(scores: Scores) -> TrialResult:
-    """Trials from a baseline have no trace, so here and in `best_trial` they come last."""
-    return min(scores.runs, key=lambda run: (not run.trace, _merit(run)))
-
-
-def best_trial(scores: Scores, key: str) -> TrialResult:
-    """A trial with the other side's `key` shares every step up to the change, which makes the best comparison."""
-    return max(scores.runs, key=lambda run: (bool(run.trace), _merit(run), run.key == key))
-
-
-def _merit(run: TrialResult) -> tuple[bool, float]:
-    return run.passed, 2 if run.score is None else run.score
-
-
 def _load(project: Path, ref: str, scores: Scores, trial: TrialResult) -> Shown:
     path = project / trial.trace if trial.trace else None
     return Shown(ref, scores, trial, *from_jsonl(path.read_bytes() if path and path.exists() else b""))
@@ -120,12 +107,3 @@ def latest(project: Path) -> Result:
             if isinstance(several := read_result(project / LAST_MODELS), ModelsResult) and several.runs[-1] == result:
                 return several
     return result
-
-
-def trace_of(project: Path | None, trial: TrialResult) -> Trace:
-    """Empty where it is gone. A result may come from elsewhere, so no path leads out of the folder of runs."""
-    if project and trial.trace:
-        with suppress(OSError, ValueError):
-            if (path := (project / trial.trace).resolve()).is_relative_to((project / RUNS_DIR).resolve()):
-                return from_jsonl(path.read_bytes())[0]
-    return Trace([])

@@ -6,6 +6,7 @@ from agenteval.diffing.comparison import Comparison, compare_sides, draws_to_exp
 from agenteval.diffing.guards import differences, inputs, live, packages, running, scores, tools
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
+from agenteval.diffing.why import changes_sent
 from agenteval.engine.engine import Engine, Progress
 from agenteval.engine.git_notes import record_scores
 from agenteval.engine.pairs import PairSampler
@@ -63,6 +64,7 @@ def diff_versions(project: Project, request: DiffRequest, progress: Progress | N
         # Report.
         findings += _record_in_git_notes(project, plan, sampler, engine.cache_id)
         result = diff_result(plan.heading, comparison.scores, decided, findings, engine.usage)
+        result.sent_changes = changes_sent(project.root, result.tasks)
         engine.folder.save(result)
     return result
 

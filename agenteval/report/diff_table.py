@@ -20,7 +20,7 @@ def render(result: DiffResult, every_task: bool = False) -> str:
         refusal = f"{paint('refused', 'REFUSED', bold=True)}{headline(result)} Choose how to go on:"
         ending = [refusal, *(f"  {safe(way)}" for way in result.reasons)]
         return text.paragraphs([heading(result)], changes(result), ending)
-    ending = _figures(result) + text.closing(result, headline(result) + _next_step(result))
+    ending = _figures(result) + text.closing(result, f"{headline(result)} {next_step(result)}".rstrip())
     return text.paragraphs([heading(result)], changes(result), _tasks(result, every_task), ending)
 
 
@@ -107,14 +107,32 @@ def _effort(summary: Summary) -> dict[str, str | None]:
     }
 
 
-def suite_line(result: DiffResult, emphasis: str = "", lower: str = paint("lower")) -> str:
-    suite = result.suite
-    line = f"suite {score(result.base.score)} → {score(result.head.score)}"
+def _suite_figures(result: DiffResult) -> tuple[str, str | None]:
+    """The two means, and their delta. Where rounding would make these disagree, they get another digit."""
+    base, head, suite = result.base.score, result.head.score, result.suite
     if suite.history_score is not None:
-        return f"suite {score(suite.history_score)} (history) → {score(result.head.score)}"
-    if suite.delta is None:
+        return f"{score(suite.history_score)} (history) → {score(head)}", None
+    if (
+        base is None
+        or head is None
+        or suite.delta is None
+        or signed(round(head, 2) - round(base, 2)) == signed(suite.delta)
+    ):
+        return f"{score(base)} → {score(head)}", None if suite.delta is None else signed(suite.delta)
+    return f"{base:.3f} → {head:.3f}", f"{round(head, 3) - round(base, 3):+z.3f}"
+
+
+def suite_change(result: DiffResult) -> str:
+    means, delta = _suite_figures(result)
+    return f"{means} ({delta})" if delta else means
+
+
+def suite_line(result: DiffResult, emphasis: str = "", lower: str = paint("lower")) -> str:
+    suite, (means, delta) = result.suite, _suite_figures(result)
+    line = f"suite {means}"
+    if delta is None:
         return line
-    change = f"{emphasis}{signed(suite.delta)}{emphasis}"
+    change = f"{emphasis}{delta}{emphasis}"
     if suite.interval:
         change += f", 95% interval {' to '.join(map(signed, suite.interval))}"
     return f"{line} ({change}), {lower}" if suite.lower and not suite.regressed else f"{line} ({change})"
@@ -175,10 +193,10 @@ def blame_command(result: DiffResult, task: TaskDiff) -> str | None:
     return search_table.blame_command(task.id, result.base, result.head, result.range, result.tasks_from)
 
 
-def _next_step(result: DiffResult) -> str:
+def next_step(result: DiffResult) -> str:
     worst = next((task for task in worst_first(result.tasks) if task.status == "regressed"), None)
     if worst is None or not (command := blame_command(result, worst)):
         return ""
     if worst.culprit and worst.culprit.hunks:
-        return f" Get the revert: {command} --patch revert.patch"
-    return f" Find the cause: {command}"
+        return f"Get the revert: {command} --patch revert.patch"
+    return f"Find the cause: {command}"

@@ -25,6 +25,15 @@ def coverage(log: Log, point: Point) -> str:
     return plural(point.trials, "trial") if log.task else plural(point.tasks, "task")
 
 
+def movers(point: Point) -> str:
+    return text.some([f"{name} {signed(move)}" for name, move in point.moved.items()], 4)
+
+
+def _below(log: Log, point: Point) -> list[str]:
+    moved = [text.dim(f"  {movers(point)}")] if point.moved else []
+    return moved + ([_divider(log, point)] if point.starts_anew else [])
+
+
 def _row(log: Log, point: Point) -> list[str]:
     figures = [score(point.score), signed(point.delta), percent(point.pass_rate), coverage(log, point)]
     return [point.commit[:7], point.date[:10], *figures, safe(shorten(point.subject, 60))]
@@ -40,7 +49,7 @@ def render(log: Log) -> str:
     lines = text.annotated_table(
         [_row(log, point) for point in log.commits],
         ["commit", "date", "score", "delta", "passed", "", ""],
-        ([_divider(log, point)] if point.starts_anew else [] for point in log.commits),
+        (_below(log, point) for point in log.commits),
     )
     caveat = [text.dim(UNTESTED)] if any(point.delta for point in log.commits) else []
     return text.paragraphs([safe(heading(log))], lines, caveat)

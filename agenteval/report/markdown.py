@@ -24,9 +24,11 @@ from agenteval.report.diff_table import (
 )
 from agenteval.report.text import percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
+from agenteval.trace.sent import changed_lines
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20
+_CHANGES_IN_VIEW = 3
 _HUNKS_IN_VIEW = 8  # and lines of each
 
 
@@ -130,6 +132,7 @@ def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
         _table(header, shown[:in_view]),
         _folded(plural(regressed - in_view, "more regressed task"), _table(header, shown[in_view:regressed])),
         _causes(worst_first(tasks)[: min(in_view, len(shown))]),
+        _sent(result),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] if regressed else [],
         _bullets("Note: ", result.notices),
         _folded(rest, [tally], _table(header, shown[regressed:])) if others else [],
@@ -153,6 +156,14 @@ def _causes(tasks: Sequence[TaskDiff]) -> list[str]:
     for cause, ids in causes.items():
         entries += [f"- **Cause of** {text.some(ids, _IN_VIEW, code)}", *(f"  - {line}" for line in cause)]
     return entries
+
+
+def _sent(result: DiffResult) -> list[str]:
+    lines = []
+    for change in result.sent_changes[:_CHANGES_IN_VIEW]:
+        lines.append(f"- **Changed in the** {code(change.part)}, for {text.some(change.tasks, 3, code)}")
+        lines += (f"  - {code(line, 300)}" for line in changed_lines(change.patch, _HUNKS_IN_VIEW))
+    return lines
 
 
 def _changes(result: DiffResult) -> list[str]:

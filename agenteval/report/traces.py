@@ -14,6 +14,7 @@ from agenteval.report import text
 from agenteval.report.diff_table import counts
 from agenteval.report.text import paint, safe, score
 from agenteval.trace.records import Step, Trace
+from agenteval.trace.sent import changed_lines, sent_changes
 
 Row = tuple[Step | None, Step | None]
 _BRIEF = 240
@@ -137,6 +138,14 @@ def _faults(side: Shown) -> Iterator[str]:
         yield from (text.dim(f"│ {safe(line)}") for line in str(traceback).splitlines()[-15:])
 
 
+def _sent(sides: Sequence[Shown], full: bool) -> Iterator[str]:
+    for part, patch in sent_changes(sides[0].trace, sides[-1].trace).items():
+        yield f"changed in the {part}:"
+        for line in patch.splitlines() if full else changed_lines(patch, _LAST_LINES):
+            tone = {"+": "ok", "-": "failed"}.get(line[:1], "")
+            yield f"  {paint(tone, safe(line if full else shorten(line, _BRIEF)))}"
+
+
 def _file(side: Shown) -> str:
     path = safe(side.trial.trace)
     return f"{path} ({side.skipped_lines} unreadable lines skipped)" if side.skipped_lines else path
@@ -157,4 +166,4 @@ def render(task_id: str, sides: Sequence[Shown], width: int, full: bool) -> str:
             pairs = zip_longest(_cell(left, half, full), _cell(right, half, full), fillvalue="")
             lines += [_beside(*pair, half) for pair in pairs]
     files = [text.dim(_file(side)) for side in sides if side.trial.trace]
-    return text.paragraphs([safe(task_id)], lines, list(_faults(head)), files)
+    return text.paragraphs([safe(task_id)], list(_sent(sides, full)), lines, list(_faults(head)), files)

@@ -278,6 +278,14 @@ class TaskDiff(TaskLabels):
     culprit: Culprit | None = None  # with --blame, for a regressed task
 
 
+class SentChange(DataModel):
+    """A difference between the sides in what the model was sent, for tasks that fell."""
+
+    part: str  # system prompt, first message, tools, model or settings
+    patch: str  # redacted, and for reading
+    tasks: list[str]
+
+
 class DiffResult(Report):
     kind: Literal["diff"] = "diff"
     method: str = "evidence"
@@ -288,6 +296,7 @@ class DiffResult(Report):
     suite: Suite = Suite()
     library_changes: LibraryChanges = LibraryChanges()
     config_changes: list[str] = []
+    sent_changes: list[SentChange] = []
     tasks: list[TaskDiff] = []
 
     @property

@@ -107,3 +107,17 @@ def summarize(tasks: Sequence[TaskResult]) -> Summary:
         by_capability=sliced(lambda task: task.capability),
         by_stratum=sliced(lambda task: [f"{name}: {value}" for name, value in task.strata.items()]),
     )
+
+
+def worst_trial(scores: Scores) -> TrialResult:
+    """Trials from a baseline have no trace, so here and in `best_trial` they come last."""
+    return min(scores.runs, key=lambda run: (not run.trace, _merit(run)))
+
+
+def best_trial(scores: Scores, key: str) -> TrialResult:
+    """A trial with the other side's `key` shares every step up to the change, which makes the best comparison."""
+    return max(scores.runs, key=lambda run: (bool(run.trace), _merit(run), run.key == key))
+
+
+def _merit(run: TrialResult) -> tuple[bool, float]:
+    return run.passed, 2 if run.score is None else run.score

@@ -13,11 +13,13 @@ from pydantic import ValidationError
 
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest, encode
-from agenteval.results.reports import DiffResult, RunResult
+from agenteval.results.reports import Culprit, DiffResult, RunResult, TrialResult
+from agenteval.results.searches import BlameReport
 from agenteval.store.files import first_mistake, read_versioned, write_whole
-from agenteval.trace.records import is_abandoned
+from agenteval.trace.records import Trace, from_jsonl, is_abandoned
 
 RUNS_DIR = ".agenteval/runs"
+PAGE = f"{RUNS_DIR}/report.html"  # for `report --open`
 KEPT_RUNS = 20
 KEPT_BYTES = 2**30  # besides the newest
 
@@ -40,6 +42,26 @@ def recent_results(project: Path) -> Iterator[RunResult | DiffResult]:
     for folder in _folders(project):
         if (path := folder / "result.json").exists():
             yield parse_result(path.read_bytes(), str(path))
+
+
+def trace_of(project: Path | None, trial: TrialResult) -> Trace:
+    """Empty where it is gone. A result may come from elsewhere, so no path leads out of the folder of runs."""
+    if project and trial.trace:
+        with suppress(OSError, ValueError):
+            if (path := (project / trial.trace).resolve()).is_relative_to((project / RUNS_DIR).resolve()):
+                return from_jsonl(path.read_bytes())[0]
+    return Trace([])
+
+
+def keep_culprit(project: Path, found: BlameReport) -> None:
+    """Puts blame's answer into the last diff, if that compared the same versions, so that its report has it."""
+    path = next((path for folder in _folders(project) if (path := folder / "result.json").exists()), None)
+    if path and isinstance(last := parse_result(path.read_bytes(), str(path)), DiffResult):
+        sides = ((last.base, found.base), (last.head, found.head))
+        if all((ours.fingerprint, ours.model) == (theirs.fingerprint, theirs.model) for ours, theirs in sides):
+            for task in (task for task in last.tasks if task.id == found.task):
+                task.culprit = Culprit(**found.model_dump(include=set(Culprit.model_fields)))
+            write_whole(path, encode(last.model_dump()))
 
 
 def _size(finished: Path) -> int:

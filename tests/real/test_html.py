@@ -1,13 +1,22 @@
 """The HTML report in headless Chromium. `make test-real` installs the browser."""
 
 import os
+import re
 import shutil
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from agenteval.report.formats import render
-from tests.report.built import hostile, large
+from agenteval.commands.log import Log, Point
+from agenteval.commands.run import side_by_side
+from agenteval.diffing.result import task_diff
+from agenteval.findings import Finding
+from agenteval.report.formats import render, render_log
+from agenteval.results.reports import SentChange, TaskLabels
+from agenteval.results.summary import scores_of
+from tests.real.test_frameworks import kept
+from tests.report.built import compared, diff, hostile, large, run, traced, trial
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +28,10 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def thousand(tmp_path_factory):
+def many(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    address = written(large(folder), folder)
-    assert (folder / "report.html").stat().st_size < 6_000_000
+    address = written(large(folder, 5000), folder)
+    assert (folder / "report.html").stat().st_size < 9_000_000
     return address
 
 
@@ -41,7 +50,10 @@ def visit(browser):
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url == address.partition("#")[0] or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.partition("#")[0] == address.partition("#")[0] or faults.append(request.url),
+        )
         page.goto(address)
         return page
 
@@ -51,44 +63,141 @@ def visit(browser):
     assert not faults
 
 
-def test_a_thousand_tasks_by_keyboard_alone(visit, thousand):
-    page = visit(thousand)
+PHONE, DESK = ({"viewport": {"width": width, "height": 800}} for width in (390, 1280))
+SHOWN = ".task:not([hidden])"
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """Each kind of page, by name."""
+    folder = tmp_path_factory.mktemp("pages")
+    good, bad = traced(folder, "a", 1, ["look"], "x " * 300 + "the end"), traced(folder, "b", 0, ["look", "refund"])
+    odd = trial(0.5, "first " * 40 + "latecomer")
+    odd.failures[0].check, odd.failures[0].labels = "max_calls", ["PLANNING_ERROR"]
+    tasks = [
+        compared("late refund/退款", "regressed", good, bad, tags=["refunds"]),
+        task_diff(TaskLabels(id="wobbly", hash=""), "flaky", scores_of([good, odd]), scores_of([good, odd, good])),
+        compared("steady", "unchanged", good, good, tags=["refunds"]),
+    ]
+    change = SentChange(part="system prompt", patch="-Refund once.\n+Refund twice.", tasks=[tasks[0].id])
+    found = [Finding("x", "blocks", "It is worse.", "Mend it."), Finding("y", "note", "A note.", "Its cure.")]
+    runs = [run({"a": good, "b": one}, model=f"acme-large-instruct-v{n}") for n, one in enumerate([good, bad])]
+    results = {
+        "diff": diff(tasks, "regressed", sent_changes=[change], findings=found, config_changes=["a: 1 → 2"] * 25),
+        "run": runs[1],
+        "models": side_by_side(runs),
+    }
+    texts = {name: render(result, "html", project=folder) for name, result in results.items()}
+    point = {"date": "2026-01-01", "subject": "Be generous " * 9, "library_hash": "", "score": 0.9, "pass_rate": 0.8}
+    points = [Point(commit=c * 40, tasks=3, tasks_scored=3, trials=3, moved={"a": -1}, **point) for c in "ab"]
+    texts["history"] = render_log(Log(ref="HEAD", commits=points), "html")
+    for name, text in texts.items():
+        (folder / f"{name}.html").write_text(text)
+    return {name: (folder / f"{name}.html").as_uri() for name in texts}
+
+
+@pytest.fixture(scope="module")
+def axe():
+    def install(folder):
+        (folder / "package.json").write_text("{}")
+        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", "axe-core@4"]
+
+    return (kept("axe", "axe-core@4", install) / "node_modules/axe-core/axe.min.js").read_text()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("screen", [PHONE, DESK], ids=["phone", "desk"])
+@pytest.mark.parametrize("name", ["diff", "run", "models", "history"])
+def test_every_page_fits_and_is_accessible(visit, pages, axe, name, screen, scheme):
+    page = visit(pages[name], color_scheme=scheme, **screen)
+    page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+    beyond = "[...document.querySelectorAll('body *')].filter(one => one.getBoundingClientRect().right > innerWidth)"
+    assert page.evaluate(f"{beyond}.map(one => one.outerHTML.slice(0, 80))") == []
+    page.evaluate(axe)
+    found = page.evaluate("axe.run({preload: false})")
+    assert [(one["id"], one["nodes"][0]["html"]) for one in found["violations"]] == [] and found["passes"]
+
+
+def test_the_first_screen_of_a_phone_has_the_decision_the_task_and_the_next_command(visit, pages):
+    page = visit(pages["diff"], **PHONE)
+    for words in ("Do not merge", "late refund/退款", "Mend it.", "agenteval show"):
+        expect(page.locator("header").get_by_text(words).first).to_be_in_viewport()
+    expect(page.get_by_text("a: 1 → 2").first).to_be_hidden()
+    expect(page.locator("mark").first).to_have_text("once")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_link_opens_its_task_or_its_trial(visit, pages, scripts):
+    page = visit(f"{pages['diff']}#{quote('late refund/退款', safe='')}", java_script_enabled=scripts)
+    expect(page.locator(".task .parting")).to_be_visible()
+    page.goto(f"{pages['diff']}#steady")
+    expect(page.locator("#steady")).to_be_in_viewport()
+    page.locator("article", has_text="max_calls").get_by_role("link").click()
+    expect(page.locator(".trial[open] .check.failed")).to_be_in_viewport()
+    expect(page.locator(".trial[open] summary")).to_contain_text("Trial 2")
+
+
+def test_opening_a_task_names_it_in_the_address_and_a_long_result_expands(visit, pages):
+    page = visit(pages["diff"])
+    page.locator(".task > summary", has_text="steady").click()
+    assert page.url.endswith("#steady")
+    whole = page.locator("#steady .more p")
+    expect(whole).to_be_hidden()
+    page.locator("#steady .more summary").click()
+    assert whole.inner_text().endswith("the end")
+
+
+def test_counts_agree_with_the_rows_that_they_filter(visit, pages):
+    page = visit(pages["diff"])
+    links = page.locator("[data-filter]").all()
+    for link in links:
+        told = (
+            link.inner_text() if link.get_attribute("data-filter") == "label" else link.locator("+ small").inner_text()
+        )
+        link.click()
+        expect(page.locator(SHOWN)).to_have_count(int(re.search(r"\d+", told)[0]))
+    assert len(links) == 4
+
+
+def test_filters_combine_clear_and_hold_after_going_back(visit, pages):
+    page = visit(pages["diff"])
+    for words, count in [("latecomer", 1), ("max_calls", 1), ("tag", 0), ("refunds", 2)]:
+        page.get_by_label("Filter tasks").fill(words)
+        expect(page.locator(SHOWN)).to_have_count(count)
+    page.get_by_label("Status").select_option("unchanged")
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_label("Status")).to_have_value("unchanged")
+    expect(page.locator(SHOWN)).to_have_count(1)
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator(SHOWN)).to_have_count(3)
+
+
+def test_five_thousand_tasks_by_keyboard_alone(visit, many):
+    page = visit(many)
     expect(page.locator("h1")).to_have_text("Regressed: 10 tasks.")
     page.keyboard.press("/")
-    page.keyboard.type("task_099")
-    expect(page.locator("details:not([hidden])")).to_have_count(10)
+    page.keyboard.type("task_499")
+    expect(page.locator(SHOWN)).to_have_count(10)
     for key in ("Enter", "j", "j", "k", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("details[open] summary")).to_contain_text("task_0991")
-    base, head = (cell.bounding_box() for cell in page.locator("details[open] .step.message").all())
+    expect(page.locator(".task[open] > summary")).to_contain_text("task_4991")
+    base, head = (cell.bounding_box() for cell in page.locator(".task[open] .step.user").all())
     assert base["y"] == head["y"] and base["x"] + base["width"] < head["x"]
+    page.goto(f"{many}#task_0001")
+    expect(page.locator(".task[open] > summary", has_text="task_0001")).to_be_in_viewport()
 
 
-def test_slices_filter_and_the_chart_opens_a_hidden_row(visit, thousand):
-    page = visit(thousand)
-    page.locator("#slices").get_by_role("link", name="rare").click()
-    expect(page.locator("#shown")).to_have_text("1 of 1000")
-    page.get_by_label("Status").select_option("flaky")
-    expect(page.locator("#none")).to_be_visible()
-    page.locator("#chart a").first.click()
-    expect(page.locator("details[open] summary")).to_be_focused()
-    expect(page.locator("details[open] summary")).to_be_in_viewport()
-
-
-def test_follows_the_systems_theme_until_switched(visit, thousand):
-    page = visit(thousand, color_scheme="dark")
+def test_follows_the_systems_theme_until_switched_and_then_keeps_that(visit, pages):
+    page = visit(pages["diff"], color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
     page.get_by_role("button", name="Light / dark").press("Enter")
+    page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
 
 
-def test_rows_open_where_scripts_are_blocked(visit, thousand):
-    page = visit(thousand, java_script_enabled=False)
-    page.locator("#t1 summary").press("Enter")
-    expect(page.locator("#t1 .parting")).to_be_visible()
-
-
 def test_hostile_text_is_shown_and_fits_a_phone(visit, tmp_path):
-    page = visit(written(hostile(tmp_path), tmp_path) + "#t1", viewport={"width": 390, "height": 800})
-    expect(page.locator("details[open] .step.faulty")).to_contain_text("<script>window.hit=1</script>")
+    page = visit(written(hostile(tmp_path), tmp_path), **PHONE)
+    page.locator(".task > summary").first.click()
+    expect(page.locator(".task[open] .step.faulty")).to_contain_text("<script>window.hit=1</script>")
     assert page.evaluate("[window.hit, document.images.length, document.documentElement.scrollWidth]") == [None, 0, 390]

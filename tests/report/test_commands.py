@@ -14,7 +14,7 @@ def test_files_by_extension_and_the_same_again_from_report(project, upstream, tm
     for file, name in zip(files, ("markdown", "html", "junit", "json"), strict=True):
         again = project.cli("report", "--format", name, cwd="tasks")
         assert (again.code, again.out) == (0, file.read_text())
-    assert "answer: card " in files[1].read_text() and "1234-5678" not in files[1].read_text()
+    assert "<p>card " in files[1].read_text() and "1234-5678" not in files[1].read_text()
     assert "REGRESSED" in project.cli("report", files[3], cwd="..").out
     assert len(upstream.requests) == 1
 

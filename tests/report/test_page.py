@@ -1,13 +1,17 @@
 import re
+import webbrowser
 from html.parser import HTMLParser
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
 from agenteval.commands.run import side_by_side
 from agenteval.report.formats import render
 from agenteval.report.html import page as html_page
-from agenteval.results.reports import LibraryChanges
+from agenteval.results.reports import LibraryChanges, Suite
+from agenteval.trace.records import Trace
+from agenteval.trace.sent import sent_changes
 from tests.report.built import HOSTILE, compared, diff, hostile, large, run, traced, trial
 
 
@@ -29,9 +33,9 @@ def test_a_row_holds_checks_reasons_and_aligned_traces(tmp_path):
     base, head = traced(tmp_path, "a", 1, ["look"]), traced(tmp_path, "b", 0, ["look", "refund"])
     page = Page(diff([compared("kind", "regressed", base, head)], "regressed"), tmp_path)
     assert "tone: 2 of 5. curt: done" in page.text
-    assert re.search(r"look \{\}.*The first tool call that differs\s+refund \{\}", page.text, re.S)
+    assert re.search(r"look \{\}.*The sides part here.*refund \{\}", page.text, re.S)
     steps = [attrs["class"] for _, attrs in page.tags if "data-step" in attrs]
-    assert steps[:3] == ["step message shared", "step tool_call shared", "step tool_call faulty"]
+    assert steps[:4] == ["step tool_call faulty", "step user shared", "step tool_call shared", "step tool_call faulty"]
 
 
 def test_a_long_trace_keeps_the_place_where_the_sides_part(tmp_path):
@@ -58,12 +62,12 @@ def test_no_format_commands_a_terminal_or_a_runner(tmp_path, name):
 
 
 def test_the_worst_tasks_keep_their_details_when_space_runs_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(html_page, "TRACES_UNTIL", 50_000)
-    monkeypatch.setattr(html_page, "CHECKS_UNTIL", 70_000)
-    rows = render(large(tmp_path, 40), "html", project=tmp_path).split("<details ")[1:]
-    kinds = [next(kind for kind in ("The first tool call", "For its trace", "Left out") if kind in row) for row in rows]
-    assert [kind for kind, _ in groupby(kinds)] == ["The first tool call", "For its trace", "Left out"]
-    assert len(rows) == 40 and 'data-status="regressed"' in rows[0]
+    monkeypatch.setattr(html_page, "TRACES_UNTIL", 150_000)
+    monkeypatch.setattr(html_page, "CHECKS_UNTIL", 300_000)
+    rows = render(large(tmp_path, 200), "html", project=tmp_path).split('<details class="task"')[1:]
+    kinds = [next(kind for kind in ("The sides part", "For its trace", "Left out") if kind in row) for row in rows]
+    assert [kind for kind, _ in groupby(kinds)] == ["The sides part", "For its trace", "Left out"]
+    assert len(rows) == 200 and 'data-status="regressed"' in rows[0]
 
 
 def test_a_saved_result_cannot_pull_in_another_file(tmp_path):
@@ -73,13 +77,62 @@ def test_a_saved_result_cannot_pull_in_another_file(tmp_path):
         assert "private" not in text and "Its trace is not on this machine" in text
 
 
-def test_stored_scores_do_not_read_as_no_failures():
-    def label_columns(base):
-        source = Page(diff([compared("a", "unchanged", base, trial(0))])).source
-        return re.findall(r'class="side">(\w+)', source.partition('id="labels"')[2].partition("</table>")[0])
+def test_the_suites_figures_add_up():
+    result = diff([compared("a", "flaky", trial(0.994), trial(0.987))], suite=Suite(delta=-0.007))
+    assert "0.994 → 0.987 (-0.007)" in Page(result).text and "0.994 → 0.987 (-0.007)" in render(result, "table")
 
-    assert label_columns(trial(0)) == ["main", "HEAD"]
-    assert label_columns(trial(0, failures=[], steps=None)) == ["HEAD"]
+
+def test_models_are_told_apart_with_their_difference():
+    names = [f"acme-large-2026-instruct-{end}" for end in ("v1", "v2")]
+    runs = [
+        run({f"t{n}": trial(int(n < good)) for n in range(40)}, model=name)
+        for name, good in zip(names, (20, 38), strict=True)
+    ]
+    text = " ".join(Page(side_by_side(runs)).text.split())
+    assert "…v1" in text and "…v2" in text and f"{names[1]} has the highest score" in text
+    assert re.search(rf"{names[0]}: -0.45 \(95% interval -0.6\d to -0.2\d\), so it is behind", text)
+
+
+def test_a_prompt_edit_and_its_blame_are_in_every_report(project, monkeypatch, tmp_path):
+    project.configure(redact=[{"pattern": "ann@\\S+"}])
+    project.write("prompt.txt", "Write to ann@example.invalid\nBe good.\n")
+    project.task("kind", "good")
+    project.branch()
+    project.write("prompt.txt", "Write to ann@example.invalid\nBe curt.\n")
+    [change] = project.json("diff").json["sent_changes"]
+    assert change == {"part": "system prompt", "patch": " Write to [redacted]\n-Be good.\n+Be curt.", "tasks": ["kind"]}
+    assert "changed in the system prompt:\n  -Be good.\n  +Be curt." in project.cli("show", "kind").out
+    assert "  - `+Be curt.`" in project.cli("report", "--format", "markdown").out
+    assert project.cli("blame", "kind").code == 0
+    monkeypatch.setattr(webbrowser, "open", lambda address: opened.append(address) or True)
+    opened = []
+    project.cli("report", "--open")
+    page = Path(opened[0].removeprefix("file://")).read_text()
+    assert "Be <mark>curt</mark>." in page and "prompt.txt:2" in page and not project.git("status", "-s", ".agenteval")
+
+
+def test_tools_model_and_settings_are_compared_until_the_replies_differ():
+    def call(model, tool, output, **settings):
+        return {"type": "model_call", "model": model, "parameters": {"tools": [tool], **settings}, "output": output}
+
+    base = Trace([call("big", "pay: Pays.", 1, temperature=0), call("big", "pay: Pays.", 2, seed=1)])
+    head = Trace([call("big", "pay: Moves money.", 3, temperature=1), call("small", "pay: Pays.", 4)])
+    assert sent_changes(base, head) == {
+        "tools": "-pay: Pays.\n+pay: Moves money.",
+        "settings": "-temperature: 0\n+temperature: 1",
+    }
+
+
+def test_the_history_names_the_tasks_that_moved_although_the_mean_did_not(project):
+    project.task("kind", "good")
+    project.task("curt", "curt")
+    for prompt in ("good", "curt!"):
+        project.write("prompt.txt", prompt)
+        project.task("other", "curt!")
+        project.commit()
+        project.cli("run")
+    assert project.json("log").json["commits"][0]["moved"] == {"kind": -1, "other": 1}
+    assert all("kind -1.00, other +1.00" in project.cli("log", "--format", name).out for name in ("table", "html"))
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,17 @@ import hashlib
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from agenteval.jsondata import shorten
 from agenteval.report import text
-from agenteval.report.diff_table import counts, why
+from agenteval.report.diff_table import both_counts, counts, has_drift, suite_change
+from agenteval.report.html.patches import lines_of
 
-_LONGEST_TEXT = 2000
+_LONGEST_TEXT = 6000
 
 
 def _as_text(value: object) -> object:
@@ -33,8 +35,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (text.score, text.signed, text.percent, text.plural, text.usage, shorten, counts, why)
-    environment.filters |= {function.__name__: function for function in filters}
+    filters = (text.score, text.signed, text.percent, text.plural, text.usage, shorten)
+    about_results = (counts, both_counts, has_drift, suite_change, lines_of)
+    environment.filters |= {function.__name__: function for function in (*filters, *about_results)}
+    environment.filters["urlencode"] = lambda value: quote(value, safe="@", errors="replace")
     return environment
 
 

@@ -1,0 +1,118 @@
+"""What a task's row opens into: a trial of each side, step by step, and then every other trial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from pathlib import Path
+
+from agenteval.jsondata import shorten
+from agenteval.report.html.views import Row
+from agenteval.report.traces import align, describe, worth_showing
+from agenteval.results.reports import Scores, TrialResult
+from agenteval.results.summary import best_trial, worst_trial
+from agenteval.store.runs import trace_of
+from agenteval.trace.records import Step
+
+_MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 60, 12, 6000
+_LONGEST_PATCH = 20_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    index: object
+    kind: str  # `user` or `agent` for what was said, or else the step's type
+    lines: list[str]
+    faulty: bool
+    patch: str = ""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of each side, or a single cell where they did exactly the same."""
+
+    cells: list[Cell | None]
+    skipped: int = 0  # steps before it that are left out
+    parts_here: bool = False
+
+
+@dataclass(frozen=True)
+class Compared:
+    trials: list[TrialResult | None]
+    stages: list[Stage] = field(default_factory=list)
+    traced: list[bool] | None = None  # None: the page had no room for traces
+
+    @property
+    def parting(self) -> Stage | None:
+        return next((stage for stage in self.stages if stage.parts_here), None)
+
+
+@dataclass(frozen=True)
+class Alike:
+    """Trials of one side that took the same steps with the same result."""
+
+    numbers: list[int]
+    first: Compared
+
+
+def side_by_side(row: Row, is_diff: bool, project: Path | None, *, with_traces: bool) -> Compared:
+    """Each side's worst trial. In a diff, head's worst beside base's best, or for a gain the other way round."""
+    trials = [worst_trial(side) if side.runs else None for side in row.sides]
+    if is_diff:
+        high, low = (1, 0) if row.status in ("improved", "higher") else (0, 1)
+        if row.sides[high].runs:
+            trials[high] = best_trial(row.sides[high], worst.key if (worst := trials[low]) else "")
+    return _compared(trials, project) if with_traces else Compared(trials)
+
+
+def every_trial(side: Scores, project: Path | None, *, with_traces: bool) -> list[Alike]:
+    groups: dict[str, Alike] = {}
+    for number, trial in enumerate(side.runs, 1):
+        own = _compared([trial], project) if with_traces else Compared([trial])
+        told = [trial.score, trial.error, trial.answer, trial.failures, trial.judge, own.stages]
+        groups.setdefault(repr(told), Alike([], own)).numbers.append(number)
+    return list(groups.values())
+
+
+def _compared(trials: list[TrialResult | None], project: Path | None) -> Compared:
+    steps = [worth_showing(trace_of(project, trial)) if trial else [] for trial in trials]
+    rows: Sequence[Sequence[Step | None]]
+    first = None
+    if len(steps) == 2 and all(steps):
+        rows, first = align(*steps)
+        first = next((n for n, row in enumerate(rows) if not _are_alike(row)), None) if first is None else first
+    else:
+        rows = list(zip_longest(*steps))
+    kept = list(range(len(rows)))
+    if len(rows) > _MOST_STEPS:  # the start, where they part, and the end
+        third = _MOST_STEPS // 3
+        middle = max(third, (first or 0) - 2)
+        kept = sorted({*range(third), *range(len(rows))[middle : middle + third], *range(len(rows))[-third:]})
+    stages = [
+        Stage(_cells(rows[index], trials), index - before - 1, index == first)
+        for before, index in zip([-1, *kept], kept, strict=False)
+    ]
+    return Compared(trials, stages, list(map(bool, steps)))
+
+
+def _are_alike(steps: Sequence[Step | None]) -> bool:
+    """Compared whole: the difference may lie in what a cell cuts off."""
+    told = [list(describe(step)) if step else None for step in steps]
+    return all(one == told[0] for one in told)
+
+
+def _cells(steps: Sequence[Step | None], trials: Sequence[TrialResult | None]) -> list[Cell | None]:
+    cells = [_cell(step, trial) if step and trial else None for step, trial in zip(steps, trials, strict=True)]
+    return cells[:1] if _are_alike(steps) and len({cell and cell.faulty for cell in cells}) == 1 else cells
+
+
+def _cell(step: Step, trial: TrialResult) -> Cell:
+    index, kind, lines, patch = step.get("step_index", ""), step["type"], list(describe(step)), ""
+    if kind in ("message", "answer", "history"):
+        kind = "user" if kind == "message" or step.get("role") == "user" else "agent"
+        lines = [str(step.get("text"))]
+    elif kind == "workspace":
+        lines, patch = lines[:1], shorten(str(step.get("patch")), _LONGEST_PATCH)
+    elif kind == "command":
+        lines = [lines[0], "\n".join(lines[1:-1]), lines[-1]]
+    shown = [shorten(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]] + ["…"] * (len(lines) > _MOST_LINES)
+    return Cell(index, kind, shown, any(failure.step == index for failure in trial.failures), patch)
