@@ -34,30 +34,39 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container or on a self-hosted runner, this Python finds its own library only if it is told where that is.
+        python="$RUNNER_TEMP/agenteval-python"
+        echo '#!/usr/bin/env bash' > "$python"
+        if ! "$PYTHON" -c '' 2>/dev/null; then
+          export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${PYTHON%/*}/../lib"
+          printf 'export LD_LIBRARY_PATH=%q\n' "$LD_LIBRARY_PATH" >> "$python"
+        fi
+        printf 'exec %q -P "$@"\n' "$RUNNER_TEMP/agenteval-venv/bin/python" >> "$python"
+        chmod +x "$python"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/agenteval-venv"
-        "$RUNNER_TEMP/agenteval-venv/bin/pip" install -q "$GITHUB_ACTION_PATH"
+        "$python" -m pip install -q "$GITHUB_ACTION_PATH"
     - if: inputs.cache != 'false' && inputs.from == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
-        path: |
-          ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}/cache
-          ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}/salt
+        path: ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}
         key: agenteval-${{ inputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: agenteval-${{ inputs.name }}-
     - name: Run agenteval
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        AGENTEVAL_CACHE_DIR: ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}
         GITHUB_TOKEN: ${{ inputs.token }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_FROM: ${{ inputs.from }}
         INPUT_NAME: ${{ inputs.name }}
       run: |
-        agenteval="$RUNNER_TEMP/agenteval-venv/bin/agenteval"
+        agenteval=("$RUNNER_TEMP/agenteval-python" -m agenteval)
+        export AGENTEVAL_CACHE_DIR="$RUNNER_TEMP/agenteval-cache/$INPUT_NAME"
         if [ -n "$INPUT_FROM" ]; then
-          exec "$agenteval" comment --name "$INPUT_NAME" --from "$INPUT_FROM"
+          exec "${agenteval[@]}" comment --name "$INPUT_NAME" --from "$INPUT_FROM"
         fi
+        # In a container, the checkout belongs to another user.
+        git rev-parse 2>/dev/null || git config --global --add safe.directory "$GITHUB_WORKSPACE"
         case "$GITHUB_EVENT_NAME" in
           pull_request* | merge_group) set -- comment --name "$INPUT_NAME" ;;
           *) set -- run HEAD ;;
@@ -65,7 +74,7 @@ runs:
         reports="$RUNNER_TEMP/agenteval-reports/$INPUT_NAME"
         set -f
         # shellcheck disable=SC2086
-        "$agenteval" "$@" $INPUT_ARGS -o "$reports/result.json" -o "$reports/report.html" -o "$reports/junit.xml"
+        "${agenteval[@]}" "$@" $INPUT_ARGS -o "$reports/result.json" -o "$reports/report.html" -o "$reports/junit.xml"
     - id: guard
       name: Decide whether the cache may be kept
       if: always() && inputs.cache != 'false' && inputs.from == ''
@@ -74,18 +83,16 @@ runs:
       env:
         INPUT_CACHE: ${{ inputs.cache }}
       run: |
-        if [ "$INPUT_CACHE" = true ] || "$RUNNER_TEMP/agenteval-venv/bin/python" -P -m agenteval.ci.cache_guard; then
+        if [ "$INPUT_CACHE" = true ] || "$RUNNER_TEMP/agenteval-python" -m agenteval.ci.cache_guard; then
           echo keep=true >> "$GITHUB_OUTPUT"
         fi
     - if: always() && steps.guard.outputs.keep == 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
-        path: |
-          ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}/cache
-          ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}/salt
+        path: ${{ runner.temp }}/agenteval-cache/${{ inputs.name }}
         key: agenteval-${{ inputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
     - if: always() && inputs.from == ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       continue-on-error: true # Enterprise Server may not offer it
       with:
         name: agenteval-${{ inputs.name }}

@@ -20,6 +20,8 @@ def has_redaction_rules(project: Project, env: Mapping[str, str]) -> bool:
     if in_request and (forge := find_forge(env)):  # base ran too, and the request may have removed its rules
         span = project.revisions.resolve_range(fetched_range(project.repo, forge.change()))
         revisions += [span.base, span.head]
+    elif env.get("CI_COMMIT_BRANCH", default := env.get("CI_DEFAULT_BRANCH")) != default:
+        revisions.append(project.revisions.resolve_range(f"origin/{default}...HEAD").base)
     versions = (project.read(revision.tree, revision.ref) for revision in revisions)
     return any(
         (config and config.redact) or any(entry.task.redact for entry in library.entries.values())

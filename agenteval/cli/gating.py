@@ -25,7 +25,7 @@ def hook_group() -> None:
 
 @hook_group.command()
 def install() -> None:
-    """Set up the pre-push hook. A hook that is already there goes on running."""
+    """Set up the pre-push hook, through husky, lefthook or pre-commit if you use one. Other hooks go on running."""
     from agenteval.hook import script
 
     say("\n".join(script.install(shared.repo())))
@@ -48,12 +48,16 @@ def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
     from agenteval.hook.judge import PushJudge
     from agenteval.hook.pushes import read_pushes
     from agenteval.project import Project
-    from agenteval.repo.hooks import hooked_projects
+    from agenteval.repo.hooks import projects_to_check
     from agenteval.report import diff_table
 
     repo = shared.repo()
-    pushes = read_pushes(repo, remote, "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()), os.environ)
-    for folder in [repo.top / name for name in hooked_projects(repo)] or [repo.project]:
+    lines = "" if sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read())
+    if remote and not lines.strip():
+        fix = "If a hook manager calls this, have it pass on git's input: for lefthook, `use_stdin: true`."
+        warn(f"No pushed ref was given on stdin, so the current branch is checked. {fix}", "agenteval")
+    pushes = read_pushes(repo, remote, lines, os.environ)
+    for folder in projects_to_check(repo):
         if not folder.is_dir() or (project := Project(folder)).root != folder:
             warn(f"{folder} has no config in this working tree, so it was not tested.", "agenteval")
             continue

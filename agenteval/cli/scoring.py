@@ -102,13 +102,16 @@ def compare_command(base: Path, head: Path, common: bool, selection: "Selection"
 def check_command(ref: str | None, options: "Options", format: str) -> int:
     """Smoke-test the agent, the model and every task. Pays for one trial.
 
-    Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent or the model does not work.
+    Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent, the model or the hook does not work.
     """
     from agenteval.commands.check import check
     from agenteval.commands.run import RunRequest
+    from agenteval.hook.script import pushes_are_checked
     from agenteval.report.run_table import render_check
 
-    result = check(shared.project(), RunRequest(ref=ref, options=options))
+    project = shared.project()
+    result = check(project, RunRequest(ref=ref, options=options))
+    result.items.append(pushes_are_checked(project.repo))
     return conclude(result, format, render_check(result))
 
 

@@ -26,22 +26,26 @@ if TYPE_CHECKING:
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write a CI job that comments on requests.")
 def init_command(python: str | None, program: str | None, ci: str | None) -> None:
     """Write a config, a first task and ignore rules. Overwrites nothing."""
-    from agenteval.commands.init import NEXT_STEPS, init, project_to_start, write_workflow
-    from agenteval.config import CONFIG_PATH
+    from agenteval.commands.init import init, project_to_start
+    from agenteval.config import CONFIG_PATH, parse_config
+    from agenteval.forges.workflows import write_workflow
     from agenteval.repo.revisions import Revisions
 
     repo = project_to_start(shared.repo(), Path.cwd().resolve())
     written, about_the_agent = init(repo, python, program)
-    written |= write_workflow(repo, ci) if ci else {}
-    for path, new in written.items():
-        say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(repo.project / path))}")
+    for_ci, about_ci = (
+        write_workflow(repo, parse_config((repo.project / CONFIG_PATH).read_bytes()), ci) if ci else ({}, [])
+    )
+    for folder, paths in ((repo.project, written), (repo.top, for_ci)):
+        for path, new in paths.items():
+            say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(folder / path))}")
     if (python or program) and not written[CONFIG_PATH]:
         warn(f"{CONFIG_PATH} exists, so its `agent` is as it was. Edit it there.", "note")
     steps = [
         *("\n     ".join(map(safe, step.split("\n"))) for step in about_the_agent),
         *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),
         "Write tasks in tasks/, and try them with `agenteval check` and `agenteval run`.",
-        *(NEXT_STEPS[ci] if ci else []),
+        *about_ci,
         "Commit. Then change the agent and run `agenteval diff`.",
     ]
     say("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))

@@ -1,8 +1,6 @@
-"""A project's first config, task and CI job."""
+"""A project's first config and task."""
 
-import json
 from dataclasses import replace
-from importlib import resources
 from pathlib import Path
 
 from agenteval.commands.proposal import propose
@@ -10,7 +8,6 @@ from agenteval.config import CONFIG_PATH, parse_config
 from agenteval.errors import AgentevalError
 from agenteval.library.sources import TASKS_DIR, is_task_file
 from agenteval.repo.git import Repo
-from agenteval.repo.remotes import default_branch
 from agenteval.store.files import write_whole
 
 _CONFIG = """\
@@ -45,18 +42,6 @@ solution:
   answer: Paris.
 """
 _MANIFESTS = ("pyproject.toml", "requirements.txt", "package.json")
-_GITLAB_JOB = ".gitlab/agenteval.yml"
-_PATHS = {"github": ".github/workflows/agenteval.yml", "gitlab": _GITLAB_JOB}
-NEXT_STEPS = {
-    "github": [
-        f"In {_PATHS['github']}, replace YOUR_ORG/agenteval with the repository that holds agenteval.",
-        "Add the model's key as the repository secret OPENAI_API_KEY.",
-    ],
-    "gitlab": [
-        f"See that .gitlab-ci.yml has `include: [{{local: {_GITLAB_JOB}}}]`.",
-        f"Set the CI/CD variables listed at the top of {_GITLAB_JOB}.",
-    ],
-}
 
 
 def project_to_start(repo: Repo, here: Path) -> Repo:
@@ -78,24 +63,12 @@ def init(repo: Repo, python: str | None, command: str | None) -> tuple[dict[str,
     files = {CONFIG_PATH: config, ".agenteval/.gitignore": "runs/\n"}
     existing = (path.relative_to(repo.project).as_posix() for path in (repo.project / TASKS_DIR).rglob("*"))
     files[next(filter(is_task_file, existing), "tasks/core/first.yaml")] = _TASK
-    written = _write_new(repo.project, files)
+    written = write_new(repo.project, files)
     return written, proposal.steps if written[CONFIG_PATH] else []
 
 
-def _write_new(folder: Path, contents: dict[str, str]) -> dict[str, bool]:
+def write_new(folder: Path, contents: dict[str, str]) -> dict[str, bool]:
     written = {path: not (folder / path).exists() for path in contents}
     for path in filter(written.get, contents):
         write_whole(folder / path, contents[path].encode())
     return written
-
-
-def write_workflow(repo: Repo, forge: str) -> dict[str, bool]:
-    """Each file, from the top of the repository, and whether it was written. One that exists is left alone."""
-    template = (resources.files("agenteval.forges") / f"templates/{forge}.yml").read_text(encoding="utf-8")
-    values = {"BRANCH": default_branch(repo, "origin") or "main", "PROJECT": repo.prefix.rstrip("/") or "."}
-    for name, value in values.items():
-        template = template.replace(f"__{name}__", json.dumps(value, ensure_ascii=False))
-    contents = {_PATHS[forge]: template}
-    if forge == "gitlab":
-        contents[".gitlab-ci.yml"] = f"include:\n  - local: {_GITLAB_JOB}\n"
-    return _write_new(repo.top, contents)

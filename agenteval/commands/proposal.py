@@ -10,7 +10,7 @@ from agenteval.commands.candidates.code import Candidate, Code, in_folder, yaml_
 from agenteval.commands.candidates.keys import keys_needed
 from agenteval.commands.candidates.ranking import find_candidates, rivals
 from agenteval.config import CONFIG_PATH, AgentConfig
-from agenteval.environments.installers import Language, manifest_folder, package_manager, runs_node
+from agenteval.environments.installers import Language, home_of, runs_node
 from agenteval.environments.version import read_env_file
 from agenteval.errors import AgentevalError
 from agenteval.repo.git import Repo
@@ -75,18 +75,13 @@ def _of_candidates(found: list[Candidate]) -> Proposal:
 
 
 def _add_packages(proposal: Proposal, code: Code, language: Language, chosen: Candidate | None) -> None:
-    paths, path = code.files.paths, chosen.path if chosen else ""
-    folder = manifest_folder(paths, language, path, locked=True)
-    manager = package_manager(paths, language, folder)
-    # The members of a workspace share the lock file at its top.
-    if not manager or not manager.locked:
-        folder = manifest_folder(paths, language, path)
-        manager = package_manager(paths, language, folder)
+    folder, manager = home_of(code.files.paths, language, chosen.path if chosen else "")
     if manager is None:
         return
     # Without a lock file, a new install could differ from the packages that the agent is known to work with.
     installs = manager.locked or bool(chosen and chosen.needs_setup)
-    proposal.add("setup", in_folder(folder, manager.install), "gives each version its own packages", on=installs)
+    install = manager.install.removesuffix(" --no-root") if chosen and chosen.needs_setup else manager.install
+    proposal.add("setup", in_folder(folder, install), "gives each version its own packages", on=installs)
     if installs and not shutil.which(manager.name):
         proposal.steps.append(f"Install {manager.name}, which `setup` runs.")
     if folder and language == "python":

@@ -25,7 +25,7 @@ class PackageManager:
 _PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
 _MANAGERS = (  # the first whose file is there
     PackageManager("uv", "python", "uv.lock", "uv sync --frozen"),
-    PackageManager("poetry", "python", "poetry.lock", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    PackageManager("poetry", "python", "poetry.lock", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-root"),
     PackageManager("pdm", "python", "pdm.lock", "pdm sync"),
     PackageManager("pipenv", "python", "Pipfile.lock", "PIPENV_VENV_IN_PROJECT=1 pipenv sync"),
     PackageManager("pip", "python", "requirements.txt", f"{_PIP} -r requirements.txt"),
@@ -49,6 +49,15 @@ def manifest_folder(paths: Collection[str], language: Language, path: str, *, lo
         if (manager := package_manager(paths, language, folder)) and (manager.locked or not locked):
             return folder
     return ""
+
+
+def home_of(paths: Collection[str], language: Language, path: str) -> tuple[str, PackageManager | None]:
+    """Where this file's packages are installed from. The members of a workspace share the lock file at its top."""
+    folder = manifest_folder(paths, language, path, locked=True)
+    if (manager := package_manager(paths, language, folder)) and manager.locked:
+        return folder, manager
+    folder = manifest_folder(paths, language, path)
+    return folder, package_manager(paths, language, folder)
 
 
 def runs_node(command: Sequence[str]) -> bool:

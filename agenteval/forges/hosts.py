@@ -6,11 +6,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from agenteval.errors import AgentevalError
 from agenteval.forges.api import Api, Change, Forge, ForgeError, required
 from agenteval.jsondata import leaves
+from agenteval.repo.git import Repo
+from agenteval.repo.remotes import commit_of
 
 _ACTIONS_LOGIN = "github-actions[bot]"
 
@@ -107,18 +109,24 @@ class GitLab:
     relays_another_job = False
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        if not (number := env.get("CI_MERGE_REQUEST_IID")):
+        project, number = env.get("CI_MERGE_REQUEST_PROJECT_ID"), env.get("CI_MERGE_REQUEST_IID")
+        if not number:  # a branch's pipeline lists its requests as group/project!7
+            path, _, number = env.get("CI_OPEN_MERGE_REQUESTS", "").partition(",")[0].rpartition("!")
+            project = quote(path, safe="")
+        if not (project and number):
             raise AgentevalError(
-                "This is not a merge request pipeline. Give the job the rule "
+                "This is not a merge request pipeline, and its branch has no open request. Give the job the rule "
                 '`if: $CI_PIPELINE_SOURCE == "merge_request_event"`.'
             )
         self.token = env.get("GITLAB_TOKEN", "").strip()
         self._env = env
         self._api = Api(required(env, "CI_API_V4_URL"), {"PRIVATE-TOKEN": self.token})
-        self._notes = f"/projects/{required(env, 'CI_MERGE_REQUEST_PROJECT_ID')}/merge_requests/{number}/notes"
+        self._notes = f"/projects/{project}/merge_requests/{number}/notes"
 
     def change(self) -> Change:
         env = self._env
+        if not env.get("CI_MERGE_REQUEST_IID"):
+            return self._change_of_branch()
         return Change(
             required(env, "CI_MERGE_REQUEST_DIFF_BASE_SHA"),
             # The first is set only where the pipeline runs on a merge's result.
@@ -126,6 +134,13 @@ class GitLab:
             env.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", ""),
             env.get("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", ""),
         )
+
+    def _change_of_branch(self) -> Change:
+        """Against the default branch, since a branch's pipeline is not told its request's target."""
+        default, repo = required(self._env, "CI_DEFAULT_BRANCH"), Repo.discover()
+        if not (base := commit_of(repo, f"origin/{default}")):
+            raise AgentevalError(f"This checkout lacks origin/{default}. Fetch it first, as `init --ci gitlab` does.")
+        return Change(base, required(self._env, "CI_COMMIT_SHA"), default, self._env.get("CI_COMMIT_BRANCH", ""))
 
     def own_comments(self) -> Iterator[tuple[int, str]]:
         account = self._api.call("GET", "/user")["id"]

@@ -11,7 +11,8 @@ SUITE = "suite"  # the series
 SCORE_STEADINESS = 0.7  # stands in where a pair differs only in partial score
 WORTH_TESTING = 0.5  # suspicion of the suite
 WORTH_TESTING_QUICKLY = 10.0
-LEAST_FALL = 1.3  # in standard errors, for the suite to be worth testing
+LEAST_FALL = 1.3  # in standard errors, for a large suite to be worth testing
+LARGE_SUITE = 100  # in a smaller one a real drop stands out less, and the test costs less
 WORTH_GOING_ON = 0.15
 GIVE_UP = 0.05
 MOST_ROUNDS = 12
@@ -75,9 +76,10 @@ def _growth(rounds: Sequence[Sequence[float]]) -> float:
 
 
 async def suite_regressed(tasks: Sequence[TaskEvidence], alpha: float, *, quick: bool) -> bool:
+    least_fall = LEAST_FALL * min(1, len(tasks) / LARGE_SUITE) ** 2
     least = WORTH_TESTING_QUICKLY if quick else WORTH_TESTING
     touched = [task for task in tasks if task.usable and not task.replayed]
-    if len(touched) < 2 or suspicion_of_suite(touched) < least or _standard_errors(map(_fall, touched)) < LEAST_FALL:
+    if len(touched) < 2 or suspicion_of_suite(touched) < least or _standard_errors(map(_fall, touched)) <= least_fall:
         return False
     bets, quiet = SuiteEValue(), 0
     for number in range(MOST_ROUNDS):

@@ -74,7 +74,11 @@ async def find_suspects(tasks: Sequence[TaskEvidence], question: Question, chang
     cleared = clearing_level(len(tasks), question.quick)
     least_known = ENOUGH_KNOWN if len(tasks) <= SMALL_SUITE else ENOUGH_KNOWN - 1
     unseen = [task for task in tasks if task.usable and not task.base and all_poor(task.head)]
-    tried = set() if question.quick else set(worst_first(unseen)[:CHANCES_ON_HISTORY])
+    tried = (
+        set()
+        if question.quick
+        else set(unseen if _outgrew_history(tasks) else worst_first(unseen)[:CHANCES_ON_HISTORY])
+    )
 
     async def is_suspect(task: TaskEvidence) -> bool:
         looks = MOST_LOOKS
@@ -95,6 +99,12 @@ async def find_suspects(tasks: Sequence[TaskEvidence], question: Question, chang
 
     found = await together(map(is_suspect, tasks))
     return worst_first([task for task, suspect in zip(tasks, found, strict=True) if suspect])
+
+
+def _outgrew_history(tasks: Sequence[TaskEvidence]) -> bool:
+    """Whether so many tasks pass for the first time that history cannot be trusted to say which ones base fails."""
+    now = [passes(task.head) > 0 for task in tasks if task.head and task.history and not passes(task.history)]
+    return sum(now) >= max(ENOUGH_KNOWN, len(now) / 4)
 
 
 def worst_first(tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:

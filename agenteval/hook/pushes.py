@@ -26,7 +26,7 @@ class Push:
 
 def read_pushes(repo: Repo, remote: str | None, lines: str, env: Mapping[str, str]) -> list[Push]:
     """From git's lines, else the pre-commit framework's variables, else the current branch."""
-    if lines.strip() or remote:
+    if lines.strip():
         updates = [line.rsplit(" ", 3) for line in lines.splitlines() if line.strip()]
     elif target := env.get("PRE_COMMIT_REMOTE_BRANCH"):
         remote, source = env.get("PRE_COMMIT_REMOTE_NAME"), env.get("PRE_COMMIT_LOCAL_BRANCH", "HEAD")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from agenteval.config import CONFIG_PATH
 from agenteval.repo.git import Repo, split_paths
 
 _PYTHON, _PROJECT = "agenteval.hookPython", "agenteval.hookProject"  # as in hook/pre-push
@@ -16,6 +17,14 @@ def hooks_dir(repo: Repo) -> Path:
 def hooked_projects(repo: Repo) -> list[str]:
     """Folders, from the top of the working tree. A monorepo may have several."""
     return (repo.ask("config", "--local", "--get-all", _PROJECT) or "").splitlines()
+
+
+def projects_to_check(repo: Repo) -> list[Path]:
+    """In a clone that got the hook from a hook manager, no folder is registered, so those below the top are looked for."""
+    if not (folders := hooked_projects(repo)) and not (repo.project / CONFIG_PATH).exists():
+        configs = split_paths(repo.run("ls-files", "-z", "--full-name", "--", f":(top)*/{CONFIG_PATH}"))
+        folders = [path.removesuffix(CONFIG_PATH) for path in configs]
+    return [repo.top / name for name in folders] or [repo.project]
 
 
 def register(repo: Repo, python: str) -> None:

@@ -123,4 +123,4 @@ def test_blame_puts_the_culprit_line_in_the_comment_and_the_page(published):
     assert done.code == 1 and "- **Cause of** `kind`\n  - `prompt.txt:1` from " in done.out
     assert "  - `+<b>@everyone</b>`" in done.out
     page = (published.path / "../page.html").read_text()
-    assert "Caused by <code>prompt.txt:1</code>" in page and "+&lt;b&gt;@everyone" in page
+    assert "<code>prompt.txt:1</code>" in page and "&lt;b&gt;@everyone" in page

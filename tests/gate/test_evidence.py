@@ -171,6 +171,11 @@ def test_a_task_that_lost_every_pass_is_pursued_however_unlucky_base_was() -> No
     assert statuses(Scripted(script).decide(ids(4))) == {"t0": "regressed"}
 
 
+def test_history_from_before_a_large_gain_does_not_hide_a_break() -> None:
+    script = fixed(**dict.fromkeys(ids(30), (FAIL, FAIL)) | {"t29": (PASS, FAIL)})
+    assert statuses(Scripted(script, dict.fromkeys(ids(50), [FAIL] * 4)).decide(ids(50)))["t29"] == "regressed"
+
+
 def test_a_long_history_of_failure_does_not_hide_a_break() -> None:
     history = {"t0": [FAIL] * 500}
     assert statuses(Scripted(fixed(t0=(PASS, FAIL)), history).decide(ids(100))) == {"t0": "regressed"}

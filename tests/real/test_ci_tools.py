@@ -14,8 +14,10 @@ from tests.harness import ROOT
 from tests.harness.forges import FakeGitHub, FakeGitLab
 from tests.harness.project import Project
 from tests.harness.samples import break_agent, push
+from tests.real.test_frameworks import kept
 
 OUR_BIN = Path(sys.executable).parent
+NEEDS_ITS_LIBRARY = f'#!/bin/sh\ncase $LD_LIBRARY_PATH in */../lib) exec {sys.executable} "$@" ;; esac\nexit 127\n'
 
 
 def run(*command, **options):
@@ -75,18 +77,76 @@ def test_the_hook_under_pre_commit(tested, pre_commit, tmp_path, monkeypatch):
     assert push(tested, "v1").code == 0
 
 
-def test_pre_commit_installed_over_our_hook(tested, pre_commit, tmp_path, monkeypatch):
+def test_pre_commit_keeps_the_hook_through_its_own_installs(tested, pre_commit, tmp_path, monkeypatch):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
-    tested.write(".pre-commit-config.yaml", {"repos": []})
+    config = tested.write(".pre-commit-config.yaml", "# ours\nrepos: []\n")
+    tested.cli("hook", "install")
     tested.commit()
     push(tested, "main")
-    tested.cli("hook", "install")
+    tested.git("branch", "harmless")
     run(pre_commit, "install", "-t", "pre-push", cwd=tested.path)
     tested.cli("hook", "install")
     break_agent(tested)
-    assert push(tested, "feature").err.count("Push blocked") == 1
+    assert push(tested, "harmless", "feature").err.count("Push blocked") == 1
+    run(pre_commit, "install", "--overwrite", "-t", "pre-push", cwd=tested.path)
+    assert "Push blocked" in push(tested, "feature").out and hook_item(tested) == ("ok", "through pre-commit")
     tested.cli("hook", "uninstall")
-    assert push(tested, "feature").code == 0 and os.listdir(tested.path / ".git/hooks") == ["pre-push"]
+    tested.commit()
+    assert push(tested, "feature").code == 0 and config.read_text() == "# ours\nrepos: []\n"
+
+
+def hook_item(project):
+    *_, item = project.json("check").json["items"]
+    return item["status"], item["detail"]
+
+
+@pytest.fixture
+def node_tools(monkeypatch):
+    def install(folder):
+        (folder / "package.json").write_text("{}")
+        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", "husky", "lefthook"]
+
+    monkeypatch.setenv("PATH", f"{kept('hooks', 'husky lefthook', install)}/node_modules/.bin:{os.environ['PATH']}")
+
+
+THEIRS = "cat > ../their-input"  # the team's own hook, which reads git's input too
+
+
+@pytest.mark.parametrize(
+    ("reinstall", "path", "text"),
+    [
+        (["husky"], ".husky/pre-push", f"{THEIRS}\nexit 0\n"),
+        (["lefthook", "install"], "lefthook.yml", "# ours\npre-commit:\n  commands:\n    lint: {run: 'true'}\n"),
+        (["lefthook", "install"], "lefthook.yml", "pre-push:   # ours\n    commands:\n        a: {run: 'true'}\n"),
+    ],
+)
+def test_a_manager_keeps_the_hook_through_its_own_install(tested, node_tools, reinstall, path, text):
+    config = tested.write(path, text)
+    tested.cli("hook", "install")
+    assert reinstall[0] in tested.cli("hook", "install").out
+    tested.commit()
+    shutil.rmtree(tested.path / ".git/hooks", ignore_errors=True)
+    assert hook_item(tested)[0] == "failed"
+    run(*reinstall, cwd=tested.path)
+    assert push(tested, "-u", "main").code == 0 and hook_item(tested) == ("ok", f"through {reinstall[0]}")
+    assert THEIRS not in text or "refs/heads/main" in (tested.path / "../their-input").read_text()
+    break_agent(tested)
+    tested.git("switch", "-q", "main")
+    blocked = push(tested, "feature")
+    assert blocked.code == 1 and (blocked.out + blocked.err).count("Push blocked") == 1
+    tested.cli("hook", "uninstall")
+    assert config.read_text() == text and push(tested, "feature").code == 0
+
+
+def test_lefthook_without_use_stdin_checks_the_branch_and_says_so(tested, node_tools):
+    command = {"run": f"{OUR_BIN}/agenteval hook run {{0}}"}
+    tested.write("lefthook.yml", {"pre-push": {"commands": {"agenteval": command}}})
+    tested.commit()
+    push(tested, "main")
+    run("lefthook", "install", cwd=tested.path)
+    break_agent(tested)
+    done = push(tested, "feature")
+    assert done.code == 1 and "use_stdin: true" in done.out + done.err
 
 
 def test_workflows_pass_actionlint(empty, actionlint):
@@ -114,15 +174,16 @@ def test_the_actions_scripts_warm_the_cache_and_comment(tested, upstream, tmp_pa
     steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     install, main, guard = (step["run"] for step in steps if "run" in step)
     with FakeGitHub(monkeypatch, tmp_path) as github:
-        github.setenv(RUNNER_TEMP=tmp_path, GITHUB_OUTPUT=tmp_path / "outputs", AGENTEVAL_CACHE_DIR=tmp_path / "first")
+        github.setenv(RUNNER_TEMP=tmp_path, GITHUB_OUTPUT=tmp_path / "outputs")
         github.setenv(INPUT_NAME="default", INPUT_ARGS="--sets core")
-        assert shell(install, tested.path, PYTHON=sys.executable, GITHUB_ACTION_PATH=ROOT) == 0
+        (python := tmp_path / "python").write_text(NEEDS_ITS_LIBRARY)
+        python.chmod(0o755)
+        assert shell(install, tested.path, PYTHON=python, GITHUB_ACTION_PATH=ROOT) == 0
         assert shell(main, tested.path, GITHUB_EVENT_NAME="push") == 0 and not github.comments
 
-        shutil.copytree(tmp_path / "first/cache", tmp_path / "second/cache")
-        shutil.copy(tmp_path / "first/salt", tmp_path / "second")
+        assert (tmp_path / "agenteval-cache/default/salt").exists()
         github.pull_request(tested.git("rev-parse", "main"), break_agent(tested))
-        assert shell(main, tested.path, AGENTEVAL_CACHE_DIR=tmp_path / "second") == 1
+        assert shell(main, tested.path) == 1
         assert len(upstream.requests) == 2 and "REGRESSED" in github.bodies[0]
         reports = tmp_path / "agenteval-reports/default"
         assert sorted(os.listdir(reports)) == ["junit.xml", "report.html", "result.json"]
@@ -146,3 +207,74 @@ def test_the_gitlab_jobs_scripts_comment_and_drop_a_cache_with_private_text(test
         assert shell(after, tested.path, KEEP_CACHE="true") == 0
         assert all((tested.path / path).exists() for path in job["cache"]["paths"])
         assert shell(after, tested.path) == 0 and not cache.exists()
+
+
+def test_a_gitlab_branch_pipeline_is_judged_with_or_without_an_open_request(tested, tmp_path, monkeypatch):
+    tested.write(".gitlab-ci.yml", "stages: [build, verify]\nunit: {stage: verify, script: [make]}\n")
+    tested.cli("init", "--ci", "gitlab")
+    job = yaml.safe_load((tested.path / ".gitlab/agenteval.yml").read_text())["agenteval"]
+    assert (job["stage"], job["rules"]) == ("verify", [{"if": "$CI_COMMIT_BRANCH"}])
+    tested.commit()
+    push(tested, "main")
+    main = "\n".join(job["script"]).replace("/tmp/agenteval/bin", str(OUR_BIN))
+    with FakeGitLab(monkeypatch, tmp_path) as gitlab:
+        request = f"{os.environ['CI_MERGE_REQUEST_PROJECT_ID']}!{os.environ['CI_MERGE_REQUEST_IID']}"
+        gitlab.setenv(CI_MERGE_REQUEST_IID="", CI_PROJECT_DIR=tmp_path, CI_DEFAULT_BRANCH="main")
+        gitlab.setenv(CI_COMMIT_BRANCH="feature", CI_COMMIT_SHA=break_agent(tested))
+        assert shell(main, tested.path) == 1 and not gitlab.bodies
+        assert shell(main, tested.path, CI_OPEN_MERGE_REQUESTS=request) == 1 and "REGRESSED" in gitlab.bodies[0]
+
+
+PYPROJECT = '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six"]\n'
+IN_PYTHON = {
+    "agent.py": "import os, six\nKEY = os.environ['SHOP_API_KEY']\ndef answer(message): return 'Paris'\n",
+    "other.py": "",
+}
+IN_NODE = {
+    "agent.js": "require('is-number'); exports.answer = () => process.env.SHOP_API_KEY && 'Paris';",
+    "package.json": '{"name": "shop", "dependencies": {"is-number": "7"}}',
+}
+# Each kind's files, and the command that makes its lock file.
+KINDS = {
+    "pip": (IN_PYTHON | {"requirements.txt": "six\n"}, "true"),
+    "pyproject": (IN_PYTHON | {"pyproject.toml": PYPROJECT}, "true"),
+    "uv": (IN_PYTHON | {"pyproject.toml": PYPROJECT}, "uv lock -q"),
+    "poetry": (IN_PYTHON | {"pyproject.toml": PYPROJECT}, "poetry lock -q"),
+    "npm": (IN_NODE, "npm install --package-lock-only --no-audit"),
+    "pnpm": (IN_NODE, "npx --yes pnpm@10 install --lockfile-only"),
+}
+
+
+@pytest.fixture(scope="session")
+def python_tools():
+    wanted = ["uv", "poetry", "check-jsonschema"]
+
+    def install(folder):
+        yield [sys.executable, "-m", "venv", "--without-pip", folder]
+        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", *wanted]
+
+    return kept("ci-tools", wanted, install) / "bin"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_workflow_installs_its_kind_of_project(empty, kind, python_tools, actionlint, tmp_path):
+    files, lock = KINDS[kind]
+    for path, text in (files | {".gitignore": ".venv\nnode_modules\n__pycache__"}).items():
+        empty.write(path, text)
+    assert shell(lock, empty.path, PATH=f"{os.environ['PATH']}:{python_tools}") == 0
+    empty.configure(agent={"node": "agent.js:answer"} if "agent.js" in files else {"python": "agent:answer"})
+    for forge in ("github", "gitlab"):
+        empty.cli("init", "--ci", forge)
+    empty.commit()
+    run(actionlint, cwd=empty.path)
+    run(python_tools / "check-jsonschema", "--builtin-schema", "gitlab-ci", empty.path / ".gitlab/agenteval.yml")
+
+    *_, install, action = yaml.safe_load((empty.path / ".github/workflows/agenteval.yml").read_text())["jobs"][
+        "agenteval"
+    ]["steps"]
+    gitlab = yaml.safe_load((empty.path / ".gitlab/agenteval.yml").read_text())["agenteval"]["before_script"][-1]
+    assert list(action["env"]) == ["SHOP_API_KEY"]
+    runner = {"RUNNER_TEMP": tmp_path, "GITHUB_PATH": tmp_path / "path", "SHOP_API_KEY": "stand-in"}
+    for script in (install["run"], gitlab):
+        empty.git("clean", "-qfdx")
+        assert shell(f"{script}\n{OUR_BIN}/agenteval run HEAD --no-cache --threshold 1", empty.path, **runner) == 0

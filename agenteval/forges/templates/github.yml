@@ -2,8 +2,9 @@ name: agenteval
 
 on:
   pull_request:
-  push: # scores the default branch, so that pull requests find their base in the cache
-    branches: [__BRANCH__]
+  merge_group:
+  push: # scores the default branch, so that pull requests find their base and its history in the cache
+    branches: [<< branch | quoted >>]
 
 permissions:
   contents: read
@@ -18,7 +19,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     env:
-      PROJECT: __PROJECT__
+      PROJECT: << project | quoted >>
     steps:
       - uses: actions/checkout@v5
         with:
@@ -26,18 +27,31 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
-      - name: Install what the agent needs, in .venv
+          python-version: << needs.python | quoted >>
+<% if needs.node %>
+      - uses: actions/setup-node@v6
+        with:
+          node-version: lts/*
+          package-manager-cache: false
+<% endif %>
+<% if needs.commands %>
+      - name: Install what the agent needs
         working-directory: ${{ env.PROJECT }}
         run: |
-          python -m venv .venv
-          if [ -f requirements.txt ]; then
-            .venv/bin/pip install -r requirements.txt
-          elif [ -f pyproject.toml ]; then
-            .venv/bin/pip install -e .
-          fi
+<% if "$tools" in needs.commands | join %>
+          tools="$RUNNER_TEMP/tools"
+          mkdir -p "$tools/bin"
+          echo "$tools/bin" >> "$GITHUB_PATH"
+          export PATH="$tools/bin:$PATH"
+<% endif %>
+<% for command in needs.commands %>
+          << command >>
+<% endfor %>
+<% endif %>
       - uses: YOUR_ORG/agenteval@main # the repository that holds agenteval; best pinned to a commit
         with:
           working-directory: ${{ env.PROJECT }}
         env:
-          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+<% for key in needs.keys %>
+          << key >>: ${{ secrets.<< key >> }}
+<% endfor %>

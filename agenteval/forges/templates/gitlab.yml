@@ -1,17 +1,28 @@
 # Set these CI/CD variables. Protected ones do not reach most merge requests.
 #   AGENTEVAL_GIT_URL   where pip gets agenteval: https://HOST/GROUP/agenteval.git@COMMIT
 #   GITLAB_TOKEN        masked: a project access token with the `api` scope
-#   OPENAI_API_KEY      masked: the model's key
+<% for key in needs.keys %>
+#   << key.ljust(19) >> masked: a key that the agent or the judge needs
+<% endfor %>
 
 agenteval:
-  image: python:3.11
+  image: << "node:lts" if needs.node else "python:" ~ needs.python >>
+  stage: << stage | quoted >>
+  needs: []
+  inherit:
+    default: [tags]
   interruptible: true
   resource_group: agenteval-$CI_COMMIT_REF_SLUG
-  rules:
+  rules: # on the default branch it scores the commit, so that others find their base and its history in the cache
+<% if on_requests %>
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+<% else %>
+    - if: $CI_COMMIT_BRANCH # beside your other jobs. A merge request pipeline of its own would replace them as the gate.
+<% endif %>
   variables:
-    PROJECT: __PROJECT__
+    PROJECT: << project | quoted >>
+    GIT_DEPTH: "0"
     AGENTEVAL_CACHE_DIR: $CI_PROJECT_DIR/.agenteval-cache
     KEEP_CACHE: auto # it holds raw text, so with redaction rules it is kept only if this is "true"
   cache:
@@ -20,14 +31,35 @@ agenteval:
     paths: [.agenteval-cache/cache, .agenteval-cache/salt]
     when: always
   before_script:
-    - python -m venv /tmp/agenteval
+<% if needs.node %>
+    - apt-get update -qq && apt-get install -qq python3-venv
+<% endif %>
+    - python3 -m venv /tmp/agenteval
     - /tmp/agenteval/bin/pip install -q "git+${AGENTEVAL_GIT_URL:?set it under CI/CD variables}"
     - cd "$PROJECT"
-    - python -m venv .venv # for what the agent needs
-    - if [ -f requirements.txt ]; then .venv/bin/pip install -r requirements.txt; elif [ -f pyproject.toml ]; then .venv/bin/pip install -e .; fi
+<% if needs.commands %>
+    - | # what the agent needs
+<% if "$tools" in needs.commands | join %>
+      tools=$(mktemp -d)
+      mkdir "$tools/bin"
+      export PATH="$tools/bin:$PATH"
+<% endif %>
+<% for command in needs.commands %>
+      << command >>
+<% endfor %>
+<% endif %>
   script:
+    - |
+      if [ -n "$CI_MERGE_REQUEST_IID" ]; then
+        set -- comment
+      elif [ "$CI_COMMIT_BRANCH" = "$CI_DEFAULT_BRANCH" ]; then
+        set -- run HEAD
+      else
+        git fetch -q origin "+refs/heads/$CI_DEFAULT_BRANCH:refs/remotes/origin/$CI_DEFAULT_BRANCH"
+        set -- diff "origin/$CI_DEFAULT_BRANCH...HEAD" --tasks-from both
+        if [ -n "$CI_OPEN_MERGE_REQUESTS" ]; then set -- comment; fi
+      fi
     - reports="$CI_PROJECT_DIR/agenteval-reports"
-    - if [ -n "$CI_MERGE_REQUEST_IID" ]; then set -- comment; else set -- run HEAD; fi
     - /tmp/agenteval/bin/agenteval "$@" -o "$reports/result.json" -o "$reports/report.html" -o "$reports/junit.xml"
   after_script:
     - cd "$PROJECT"
