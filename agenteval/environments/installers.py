@@ -23,9 +23,11 @@ class PackageManager:
 
 
 _PIP = "python3 -m venv .venv && .venv/bin/pip install -q"
+# Poetry would rather reuse an environment that it has elsewhere than make .venv, so it is shown none.
+_POETRY = "POETRY_VIRTUALENVS_IN_PROJECT=true POETRY_VIRTUALENVS_PATH=.venv poetry"
 _MANAGERS = (  # the first whose file is there
     PackageManager("uv", "python", "uv.lock", "uv sync --frozen"),
-    PackageManager("poetry", "python", "poetry.lock", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-root"),
+    PackageManager("poetry", "python", "poetry.lock", f"{_POETRY} install --no-root"),
     PackageManager("pdm", "python", "pdm.lock", "pdm sync"),
     PackageManager("pipenv", "python", "Pipfile.lock", "PIPENV_VENV_IN_PROJECT=1 pipenv sync"),
     PackageManager("pip", "python", "requirements.txt", f"{_PIP} -r requirements.txt"),
