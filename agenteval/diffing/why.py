@@ -7,7 +7,7 @@ from pathlib import Path
 from agenteval.results.reports import SentChange, TaskDiff
 from agenteval.results.summary import best_trial, worst_trial
 from agenteval.store.runs import trace_of
-from agenteval.trace.sent import sent_changes
+from agenteval.wire.sent import sent_changes
 
 _FELL = ("regressed", "lower", "accepted")
 _MOST_TASKS, _MOST_CHANGES = 30, 10

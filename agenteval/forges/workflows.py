@@ -30,8 +30,8 @@ _PATHS = {"github": ".github/workflows/agenteval.yml", "gitlab": _GITLAB_JOB}
 # `pip install -e .` refuses a folder with several modules at its top, and the agent's own code needs no install.
 _ONLY_DEPENDENCIES = [
     "python3 -m venv .venv",
-    """python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"].get("dependencies", []), """
-    r"""sep="\n")' > .venv/requirements.txt""",
+    """python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]"""
+    r""".get("dependencies", []), sep="\n")' > .venv/requirements.txt""",
     ".venv/bin/pip install -q -r .venv/requirements.txt",
 ]
 
@@ -73,7 +73,7 @@ def write_workflow(repo: Repo, config: Config, forge: str) -> tuple[dict[str, bo
 def _pipelines(path: Path) -> tuple[str, bool]:
     """A stage that exists, and whether the job may run in merge request pipelines.
 
-    Beside branch pipelines it may not: it would be alone in its own, and "Pipelines must succeed" would check only that.
+    Beside branch pipelines it may not: it would be alone in its own, the only one "Pipelines must succeed" checks.
     """
     if not path.is_file():
         return "test", True
@@ -148,5 +148,5 @@ def _keys(code: Code, config: Config, entries: list[str]) -> list[str]:
     for one in own:
         entry = model.model_construct(base_url=one.base_url, api_key_env=one.api_key_env)
         keys.append(at_its_provider(entry, one.model, {}).api_key_env or "OPENAI_API_KEY")
-    keys += filter(SECRET_NAME.search, config.agent.variables)
+    keys += (name for name in config.agent.variables if SECRET_NAME.search(name))
     return list(dict.fromkeys(filter(None, keys)))

@@ -60,7 +60,7 @@ class Manager(ABC):
         hook = hooks.hooks_dir(self.repo) / "pre-push"
         return os.access(hook, os.X_OK) and self.name in text_of(hook)
 
-    def activate(self) -> None:
+    def activate(self) -> None:  # noqa: B027 (doing nothing is the default)
         """Where the user can do that more safely, it is left to them."""
 
     def add(self, script: bytes) -> None:
@@ -155,7 +155,7 @@ class Lefthook(Manager):
 
 
 class PreCommit(Manager):
-    """It tells a hook of only the first ref of a push. So this clone also gets our own hook, which it goes on running."""
+    """It passes on only the first ref of a push. So this clone also gets our own hook, which it goes on running."""
 
     name, activation = "pre-commit", "pre-commit install -t pre-push"
 

@@ -20,7 +20,7 @@ def hooked_projects(repo: Repo) -> list[str]:
 
 
 def projects_to_check(repo: Repo) -> list[Path]:
-    """In a clone that got the hook from a hook manager, no folder is registered, so those below the top are looked for."""
+    """A clone that got the hook from a hook manager has no folder registered, so those below the top are sought."""
     if not (folders := hooked_projects(repo)) and not (repo.project / CONFIG_PATH).exists():
         configs = split_paths(repo.run("ls-files", "-z", "--full-name", "--", f":(top)*/{CONFIG_PATH}"))
         folders = [path.removesuffix(CONFIG_PATH) for path in configs]

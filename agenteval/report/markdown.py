@@ -24,7 +24,7 @@ from agenteval.report.diff_table import (
 )
 from agenteval.report.text import percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
-from agenteval.trace.sent import changed_lines
+from agenteval.wire.sent import changed_lines
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20

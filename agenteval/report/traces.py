@@ -14,7 +14,7 @@ from agenteval.report import text
 from agenteval.report.diff_table import counts
 from agenteval.report.text import paint, safe, score
 from agenteval.trace.records import Step, Trace
-from agenteval.trace.sent import changed_lines, sent_changes
+from agenteval.wire.sent import changed_lines, sent_changes
 
 Row = tuple[Step | None, Step | None]
 _BRIEF = 240

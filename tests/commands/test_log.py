@@ -42,7 +42,8 @@ def test_no_delta_crosses_a_change_of_library_or_rests_on_part_of_the_suite(hist
     assert column(done, "delta") == [None, -0.25, None, None]
     assert column(done, "library_changed") == [True, False, False, False]
     lines = history.cli("log").out.splitlines()
-    assert "library changed" in lines[4] and "only 1 of 2 tasks" in lines[6] and r"\x1b" in lines[3]
+    assert r"\x1b" in lines[3] and lines[4].strip() == "kind +0.50"  # what moved stands under its own commit
+    assert "library changed" in lines[5] and "only 1 of 2 tasks" in lines[8]
 
 
 def test_a_task_stays_comparable_while_others_change(history):

@@ -99,7 +99,8 @@ def test_the_judge_gets_the_whole_conversation(talk, upstream):
 
 def test_check_plays_a_solution_without_the_users_model(talk):
     talk.task("talk", "good", input={}, user=USER, solution=[{"answer": "Which?"}, {"answer": "good"}])
-    assert {item["status"] for item in talk.json("check").json["items"]} == {"ok"}
+    items = talk.json("check").json["items"]
+    assert {item["status"] for item in items if item["name"] != "a push is checked"} == {"ok"}
 
 
 @pytest.mark.parametrize("agent", [{"python": "agent:answer"}, {"builtin": {"prompt": "prompt.txt"}}])

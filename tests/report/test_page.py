@@ -11,7 +11,7 @@ from agenteval.report.formats import render
 from agenteval.report.html import page as html_page
 from agenteval.results.reports import LibraryChanges, Suite
 from agenteval.trace.records import Trace
-from agenteval.trace.sent import sent_changes
+from agenteval.wire.sent import sent_changes
 from tests.report.built import HOSTILE, compared, diff, hostile, large, run, traced, trial
 
 
