@@ -100,12 +100,13 @@ AgentCommand = Annotated[Command, AfterValidator(_message_is_no_code)]
 class Builtin(Schema):
     prompt: ProjectPath | None = None
     messages: ProjectPath | None = None
+    promptfoo: ProjectPath | None = None  # a suite's config, whose first prompt is run
     max_steps: Positive = 20
     mcp: list[Command] = []
 
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:
-        self.require_one_of("prompt", "messages")
+        self.require_one_of("prompt", "messages", "promptfoo")
         return self
 
 

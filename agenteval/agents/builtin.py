@@ -1,15 +1,18 @@
 """`builtin`: agenteval's own tool-calling loop, with the project's prompt or prompt template."""
 
+import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal
 
 from agenteval.agents.kind import AgentKind, Ask, Session
 from agenteval.config import AgentConfig
+from agenteval.documents import promptfoo
 from agenteval.documents.parse import Document, decode, parse, unreadable
 from agenteval.documents.schema import Schema, validate
 from agenteval.environments.workers import Launch, Message
-from agenteval.errors import InputError, Problem
+from agenteval.errors import AgentevalError, InputError, Problem
 from agenteval.gateway.attempt import Attempt
 from agenteval.jsondata import to_text
 from agenteval.library.sources import Files
@@ -18,12 +21,13 @@ from agenteval.templates import Template, TemplateError
 
 def describe(agent: AgentConfig) -> AgentKind:
     assert agent.builtin
-    path, has_servers = agent.builtin.messages, bool(agent.builtin.mcp)
+    path, has_servers = agent.builtin.messages or agent.builtin.promptfoo, bool(agent.builtin.mcp)
+    fill = _opening_of_suite if agent.builtin.promptfoo else opening
     return AgentKind(
         launch=Launch("builtin:BuiltinAgent", preload=["openai"], in_our_interpreter=True, logs_errors=has_servers),
         arguments=agent.builtin.model_dump(),
-        sessions=lambda host: partial(_Opening, path, host.version.revision.tree) if path else Session,
-        reads_are_watched=not has_servers,
+        sessions=lambda host: partial(_Opening, partial(fill, path, host.version.revision.tree)) if path else Session,
+        reads_are_watched=not (has_servers or agent.builtin.promptfoo),
         needs_model=True,
         language=None if has_servers else "python",
     )
@@ -31,13 +35,12 @@ def describe(agent: AgentConfig) -> AgentKind:
 
 @dataclass
 class _Opening(Session):
-    path: str
-    files: Files
+    fill: Callable[[Message], Message]
     has_opened: bool = False
 
     async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
         first, self.has_opened = not self.has_opened, True
-        return await ask(turn | opening(self.path, self.files, turn) if first else turn)
+        return await ask(turn | self.fill(turn) if first else turn)
 
 
 class _ChatMessage(Schema):
@@ -64,6 +67,22 @@ def opening(path: str, files: Files, turn: Message) -> Message:
     if "message" not in template.names:  # or the model would never be asked
         messages.append({"role": "user", "content": turn["message"]})
     return {"opening": messages}
+
+
+def _opening_of_suite(path: str, files: Files, turn: Message) -> Message:
+    def read(name: str) -> bytes:
+        if (name := posixpath.normpath(posixpath.join(posixpath.dirname(path), name))) not in files.paths:
+            raise AgentevalError(f"git has no file {name}.")
+        return files.read([name])[name]
+
+    try:
+        config = promptfoo.read_data(path, read(posixpath.basename(path)))
+        prompt, *_ = promptfoo.prompts_of(config if isinstance(config, dict) else {}, read)
+        named = {name: value for name, value in turn["context"].items() if str(value).startswith(promptfoo.FILE)}
+        variables = {"message": turn["message"], **turn["context"], **promptfoo.filled_variables(named, read)}
+        return {"opening": promptfoo.messages_of(prompt, variables)}
+    except AgentevalError as error:
+        return {"mistake": f"{path}: {error}"}
 
 
 def _as_text(value: Any, *_: object) -> str:

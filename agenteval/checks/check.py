@@ -122,6 +122,9 @@ class Reviewers(Protocol):
     async def javascript(self, code: str, seen: Evidence, args: dict[str, Any]) -> Any:
         """What this expression or function body gives. The check's `programs` must name Node."""
 
+    async def assertion(self, language: str, given: dict[str, Any], seen: Evidence, config: dict[str, Any]) -> Any:
+        """The `value` of a promptfoo assertion's code, or what it `threw`."""
+
     def file(self, name: str) -> dict[str, Any]:
         """The content of one of the check's `files`."""
 
@@ -185,6 +188,10 @@ class Check(Generic[Wanted]):
 
     def files(self, wanted: Wanted) -> list[str]:
         """The YAML or JSON files of tasks/_support/ that it will read. Their content is in the task's hash."""
+        return []
+
+    def folders(self, wanted: Wanted) -> list[str]:
+        """Those that hold code which it will run. Their files are in the task's hash."""
         return []
 
     def stated(self, task: Checked) -> Iterator[tuple[int | None, Wanted]]:

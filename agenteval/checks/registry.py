@@ -45,6 +45,7 @@ _CLASSES = [
     "trajectory.Timeout",
     "trajectory.Crash",
     "scorers.Scorers",
+    "promptfoo.Promptfoo",
     "people.Human",
 ]
 CHECKS: list[Check[Any]] = [resolve_name(f"agenteval.checks.{name.replace('.', ':')}")() for name in _CLASSES]

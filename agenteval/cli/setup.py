@@ -15,9 +15,12 @@ from agenteval.report import text
 from agenteval.report.text import plural, safe
 
 if TYPE_CHECKING:
+    from agenteval.importers.writing import ImportResult
     from agenteval.library.selection import Selection
     from agenteval.project import Project
     from agenteval.store.cache import Cache
+
+_SKIPS_TOLD = 30
 
 
 @click.command("init")
@@ -88,23 +91,53 @@ def schema_command(kind: str) -> None:
     say_json(config_schema() if kind == "config" else task_file_schema(of_defaults=kind == "defaults"))
 
 
-@click.command("import")
-@click.argument("logs", nargs=-1, required=True, type=shared.EXISTING_FILE)
-@click.option("--set", "task_set", default="regression", show_default=True, help="The folder of tasks/ to write to.")
-def import_command(logs: tuple[Path, ...], task_set: str) -> None:
-    """Turn logged conversations (OpenAI chat messages, JSON or JSONL) into redacted draft tasks."""
-    from agenteval.importers.drafts import import_logs
+_into_set = click.option(
+    "--set", "task_set", default="regression", show_default=True, help="The folder of tasks/ to write to."
+)
 
-    project = shared.project()
-    config = project.config_on_disk()
-    with _cache_of(project) as cache:
-        salt = cache.salt()
-    imported = import_logs(project.root, logs, task_set, config.redact if config else [], salt)
-    tell_notices(f"skipped {reason}" for reason in imported.skipped)
-    kept = f"; {imported.existing} had been imported before" if imported.existing else ""
-    say(f"Wrote {plural(len(imported.written), 'draft task')} to tasks/{task_set}/{kept}.")
-    if imported.written:
+
+@click.command("import")
+@click.argument("logs", metavar="FILE...", nargs=-1, required=True, type=shared.EXISTING_FILE)
+@_into_set
+@shared.as_table_or_json
+def import_command(logs: tuple[Path, ...], task_set: str, format: str) -> None:
+    """Turn chat logs, a trace export or a promptfoo config into tasks. Runs nothing, and overwrites nothing."""
+    from agenteval.commands.importing import import_files
+
+    _tell_of_import(import_files(shared.project(), logs, task_set), task_set, format)
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@_into_set
+def record_command(command: tuple[str, ...], task_set: str) -> None:
+    """Run COMMAND and use your agent by hand. When it ends, also by Ctrl-C, its conversations become draft tasks."""
+    from agenteval.commands.importing import record
+
+    result, code = record(shared.project(), command, task_set)
+    if code > 0 and code != 130:
+        warn(f"The command exited with code {code}. What it said until then is kept.", "note")
+    _tell_of_import(result, task_set, "table")
+
+
+def _tell_of_import(result: "ImportResult", task_set: str, format: str) -> None:
+    if format == "json":
+        say_json(result)
+        return
+    tell_notices(f"skipped {one.where} {one.reason}" for one in result.skipped[:_SKIPS_TOLD])
+    are_drafts = all(task.id.startswith("logged_") for task in (*result.tasks, *result.existing))
+    kept = f"; {len(result.existing)} had been imported before" if result.existing else ""
+    say(f"Wrote {plural(len(result.tasks), 'draft task' if are_drafts else 'task')} to tasks/{task_set}/{kept}.")
+    if result.files:
+        say(f"Also wrote {text.some(result.files)}.")
+    if result.skipped:
+        rest = " --format json lists them all." if result.skipped[_SKIPS_TOLD:] else ""
+        partial = "" if are_drafts else " A task that lost a check has the tag `partial`, and says so at its top."
+        say(f"{plural(len(result.skipped), 'part')} could not be carried over.{rest}{partial}")
+    if result.tasks and are_drafts:
         say("Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks.")
+    elif result.tasks:
+        say("Try them with `agenteval check`, and commit.")
 
 
 def _cache_of(project: "Project") -> "closing[Cache]":
@@ -161,4 +194,4 @@ def clear() -> None:
     _finish_removing(project, entries)
 
 
-COMMANDS = (init_command, tasks_command, schema_command, import_command, cache_group)
+COMMANDS = (init_command, tasks_command, schema_command, import_command, record_command, cache_group)

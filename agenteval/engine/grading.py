@@ -14,7 +14,7 @@ from agenteval.config import LabelRule, Model, Scoring
 from agenteval.engine.judging import TrialJudge, verdict_sample
 from agenteval.environments.machines import Environment
 from agenteval.gateway.budget import Outage
-from agenteval.jsondata import digest, shorten
+from agenteval.jsondata import digest, shorten, to_text
 from agenteval.library.loading import Entry
 from agenteval.library.support import Function
 from agenteval.library.task import Task
@@ -22,6 +22,7 @@ from agenteval.results.reports import Failure, JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
 from agenteval.tools.sources import Script, SupportPool
 from agenteval.trace.records import Trace
+from agenteval.wire.base import objects_in, text_of
 
 _TEXT_LIMITS = {"answer": 300, "error": 1500, "message": 500, "reason": 500}
 _REVIEW_LIMIT = 20_000
@@ -208,12 +209,22 @@ class _Reviewers:
         return await self._run("score", self.entry.scorers[name], offered, args or {})
 
     async def javascript(self, code: str, seen: Evidence, args: dict[str, Any]) -> Any:
+        offered = {"code": code, "output": seen.answer, "context": self._context(seen, args)}
+        return await self._run("javascript", Script("a JavaScript scorer", self.entry.path), offered, {})
+
+    async def assertion(self, language: str, given: dict[str, Any], seen: Evidence, config: dict[str, Any]) -> Any:
+        context = self._context(seen, config)
+        for call in self.trace.model_calls[:1]:  # there it is the filled prompt
+            messages = objects_in(call["prompt"])
+            context["prompt"] = text_of(messages[0].get("content")) if len(messages) == 1 else to_text(messages)
+        script = Script("a promptfoo assertion", self.entry.path)
+        return await self._run(f"{language} assertion", script, given | {"context": context}, {})
+
+    def _context(self, seen: Evidence, args: dict[str, Any]) -> dict[str, Any]:
         message = self.trace.messages[: seen.turn][-1]
         variables = {"message": message, **self.entry.task.input.context}
         context: dict[str, Any] = {"vars": variables, "prompt": message, "test": {"vars": variables}, "config": args}
-        context |= {"providerResponse": {"output": seen.answer}, "state": seen.end["state"], "calls": seen.calls}
-        script = Script("a JavaScript scorer", self.entry.path)
-        return await self._run("javascript", script, {"code": code, "output": seen.answer, "context": context}, {})
+        return context | {"providerResponse": {"output": seen.answer}, "state": seen.end["state"], "calls": seen.calls}
 
     async def _run(self, action: str, code: Function | Script, offered: dict[str, Any], args: dict[str, Any]) -> Any:
         sample = (f"scorer of {self.entry.task.id}", verdict_sample(self.key))

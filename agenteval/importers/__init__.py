@@ -1,1 +1,1 @@
-"""Logged conversations, in OpenAI's chat format, into draft tasks."""
+"""Chat logs, trace exports and promptfoo suites into tasks."""

@@ -194,6 +194,8 @@ class _Resolver:
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
         code = self._digests([*(tool for tool in tools.values() if isinstance(tool, Function)), *hooks.values()])
         contents = {name: digest(canonical(content)) for name, content in data.items()}
+        for folder in (folder for check, _, wanted in task.checks for folder in check.folders(wanted)):
+            contents[folder], _ = self.sources.folder_digest(folder)
         if task.workspace is not None:
             try:
                 contents |= self.support.workspace(task.workspace)

@@ -23,7 +23,8 @@ class BuiltinAgent:
     def __init__(self, spec: dict[str, Any], layout: Layout) -> None:
         from openai import OpenAI  # not at the top: the project's interpreter loads this module too
 
-        with open(spec["prompt"] or spec["messages"], "rb") as file:  # a template too, so that it is seen to be used
+        path = spec["prompt"] or spec["messages"] or spec["promptfoo"]
+        with open(path, "rb") as file:  # a template too, so that it is seen to be used
             content = file.read()
         self._prompt = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
         key = os.environ.get("OPENAI_API_KEY") or "agenteval-no-key"  # the gateway drops this, or puts in the right one

@@ -6,10 +6,13 @@ import contextlib
 import importlib
 import inspect
 import json
+import math
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
+import textwrap
 import types
 import typing
 from typing import Any
@@ -20,6 +23,7 @@ from .python import declared, finish
 from .results import AgentFailed
 
 _PACKAGE = "_support"
+_NODE_SCRIPTS = {"javascript": "scorer.cjs", "javascript assertion": "assertion.cjs"}
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
@@ -37,8 +41,10 @@ class SupportRunner:
         workspace.enter(request["workspace"])
         if request["action"] == "workspace":
             return {"result": getattr(workspace, request["step"])(**request["offered"])}
-        if request["action"] == "javascript":
-            return _run_javascript(request["offered"])
+        if request["action"] == "python assertion":
+            return {"result": _run_assertion(**request["offered"])}
+        if request["action"] in _NODE_SCRIPTS:
+            return _run_javascript(_NODE_SCRIPTS[request["action"]], request["offered"])
         module = _import(request["path"])
         function = getattr(module, request["name"])
         offered = request.get("offered", {})
@@ -60,10 +66,24 @@ def _builtin(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
-def _run_javascript(inputs: dict[str, Any]) -> dict[str, Any]:
+def _run_assertion(code: str, output: Any, context: Any, file: str = "", name: str = "") -> dict[str, Any]:
+    """As promptfoo runs Python: one line is an expression, and several are a function's body."""
+    try:
+        if file:
+            sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
+            return {"value": finish(runpy.run_path(file)[name](output, context))}
+        body = code if "\n" in code else f"return {code}"
+        scope: dict[str, Any] = {"json": json, "math": math}
+        exec(f"def main(output, context):\n{textwrap.indent(body, '    ')}", scope)
+        return {"value": scope["main"](output, context)}
+    except Exception as error:
+        return {"threw": f"{type(error).__name__}: {error}"}
+
+
+def _run_javascript(script: str, inputs: dict[str, Any]) -> dict[str, Any]:
     """The reply comes in a file, since the code may print."""
     with tempfile.NamedTemporaryFile() as file:
-        command = ["node", os.path.join(os.path.dirname(__file__), "scorer.cjs"), file.name]
+        command = ["node", os.path.join(os.path.dirname(__file__), script), file.name]
         code = subprocess.run(command, input=json.dumps(inputs).encode(), check=False).returncode
         reply: dict[str, Any] = json.loads(file.read() or "{}")
     if "result" not in reply:

@@ -11,13 +11,15 @@ def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     package = importlib.util.spec_from_file_location("_agenteval_worker", os.path.join(here, "..", "__init__.py"))
-    if package and "AGENTEVAL_LAYOUT" in os.environ:
+    if package:
         sys.modules[package.name] = importlib.util.module_from_spec(package)
+    if "AGENTEVAL_LAYOUT" in os.environ:
         isolation = importlib.import_module("_agenteval_worker.isolation")
         layout = isolation.Layout()
         isolation.keep_children_here(layout)
         isolation.redirect_imports(layout)
         isolation.report_to_worker(layout)
+    if os.environ.keys() & {"AGENTEVAL_LAYOUT", "AGENTEVAL_GATEWAY"}:  # `agenteval record` sets only the second
         hook = importlib.import_module("_agenteval_worker.hook")
         hook.install()
         hook.connect()

@@ -1,0 +1,220 @@
+"""promptfoo's assertions with their own meaning: text is compared exactly, and code that throws fails."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple, NoReturn, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from agenteval.checks.check import Check, Evidence, Needs, Result, Reviewers, show
+from agenteval.checks.json_schema import flaw_in, mistakes
+from agenteval.checks.labels import WRONG_ANSWER
+from agenteval.documents.promptfoo import FILE, as_text, split_function
+from agenteval.documents.schema import Amount, Data, DataMap, Schema, Text, Texts
+from agenteval.errors import suggest
+from agenteval.jsondata import same, shorten
+
+CODE_DIR = "tasks/_support/promptfoo/"
+_NOT_JSON: Any = object()
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_constant=_refuse)
+    return _NOT_JSON
+
+
+def _fits(value: Any, schema: Any) -> bool:
+    return value is not _NOT_JSON and not (schema and mistakes(value, schema, "answer"))
+
+
+def _objects_in(text: str) -> Iterator[Any]:
+    start = 0
+    while (start := text.find("{", start)) >= 0:
+        try:
+            value, start = json.JSONDecoder().raw_decode(text, start)
+            yield value
+        except (ValueError, RecursionError):
+            start += 1
+
+
+_OF_TEXT: dict[str, Callable[[str, Any], bool]] = {
+    "equals": lambda text, value: (
+        same(_parsed(text), value) if isinstance(value, dict | list) else text == as_text(value)
+    ),
+    "contains": lambda text, value: as_text(value) in text,
+    "icontains": lambda text, value: as_text(value).lower() in text.lower(),
+    "contains-any": lambda text, values: any(as_text(value) in text for value in values),
+    "contains-all": lambda text, values: all(as_text(value) in text for value in values),
+    "icontains-any": lambda text, values: any(as_text(value).lower() in text.lower() for value in values),
+    "icontains-all": lambda text, values: all(as_text(value).lower() in text.lower() for value in values),
+    "starts-with": lambda text, value: text.startswith(as_text(value)),
+    "is-json": lambda text, schema: _fits(_parsed(text), schema),
+    "contains-json": lambda text, schema: any(_fits(value, schema) for value in _objects_in(text)),
+}
+KINDS = (*_OF_TEXT, "regex", "javascript", "python", "assert-set")
+
+
+class Assertion(Schema):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    type: Text
+    value: Data = None
+    threshold: float | None = None
+    weight: Amount = 1
+    transform: Text | None = None
+    config: DataMap = {}
+    members: Annotated[list["Assertion"], Field(alias="assert")] = []  # of an `assert-set`
+
+    @property
+    def kind(self) -> str:
+        return self.type.removeprefix("not-")
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.kind not in KINDS:
+            raise ValueError(f"`{self.type}` is not among the types that agenteval has. {suggest(self.kind, KINDS)}")
+        if self.kind.endswith("-json"):
+            if self.value is not None and (flaw := flaw_in(self.value)):
+                raise ValueError(f"the `value` is not a valid JSON Schema: {flaw}.")
+        elif self.kind.endswith(("-any", "-all")) and not (isinstance(self.value, list) and self.value):
+            raise ValueError(f"`{self.type}` needs a list as its `value`.")
+        elif not (self.members if self.kind == "assert-set" else self.kind == "equals" or as_text(self.value)):
+            raise ValueError(f"`{self.type}` needs `{'assert' if self.kind == 'assert-set' else 'value'}`.")
+        return self
+
+
+class Assertions(Schema):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    members: Annotated[list[Assertion], Field(alias="assert", min_length=1)]
+    threshold: float | None = None  # on their weighted mean, in place of each having to pass
+    transform: Texts = []
+
+    def all(self) -> Iterator[Assertion]:
+        waiting = list(self.members)
+        while waiting:
+            yield (one := waiting.pop())
+            waiting += one.members
+
+
+class _Outcome(NamedTuple):
+    passed: bool
+    score: float
+    reason: str
+
+
+class _Threw(Exception):
+    pass
+
+
+class Promptfoo(Check[Assertions]):
+    key, shape = "promptfoo", Assertions | None
+    needs = Needs.SCORER
+    labels = (WRONG_ANSWER,)
+
+    def _code(self, wanted: Assertions) -> list[tuple[str, str]]:
+        code = [
+            (_language_of(text), text) for text in (*wanted.transform, *(one.transform for one in wanted.all())) if text
+        ]
+        return code + [
+            (one.kind, as_text(one.value)) for one in wanted.all() if one.kind in ("regex", "javascript", "python")
+        ]
+
+    def programs(self, wanted: Assertions) -> list[str]:
+        return ["node" for language, _ in self._code(wanted) if language != "python"]
+
+    def folders(self, wanted: Assertions) -> list[str]:
+        return [CODE_DIR] if any(text.startswith(FILE) for _, text in self._code(wanted)) else []
+
+    async def ask(self, wanted: Assertions, seen: Evidence, reviewers: Reviewers) -> list[Result]:
+        runner = _Runner(seen, reviewers)
+        output: Any = seen.whole_answer
+        try:
+            for code in wanted.transform:
+                output = await runner.transformed(code, output)
+        except _Threw as error:
+            return [Result(False, f"the transform threw {error}", seen.answered_at, vital=True)]
+        outcomes = [await runner.outcome(one, output) for one in wanted.members]
+        if wanted.threshold is not None:
+            outcomes = [_together(wanted.members, outcomes, wanted.threshold)]
+        return [Result(outcome.passed, outcome.reason, seen.answered_at) for outcome in outcomes]
+
+
+def _language_of(transform: str) -> str:
+    return "python" if transform.startswith(FILE) and split_function(transform)[0].endswith(".py") else "javascript"
+
+
+def _together(members: list[Assertion], outcomes: list[_Outcome], threshold: float | None) -> _Outcome:
+    weights = [one.weight for one in members]
+    score = sum(weight * one.score for weight, one in zip(weights, outcomes, strict=True)) / (sum(weights) or 1)
+    reasons = "; ".join(one.reason for one in outcomes if not one.passed)
+    if threshold is None:
+        return _Outcome(not reasons, score, reasons)
+    return _Outcome(
+        score >= threshold, score, f"the mean score is {score:.2f} (least {threshold:g}). {reasons}".strip()
+    )
+
+
+class _Runner(NamedTuple):
+    seen: Evidence
+    reviewers: Reviewers
+
+    async def outcome(self, assertion: Assertion, output: Any) -> _Outcome:
+        title = (
+            f"{assertion.type} {shorten(show(assertion.value), 120)}" if assertion.value is not None else assertion.type
+        )
+        try:
+            output = await self.transformed(assertion.transform, output) if assertion.transform else output
+            passed, score, reason = await self._plain(assertion, output)
+            if assertion.kind != assertion.type:
+                passed, score = not passed, float(not passed) if score in (0, 1) else score
+        except _Threw as error:
+            passed, score, reason = False, 0, f"it threw {error}"
+        return _Outcome(passed or not assertion.weight, score, f"{title} fails" + (f": {reason}" if reason else ""))
+
+    async def transformed(self, code: str, output: Any) -> Any:
+        if (result := await self._run(_language_of(code), code, output, {}, "get_transform")) is None:
+            raise _Threw("nothing, but returned no value")
+        return result
+
+    async def _plain(self, assertion: Assertion, output: Any) -> _Outcome:
+        kind, value = assertion.kind, assertion.value
+        if kind == "assert-set":
+            outcomes = [await self.outcome(one, output) for one in assertion.members]
+            return _together(assertion.members, outcomes, assertion.threshold)
+        if kind in _OF_TEXT:
+            return _Outcome(passed := _OF_TEXT[kind](as_text(output), value), passed, "")
+        if kind == "regex":  # JavaScript's dialect
+            kind, value, output = (
+                "javascript",
+                f"new RegExp({json.dumps(as_text(value))}).test(output)",
+                as_text(output),
+            )
+        result = await self._run(kind, as_text(value), output, assertion.config, "get_assert")
+        if isinstance(result, dict) and isinstance(passes := result.get("pass", result.get("pass_")), bool):
+            score = result["score"] if isinstance(result.get("score"), int | float) else passes
+            too_low = kind == "python" and assertion.threshold is not None and score < assertion.threshold
+            return _Outcome(passes and not too_low, score, str(result.get("reason") or ""))
+        if isinstance(result, bool):
+            return _Outcome(result, result, "")
+        if not isinstance(result, int | float):
+            raise _Threw("nothing, but returned neither true, false, a number nor {pass, score, reason}")
+        return _Outcome(
+            result > 0 if assertion.threshold is None else result >= assertion.threshold, result, f"it gave {result:g}"
+        )
+
+    async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], usual_name: str) -> Any:
+        given: dict[str, Any] = {"code": code, "output": output}
+        if code.startswith(FILE):
+            path, name = split_function(code)
+            given |= {"file": path, "name": name or (usual_name if language == "python" else None)}
+        reply = await self.reviewers.assertion(language, given, self.seen, config)
+        if "threw" in reply:
+            raise _Threw(reply["threw"])
+        return reply.get("value")

@@ -1,0 +1,121 @@
+"""Tasks from what a team already has: logs, traces, a promptfoo suite, or a session with the agent by hand."""
+
+import asyncio
+import json
+import os
+import signal
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from math import inf
+from pathlib import Path
+
+from agenteval.config import AgentConfig, Config, Model
+from agenteval.environments.version import WORKER_DIR, agent_environment
+from agenteval.errors import AgentevalError
+from agenteval.gateway.addresses import stand_in_keys
+from agenteval.gateway.attempt import Attempt, CachePolicy, CallCache
+from agenteval.gateway.budget import Budget, Clock
+from agenteval.gateway.network import DirectNetwork
+from agenteval.gateway.server import Gateway
+from agenteval.importers import recording
+from agenteval.importers.conversation import Conversation, Harvest, Skipped
+from agenteval.importers.drafts import drafts_of
+from agenteval.importers.promptfoo.tasks import is_suite, read_suite
+from agenteval.importers.registry import EXPECTED, read_conversations, read_text
+from agenteval.importers.writing import ImportResult, require_set_name, write
+from agenteval.project import Project
+from agenteval.results.reports import Usage
+from agenteval.store.cache import Cache
+from agenteval.trace.recorder import Recorder
+from agenteval.trace.records import Trace
+from agenteval.trace.secrets import Secrets
+
+
+def import_files(project: Project, paths: Sequence[Path], task_set: str) -> ImportResult:
+    require_set_name(task_set)
+    config, harvest, logged = project.config_on_disk(), Harvest(), []
+    for path in paths:
+        if is_suite(text := read_text(path)):
+            suite = read_suite(path, project.root, config)
+            harvest = Harvest(
+                harvest.drafts + suite.drafts, harvest.skipped + suite.skipped, suite.files | harvest.files
+            )
+            continue
+        logged += (found := list(read_conversations(text, str(path))))
+        if not any(isinstance(one, Conversation) for one in found):
+            first = next((f" {one.where} {one.reason.rstrip('.')}." for one in found if isinstance(one, Skipped)), "")
+            raise AgentevalError(f"No conversation was found in {path}.{first} {EXPECTED} Nothing was imported.")
+    return _written(project, config, harvest, logged, task_set)
+
+
+def _written(
+    project: Project, config: Config | None, harvest: Harvest, logged: Iterable[Conversation | Skipped], task_set: str
+) -> ImportResult:
+    logged = list(logged)
+    with closing(_cache(project)) as cache:
+        salt = cache.salt()
+    harvest.drafts += drafts_of(
+        (one for one in logged if isinstance(one, Conversation)), config.redact if config else [], salt
+    )
+    harvest.skipped += (one for one in logged if isinstance(one, Skipped))
+    return write(project.root, harvest, task_set)
+
+
+def _cache(project: Project) -> Cache:
+    return Cache(project.repo.private_dir, lambda finding: None)
+
+
+def record(project: Project, command: Sequence[str], task_set: str) -> tuple[ImportResult, int]:
+    """With the command's exit code. It has the terminal, and its model calls are live."""
+    require_set_name(task_set)
+    config = project.config_on_disk()
+    with closing(_cache(project)) as cache:
+        trace, code = asyncio.run(_run_through_the_gateway(project, config, command, cache))
+    if not (found := list(recording.conversations(trace))):
+        cause = "No model call was seen" if not trace.model_calls else "No model call had a user message and a reply"
+        raise AgentevalError(f"{cause}, so there is no draft. The command exited with code {code}.")
+    return _written(project, config, Harvest(), found, task_set), code
+
+
+async def _run_through_the_gateway(
+    project: Project, config: Config | None, command: Sequence[str], cache: Cache
+) -> tuple[Trace, int]:
+    agent, model = (config.agent, config.choose_model(None)) if config else (AgentConfig.model_construct(), Model())
+    env, secrets, usage = agent_environment(project.revisions.working_files(), agent), Secrets(), Usage()
+    secrets.add_environment(env)
+    gateway = Gateway(
+        CallCache(cache, CachePolicy(0, False, []), usage), Budget(usage, None, None), secrets, project.root
+    )
+    network, recorder = DirectNetwork(), Recorder("", "", secrets)
+    try:
+        endpoint = await gateway.open_endpoint()
+        route = gateway.route(model, env, agent.model_copy(update={"record": []}))
+        attempt = Attempt(route=route, network=network, clock=Clock(inf), recorder=recorder, sample=None)
+        env |= endpoint.environment(env) | stand_in_keys(model, env, offline=False) | dict(_with_the_hook(env))
+        with gateway.connected(endpoint, attempt):
+            code = await _in_the_foreground(command, env)
+            with suppress(TimeoutError):  # the end of a stream may still be on its way
+                await asyncio.wait_for(attempt.settle(), 1)
+    finally:
+        await gateway.close()
+        await network.close()
+    return Trace(recorder.steps), code
+
+
+def _with_the_hook(env: dict[str, str]) -> Iterator[tuple[str, str]]:
+    yield "PYTHONPATH", os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
+    preload = json.dumps(str(WORKER_DIR / "record.cjs"), ensure_ascii=False)
+    yield "NODE_OPTIONS", f"--require {preload} {env.get('NODE_OPTIONS', '')}".strip()
+
+
+async def _in_the_foreground(command: Sequence[str], env: dict[str, str]) -> int:
+    process, loop = await asyncio.create_subprocess_exec(*command, env=env), asyncio.get_running_loop()
+
+    def pass_on(number: int) -> None:
+        with suppress(ProcessLookupError):
+            if number != signal.SIGINT or not os.isatty(0):  # a terminal tells it too
+                process.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, pass_on, number)
+    return await process.wait()

@@ -1,0 +1,122 @@
+"""A promptfoo suite's prompts and variables, filled in as promptfoo does it. Both importing and running need that."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from agenteval.documents.parse import decode, parse
+from agenteval.documents.schema import as_data, as_list
+from agenteval.errors import AgentevalError, InputError, Problem
+from agenteval.jsondata import decode_or_keep
+from agenteval.templates import Template
+
+FILE = "file://"
+Read = Callable[[str], bytes]  # by its path from the config's folder. Raises OSError.
+_CODE = re.compile(r"(.*\.(?:py|[cm]?[jt]s))(?::([\w.$]+))?")
+_TEXT_FILE = re.compile(r"[\w./*-]+\.(txt|md|j2|json|ya?ml|py|[cm]?[jt]s)(:\w+)?")
+_MEDIA = re.compile(r"(?i).*\.(pdf|png|jpe?g|gif|webp|mp[34]|wav)")
+
+
+def is_code(name: str) -> bool:
+    return _CODE.fullmatch(name) is not None
+
+
+def split_function(name: str) -> tuple[str, str | None]:
+    found = _CODE.fullmatch(name.removeprefix(FILE))
+    return (found[1], found[2]) if found else (name.removeprefix(FILE), None)
+
+
+def read_data(name: str, content: bytes) -> Any:
+    problems: list[Problem] = []
+    values = [as_data(document.value) for document in parse(name, content, problems)]
+    if problems:
+        raise InputError(problems)
+    return values[0] if len(values) == 1 else values
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (
+        value
+        if isinstance(value, str)
+        else ""
+        if value is None
+        else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    )
+
+
+def rendered(text: str, variables: Mapping[str, Any]) -> str:
+    """Nunjucks is nearly Jinja. In it an unknown name is empty. Raises TemplateError."""
+    template = Template(re.sub(r"\|\s*dump\b", "| tojson", text))
+    if "env" in template.names.keys() - variables.keys():
+        raise AgentevalError("it reads `env`, which may hold a key")
+    has_default = set(re.findall(r"(\w+)\s*\|\s*d(?:efault)?\(", text))
+    absent = dict.fromkeys(template.names.keys() - has_default, "")
+    return as_text(template.fill({**absent, **variables}, lambda value, *_: as_text(value)))
+
+
+def filled_variables(variables: Mapping[str, Any], read: Read) -> dict[str, Any]:
+    filled = {name: _from_file(value, read) for name, value in variables.items()}
+    for name, value in filled.items():
+        if isinstance(value, str) and value == variables[name]:  # a file's text is data
+            others = {other: one for other, one in filled.items() if other != name}
+            names = re.findall(r"\{\{\s*(\w+)", value)
+            filled[name] = (rendered(value, others) if names and others.keys() >= set(names) else value).removesuffix(
+                "\n"
+            )
+    return filled
+
+
+def _from_file(value: Any, read: Read) -> Any:
+    if not isinstance(value, str) or not value.startswith(FILE):
+        return value
+    if is_code(value) or _MEDIA.fullmatch(value):
+        raise AgentevalError(f"{value} is code or media, and only text can be a variable.")
+    content = read(name := value.removeprefix(FILE))
+    return as_text(read_data(name, content)) if name.endswith((".yaml", ".yml")) else decode(name, content).strip()
+
+
+def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
+    """At least one. Only the first is read from its file, and raises where it cannot be run."""
+    given = config.get("prompts") or ["{{prompt}}"]
+    first, *others = list(given) if isinstance(given, dict) else as_list(given)
+    first = str(first.get("raw") or first.get("id") if isinstance(first, dict) else first)
+    if not first.startswith(FILE) and not _TEXT_FILE.fullmatch(first):
+        return [first, *map(str, others)]
+    if is_code(name := first.removeprefix(FILE)) or "*" in name:
+        raise AgentevalError(f"{first} is code or a pattern, and only a prompt that is text can be run.")
+    content = read(name)
+    if name.endswith((".yaml", ".yml")):
+        return [json.dumps(read_data(name, content)), *map(str, others)]
+    text = decode(name, content).replace("\r\n", "\n")
+    own = (
+        [part.strip() for part in re.split(r"(?m)^---\s*$", text) if part.strip()] if name.endswith(".txt") else [text]
+    )
+    return [*(own or [""]), *map(str, others)]
+
+
+def messages_of(prompt: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(child) for key, child in value.items()}
+        return (
+            list(map(filled, value))
+            if isinstance(value, list)
+            else rendered(value, variables)
+            if isinstance(value, str)
+            else value
+        )
+
+    try:
+        value = filled(json.loads(prompt))  # value by value, so that a quote in a variable does no harm
+        text = as_text(value)
+    except ValueError:
+        value = text = rendered(prompt, variables)
+        if text.lstrip().startswith("- role:"):
+            value = read_data("prompt.yaml", text.encode())
+        elif text.lstrip().startswith("["):
+            value = decode_or_keep(text)
+    is_chat = isinstance(value, list) and value and all(isinstance(one, dict) and "role" in one for one in value)
+    return value if is_chat else [{"role": "user", "content": text}]

@@ -1,0 +1,123 @@
+"""Where each convention puts a span's messages and tool calls: OpenTelemetry GenAI, OpenInference, ADK and others."""
+
+from typing import Any
+
+from agenteval.importers.conversation import Call
+from agenteval.importers.messages import Event, Json, Said, as_text, events_in, first_of, tools_in
+from agenteval.jsondata import decode_or_keep
+
+# Of each list, the first name that a span has counts. It holds one value, or is flattened as in `name.0.role`.
+_MESSAGES = (
+    "gen_ai.input.messages",
+    "llm.input_messages",
+    "gen_ai.prompt",
+    "gcp.vertex.agent.llm_request",
+    "ai.prompt.messages",
+)
+_REPLIES = (
+    "gen_ai.output.messages",
+    "llm.output_messages",
+    "gen_ai.completion",
+    "gcp.vertex.agent.llm_response",
+    "gen_ai.output",
+    "ai.response.toolCalls",
+    "ai.response.text",
+)
+_TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+_TOOL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+_TOOL_ARGUMENTS = (
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.args",
+    "gcp.vertex.agent.tool_call_args",
+    "tool_arguments",
+    "ai.toolCall.args",
+    "input.value",
+)
+_TOOL_RESULTS = (
+    "gen_ai.tool.call.result",
+    "gcp.vertex.agent.tool_response",
+    "tool_response",
+    "ai.toolCall.result",
+    "gen_ai.output",
+    "output.value",
+)
+_SESSIONS = ("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id")
+_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+
+
+def model_call(attributes: Json, events: list[tuple[str, Json]]) -> tuple[list[Event], list[Event]] | None:
+    """What the model was given, and its reply. None for any other span, and for one whose content was not recorded."""
+    kind = first_of(attributes, "openinference.span.kind", "gen_ai.operation.name")
+    if kind in ("AGENT", "CHAIN", "invoke_agent", "create_agent", "invoke_workflow"):
+        return None
+    for _, fields in events:  # some libraries put the same attributes on an event
+        attributes = fields | attributes
+    given, reply = (_first_present(attributes, names) for names in (_MESSAGES, _REPLIES))
+    if kind == "LLM":
+        given, reply = given or attributes.get("input.value"), reply or attributes.get("output.value")
+    given = given or [{"role": _MESSAGE_EVENTS[name]} | _body(one) for name, one in events if name in _MESSAGE_EVENTS]
+    reply = reply or [_body(fields) for name, fields in events if name == "gen_ai.choice"]
+    said = events_in(reply, "assistant")
+    if not said and reply and attributes.get("gen_ai.output.type") == "json":
+        said = [Said("assistant", as_text(reply))]
+    return (events_in(given, "user"), said) if said else None
+
+
+def tool_call(attributes: Json) -> Call | None:
+    name = first_of(attributes, *_TOOL_NAMES)
+    if not name or str(name).startswith("(merged"):  # ADK's span for parallel calls, which each have their own too
+        return None
+    args, result = (decode_or_keep(first_of(attributes, *names)) for names in (_TOOL_ARGUMENTS, _TOOL_RESULTS))
+    if args is None and result is None:
+        return None
+    args = args if isinstance(args, dict) else {} if args is None else {"input": args}
+    return Call(str(name), args, str(first_of(attributes, *_TOOL_IDS) or ""), result, is_answered=True)
+
+
+def tools_described(attributes: Json) -> dict[str, Json]:
+    offered = _first_present(attributes, ("gen_ai.tool.definitions", "llm.request.functions"))
+    schemas = [decode_or_keep(one["tool"]["json_schema"]) for one in _first_present(attributes, ("llm.tools",)) or []]
+    found = tools_in(offered) | tools_in(schemas)
+    if description := first_of(attributes, "gen_ai.tool.description", "tool.description"):
+        found[str(first_of(attributes, *_TOOL_NAMES))] = {"description": str(description)}
+    return found
+
+
+def input_of(attributes: Json) -> Any:
+    return first_of(attributes, "input.value", "gen_ai.input.messages")
+
+
+def output_of(attributes: Json) -> Any:
+    return first_of(attributes, "output.value", "gen_ai.output.messages")
+
+
+def session_of(attributes: Json) -> str:
+    return str(first_of(attributes, *_SESSIONS) or "")
+
+
+def _first_present(attributes: Json, names: tuple[str, ...]) -> Any:
+    for name in names:
+        if attributes.get(name) not in (None, "", "{}"):
+            return attributes[name]
+        below = {key.removeprefix(f"{name}."): value for key, value in attributes.items() if key.startswith(f"{name}.")}
+        if isinstance(items := _unflattened(below), list):
+            return items
+    return None
+
+
+def _unflattened(flat: Json) -> Any:
+    """`0.role` and the like as lists and objects. Indices sort as numbers."""
+    groups: dict[str, Json] = {}
+    for key, value in flat.items():
+        first, _, rest = key.partition(".")
+        groups.setdefault(first, {})[rest] = value
+    nested = {name: group[""] if "" in group else _unflattened(group) for name, group in groups.items()}
+    numbers = sorted(filter(str.isdigit, nested), key=int)
+    return [nested[number] for number in numbers] if numbers else nested
+
+
+def _body(fields: Json) -> Json:
+    """An event's content is in its attributes, or as JSON in one of them."""
+    if isinstance(body := decode_or_keep(first_of(fields, "gen_ai.event.content", "body")), dict):
+        return body
+    return {name: value if name == "content" else decode_or_keep(value) for name, value in fields.items()}

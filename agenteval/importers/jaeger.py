@@ -1,0 +1,36 @@
+"""Jaeger's JSON, as its interface downloads it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from agenteval.importers.messages import Json
+from agenteval.importers.spans import RawTrace, Span
+from agenteval.wire.base import objects_in
+
+
+def _traces(value: Json) -> list[Json]:
+    return [trace for trace in objects_in(value.get("data", [value])) if "traceID" in trace]
+
+
+def recognises(value: Json) -> bool:
+    return bool(_traces(value))
+
+
+def traces(values: list[Json]) -> Iterator[RawTrace]:
+    return ((trace["traceID"], partial(_spans, trace)) for value in values for trace in _traces(value))
+
+
+def _spans(trace: Json) -> list[Span]:
+    return list(map(_span, trace["spans"]))
+
+
+def _span(span: Json) -> Span:
+    parents = (one["spanID"] for one in span.get("references") or [] if one["refType"] == "CHILD_OF")
+    logs = [{pair["key"]: pair["value"] for pair in log["fields"]} for log in span.get("logs") or []]
+    return Span(
+        id=span["spanID"],
+        parent=next(parents, None),
+        start=span["startTime"] / 1e6,
+        attributes={tag["key"]: tag["value"] for tag in span.get("tags") or []},
+        events=[(fields.get("event", ""), fields) for fields in logs],
+    )

@@ -1,0 +1,1 @@
+"""A promptfoo suite as tasks and a config. None of the suite's code is run."""

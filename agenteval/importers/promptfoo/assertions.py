@@ -1,0 +1,155 @@
+"""A test's assertions as a task's `evaluation`. What would change its meaning is left out, and listed."""
+
+import csv
+import posixpath
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from agenteval.checks.promptfoo import CODE_DIR, KINDS
+from agenteval.documents.parse import decode
+from agenteval.documents.promptfoo import FILE, as_text, is_code, read_data, rendered, split_function
+from agenteval.errors import AgentevalError
+from agenteval.importers.conversation import Skipped
+from agenteval.importers.promptfoo.suite import Json, Suite, Test
+
+_RUBRICS = {"llm-rubric": 0.5, "model-graded-closedqa": 0.5, "g-eval": 0.7}  # with the usual threshold
+_LIMITS = {"latency": ("max_seconds", 1000), "cost": ("max_cost", 1)}
+_NEIGHBOUR = re.compile(r"""(?:from|import|require\()\s*["'](\.{1,2}/[^"']+)["']""")
+
+
+class Lost(Exception):
+    """Why something cannot be carried over."""
+
+
+@dataclass
+class Carrier:
+    """For one test."""
+
+    suite: Suite
+    test: Test
+    variables: Json
+    transforms: list[str]  # the provider's and the test's
+    lost: list[Skipped] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+    evaluation: Json = field(default_factory=dict)
+
+    def carry(self) -> Json:
+        threshold = _number(self.test.given.get("threshold"))
+        transforms = list(map(self._code, self.transforms))
+        written = []
+        for where, assertion in self.test.assertions:
+            try:
+                if not isinstance(assertion, dict) or not isinstance(assertion.get("type"), str):
+                    raise Lost("it has no `type`")
+                if not self._as_our_own(assertion, in_a_mean=threshold is not None):
+                    written.append(self._as_written(assertion))
+            except (Lost, AgentevalError, ValueError) as cause:
+                self.lost.append(Skipped(where, str(cause).rstrip(".")))
+        if threshold is not None and self.lost:
+            raise Lost("its `threshold` is on a mean of assertions, some of which cannot be carried over")
+        if written:
+            whole = {"assert": written, "threshold": threshold, "transform": transforms or None}
+            self.evaluation["promptfoo"] = {key: value for key, value in whole.items() if value is not None}
+        return self.evaluation
+
+    def _as_our_own(self, assertion: Json, *, in_a_mean: bool) -> bool:
+        """Rubrics and limits become agenteval's own checks."""
+        kind, threshold = assertion["type"].removeprefix("not-"), _number(assertion.get("threshold"))
+        negated = kind != assertion["type"]
+        if kind not in (*_RUBRICS, *_LIMITS, "factuality", "model-graded-factuality"):
+            return False
+        if in_a_mean:
+            raise Lost(f"`{kind}` cannot be part of a mean that has a threshold")
+        if _number(assertion.get("weight")) == 0:
+            raise Lost("with a weight of 0 it could never fail")
+        if kind in _LIMITS:
+            if negated or threshold is None:
+                raise Lost(f"only `{kind}` with a `threshold` has a counterpart")
+            key, unit = _LIMITS[kind]
+            limits = self.evaluation.setdefault("trajectory", {})
+            limits[key] = min(threshold / unit, limits.get(key, threshold / unit))
+            return True
+        if self.transforms or assertion.get("transform"):
+            raise Lost("the judge would see the answer without its `transform`")
+        value = self._value(assertion.get("value"))
+        if not value:
+            raise Lost("it has no `value`")
+        if kind not in _RUBRICS:
+            if negated or "reference" in self.evaluation:
+                raise Lost("a task has only one `reference`, which cannot be negated")
+            self.evaluation["reference"] = as_text(value)
+            return True
+        text = "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        text = f"The following is NOT true of the answer: {text}" if negated else text
+        least = round(1 + 4 * (_RUBRICS[kind] if threshold is None else threshold), 2)
+        self.evaluation.setdefault("llm_rubric", []).append({"description": text.strip(), "min": least})
+        if assertion.get("rubricPrompt") or self.test.options.get("rubricPrompt"):
+            raise Lost("its `rubricPrompt` is not used: agenteval's judge has its own prompt")
+        return True
+
+    def _as_written(self, assertion: Json) -> Json:
+        kind = assertion["type"].removeprefix("not-")
+        if kind not in KINDS:
+            raise Lost(f"agenteval has no counterpart of `{assertion['type']}`")
+        kept = {"type": assertion["type"]} | {key: _number(assertion.get(key)) for key in ("threshold", "weight")}
+        if kind == "assert-set":
+            kept["assert"] = list(map(self._as_written, assertion.get("assert") or []))
+        elif kind in ("javascript", "python"):
+            kept |= {"value": self._code(assertion.get("value"), self.variables), "config": assertion.get("config")}
+        else:
+            value = self._value(assertion.get("value"))
+            if kind.endswith(("-any", "-all")) and isinstance(value, str):
+                value = [word.strip() for word in next(csv.reader([value], skipinitialspace=True))]
+            elif kind.endswith("-json") and isinstance(value, str):
+                value = read_data("schema.yaml", value.encode())
+            kept["value"] = value
+        kept["transform"] = assertion.get("transform") and self._code(assertion["transform"])
+        return {key: value for key, value in kept.items() if value is not None}
+
+    def _value(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._value(item) if isinstance(item, str) else item for item in value]
+        if not isinstance(value, str):
+            return value
+        if not value.startswith(FILE):
+            return rendered(value, self.variables)
+        if is_code(value):
+            raise Lost(f"its value is made by {value}, and importing runs no code")
+        is_data = value.endswith((".json", ".yaml", ".yml"))
+        return read_data(value, self._read(value)) if is_data else decode(value, self._read(value)).strip()
+
+    def _code(self, code: Any, variables: Json | None = None) -> str:
+        """A file is copied to where a task's hash covers it, with those beside it that it imports."""
+        if not isinstance(code, str) or not code.strip():
+            raise Lost("it has no code")
+        if not code.startswith(FILE):
+            return code if variables is None else rendered(code, variables)
+        path, function = split_function(code)
+        waiting = [path := posixpath.normpath(path)]
+        while waiting:
+            if (name := waiting.pop()).startswith(("../", "/")):
+                raise Lost(f"{name} lies outside the suite's folder")
+            if CODE_DIR + name not in self.files:
+                self.files[CODE_DIR + name] = content = self._read(name)
+                waiting += self._imported_by(name, content.decode(errors="replace"))
+        return f"{FILE}{CODE_DIR}{path}" + (f":{function}" if function else "")
+
+    def _imported_by(self, name: str, source: str) -> list[str]:
+        modules = re.findall(r"(?m)^\s*(?:from|import) (\w+)", source) if name.endswith(".py") else []
+        stems = (
+            posixpath.normpath(posixpath.join(posixpath.dirname(name), one))
+            for one in _NEIGHBOUR.findall(source) + modules
+        )
+        paths = (stem + end for stem in stems for end in ("", ".js", ".py", ".json", "/index.js"))
+        return [path for path in paths if (self.suite.path.parent / path).is_file()]
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return self.suite.read(name)
+        except OSError:
+            raise Lost(f"{name.removeprefix(FILE)} was not found") from None
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None else float(value)

@@ -1,0 +1,175 @@
+"""A suite's tests as promptfoo runs them: from files and scenarios, with defaults merged and lists expanded."""
+
+import csv
+import glob
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from agenteval.documents.parse import decode
+from agenteval.documents.promptfoo import FILE, is_code, read_data
+from agenteval.documents.schema import as_list
+from agenteval.errors import AgentevalError
+from agenteval.importers.conversation import Skipped
+
+Json = dict[str, Any]
+MOST_TESTS = 50_000
+_CELL = re.compile(r"(?s)((?:not-)?[a-z-]+)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?")
+_CELL_TYPES = re.compile(
+    r"(not-)?(i?contains(-any|-all|-json|-xml|-sql|-html)?|is-[a-z-]+|equals|regex|starts-with|javascript|python|similar"
+    r"|llm-rubric|g-eval|factuality|model-graded-[a-z]+|answer-relevance|context-[a-z]+|latency|cost|levenshtein"
+    r"|rouge-n|bleu|classifier|perplexity(-score)?|webhook|moderation|finish-reason)"
+)
+_CELL_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
+
+
+@dataclass
+class Test:
+    where: str
+    given: Json
+    assertions: list[tuple[str, Any]]  # each with its place
+
+    @property
+    def vars(self) -> Json:
+        return dict(self.given.get("vars") or {})
+
+    @property
+    def options(self) -> Json:
+        return dict(self.given.get("options") or {})
+
+
+@dataclass
+class Suite:
+    path: Path
+    config: Json
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def read(self, name: str) -> bytes:
+        """Raises OSError."""
+        return (self.path.parent / name.removeprefix(FILE)).read_bytes()
+
+    def tests(self) -> list[Test]:
+        default = next(self._listed(self.config.get("defaultTest") or {}, "defaultTest"), Test("", {}, []))
+        tests = [_merged(default, test) for test in self._listed(self.config.get("tests") or [], "tests")]
+        for where, scenario in self._entries(self.config.get("scenarios") or [], "scenarios"):
+            rows = list(self._listed(scenario.get("config") or [{}], f"{where}.config"))
+            own = list(self._listed(scenario.get("tests") or [{}], f"{where}.tests"))
+            _require_few(len(tests) + len(rows) * len(own))
+            tests += (_merged(default, _merged(row, test)) for row in rows for test in own)
+        if not (self.config.get("tests") or self.config.get("scenarios")) and default.assertions:
+            tests = [default]  # promptfoo runs it once
+        expanded: list[Test] = []
+        for test in tests:
+            choices = self._choices(test)
+            _require_few(len(expanded) + prod(map(len, choices.values())))
+            for values in product(*choices.values()):
+                chosen = dict(zip(choices, values, strict=True))
+                expanded.append(Test(test.where, test.given | {"vars": chosen}, test.assertions))
+        return expanded
+
+    def _choices(self, test: Test) -> dict[str, list[Any]]:
+        def values(value: Any) -> list[Any]:
+            if isinstance(value, str) and value.startswith(FILE) and glob.has_magic(value):
+                return [f"{FILE}{name}" for name in self._matching(value)] or [value]
+            expands = isinstance(value, list) and value and isinstance(value[0], str)
+            return value if expands and not test.options.get("disableVarExpansion") else [value]
+
+        return {name: values(value) for name, value in test.vars.items()}
+
+    def _matching(self, pattern: str) -> list[str]:
+        return sorted(glob.glob(pattern.removeprefix(FILE), root_dir=self.path.parent, recursive=True))
+
+    def _listed(self, value: Any, where: str) -> Iterator[Test]:
+        for place, test in self._entries(value, where):
+            if isinstance(test.get("vars"), str | list):  # the names of files that hold them
+                parts = [one for _, one in self._entries(test["vars"], f"{place}.vars")]
+                test = test | {"vars": {name: one for part in parts for name, one in part.items()}}
+            assertions = enumerate(as_list(self._resolved(test.get("assert") or [])))
+            yield Test(place, test, [(f"{place}.assert[{number}]", one) for number, one in assertions])
+
+    def _entries(self, value: Any, where: str, depth: int = 0) -> Iterator[tuple[str, Json]]:
+        """Each mapping, with its place. A text among them names files that hold more."""
+        where = where if ": " in where else f"{self.path.name}: {where}"
+        for number, entry in enumerate(as_list(value)):
+            place = f"{where}[{number}]" if isinstance(value, list) else where
+            entry = (
+                entry["path"]
+                if isinstance(entry, dict) and entry.keys() <= {"path", "config"} and "path" in entry
+                else entry
+            )
+            if isinstance(entry, dict):
+                yield place, self._resolved(entry)
+            elif not isinstance(entry, str) or depth > 5:
+                self.skipped.append(Skipped(place, "is neither a test nor a file of tests"))
+            elif is_code(entry):
+                self.skipped.append(Skipped(place, f"{entry} is code that makes tests, and importing runs no code"))
+            elif not (names := self._matching(entry)):
+                self.skipped.append(Skipped(place, f"{entry} was not found"))
+            else:
+                for name in names:
+                    yield from self._in_file(name, depth)
+
+    def _in_file(self, name: str, depth: int) -> Iterator[tuple[str, Json]]:
+        if name.lower().endswith(".csv"):
+            rows = csv.DictReader(io.StringIO(decode(name, self.read(name)), newline=""), restval="")
+            yield from ((f"{name}: row {number}", _from_row(row)) for number, row in enumerate(rows, 2))
+        elif name.lower().endswith((".yaml", ".yml", ".json", ".jsonl")):
+            yield from self._entries(read_data(name, self.read(name)), f"{name}: tests", depth + 1)
+        else:
+            self.skipped.append(Skipped(name, "is not YAML, JSON or CSV. Save it as one of those"))
+
+    def _resolved(self, value: Any, depth: int = 0) -> Any:
+        """With each `$ref` to a part of the config followed, but none inside a value, where it is a schema's."""
+        if isinstance(value, list):
+            return [self._resolved(item, depth) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if isinstance(ref := value.get("$ref"), str) and ref.startswith("#/") and depth < 10:
+            target: Any = self.config
+            for key in ref[2:].split("/"):
+                target = target.get(key) if isinstance(target, dict) else None
+            return value if target is None else self._resolved(target, depth + 1)
+        return value | ({"assert": self._resolved(value["assert"], depth)} if "assert" in value else {})
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_TESTS:
+        raise AgentevalError(f"The suite has over {MOST_TESTS:,} tests. Split it. Nothing was imported.")
+
+
+def _merged(under: Test, over: Test) -> Test:
+    given = under.given | over.given | {"vars": under.vars | over.vars, "options": under.options | over.options}
+    inherited = [] if over.options.get("disableDefaultAsserts") else under.assertions
+    return Test(over.where, given, inherited + over.assertions)
+
+
+def _from_row(row: dict[Any, Any]) -> Json:
+    cells = {name.strip(): value for name, value in row.items() if name is not None}
+    expected = {
+        name: _from_cell(cell.strip()) for name, cell in cells.items() if name.startswith("__expected") and cell.strip()
+    }
+    test: Json = {"vars": {name: cell for name, cell in cells.items() if not name.startswith("__")}, "options": {}}
+    for name, cell in ((name, cell) for name, cell in cells.items() if cell.strip()):
+        if name in ("__description", "__providerOutput", "__threshold"):
+            test[name[2:]] = cell
+        elif name in ("__prefix", "__suffix"):
+            test["options"][name[2:]] = cell
+        elif (found := re.fullmatch(r"__config:(__expected\d*):threshold", name)) and found[1] in expected:
+            expected[found[1]]["threshold"] = cell
+    return test | {"assert": list(expected.values())}
+
+
+def _from_cell(cell: str) -> Json:
+    if cell.startswith(FILE) and is_code(cell):
+        return {"type": "python" if ".py" in cell else "javascript", "value": cell}
+    found = _CELL.fullmatch(cell)
+    kind = _CELL_ALIASES.get(found[1], found[1]) if found and (found[3] or found[1] not in _CELL_ALIASES) else ""
+    if not found or not _CELL_TYPES.fullmatch(kind):
+        return {"type": "equals", "value": cell}
+    threshold = found[2] or (0.75 if kind in ("latency", "cost") else None)
+    return {"type": kind, "value": (found[3] or "").strip() or None, "threshold": threshold}

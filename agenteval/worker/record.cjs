@@ -1,0 +1,2 @@
+// For `agenteval record`: the request hook, and nothing else.
+require("./hook.cjs")(() => {});
