@@ -1,6 +1,7 @@
 """promptfoo's assertions with their own meaning: text is compared exactly, and code that throws fails."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, NoReturn, Self
@@ -10,10 +11,11 @@ from pydantic import ConfigDict, Field, model_validator
 from agenteval.checks.check import Check, Evidence, Needs, Result, Reviewers, show
 from agenteval.checks.json_schema import flaw_in, mistakes
 from agenteval.checks.labels import WRONG_ANSWER
-from agenteval.documents.promptfoo import FILE, as_text, split_function
+from agenteval.documents.parse import MAX_DEPTH
+from agenteval.documents.promptfoo import FILE, as_text, read_data, split_function
 from agenteval.documents.schema import Amount, Data, DataMap, Schema, Text, Texts
-from agenteval.errors import suggest
-from agenteval.jsondata import same, shorten
+from agenteval.errors import InputError, suggest
+from agenteval.jsondata import decode_or_keep, same, shorten
 
 CODE_DIR = "tasks/_support/promptfoo/"
 _NOT_JSON: Any = object()
@@ -34,13 +36,29 @@ def _fits(value: Any, schema: Any) -> bool:
 
 
 def _objects_in(text: str) -> Iterator[Any]:
-    start = 0
-    while (start := text.find("{", start)) >= 0:
-        try:
-            value, start = json.JSONDecoder().raw_decode(text, start)
-            yield value
-        except (ValueError, RecursionError):
-            start += 1
+    """As leniently as promptfoo finds them: what lies between braces is read as YAML, and open ones are closed."""
+    ends: dict[int, int] = {}
+    unclosed: list[int] = []
+    for brace in re.finditer(r"[{}]", text):
+        if brace[0] == "{":
+            unclosed.append(brace.start())
+        elif unclosed:
+            ends[unclosed.pop()] = brace.end()
+    missing = {start: count for count, start in enumerate(reversed(unclosed[-MAX_DEPTH:]), 1)}
+    position = 0
+    for start in sorted([*ends, *missing]):
+        if start >= position:
+            end = ends.get(start, len(text))
+            if isinstance(value := _loosely_parsed(text[start:end] + "}" * missing.get(start, 0)), dict):
+                position = end
+                yield value
+
+
+def _loosely_parsed(text: str) -> Any:
+    if (value := _parsed(text)) is _NOT_JSON:
+        with suppress(InputError):
+            return read_data("answer.yaml", re.sub(r"(?<=\s)//", "# ", text).encode(errors="replace"))
+    return value
 
 
 _OF_TEXT: dict[str, Callable[[str, Any], bool]] = {
@@ -80,6 +98,8 @@ class Assertion(Schema):
         if self.kind not in KINDS:
             raise ValueError(f"`{self.type}` is not among the types that agenteval has. {suggest(self.kind, KINDS)}")
         if self.kind.endswith("-json"):
+            if self.value is not None and not isinstance(self.value, dict):
+                raise ValueError(f"the `value` of `{self.type}` is a JSON Schema. Write it as a mapping.")
             if self.value is not None and (flaw := flaw_in(self.value)):
                 raise ValueError(f"the `value` is not a valid JSON Schema: {flaw}.")
         elif self.kind.endswith(("-any", "-all")) and not (isinstance(self.value, list) and self.value):
@@ -109,8 +129,8 @@ class _Outcome(NamedTuple):
     reason: str
 
 
-class _Threw(Exception):
-    pass
+class _CodeFailed(Exception):
+    """What the suite's code did wrong, such as "threw TypeError"."""
 
 
 class Promptfoo(Check[Assertions]):
@@ -138,8 +158,8 @@ class Promptfoo(Check[Assertions]):
         try:
             for code in wanted.transform:
                 output = await runner.transformed(code, output)
-        except _Threw as error:
-            return [Result(False, f"the transform threw {error}", seen.answered_at, vital=True)]
+        except _CodeFailed as error:
+            return [Result(False, f"the transform {error}", seen.answered_at, vital=True)]
         outcomes = [await runner.outcome(one, output) for one in wanted.members]
         if wanted.threshold is not None:
             outcomes = [_together(wanted.members, outcomes, wanted.threshold)]
@@ -161,6 +181,22 @@ def _together(members: list[Assertion], outcomes: list[_Outcome], threshold: flo
     )
 
 
+def _outcome_of(result: Any, assertion: Assertion) -> _Outcome:
+    """From what its code returned."""
+    in_python, least = assertion.kind == "python", assertion.threshold
+    if in_python and isinstance(result, str):
+        result = decode_or_keep(result) if result.startswith("{") else _parsed(result.lower())
+    if isinstance(result, bool):
+        return _Outcome(result, result, "")
+    if isinstance(result, int | float):
+        return _Outcome(result > 0 if least is None else result >= least, result, f"it gave {result:g}")
+    if isinstance(result, dict):
+        passes, score, reason = result.get("pass", result.get("pass_")), result.get("score"), result.get("reason")
+        if isinstance(passes, bool) and isinstance(score, int | float) and isinstance(reason, str):
+            return _Outcome(passes and not (in_python and least is not None and score < least), score, reason)
+    raise _CodeFailed("returned neither true, false, a number nor all of {pass, score, reason}")
+
+
 class _Runner(NamedTuple):
     seen: Evidence
     reviewers: Reviewers
@@ -174,13 +210,13 @@ class _Runner(NamedTuple):
             passed, score, reason = await self._plain(assertion, output)
             if assertion.kind != assertion.type:
                 passed, score = not passed, float(not passed) if score in (0, 1) else score
-        except _Threw as error:
-            passed, score, reason = False, 0, f"it threw {error}"
+        except _CodeFailed as error:
+            passed, score, reason = False, 0, f"it {error}"
         return _Outcome(passed or not assertion.weight, score, f"{title} fails" + (f": {reason}" if reason else ""))
 
     async def transformed(self, code: str, output: Any) -> Any:
         if (result := await self._run(_language_of(code), code, output, {}, "get_transform")) is None:
-            raise _Threw("nothing, but returned no value")
+            raise _CodeFailed("returned no value")
         return result
 
     async def _plain(self, assertion: Assertion, output: Any) -> _Outcome:
@@ -190,24 +226,10 @@ class _Runner(NamedTuple):
             return _together(assertion.members, outcomes, assertion.threshold)
         if kind in _OF_TEXT:
             return _Outcome(passed := _OF_TEXT[kind](as_text(output), value), passed, "")
-        if kind == "regex":  # JavaScript's dialect
-            kind, value, output = (
-                "javascript",
-                f"new RegExp({json.dumps(as_text(value))}).test(output)",
-                as_text(output),
-            )
-        result = await self._run(kind, as_text(value), output, assertion.config, "get_assert")
-        if isinstance(result, dict) and isinstance(passes := result.get("pass", result.get("pass_")), bool):
-            score = result["score"] if isinstance(result.get("score"), int | float) else passes
-            too_low = kind == "python" and assertion.threshold is not None and score < assertion.threshold
-            return _Outcome(passes and not too_low, score, str(result.get("reason") or ""))
-        if isinstance(result, bool):
-            return _Outcome(result, result, "")
-        if not isinstance(result, int | float):
-            raise _Threw("nothing, but returned neither true, false, a number nor {pass, score, reason}")
-        return _Outcome(
-            result > 0 if assertion.threshold is None else result >= assertion.threshold, result, f"it gave {result:g}"
-        )
+        if kind == "regex":  # in JavaScript's dialect
+            code = f"new RegExp({json.dumps(as_text(value))}).test(output)"
+            return _outcome_of(await self._run("javascript", code, as_text(output), {}, ""), assertion)
+        return _outcome_of(await self._run(kind, as_text(value), output, assertion.config, "get_assert"), assertion)
 
     async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], usual_name: str) -> Any:
         given: dict[str, Any] = {"code": code, "output": output}
@@ -216,5 +238,5 @@ class _Runner(NamedTuple):
             given |= {"file": path, "name": name or (usual_name if language == "python" else None)}
         reply = await self.reviewers.assertion(language, given, self.seen, config)
         if "threw" in reply:
-            raise _Threw(reply["threw"])
+            raise _CodeFailed(f"threw {reply['threw']}")
         return reply.get("value")

@@ -100,11 +100,17 @@ _into_set = click.option(
 @click.argument("logs", metavar="FILE...", nargs=-1, required=True, type=shared.EXISTING_FILE)
 @_into_set
 @shared.as_table_or_json
-def import_command(logs: tuple[Path, ...], task_set: str, format: str) -> None:
+def import_command(logs: tuple[Path, ...], task_set: str, format: str) -> int:
     """Turn chat logs, a trace export or a promptfoo config into tasks. Runs nothing, and overwrites nothing."""
     from agenteval.commands.importing import import_files
 
-    _tell_of_import(import_files(shared.project(), logs, task_set), task_set, format)
+    with _cache_of(project := shared.project()) as cache:
+        result = import_files(project, cache, logs, task_set)
+    if format == "json":
+        say_json(result)
+    else:
+        _tell_of_import(result, task_set)
+    return 0 if result.tasks or result.existing else 2
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
@@ -114,17 +120,18 @@ def record_command(command: tuple[str, ...], task_set: str) -> None:
     """Run COMMAND and use your agent by hand. When it ends, also by Ctrl-C, its conversations become draft tasks."""
     from agenteval.commands.importing import record
 
-    result, code = record(shared.project(), command, task_set)
+    with _cache_of(project := shared.project()) as cache:
+        result, code = record(project, cache, command, task_set)
     if code > 0 and code != 130:
         warn(f"The command exited with code {code}. What it said until then is kept.", "note")
-    _tell_of_import(result, task_set, "table")
+    _tell_of_import(result, task_set)
 
 
-def _tell_of_import(result: "ImportResult", task_set: str, format: str) -> None:
-    if format == "json":
-        say_json(result)
+def _tell_of_import(result: "ImportResult", task_set: str) -> None:
+    tell_notices(f"{one.where} {one.reason}." for one in result.skipped[:_SKIPS_TOLD])
+    if not (result.tasks or result.existing):
+        warn("No task could be made, so nothing was written. Mend what the notes name, and try again.", "error")
         return
-    tell_notices(f"skipped {one.where} {one.reason}" for one in result.skipped[:_SKIPS_TOLD])
     are_drafts = all(task.id.startswith("logged_") for task in (*result.tasks, *result.existing))
     kept = f"; {len(result.existing)} had been imported before" if result.existing else ""
     say(f"Wrote {plural(len(result.tasks), 'draft task' if are_drafts else 'task')} to tasks/{task_set}/{kept}.")
@@ -132,8 +139,10 @@ def _tell_of_import(result: "ImportResult", task_set: str, format: str) -> None:
         say(f"Also wrote {text.some(result.files)}.")
     if result.skipped:
         rest = " --format json lists them all." if result.skipped[_SKIPS_TOLD:] else ""
-        partial = "" if are_drafts else " A task that lost a check has the tag `partial`, and says so at its top."
-        say(f"{plural(len(result.skipped), 'part')} could not be carried over.{rest}{partial}")
+        say(f"Skipped {plural(len(result.skipped), 'part')} of the input.{rest}")
+    if result.partial:
+        names = text.some(result.partial, 3)
+        say(f"{plural(len(result.partial), 'task')} lost a check and got the tag `partial`: {names}.")
     if result.tasks and are_drafts:
         say("Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks.")
     elif result.tasks:

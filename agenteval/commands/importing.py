@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 import signal
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from math import inf
 from pathlib import Path
 
@@ -31,50 +31,38 @@ from agenteval.trace.records import Trace
 from agenteval.trace.secrets import Secrets
 
 
-def import_files(project: Project, paths: Sequence[Path], task_set: str) -> ImportResult:
+def import_files(project: Project, cache: Cache, paths: Sequence[Path], task_set: str) -> ImportResult:
     require_set_name(task_set)
-    config, harvest, logged = project.config_on_disk(), Harvest(), []
-    for path in paths:
+    config, harvest = project.config_on_disk(), Harvest()
+    logged: list[Conversation] = []
+    for path in dict.fromkeys(paths):
         if is_suite(text := read_text(path)):
-            suite = read_suite(path, project.root, config)
-            harvest = Harvest(
-                harvest.drafts + suite.drafts, harvest.skipped + suite.skipped, suite.files | harvest.files
-            )
+            config = read_suite(path, project.root, config, harvest)
             continue
-        logged += (found := list(read_conversations(text, str(path))))
-        if not any(isinstance(one, Conversation) for one in found):
-            first = next((f" {one.where} {one.reason.rstrip('.')}." for one in found if isinstance(one, Skipped)), "")
+        found = list(read_conversations(text, str(path)))
+        skipped = [one for one in found if isinstance(one, Skipped)]
+        if len(skipped) == len(found):
+            first = f" {skipped[0].where} {skipped[0].reason}." if skipped else ""
             raise AgentevalError(f"No conversation was found in {path}.{first} {EXPECTED} Nothing was imported.")
-    return _written(project, config, harvest, logged, task_set)
-
-
-def _written(
-    project: Project, config: Config | None, harvest: Harvest, logged: Iterable[Conversation | Skipped], task_set: str
-) -> ImportResult:
-    logged = list(logged)
-    with closing(_cache(project)) as cache:
-        salt = cache.salt()
-    harvest.drafts += drafts_of(
-        (one for one in logged if isinstance(one, Conversation)), config.redact if config else [], salt
-    )
-    harvest.skipped += (one for one in logged if isinstance(one, Skipped))
+        logged += (one for one in found if isinstance(one, Conversation))
+        harvest.skipped += skipped
+    harvest.drafts += drafts_of(logged, config.redact if config else [], cache.salt())
     return write(project.root, harvest, task_set)
 
 
-def _cache(project: Project) -> Cache:
-    return Cache(project.repo.private_dir, lambda finding: None)
-
-
-def record(project: Project, command: Sequence[str], task_set: str) -> tuple[ImportResult, int]:
+def record(project: Project, cache: Cache, command: Sequence[str], task_set: str) -> tuple[ImportResult, int]:
     """With the command's exit code. It has the terminal, and its model calls are live."""
     require_set_name(task_set)
     config = project.config_on_disk()
-    with closing(_cache(project)) as cache:
-        trace, code = asyncio.run(_run_through_the_gateway(project, config, command, cache))
+    trace, code = asyncio.run(_run_through_the_gateway(project, config, command, cache))
     if not (found := list(recording.conversations(trace))):
-        cause = "No model call was seen" if not trace.model_calls else "No model call had a user message and a reply"
-        raise AgentevalError(f"{cause}, so there is no draft. The command exited with code {code}.")
-    return _written(project, config, Harvest(), found, task_set), code
+        cause = "No model call had a user message and a reply" if trace.model_calls else "No model call was seen"
+        raise AgentevalError(
+            f"{cause}, so there is no draft. The command exited with code {code}. "
+            "Check that it got an answer from its model, and that its client reads OPENAI_BASE_URL or the like."
+        )
+    drafts = drafts_of(found, config.redact if config else [], cache.salt())
+    return write(project.root, Harvest(drafts), task_set), code
 
 
 async def _run_through_the_gateway(
@@ -109,13 +97,23 @@ def _with_the_hook(env: dict[str, str]) -> Iterator[tuple[str, str]]:
 
 
 async def _in_the_foreground(command: Sequence[str], env: dict[str, str]) -> int:
-    process, loop = await asyncio.create_subprocess_exec(*command, env=env), asyncio.get_running_loop()
+    try:
+        process = await asyncio.create_subprocess_exec(*command, env=env)
+    except OSError as error:
+        advice = "Give the command as in `agenteval record -- python chat.py`."
+        raise AgentevalError(f"`{command[0]}` cannot be started: {error.strerror}. {advice}") from None
 
     def pass_on(number: int) -> None:
         with suppress(ProcessLookupError):
-            if number != signal.SIGINT or not os.isatty(0):  # a terminal tells it too
+            if number != signal.SIGINT or not _has_the_terminal():  # which has told the command too
                 process.send_signal(number)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, pass_on, number)
+        asyncio.get_running_loop().add_signal_handler(number, pass_on, number)
     return await process.wait()
+
+
+def _has_the_terminal() -> bool:
+    with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

@@ -12,7 +12,7 @@ from agenteval.jsondata import decode_or_keep
 from agenteval.templates import Template
 
 FILE = "file://"
-Read = Callable[[str], bytes]  # by its path from the config's folder. Raises OSError.
+Read = Callable[[str], bytes]  # by its path from the config's folder. Raises AgentevalError.
 _CODE = re.compile(r"(.*\.(?:py|[cm]?[jt]s))(?::([\w.$]+))?")
 _TEXT_FILE = re.compile(r"[\w./*-]+\.(txt|md|j2|json|ya?ml|py|[cm]?[jt]s)(:\w+)?")
 _MEDIA = re.compile(r"(?i).*\.(pdf|png|jpe?g|gif|webp|mp[34]|wav)")
@@ -38,20 +38,16 @@ def read_data(name: str, content: bytes) -> Any:
 def as_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return (
-        value
-        if isinstance(value, str)
-        else ""
-        if value is None
-        else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    )
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def rendered(text: str, variables: Mapping[str, Any]) -> str:
     """Nunjucks is nearly Jinja. In it an unknown name is empty. Raises TemplateError."""
     template = Template(re.sub(r"\|\s*dump\b", "| tojson", text))
     if "env" in template.names.keys() - variables.keys():
-        raise AgentevalError("it reads `env`, which may hold a key")
+        raise AgentevalError("it reads `env`, which may hold a key.")
     has_default = set(re.findall(r"(\w+)\s*\|\s*d(?:efault)?\(", text))
     absent = dict.fromkeys(template.names.keys() - has_default, "")
     return as_text(template.fill({**absent, **variables}, lambda value, *_: as_text(value)))
@@ -63,9 +59,8 @@ def filled_variables(variables: Mapping[str, Any], read: Read) -> dict[str, Any]
         if isinstance(value, str) and value == variables[name]:  # a file's text is data
             others = {other: one for other, one in filled.items() if other != name}
             names = re.findall(r"\{\{\s*(\w+)", value)
-            filled[name] = (rendered(value, others) if names and others.keys() >= set(names) else value).removesuffix(
-                "\n"
-            )
+            text = rendered(value, others) if names and others.keys() >= set(names) else value
+            filled[name] = text.removesuffix("\n")
     return filled
 
 
@@ -83,10 +78,12 @@ def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
     given = config.get("prompts") or ["{{prompt}}"]
     first, *others = list(given) if isinstance(given, dict) else as_list(given)
     first = str(first.get("raw") or first.get("id") if isinstance(first, dict) else first)
+    if first.startswith(("langfuse://", "portkey://", "helicone://", "exec:")):
+        raise AgentevalError(f"{first} comes from a service or a program. Save its text in a file.")
     if not first.startswith(FILE) and not _TEXT_FILE.fullmatch(first):
         return [first, *map(str, others)]
-    if is_code(name := first.removeprefix(FILE)) or "*" in name:
-        raise AgentevalError(f"{first} is code or a pattern, and only a prompt that is text can be run.")
+    if is_code(name := first.removeprefix(FILE)) or "*" in name or name.endswith((".csv", ".jsonl")):
+        raise AgentevalError(f"{first} is code, a pattern or a table, and only one prompt that is text can be run.")
     content = read(name)
     if name.endswith((".yaml", ".yml")):
         return [json.dumps(read_data(name, content)), *map(str, others)]
@@ -101,13 +98,9 @@ def messages_of(prompt: str, variables: Mapping[str, Any]) -> list[dict[str, Any
     def filled(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: filled(child) for key, child in value.items()}
-        return (
-            list(map(filled, value))
-            if isinstance(value, list)
-            else rendered(value, variables)
-            if isinstance(value, str)
-            else value
-        )
+        if isinstance(value, list):
+            return list(map(filled, value))
+        return rendered(value, variables) if isinstance(value, str) else value
 
     try:
         value = filled(json.loads(prompt))  # value by value, so that a quote in a variable does no harm

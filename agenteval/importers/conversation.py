@@ -1,4 +1,4 @@
-"""What every reader of logs and traces gives, and what an import gives in the end."""
+"""What every reader of logs and traces gives, and what is gathered for writing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -47,6 +47,8 @@ class Conversation:
 
 
 class Skipped(NamedTuple):
+    """The two read as one sentence, without its full stop."""
+
     where: str
     reason: str
 

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 _PERSONAL_FIELDS = (
     "email phone phone_number first_name last_name full_name dob date_of_birth address1 address2 street ssn "
     "card_number password api_key apikey api-key x-api-key access_token refresh_token authorization secret "
-    "client_secret"
+    "client_secret private_key cookie"
 )
 _PERSONAL_PATTERNS = (
     r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
@@ -24,7 +24,8 @@ _PERSONAL_PATTERNS = (
 _KEY_PATTERNS = (
     r"\b(?:sk-|[sr]k_(?:live|test)_|AIza|gh[opsu]_|github_pat_|glpat-|xox[abp]-|hf_|gsk_|tvly-|xai-)[\w-]{16,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?<=Bearer )[\w.~+/=-]{16,}",
-    r"""(?i)(?<=(?:api[-_]?key|access[-_]token|secret|password)["']?\s?[=:]\s?["']?)[\w.~+/-]{12,}""",
+    r"""(?i)(?<=(?:(?:api|access|secret)[-_]?key|token|secret|password)["']?\s?[=:]\s?["']?)[\w.~+/-]{12,}""",
+    r"(?<=://[^\s/:@]{0,64}:)[^\s/@]{1,200}(?=@)|(?<=[?&]key=)[\w-]{12,}",  # in a URL
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)",
 )
 # Hashed, not masked, so that a value in a message still matches the same value in a canned call.

@@ -29,7 +29,7 @@ TRACE_FORMATS: tuple[TraceFormat, ...] = (otlp, jaeger, langfuse, any_agent)
 
 def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
-        raise AgentevalError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Split it.")
+        raise AgentevalError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Split it. Nothing was imported.")
     return decode(str(path), path.read_bytes())
 
 
@@ -44,7 +44,7 @@ def read_conversations(text: str, source: str) -> Iterator[Conversation | Skippe
         yield from chat_logs.read(values, source)
         return
     if others := sum(not known.recognises(one) for one in objects):
-        yield Skipped(source, f"has {others} object(s) that are no traces")
+        yield Skipped(source, f"holds objects that are not traces: {others} of {len(objects)}")
     yield from conversations(known.traces(list(filter(known.recognises, objects))), source)
 
 
@@ -53,32 +53,29 @@ def _json_values(text: str, source: str) -> tuple[list[Any], list[Problem]]:
     values: list[Any] = []
     broken: list[Problem] = []
     position, line, decoder, word = 0, 1, json.JSONDecoder(), re.compile(r"\S")
+    one_a_line = True
     while start := word.search(text, position):
         line += text.count("\n", position, position := start.start())
-        end = text.find("\n", position) + 1 or len(text)
+        # Once a line is broken, each is read alone, since an error counts the lines of all that comes before it.
+        offset, rest = (position, text[position : _next_line(text, position)]) if broken else (0, text)
         try:
-            # One line at first, since an error counts the lines of all that comes before it.
-            value, length = decoder.raw_decode(text[position:end] if values else text[position:])
+            value, end = decoder.raw_decode(rest, position - offset)
         except (json.JSONDecodeError, RecursionError) as error:
-            value, length = _spanning_lines(text, position) if values and not broken else (None, 0)
-            if not length:
-                cause = f"not valid JSON: {getattr(error, 'msg', 'nested too deep')}."
-                advice = (
-                    "If it was cut, export it again. Nothing was imported." if values or start[0] in "[{" else EXPECTED
-                )
-                broken.append(Problem(source, line + getattr(error, "lineno", 1) - 1, f"{cause} {advice}"))
-                if not values or not word.search(text, end):
-                    raise InputError(broken[-1:]) from None
-                position, line = end, line + 1
-                continue
+            if not values and start[0] not in "[{":
+                raise AgentevalError(f"{source} is not in a known format. {EXPECTED} Nothing was imported.") from None
+            is_a_line = bool(values) and one_a_line
+            fault = getattr(error, "msg", "nested too deep").removesuffix(" at").removesuffix(" starting")
+            cause = f"not valid JSON: {fault}. If the file was cut, export it again. Nothing was imported."
+            broken.append(Problem(source, line if is_a_line else getattr(error, "lineno", line), cause))
+            position, line = _next_line(text, position), line + 1
+            if not is_a_line or not word.search(text, position):
+                raise InputError(broken[-1:]) from None
+            continue
         values.append(value)
-        line += text.count("\n", position, position := position + length)
+        spanned = text.count("\n", position, position := offset + end)
+        line, one_a_line = line + spanned, one_a_line and not spanned
     return values, broken
 
 
-def _spanning_lines(text: str, position: int) -> tuple[Any, int]:
-    try:
-        value, end = json.JSONDecoder().raw_decode(text, position)
-    except (json.JSONDecodeError, RecursionError):
-        return None, 0
-    return value, end - position
+def _next_line(text: str, position: int) -> int:
+    return text.find("\n", position) + 1 or len(text)

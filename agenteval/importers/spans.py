@@ -3,11 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from agenteval.importers import conventions
 from agenteval.importers.conversation import Call, Conversation, Skipped, Turn
-from agenteval.importers.messages import Answered, Event, Json, Said, answer_call, as_text, events_in, first_of
+from agenteval.importers.messages import (
+    Answered,
+    Event,
+    Json,
+    Said,
+    answer_call,
+    as_text,
+    events_in,
+    first_of,
+    turns_of,
+)
 from agenteval.jsondata import decode_or_keep
 
 _QUESTION_KEYS = ("input", "question", "query", "message", "prompt")
@@ -27,23 +38,24 @@ RawTrace = tuple[str, Callable[[], list[Span]]]
 
 
 def conversations(traces: Iterable[RawTrace], source: str) -> Iterator[Conversation | Skipped]:
-    """Traces of one session are the turns of one conversation."""
-    sessions: dict[object, list[tuple[float, Conversation]]] = defaultdict(list)
+    """Traces of one session are the turns of one conversation. A span or trace that was exported twice counts once."""
+    sessions: dict[object, dict[tuple[float, str], Conversation]] = defaultdict(dict)
     for trace_id, read_spans in traces:
         where = f"{source}: trace {trace_id}"
         try:
-            spans = sorted(read_spans(), key=lambda span: span.start)
+            spans = sorted({span.id or id(span): span for span in read_spans()}.values(), key=lambda span: span.start)
             conversation = _Timeline(spans, where).conversation()
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-            yield Skipped(where, f"is damaged ({type(error).__name__}: {error})")
+            fault = f"{error} is missing" if isinstance(error, KeyError) else "a field does not hold what it should"
+            yield Skipped(where, f"is damaged: {fault}")
             continue
         if not conversation.turns:
-            yield Skipped(where, "has no user message with a reply. Was the content of messages recorded?")
+            yield Skipped(where, "has no user message with a reply. The tracer must record the content of messages")
             continue
         session = next(filter(None, (conventions.session_of(span.attributes) for span in spans)), None)
-        sessions[session or object()].append((spans[0].start, conversation))
+        sessions[session or object()][spans[0].start, str(trace_id)] = conversation
     for parts in sessions.values():
-        first, *later = (conversation for _, conversation in sorted(parts, key=lambda part: part[0]))
+        first, *later = (parts[key] for key in sorted(parts))
         for one in later:
             first.turns += one.turns
             first.tools |= one.tools
@@ -57,8 +69,13 @@ class _Timeline:
         self._tools = {id(span): tool for span in spans if (tool := conventions.tool_call(span.attributes))}
         calls = ((span, conventions.model_call(span.attributes, span.events)) for span in spans)
         self._models = {id(span): call for span, call in calls if call and id(span) not in self._tools}
-        self._made = Conversation(where, [])
+        self._made = Conversation(where, [Turn("")])  # a tool may run before any model sees the question
         self._asked: list[str] = []  # the user's messages, as the main agent's model got them
+        self._waiting: list[Call] = []  # the calls of this turn that have no result yet
+
+    @property
+    def _turn(self) -> Turn:
+        return self._made.turns[-1]
 
     def conversation(self) -> Conversation:
         for span in self._spans:
@@ -70,8 +87,8 @@ class _Timeline:
                 self._add_tool_call(self._tools[id(span)])
             elif id(span) in self._models and not any(id(outer) in self._models for outer in above):  # or it is a copy
                 self._add_model_call(*self._models[id(span)], above)
-        self._add_declared_answer()
-        self._made.turns = [turn for turn in self._made.turns if turn.answer or turn.made]
+        self._add_what_outer_spans_declare()
+        self._made.turns = [turn for turn in self._made.turns if turn.message and (turn.answer or turn.made)]
         return self._made
 
     def _above(self, span: Span) -> Iterator[Span]:
@@ -80,58 +97,62 @@ class _Timeline:
             seen.add(id(outer))
             yield (span := outer)
 
-    def _turn(self) -> Turn | None:
-        """Where no model call has the question, the outermost span that has an input does."""
-        if not self._made.turns and (question := next(filter(None, map(_question_in, self._outer_spans())), None)):
-            self._made.turns.append(Turn(question))
-        return self._made.turns[-1] if self._made.turns else None
-
-    def _outer_spans(self) -> list[Span]:
-        others = (span for span in self._spans if id(span) not in self._tools and id(span) not in self._models)
-        return sorted(others, key=lambda span: len(list(self._above(span))))
-
     def _add_model_call(self, given: list[Event], reply: list[Event], above: list[Span]) -> None:
-        said = [event for event in given if isinstance(event, Said) and event.role != "system" and event.text]
-        asked = [event.text for event in said if event.role == "user"]
-        if self._made.turns:
-            for result in (event for event in given if isinstance(event, Answered)):
-                if result.id or not any(call.is_answered for call in self._made.turns[-1].calls):
-                    answer_call(self._made.turns[-1].calls, result)
+        asked = list(filter(None, map(_user_text, given)))
+        # A result without an id can be matched only while it is new, at the end of the messages.
+        newest = len(list(takewhile(lambda event: isinstance(event, Answered), reversed(given))))
+        for index, event in enumerate(given):
+            if isinstance(event, Answered) and (event.id or index >= len(given) - newest):
+                self._answer(self._waiting, event)
         # Another agent's prompt, such as a critic's, does not go on from the first one's, and starts no turn.
         if len(asked) > len(self._asked) and asked[: len(self._asked)] == self._asked:
-            self._begin_turn(said, asked[-1], above)
+            self._begin_turn(given, asked[-1], above)
             self._asked = asked
-        if (turn := self._turn()) is None:
-            return
-        for event in reply:
-            if isinstance(event, Call) and not any(event == call for call in turn.calls):
-                turn.calls.append(event)
-        texts = [event.text for event in reply if isinstance(event, Said)]
-        turn.answer = "".join(texts) or turn.answer
+        new = [event for event in reply if isinstance(event, Call) and event not in self._waiting]
+        self._turn.calls += new
+        self._waiting += new
+        self._turn.answer = "".join(event.text for event in reply if isinstance(event, Said)) or self._turn.answer
 
-    def _begin_turn(self, said: list[Said], message: str, above: list[Span]) -> None:
-        if not self._made.turns:
-            last = max(index for index, event in enumerate(said) if event.role == "user")
-            self._made.history = [{"role": event.role, "content": event.text} for event in said[:last]]
+    def _begin_turn(self, given: list[Event], message: str, above: list[Span]) -> None:
+        last = max(index for index, event in enumerate(given) if _user_text(event))
+        if self._asked:
+            self._made.turns.append(Turn(""))
+            self._waiting = []
+        else:
+            earlier = (event for event in given[:last] if isinstance(event, Said) and event.text)
+            self._made.history = [
+                {"role": event.role, "content": event.text} for event in earlier if event.role in ("user", "assistant")
+            ]
             # With retrieval, the model gets a filled template, and the question is the input of a span around it.
             outer = (question for span in reversed(above) if (question := _question_in(span)) and question in message)
             message = next(outer, message)
-        self._made.turns.append(Turn(message.strip()))
+        self._turn.message = message.strip()
+        if not self._turn.calls:  # the model calls that asked for these have no span
+            self._turn.calls = [call for turn in turns_of(given[last:]) for call in turn.calls]
+
+    def _answer(self, calls: list[Call], result: Answered) -> bool:
+        if found := answer_call(calls, result):
+            self._waiting = [call for call in self._waiting if not call.is_answered]
+        return found
 
     def _add_tool_call(self, call: Call) -> None:
-        if (turn := self._turn()) is None:
-            return
-        alike_first = sorted(turn.calls, key=lambda asked: asked.args != call.args)
-        if not answer_call(alike_first, Answered(call.id, call.tool, call.result)):
-            turn.calls.append(call)
+        alike_first = sorted(self._waiting, key=lambda asked: asked.args != call.args)
+        if not self._answer(alike_first, Answered(call.id, call.tool, call.result)):
+            self._turn.calls.append(call)
 
-    def _add_declared_answer(self) -> None:
-        if (turn := self._turn()) is None:
-            return
-        roots = (span for span in self._outer_spans() if span.parent not in self._by_id)
-        unanswered = [call for call in turn.calls[-1:] if not call.is_answered]  # a structured answer comes as a call
+    def _add_what_outer_spans_declare(self) -> None:
+        others = (span for span in self._spans if id(span) not in self._tools and id(span) not in self._models)
+        outermost_first = sorted(others, key=lambda span: len(list(self._above(span))))
+        turn = self._turn
+        turn.message = turn.message or next(filter(None, map(_question_in, outermost_first)), "")
+        roots = (span for span in outermost_first if span.parent not in self._by_id)
         declared = next(filter(None, map(_answer_in, roots)), None)
-        turn.answer = declared or turn.answer or "".join(as_text(call.args) for call in unanswered)
+        # A structured answer comes as a call that gets no result.
+        turn.answer = declared or turn.answer or "".join(as_text(call.args) for call in self._waiting[-1:])
+
+
+def _user_text(event: Event) -> str:
+    return event.text if isinstance(event, Said) and event.role == "user" else ""
 
 
 def _question_in(span: Span) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import yaml
 
+from agenteval.checks.promptfoo import CODE_DIR
 from agenteval.datamodel import DataModel
 from agenteval.documents.parse import Plain, parse
 from agenteval.documents.schema import as_data, validate
@@ -31,6 +32,7 @@ class ImportResult(DataModel):
     kind: Literal["import"] = "import"
     tasks: list[ImportedTask] = []  # those that were written
     existing: list[ImportedTask] = []  # and those that had been imported before
+    partial: list[str] = []  # the ids of the written tasks that lost a check
     files: list[str] = []  # other files that were written
     skipped: list[SkippedPart] = []
 
@@ -52,7 +54,14 @@ def write(project: Path, harvest: Harvest, task_set: str) -> ImportResult:
         else:
             contents[path := f"tasks/{task_set}/{name}.yaml"] = content
             result.tasks.append(ImportedTask(id=name, path=path))
-    result.files = [path for path in harvest.files if not (project / path).exists()]
+            result.partial += [name] if "partial" in draft.task["tags"] else []
+    for path, content in harvest.files.items() if result.tasks or result.existing else ():
+        if not (project / path).exists():
+            result.files.append(path)
+        elif path.startswith(CODE_DIR) and (project / path).read_bytes() != content:
+            harvest.skipped.append(
+                Skipped(path, "differs from the suite's file. To renew it, delete it and import again")
+            )
     result.skipped = [SkippedPart(**one._asdict()) for one in dict.fromkeys(harvest.skipped)]
     _write_all(project, contents | {path: harvest.files[path] for path in result.files})
     return result
@@ -76,7 +85,7 @@ def _checked(draft: Draft) -> bytes | Skipped:
             validate(Task, document.value, document, (), problems)
     except InputError as error:
         problems += error.problems
-    return Skipped(draft.where, f"cannot become a task: {problems[0].text}") if problems else content
+    return Skipped(draft.where, f"cannot become a task: {problems[0].text.rstrip('.')}") if problems else content
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

@@ -12,8 +12,8 @@ async function load() {
   }
   const body = code.trimEnd();
   if (body.includes("\n")) return new Function("output", "context", body);
-  // On one line, the last statement gives the result.
-  const ends = [-1, ...[...body.matchAll(/;/g)].map((found) => found.index)];
+  // One line is an expression, which may follow declarations.
+  const ends = /^\s*(const|let|var)\s/.test(body) ? [...body.matchAll(/;/g)].map((found) => found.index) : [];
   for (const end of ends) {
     const last = body.slice(end + 1).replace(/[;\s]+$/, "");
     try {

@@ -6,7 +6,6 @@ import contextlib
 import importlib
 import inspect
 import json
-import math
 import os
 import runpy
 import subprocess
@@ -73,7 +72,7 @@ def _run_assertion(code: str, output: Any, context: Any, file: str = "", name: s
             sys.path.insert(0, os.path.dirname(os.path.abspath(file)))
             return {"value": finish(runpy.run_path(file)[name](output, context))}
         body = code if "\n" in code else f"return {code}"
-        scope: dict[str, Any] = {"json": json, "math": math}
+        scope: dict[str, Any] = {"json": json}
         exec(f"def main(output, context):\n{textwrap.indent(body, '    ')}", scope)
         return {"value": scope["main"](output, context)}
     except Exception as error:

@@ -6,20 +6,28 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from agenteval.checks.promptfoo import CODE_DIR, KINDS
+from pydantic import ValidationError
+
+from agenteval.checks.promptfoo import CODE_DIR, KINDS, Assertion
 from agenteval.documents.parse import decode
 from agenteval.documents.promptfoo import FILE, as_text, is_code, read_data, rendered, split_function
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, InputError
 from agenteval.importers.conversation import Skipped
 from agenteval.importers.promptfoo.suite import Json, Suite, Test
 
 _RUBRICS = {"llm-rubric": 0.5, "model-graded-closedqa": 0.5, "g-eval": 0.7}  # with the usual threshold
 _LIMITS = {"latency": ("max_seconds", 1000), "cost": ("max_cost", 1)}
+_PACKAGE = "package:"
 _NEIGHBOUR = re.compile(r"""(?:from|import|require\()\s*["'](\.{1,2}/[^"']+)["']""")
 
 
 class Lost(Exception):
     """Why something cannot be carried over."""
+
+
+def left_out(cause: Exception) -> str:
+    said = str(cause.problems[0] if isinstance(cause, InputError) else cause)
+    return f"is left out: {said.rstrip('.')}"
 
 
 @dataclass
@@ -42,10 +50,10 @@ class Carrier:
             try:
                 if not isinstance(assertion, dict) or not isinstance(assertion.get("type"), str):
                     raise Lost("it has no `type`")
-                if not self._as_our_own(assertion, in_a_mean=threshold is not None):
+                if not self._as_our_own(where, assertion, in_a_mean=threshold is not None):
                     written.append(self._as_written(assertion))
             except (Lost, AgentevalError, ValueError) as cause:
-                self.lost.append(Skipped(where, str(cause).rstrip(".")))
+                self.lost.append(Skipped(where, left_out(cause)))
         if threshold is not None and self.lost:
             raise Lost("its `threshold` is on a mean of assertions, some of which cannot be carried over")
         if written:
@@ -53,7 +61,7 @@ class Carrier:
             self.evaluation["promptfoo"] = {key: value for key, value in whole.items() if value is not None}
         return self.evaluation
 
-    def _as_our_own(self, assertion: Json, *, in_a_mean: bool) -> bool:
+    def _as_our_own(self, where: str, assertion: Json, *, in_a_mean: bool) -> bool:
         """Rubrics and limits become agenteval's own checks."""
         kind, threshold = assertion["type"].removeprefix("not-"), _number(assertion.get("threshold"))
         negated = kind != assertion["type"]
@@ -85,7 +93,7 @@ class Carrier:
         least = round(1 + 4 * (_RUBRICS[kind] if threshold is None else threshold), 2)
         self.evaluation.setdefault("llm_rubric", []).append({"description": text.strip(), "min": least})
         if assertion.get("rubricPrompt") or self.test.options.get("rubricPrompt"):
-            raise Lost("its `rubricPrompt` is not used: agenteval's judge has its own prompt")
+            self.lost.append(Skipped(where, "is judged without its `rubricPrompt`, since the judge has its own prompt"))
         return True
 
     def _as_written(self, assertion: Json) -> Json:
@@ -105,35 +113,47 @@ class Carrier:
                 value = read_data("schema.yaml", value.encode())
             kept["value"] = value
         kept["transform"] = assertion.get("transform") and self._code(assertion["transform"])
-        return {key: value for key, value in kept.items() if value is not None}
+        kept = {key: value for key, value in kept.items() if value is not None}
+        try:
+            Assertion.model_validate(kept)
+        except ValidationError as error:
+            raise Lost(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        return kept
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._value(item) if isinstance(item, str) else item for item in value]
         if not isinstance(value, str):
             return value
-        if not value.startswith(FILE):
+        if not value.startswith((FILE, _PACKAGE)):
             return rendered(value, self.variables)
-        if is_code(value):
+        if is_code(value) or value.startswith(_PACKAGE):
             raise Lost(f"its value is made by {value}, and importing runs no code")
-        is_data = value.endswith((".json", ".yaml", ".yml"))
-        return read_data(value, self._read(value)) if is_data else decode(value, self._read(value)).strip()
+        content, is_data = self.suite.read(value), value.endswith((".json", ".yaml", ".yml"))
+        return read_data(value, content) if is_data else decode(value, content).strip()
 
     def _code(self, code: Any, variables: Json | None = None) -> str:
         """A file is copied to where a task's hash covers it, with those beside it that it imports."""
         if not isinstance(code, str) or not code.strip():
             raise Lost("it has no code")
+        if code.startswith(_PACKAGE):
+            raise Lost(f"its code is in {code}. Call that from a file")
         if not code.startswith(FILE):
             return code if variables is None else rendered(code, variables)
         path, function = split_function(code)
-        waiting = [path := posixpath.normpath(path)]
+        waiting = [path]
         while waiting:
-            if (name := waiting.pop()).startswith(("../", "/")):
-                raise Lost(f"{name} lies outside the suite's folder")
-            if CODE_DIR + name not in self.files:
-                self.files[CODE_DIR + name] = content = self._read(name)
+            if (copy := self._copy_of(name := waiting.pop())) not in self.files:
+                self.files[copy] = content = self.suite.read(name)
                 waiting += self._imported_by(name, content.decode(errors="replace"))
-        return f"{FILE}{CODE_DIR}{path}" + (f":{function}" if function else "")
+        return f"{FILE}{self._copy_of(path)}" + (f":{function}" if function else "")
+
+    def _copy_of(self, name: str) -> str:
+        """It keeps its path in the project, so that two suites can each have a file of one name."""
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(self.suite.in_project or ""), name))
+        if path.startswith(("../", "/")):
+            raise Lost(f"{name} lies outside the project")
+        return CODE_DIR + path
 
     def _imported_by(self, name: str, source: str) -> list[str]:
         modules = re.findall(r"(?m)^\s*(?:from|import) (\w+)", source) if name.endswith(".py") else []
@@ -144,12 +164,9 @@ class Carrier:
         paths = (stem + end for stem in stems for end in ("", ".js", ".py", ".json", "/index.js"))
         return [path for path in paths if (self.suite.path.parent / path).is_file()]
 
-    def _read(self, name: str) -> bytes:
-        try:
-            return self.suite.read(name)
-        except OSError:
-            raise Lost(f"{name.removeprefix(FILE)} was not found") from None
-
 
 def _number(value: Any) -> float | None:
-    return None if value is None else float(value)
+    try:
+        return None if value is None else float(value)
+    except (TypeError, ValueError):
+        raise Lost(f"`{value}` is not a number") from None

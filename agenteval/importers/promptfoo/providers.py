@@ -5,7 +5,6 @@ import shlex
 from typing import Any
 
 from agenteval.documents.schema import as_list
-from agenteval.importers.conversation import Skipped
 from agenteval.importers.promptfoo.suite import Json, Suite
 
 USUAL_MODEL = "gpt-5.4-mini"
@@ -37,30 +36,30 @@ def _spelled_out(provider: Any) -> Json:
     return {"id": ""} | provider
 
 
-def config_for(suite: Suite, in_project: str, *, has_prompt: bool, graders: list[Any]) -> Json | None:
-    """None where nothing is known to run. `in_project` is the suite's path."""
-    providers, where = providers_of(suite), f"{suite.path.name}: providers"
+def config_for(suite: Suite, *, has_prompt: bool, graders: list[Any]) -> Json | None:
+    """None where nothing is known to run."""
+    providers = providers_of(suite)
     config: Json = {"format": 1}
     if providers and (first := str(providers[0]["id"])).startswith("exec:"):
         config["agent"] = {"command": [*shlex.split(first.removeprefix("exec:")), "${MESSAGE}"]}
-        note = "the command gets the prompt, but not promptfoo's two further arguments"
-        suite.skipped += [
-            Skipped(f"{where}[0]", note),
-            *([Skipped(where, "only the first is used")] if providers[1:] else []),
-        ]
-    elif has_prompt:
-        config["agent"] = {"builtin": {"promptfoo": in_project}}
-        models = [_model(suite, one, f"{where}[{number}]") for number, one in enumerate(providers)]
+        suite.skip("providers[0]", "gets the prompt, but not the options and context that promptfoo passes after it")
+        for number in range(1, len(providers)):
+            suite.skip(f"providers[{number}]", "is left out: a config has one agent")
+    elif has_prompt and suite.in_project:
+        config["agent"] = {"builtin": {"promptfoo": suite.in_project}}
+        models = [_model(suite, one, f"providers[{number}]") for number, one in enumerate(providers)]
         named = {model["name"]: model for model in reversed(models) if model}
         config["models"] = list(named.values())[::-1] or [{"model": USUAL_MODEL}]
         if not named:
-            suite.skipped.append(Skipped(where, f"none names a model, so the config has {USUAL_MODEL}. Change that"))
+            suite.skip("providers", f"names no model that can be called, so the config has {USUAL_MODEL}. Change that")
     else:
-        suite.skipped.append(Skipped(where, "no config was written. Run `agenteval init` to connect your agent"))
+        suite.skip(
+            "providers", "gives no config, for want of a prompt in the project. Run `agenteval init` to make one"
+        )
         return None
     if graders:
         chosen = [one.get("text", one) if isinstance(one, dict) else one for one in graders if one]
-        judge = chosen and _model(suite, _spelled_out(chosen[0]), f"{suite.path.name}: the grader")
+        judge = chosen and _model(suite, _spelled_out(chosen[0]), "the grader")
         kept = {key: value for key, value in (judge or {}).items() if key in ("model", "base_url", "api_key_env")}
         config["scoring"] = {"judge": kept or {"model": USUAL_MODEL}}
     return config
@@ -68,21 +67,17 @@ def config_for(suite: Suite, in_project: str, *, has_prompt: bool, graders: list
 
 def _model(suite: Suite, provider: Json, where: str) -> Json | None:
     if not (found := _MODEL.fullmatch(str(provider["id"]))):
-        suite.skipped.append(
-            Skipped(where, "is not a model that agenteval can call. Connect it under `agent` or `models`")
-        )
+        suite.skip(where, "is not a model that agenteval can call. Connect it under `agent` or `models`")
         return None
     vendor, name = next(filter(None, found.groups()[:4]), ""), found[5] or found[6]
     entry: Json = {"name": str(provider.get("label") or name), "model": name}
     entry |= dict(zip(("base_url", "api_key_env"), _ADDRESSES.get(vendor, ()), strict=False))
     if vendor in ("openai", "anthropic") and not re.match(r"o\d|gpt-[5-9]", name):  # promptfoo's own defaults
         entry |= {"temperature": 0, "max_tokens": 1024}
-    settings = provider.get("config") or {}
+    settings = provider["config"] if isinstance(provider.get("config"), dict) else {}
     entry |= {ours: settings[theirs] for theirs, ours in _SETTINGS.items() if theirs in settings}
     if "apiKey" in settings:
-        suite.skipped.append(
-            Skipped(f"{where}.config.apiKey", "a key is never copied. Name its variable in `api_key_env`")
-        )
+        suite.skip(f"{where}.config.apiKey", "is left out: a key is never copied. Name its variable in `api_key_env`")
     if others := sorted(settings.keys() - _SETTINGS.keys() - {"apiKey"}):
-        suite.skipped.append(Skipped(f"{where}.config", f"a `models` entry cannot set {', '.join(others)}"))
+        suite.skip(f"{where}.config", f"has settings that a `models` entry lacks: {', '.join(others)}")
     return {key: value for key, value in entry.items() if value is not None}

@@ -1,9 +1,6 @@
 """A suite's tests as promptfoo runs them: from files and scenarios, with defaults merged and lists expanded."""
 
-import csv
 import glob
-import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,21 +8,14 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from agenteval.documents.parse import decode
 from agenteval.documents.promptfoo import FILE, is_code, read_data
 from agenteval.documents.schema import as_list
 from agenteval.errors import AgentevalError
 from agenteval.importers.conversation import Skipped
+from agenteval.importers.promptfoo.table import rows_of
 
 Json = dict[str, Any]
 MOST_TESTS = 50_000
-_CELL = re.compile(r"(?s)((?:not-)?[a-z-]+)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?")
-_CELL_TYPES = re.compile(
-    r"(not-)?(i?contains(-any|-all|-json|-xml|-sql|-html)?|is-[a-z-]+|equals|regex|starts-with|javascript|python|similar"
-    r"|llm-rubric|g-eval|factuality|model-graded-[a-z]+|answer-relevance|context-[a-z]+|latency|cost|levenshtein"
-    r"|rouge-n|bleu|classifier|perplexity(-score)?|webhook|moderation|finish-reason)"
-)
-_CELL_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 
 
 @dataclass
@@ -46,12 +36,18 @@ class Test:
 @dataclass
 class Suite:
     path: Path
+    in_project: str | None  # its path there, unless it lies outside
     config: Json
     skipped: list[Skipped] = field(default_factory=list)
 
     def read(self, name: str) -> bytes:
-        """Raises OSError."""
-        return (self.path.parent / name.removeprefix(FILE)).read_bytes()
+        if not (file := self.path.parent / (name := name.removeprefix(FILE))).is_file():
+            raise AgentevalError(f"{name} was not found.")
+        return file.read_bytes()
+
+    def skip(self, place: str, reason: str) -> None:
+        """For a place in the config itself."""
+        self.skipped.append(Skipped(f"{self.path.name}: {place}", reason))
 
     def tests(self) -> list[Test]:
         default = next(self._listed(self.config.get("defaultTest") or {}, "defaultTest"), Test("", {}, []))
@@ -89,6 +85,8 @@ class Suite:
             if isinstance(test.get("vars"), str | list):  # the names of files that hold them
                 parts = [one for _, one in self._entries(test["vars"], f"{place}.vars")]
                 test = test | {"vars": {name: one for part in parts for name, one in part.items()}}
+            if not all(isinstance(test.get(key) or {}, dict) for key in ("vars", "options")):
+                raise AgentevalError(f"{place}: `vars` and `options` must be mappings. Nothing was imported.")
             assertions = enumerate(as_list(self._resolved(test.get("assert") or [])))
             yield Test(place, test, [(f"{place}.assert[{number}]", one) for number, one in assertions])
 
@@ -97,27 +95,23 @@ class Suite:
         where = where if ": " in where else f"{self.path.name}: {where}"
         for number, entry in enumerate(as_list(value)):
             place = f"{where}[{number}]" if isinstance(value, list) else where
-            entry = (
-                entry["path"]
-                if isinstance(entry, dict) and entry.keys() <= {"path", "config"} and "path" in entry
-                else entry
-            )
+            if isinstance(entry, dict) and entry.keys() - {"config"} == {"path"}:
+                entry = entry["path"]
             if isinstance(entry, dict):
                 yield place, self._resolved(entry)
             elif not isinstance(entry, str) or depth > 5:
                 self.skipped.append(Skipped(place, "is neither a test nor a file of tests"))
             elif is_code(entry):
-                self.skipped.append(Skipped(place, f"{entry} is code that makes tests, and importing runs no code"))
+                self.skipped.append(Skipped(place, f"is made by {entry}, and importing runs no code"))
             elif not (names := self._matching(entry)):
-                self.skipped.append(Skipped(place, f"{entry} was not found"))
+                self.skipped.append(Skipped(place, f"names {entry}, which was not found"))
             else:
                 for name in names:
                     yield from self._in_file(name, depth)
 
     def _in_file(self, name: str, depth: int) -> Iterator[tuple[str, Json]]:
         if name.lower().endswith(".csv"):
-            rows = csv.DictReader(io.StringIO(decode(name, self.read(name)), newline=""), restval="")
-            yield from ((f"{name}: row {number}", _from_row(row)) for number, row in enumerate(rows, 2))
+            yield from rows_of(name, self.read(name))
         elif name.lower().endswith((".yaml", ".yml", ".json", ".jsonl")):
             yield from self._entries(read_data(name, self.read(name)), f"{name}: tests", depth + 1)
         else:
@@ -146,30 +140,3 @@ def _merged(under: Test, over: Test) -> Test:
     given = under.given | over.given | {"vars": under.vars | over.vars, "options": under.options | over.options}
     inherited = [] if over.options.get("disableDefaultAsserts") else under.assertions
     return Test(over.where, given, inherited + over.assertions)
-
-
-def _from_row(row: dict[Any, Any]) -> Json:
-    cells = {name.strip(): value for name, value in row.items() if name is not None}
-    expected = {
-        name: _from_cell(cell.strip()) for name, cell in cells.items() if name.startswith("__expected") and cell.strip()
-    }
-    test: Json = {"vars": {name: cell for name, cell in cells.items() if not name.startswith("__")}, "options": {}}
-    for name, cell in ((name, cell) for name, cell in cells.items() if cell.strip()):
-        if name in ("__description", "__providerOutput", "__threshold"):
-            test[name[2:]] = cell
-        elif name in ("__prefix", "__suffix"):
-            test["options"][name[2:]] = cell
-        elif (found := re.fullmatch(r"__config:(__expected\d*):threshold", name)) and found[1] in expected:
-            expected[found[1]]["threshold"] = cell
-    return test | {"assert": list(expected.values())}
-
-
-def _from_cell(cell: str) -> Json:
-    if cell.startswith(FILE) and is_code(cell):
-        return {"type": "python" if ".py" in cell else "javascript", "value": cell}
-    found = _CELL.fullmatch(cell)
-    kind = _CELL_ALIASES.get(found[1], found[1]) if found and (found[3] or found[1] not in _CELL_ALIASES) else ""
-    if not found or not _CELL_TYPES.fullmatch(kind):
-        return {"type": "equals", "value": cell}
-    threshold = found[2] or (0.75 if kind in ("latency", "cost") else None)
-    return {"type": kind, "value": (found[3] or "").strip() or None, "threshold": threshold}

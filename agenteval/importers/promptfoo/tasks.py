@@ -5,88 +5,97 @@ from collections import Counter
 from pathlib import Path
 
 from agenteval.config import CONFIG_PATH, Config, parse_config
+from agenteval.documents.parse import MAX_BYTES
 from agenteval.documents.promptfoo import FILE, as_text, filled_variables, messages_of, prompts_of, read_data
+from agenteval.documents.schema import as_list
 from agenteval.errors import AgentevalError, InputError
 from agenteval.importers.conversation import Draft, Harvest, Skipped
-from agenteval.importers.promptfoo.assertions import Carrier, Lost
+from agenteval.importers.promptfoo.assertions import Carrier, Lost, left_out
 from agenteval.importers.promptfoo.providers import config_for, providers_of
 from agenteval.importers.promptfoo.suite import Json, Suite, Test
 from agenteval.importers.writing import as_yaml
-from agenteval.jsondata import digest
+from agenteval.jsondata import decode_or_keep, digest
 
 _MESSAGE_NAMES = ("message", "question", "query", "prompt", "input", "request", "task", "text")
 _CHANGE_THE_INPUT = ("transformVars", "prefix", "suffix", "storeOutputAs")
 _NOT_CARRIED = {
-    "extensions": "hooks are not run",
-    "redteam": "attacks are not generated",
-    "env": "variables are not copied",
+    "extensions": "is left out: its hooks are not run",
+    "redteam": "is left out: no attacks are generated",
+    "env": "is left out: it may hold keys. Set its variables in your shell",
+    "nunjucksFilters": "is left out: a template that uses these filters cannot be filled",
 }
+_OWN_CHOICES = ("provider", "providers", "prompts")  # of a test
+_SECTIONS = {"providers", "targets", "prompts", "tests", "scenarios", "defaultTest"}
 
 
 def is_suite(text: str) -> bool:
-    """Its keys are at the top, in YAML or in JSON."""
-    return bool(
-        re.search(
-            r"""(?m)(^|^\s?\s?\s?\s?"|^\{\s*"|, ?")(providers|prompts|defaultTest|targets)"?\s*:""", text[:1_000_000]
+    """By its keys at the top. A log in JSON may have one of them, but hardly two."""
+    if not re.match(r"\s*[\[{]", text):
+        return (
+            re.search(rf"""(?:^|[\r\n]) {{0,4}}["']?({"|".join(_SECTIONS)})["']?\s*:""", text[:MAX_BYTES]) is not None
         )
-    )
+    value = decode_or_keep(text) if len(text) <= MAX_BYTES else None
+    return isinstance(value, dict) and len(value.keys() & _SECTIONS) > 1 and "messages" not in value
 
 
-def read_suite(path: Path, project: Path, config: Config | None) -> Harvest:
+def read_suite(path: Path, project: Path, config: Config | None, harvest: Harvest) -> Config | None:
+    """Adds to the harvest. Gives the project's config, which it makes where there is none."""
     if not isinstance(data := read_data(str(path), path.read_bytes()), dict):
         raise AgentevalError(f"{path} is not a promptfoo config, which is one mapping with `prompts` and `tests`.")
-    suite = Suite(path, data)
-    tests, harvest = suite.tests(), Harvest(skipped=suite.skipped)
-    suite.skipped += (Skipped(f"{path.name}: {key}", why) for key, why in _NOT_CARRIED.items() if data.get(key))
+    whole, root = path.resolve(), project.resolve()
+    suite = Suite(
+        path, whole.relative_to(root).as_posix() if whole.is_relative_to(root) else None, data, harvest.skipped
+    )
+    if not (tests := suite.tests()):
+        harvest.skipped.append(Skipped(path.name, "has no test that can be read"))
+        return config
+    for key in filter(data.get, _NOT_CARRIED):
+        suite.skip(key, _NOT_CARRIED[key])
     prompt = _first_prompt(suite)
-    if config is None:
-        config = _new_config(suite, tests, project, harvest, has_prompt=prompt is not None)
-    runs_its_prompt = bool(config and config.agent.builtin and config.agent.builtin.promptfoo)
+    config = config or _new_config(suite, tests, harvest, has_prompt=prompt is not None)
+    in_use = config.agent.builtin.promptfoo if config and config.agent.builtin else None
+    if in_use and in_use != suite.in_project:
+        suite.skip("prompts", f"is not run, as the config has that of {in_use}. Give this suite a project of its own")
     names: Counter[str] = Counter()
     for test in tests:
         try:
-            harvest.drafts.append(draft := _draft(suite, test, prompt, harvest, runs_its_prompt=runs_its_prompt))
-        except (Lost, AgentevalError, ValueError, OSError) as cause:
-            harvest.skipped.append(Skipped(test.where, f"the test is left out: {str(cause).rstrip('.')}"))
+            harvest.drafts.append(draft := _draft(suite, test, prompt, harvest, runs_its_prompt=bool(in_use)))
+        except (Lost, AgentevalError, ValueError) as cause:
+            harvest.skipped.append(Skipped(test.where, left_out(cause)))
             continue
         names[draft.task["id"]] += 1
         if (count := names[draft.task["id"]]) > 1:
             draft.task["id"] += f"_{count}"
-    return harvest
+    return config
 
 
 def _first_prompt(suite: Suite) -> str | None:
-    where = f"{suite.path.name}: prompts"
     try:
         first, *others = prompts_of(suite.config, suite.read)
-    except (AgentevalError, OSError) as cause:
-        reason = f"{cause.filename} was not found" if isinstance(cause, OSError) else str(cause).rstrip(".")
-        suite.skipped.append(Skipped(where, reason))
+    except AgentevalError as cause:
+        suite.skip("prompts", left_out(cause))
         return None
     if others:
-        suite.skipped.append(Skipped(where, "only the first is run. To try another, put it first and run a diff"))
+        suite.skip("prompts", "has several, and only the first is run. To try another, put it first and run a diff")
+    if any(isinstance(one, dict) and one.get("config") for one in as_list(suite.config.get("prompts"))[:1]):
+        suite.skip("prompts[0].config", "is left out. Put what you need of it under `models`")
     return first
 
 
-def _new_config(suite: Suite, tests: list[Test], project: Path, harvest: Harvest, *, has_prompt: bool) -> Config | None:
-    judged = (
+def _new_config(suite: Suite, tests: list[Test], harvest: Harvest, *, has_prompt: bool) -> Config | None:
+    graders = [
         one.get("provider") or test.options.get("provider")
         for test in tests
         for _, one in test.assertions
         if isinstance(one, dict) and re.search("rubric|g-eval|factuality|closedqa", str(one.get("type")))
-    )
-    path = suite.path.resolve()
-    if not path.is_relative_to(project.resolve()):
-        suite.skipped.append(Skipped(suite.path.name, "it lies outside the project, so no config can run its prompt"))
-        has_prompt, path = False, project.resolve()
-    in_project = path.relative_to(project.resolve()).as_posix()
-    if (config := config_for(suite, in_project, has_prompt=has_prompt, graders=list(judged))) is None:
+    ]
+    if (config := config_for(suite, has_prompt=has_prompt, graders=graders)) is None:
         return None
-    content = as_yaml(config, f"Made from {in_project}.")
+    content = as_yaml(config, f"Made from {suite.in_project or suite.path.name}.")
     try:
         parsed = parse_config(content)
     except InputError as error:
-        suite.skipped.append(Skipped(suite.path.name, f"no config was written: {error.problems[0].text.rstrip('.')}"))
+        suite.skip("providers", f"gives no valid config: {error.problems[0].text} Run `agenteval init` to make one")
         return None
     harvest.files |= {CONFIG_PATH: content, ".agenteval/.gitignore": b"runs/\n"}
     return parsed
@@ -97,6 +106,10 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
         raise Lost(f"`options.{changes[0]}` changes its input, and has no counterpart")
     if test.given.get("providerOutput") is not None:
         raise Lost("it has a `providerOutput`, so it would test no agent")
+    if test.given.get("assertScoringFunction"):
+        raise Lost("its `assertScoringFunction` decides whether it passes, and has no counterpart")
+    for key in filter(test.given.get, _OWN_CHOICES):
+        harvest.skipped.append(Skipped(f"{test.where}.{key}", "is left out: every task is run by the same agent"))
     variables = filled_variables(test.vars, suite.read)
     provider = next(iter(providers_of(suite)), {})
     transforms = [provider.get("transform"), test.options.get("transform") or test.options.get("postprocess")]
@@ -118,7 +131,7 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
     message = next((texts[name] for name in _MESSAGE_NAMES if name in texts), next(iter(texts.values()), title))
     if prompt is not None and not runs_its_prompt:  # any other agent gets the prompt as promptfoo would send it
         sent = messages_of(prompt, variables)
-        message = as_text(sent[0]["content"] if len(sent) == 1 else sent)
+        message = as_text(sent[0].get("content") if len(sent) == 1 else sent) or message
     # The built-in agent reads a file's text from each version, so that an edit to it is tested.
     context = variables | {
         name: value
@@ -129,7 +142,7 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
     }
     slug = re.sub(r"\W+", "_", (title or message).lower())[:48].strip("_")
     task: Json = {
-        "id": f"{slug or 'test'}_{digest([title, test.vars])[:4]}",
+        "id": f"{slug or 'test'}_{digest([suite.in_project, title, test.vars])[:4]}",
         "title": title,
         "tags": ["promptfoo", *(["partial"] if carrier.lost else []), *([] if evaluation else ["draft"])],
         "input": {"message": message or "(no text)", "context": context},
@@ -137,6 +150,6 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
     }
     header = f"From {test.where}."
     if carrier.lost:
-        header += "\nIt is PARTIAL. These checks were not carried over:"
-        header += "".join(f"\n- {one.where}: {one.reason}" for one in carrier.lost)
+        header += "\nThis task is partial: it checks less than that test does."
+        header += "".join(f"\n- {one.where} {one.reason}." for one in carrier.lost)
     return Draft({key: value for key, value in task.items() if value}, header, test.where)
