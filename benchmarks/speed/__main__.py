@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [--peers PYTHON] [--runs 5] [--only REGEX]
+"""python -m benchmarks.speed [--peers PYTHON] [--runs 5] [--only REGEX] [--cpu]
 
 Whole processes are timed in turn, so that a machine whose speed drifts slows every contender alike.
 """
@@ -18,6 +18,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 HERE = Path(__file__).parent
 AGENT = """\
@@ -50,6 +51,12 @@ class Case:
     model: str = "0/0"  # latency in milliseconds, and the answer's padding in bytes
     cached: bool = False
     interrupted: bool = False  # after `calls` calls; the time is from Ctrl-C to the exit
+
+
+class Sample(NamedTuple):
+    seconds: float
+    cpu_seconds: float = 0
+    megabytes: int = 0  # the peak of agenteval's main process
 
 
 def make_repository(folder: Path, tasks: int, other_files: int = 0) -> Path:
@@ -115,8 +122,9 @@ def cases(scratch: Path, peers: str | None, only: str) -> list[Case]:
     return chosen
 
 
-def measure(case: Case, mock: str) -> tuple[float, int | None]:
-    """Seconds of wall time and, for agenteval, its peak megabytes."""
+def measure(case: Case, mock: str, cpu_log: Path | None) -> Sample:
+    # `getrusage` would miss the forks that are killed with their worker, and those make the model calls.
+    counter = ["perf", "stat", "-x,", "-e", "task-clock", "-o", str(cpu_log)] if cpu_log else []
     env = os.environ | {"OPENAI_BASE_URL": f"{mock}/{case.model}/v1", "OPENAI_API_KEY": KEY}
 
     def calls_so_far() -> int:
@@ -124,7 +132,7 @@ def measure(case: Case, mock: str) -> tuple[float, int | None]:
             return json.load(reply)
 
     def run() -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(case.command, cwd=case.folder, env=env, capture_output=True, text=True)
+        done = subprocess.run([*counter, *case.command], cwd=case.folder, env=env, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{case.name} exited {done.returncode}:\n{done.stdout}{done.stderr}")
         return done
@@ -148,13 +156,14 @@ def measure(case: Case, mock: str) -> tuple[float, int | None]:
         if case.folder != HERE:
             subprocess.run(["git", "update-ref", "-d", "refs/notes/agenteval"], cwd=case.folder, check=True)
     if case.interrupted:
-        return interrupt(), None
+        return Sample(interrupt())
     before, began = calls_so_far(), time.perf_counter()
     done = run()
     seconds = time.perf_counter() - began
     if (calls := calls_so_far() - before) != case.calls:
         sys.exit(f"{case.name} made {calls} model calls, not {case.calls}")
-    return seconds, int(done.stderr.split()[-1]) if AGENTEVAL in case.command else None
+    cpu_seconds = float(cpu_log.read_text().splitlines()[-1].split(",")[0]) / 1000 if cpu_log else 0
+    return Sample(seconds, cpu_seconds, int(done.stderr.split()[-1]) if AGENTEVAL in case.command else 0)
 
 
 def main() -> None:
@@ -162,8 +171,11 @@ def main() -> None:
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with pydantic-evals, inspect-ai and openai")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", metavar="REGEX", default="")
+    parser.add_argument("--cpu", action="store_true", help="also count the CPU time of every process, with perf")
     args = parser.parse_args()
-    samples = defaultdict(list)
+    if args.cpu and not shutil.which("perf"):
+        parser.error("--cpu needs perf. Install it, and run again.")
+    samples: dict[str, list[Sample]] = defaultdict(list)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -173,17 +185,19 @@ def main() -> None:
             mock = f"http://127.0.0.1:{server.stdout.readline().strip()}"
             chosen = cases(Path(scratch), args.peers, args.only)
             for case in chosen * args.runs:
-                samples[case.name].append(measure(case, mock))
+                samples[case.name].append(measure(case, mock, Path(scratch, "cpu") if args.cpu else None))
         finally:
             server.terminate()
-    seconds = {name: median(seconds for seconds, _ in runs) for name, runs in samples.items()}
-    print("| Case | Seconds | Ratio | To | Peak MB |\n|---|--:|--:|---|--:|")
+
+    def figure(case: Case, field: str) -> str:
+        own, other = (median(getattr(one, field) for one in samples[name]) for name in (case.name, case.against))
+        return "" if not own else f"{own:.2f}" if case.name == case.against else f"{own:.2f} ({own / other:.2f})"
+
+    print("| Case | Seconds (ratio) | CPU seconds (ratio) | Ratio to | Peak MB |\n|---|--:|--:|---|--:|")
     for case in chosen:
-        peak = max(megabytes or 0 for _, megabytes in samples[case.name]) or ""
-        ratio = (
-            f"{seconds[case.name] / seconds[case.against]:.2f} | {case.against}" if case.name != case.against else "|"
-        )
-        print(f"| {case.name} | {seconds[case.name]:.2f} | {ratio} | {peak} |")
+        peak = max(one.megabytes for one in samples[case.name]) or ""
+        against = case.against if case.name != case.against else ""
+        print(f"| {case.name} | {figure(case, 'seconds')} | {figure(case, 'cpu_seconds')} | {against} | {peak} |")
 
 
 if __name__ == "__main__":
