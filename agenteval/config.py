@@ -276,6 +276,7 @@ class Gate(Schema):
     threshold: Share | None = None
     min_pass_rate: Share | None = None
     max_increase: MaxIncrease = MaxIncrease()
+    require_reach: bool = False
 
 
 class Hook(Schema):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from agenteval.diffing.comparison import Comparison, compare_sides, draws_to_expect, open_sampler
-from agenteval.diffing.guards import differences, inputs, live, packages, running, scores, tools
+from agenteval.diffing.guards import differences, inputs, live, packages, reach, running, scores, tools
 from agenteval.diffing.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.diffing.result import Scoreboard, diff_result
 from agenteval.diffing.why import changes_sent
@@ -36,6 +36,7 @@ GUARDS: tuple[Guard, ...] = (
     scores.gate_found_nothing,
     scores.what_was_spared,
     tools.edited_tools_did_no_harm,
+    reach.changes_were_reached,
     scores.head_meets_thresholds,
     scores.usage_is_within_limits,
     scores.tasks_could_show_a_drop,
@@ -50,7 +51,8 @@ def diff_versions(project: Project, request: DiffRequest, progress: Progress | N
         RunFolder(project.root).save(refusal)  # or `report` would give an earlier verdict in its place
         return refusal
 
-    with Engine(plan.versions, plan.settings, progress) as engine:
+    phrases = {phrase for file in plan.edits for phrase in file.phrases}
+    with Engine(plan.versions, plan.settings, progress, phrases=phrases) as engine:
         # Run: the gate draws trials until it can tell each task's status. What they recorded is then frozen.
         sampler = open_sampler(plan, engine)
         comparison = compare_sides(plan, engine, sampler)
@@ -65,6 +67,7 @@ def diff_versions(project: Project, request: DiffRequest, progress: Progress | N
         findings += _record_in_git_notes(project, plan, sampler, engine.cache_id)
         result = diff_result(plan.heading, comparison.scores, decided, findings, engine.usage)
         result.sent_changes = changes_sent(project.root, result.tasks)
+        result.unreached = reach.unreached_changes(comparison)
         engine.folder.save(result)
     return result
 

@@ -10,6 +10,7 @@ from agenteval.agents.registry import kind_of
 from agenteval.config import Config, Gate
 from agenteval.diffing.adapter import with_adapter
 from agenteval.diffing.base import Base, BaseMode, changed_for_agent, choose_base
+from agenteval.diffing.edits.files import EditedFile, edited_files
 from agenteval.diffing.result import Heading
 from agenteval.diffing.sides import as_run_by
 from agenteval.engine.options import EngineSettings, Options, with_thresholds
@@ -88,6 +89,10 @@ class DiffPlan:
     @property
     def refused(self) -> bool:
         return not self.entries
+
+    @cached_property
+    def edits(self) -> list[EditedFile]:
+        return edited_files(self.base.version, self.head) if self.base.version else []
 
     @cached_property
     def rounds(self) -> dict[str, int]:

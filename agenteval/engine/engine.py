@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import time
 from collections import ChainMap, defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -45,6 +45,7 @@ from agenteval.store.cache import Cache, add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
 from agenteval.tools.sources import SupportPool
+from agenteval.trace.phrases import PhraseSearch
 from agenteval.trace.records import Trace, private_trace, remove_abandoned_traces, to_jsonl
 from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor
 from agenteval.trace.repeats import shortened
@@ -62,10 +63,11 @@ class Engine:
         settings: EngineSettings,
         progress: Progress | None = None,
         spent: Usage | None = None,
+        phrases: Collection[str] = (),
     ) -> None:
         """`versions` are those whose tasks may run, and whose redaction rules and reviews apply, head last.
 
-        What the command has already `spent` counts against its caps.
+        What the command has already `spent` counts against its caps. The facts say which `phrases` no trial sent.
         """
         self._repo = repo = versions[-1].revision.tree.repo
         self._limits, self._progress = settings.run, progress
@@ -94,6 +96,7 @@ class Engine:
 
         self._hosts: dict[Version, Host] = {}
         self._facts: dict[Subject, list[TrialFacts]] = defaultdict(list)
+        self._searches: dict[Subject, PhraseSearch] = defaultdict(lambda: PhraseSearch(phrases))
         self._repeats: dict[TrialFacts, Repeat] = {}
         self._running: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -325,6 +328,7 @@ class Engine:
             used_files=self._trials.used_files(subject.identity, host.used_files) if trials else frozenset(),
             uncovered_reads=sorted(path for path in host.uncovered_reads if not path.startswith(SUPPORT_DIR)),
             loads=host.loads,
+            unsent_phrases=self._searches[subject].missing,
         )
 
     def _each(self, items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
@@ -397,6 +401,7 @@ class Engine:
             at=raw.at,
         )
         self._facts[subject].append(facts)
+        self._searches[subject].look_in(raw.trace)
         self.history.add(job, trial)
         self.usage.trials += 1
         self._report_progress()

@@ -9,6 +9,7 @@ from agenteval.config import Model
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import OwnPackages
 from agenteval.environments.version import Version
+from agenteval.environments.workers import EXITED
 from agenteval.gateway.requests import Hide, Miss, Request
 from agenteval.library.loading import Entry
 from agenteval.results.reports import Outcome
@@ -86,6 +87,11 @@ class TrialFacts:
     def failed(self) -> bool:
         return self.outcome in ("crashed", "timeout")
 
+    @property
+    def cut_short(self) -> bool:
+        """Its worker may have ended before it could tell what it had read and called."""
+        return self.outcome in ("timeout", "error") or EXITED in self.error
+
 
 def _outside_call(step: Step) -> OutsideCall:
     request = f"{step['method']} {step['url']}" if step["source"] == "unmatched" else ""
@@ -112,6 +118,7 @@ class SubjectFacts:
     used_files: frozenset[str]  # as far as its reads can be watched
     uncovered_reads: list[str]  # files that it read although its fingerprint leaves them out
     loads: frozenset[str]  # what it and its tools loaded or looked for, which environments/loads.py reads
+    unsent_phrases: frozenset[str]  # of those that the engine was to look for
 
     @property
     def ref(self) -> str:

@@ -27,7 +27,7 @@ from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace, TraceFile
 from agenteval.trace.secrets import Secrets
 
-RUNNER_VERSION = 7  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 8  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True)

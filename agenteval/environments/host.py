@@ -33,7 +33,7 @@ from agenteval.environments.workers import (
 )
 from agenteval.errors import AgentevalError
 from agenteval.jsondata import digest
-from agenteval.library.sources import Sources
+from agenteval.library.sources import SUPPORT_DIR, Sources
 from agenteval.repo.checkout import checkouts_dir
 
 
@@ -197,6 +197,8 @@ class Host:
             raise cannot_start(f"{error} {launcher.output()}".strip()) from None
         if for_agent:
             self.check_files(reply)
+        else:
+            self.note_support_files(reply)
         if "crash" in reply:
             raise cannot_start(with_output(worker, self.cause_of(reply)) if listens else self.cause_of(reply))
 
@@ -225,6 +227,11 @@ class Host:
         self.used_files.update(paths)
         uncovered = (path for path in paths if path in self.preparation.left_out)
         self.uncovered_reads |= {path: self.version.revision.tree.stamp(path) for path in uncovered}
+
+    def note_support_files(self, reply: Message) -> None:
+        """What a tool, a scorer or a hook has loaded, and what it has read besides the tasks' own files."""
+        read = [f"read:{path}" for path in reply["files"]["here"] if not path.startswith(SUPPORT_DIR)]
+        self.note_loads([*reply["files"]["loads"], *read])
 
     def note_loads(self, loads: Collection[str]) -> None:
         if not self.loads.issuperset(loads):

@@ -24,6 +24,7 @@ Message = dict[str, Any]
 _CONTROL = struct.Struct("i")  # as in worker/launcher.py
 _LARGEST_MESSAGE = 2**27
 LOG_TAIL = 1000
+EXITED = "the process exited"
 END_TRIAL = {"end_trial": True}
 SUPPORT_HANDLER = "support:SupportRunner"  # runs tasks/_support/; any other handler is an agent
 # A port looks free until its server binds it. Given out twice, one side's server could answer for the other.
@@ -112,7 +113,7 @@ class ForkedWorker:
             self._writer.write(json.dumps(request).encode() + b"\n")
             return dict(json.loads(await self._reader.readline()))
         except (ValueError, ConnectionError):
-            cause = with_output(self, "the process exited")
+            cause = with_output(self, EXITED)
             self.close()
             raise WorkerDied(cause) from None
         except BaseException:

@@ -9,9 +9,11 @@ from agenteval.report import search_table, text
 from agenteval.report.text import paint, plural, safe, score, signed
 from agenteval.results.brief import task_notes
 from agenteval.results.reports import DiffResult, Scores, Summary, TaskDiff
+from agenteval.results.unreached import places
 
 _LISTED = ("regressed", "lower", "error", "accepted", "improved", "higher", "new")
 MOST_ROWS = 30
+_MOST_UNREACHED = 10
 DRIFT = "base no longer scores as it did, so a model or service changed"
 
 
@@ -20,8 +22,9 @@ def render(result: DiffResult, every_task: bool = False) -> str:
         refusal = f"{paint('refused', 'REFUSED', bold=True)}{headline(result)} Choose how to go on:"
         ending = [refusal, *(f"  {safe(way)}" for way in result.reasons)]
         return text.paragraphs([heading(result)], changes(result), ending)
+    unreached = _unreached(result, every_task)
     ending = _figures(result) + text.closing(result, f"{headline(result)} {next_step(result)}".rstrip())
-    return text.paragraphs([heading(result)], changes(result), _tasks(result, every_task), ending)
+    return text.paragraphs([heading(result)], changes(result), _tasks(result, every_task), unreached, ending)
 
 
 def heading(result: DiffResult) -> str:
@@ -77,6 +80,14 @@ def _tasks(result: DiffResult, every_task: bool) -> list[str]:
         lines.append(f"{tally} (--all lists them)" if len(notable) > len(listed) else tally)
     lines += map(safe, task_notes(result.findings))
     return lines + text.awaiting_review(sum(bool(task.base.pending or task.head.pending) for task in result.tasks))
+
+
+def _unreached(result: DiffResult, every_one: bool) -> list[str]:
+    found = places(result.unreached)
+    lines = [f"  {safe(place)}" for place in (found if every_one else found[:_MOST_UNREACHED])]
+    if len(found) > len(lines):
+        lines.append(f"  and {len(found) - len(lines):,} more (--all lists them)")
+    return ["Untested changes:", *lines] if len(found) > 1 else []  # the finding tells a single one
 
 
 def _row(task: TaskDiff) -> list[str]:

@@ -24,11 +24,13 @@ from agenteval.report.diff_table import (
 )
 from agenteval.report.text import percent, plural, score, signed
 from agenteval.results.reports import DiffResult, Report, RunResult, Scores, Summary, TaskDiff
+from agenteval.results.unreached import places
 from agenteval.wire.sent import changed_lines
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20
 _CHANGES_IN_VIEW = 3
+_UNREACHED_IN_VIEW = 10
 _HUNKS_IN_VIEW = 8  # and lines of each
 
 
@@ -135,6 +137,7 @@ def _diff(result: DiffResult, shown: list[list[str]]) -> list[list[str]]:
         _sent(result),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] if regressed else [],
         _bullets("Note: ", result.notices),
+        _unreached(result),
         _folded(rest, [tally], _table(header, shown[regressed:])) if others else [],
         _left_out(len(tasks) - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
@@ -164,6 +167,16 @@ def _sent(result: DiffResult) -> list[str]:
         lines.append(f"- **Changed in the** {code(change.part)}, for {text.some(change.tasks, 3, code)}")
         lines += (f"  - {code(line, 300)}" for line in changed_lines(change.patch, _HUNKS_IN_VIEW))
     return lines
+
+
+def _unreached(result: DiffResult) -> list[str]:
+    found, lines = places(result.unreached), []
+    for place in found[:_UNREACHED_IN_VIEW]:
+        name = f" ({code(place.name)})" if place.name else ""
+        lines.append(f"- {code(place.where, 200)}{name} {place.what}")
+    if len(found) > len(lines):
+        lines.append(f"- and {len(found) - len(lines):,} more")
+    return ["**Untested changes:**", "", *lines] if len(found) > 1 else []  # the finding tells a single one
 
 
 def _changes(result: DiffResult) -> list[str]:

@@ -36,4 +36,5 @@ def in_brief(findings: Iterable[Finding]) -> list[str]:
 
 def task_notes(findings: Iterable[Finding]) -> list[str]:
     """The notices that a table gives under its rows."""
-    return in_brief(finding for finding in findings if finding.effect == "note" and finding.code in ABOUT_EACH_TASK)
+    codes = {*ABOUT_EACH_TASK, "change-unreached"}
+    return in_brief(finding for finding in findings if finding.effect == "note" and finding.code in codes)

@@ -286,6 +286,15 @@ class SentChange(DataModel):
     tasks: list[str]
 
 
+class Unreached(DataModel):
+    """A change that no trial read, sent or ran."""
+
+    path: str
+    line: int | None = None  # in head. None for a whole file.
+    name: str | None = None  # of the function, or of the variable or key that holds the line
+    kind: Literal["file", "line", "function"]
+
+
 class DiffResult(Report):
     kind: Literal["diff"] = "diff"
     method: str = "evidence"
@@ -297,6 +306,7 @@ class DiffResult(Report):
     library_changes: LibraryChanges = LibraryChanges()
     config_changes: list[str] = []
     sent_changes: list[SentChange] = []
+    unreached: list[Unreached] = []
     tasks: list[TaskDiff] = []
 
     @property

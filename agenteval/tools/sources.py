@@ -176,7 +176,7 @@ class SupportSession:
             reply = await self._ask(self.worker, request, clock)
         except (CannotStart, WorkerDied) as error:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
-        self.pool.host.note_loads(reply["files"]["loads"])
+        self.pool.host.note_support_files(reply)
         if "crash" in reply:
             self.pool.gateway.steps.forget(self.attempt.call_keys)  # a reply that it cannot read must not be replayed
             kind = Outage if names_outage(reply, self.pool.host.agent.errors) else SupportCrash
@@ -190,6 +190,8 @@ class SupportSession:
             async with attempt.clock.running():
                 reply = await worker.process.ask(request)
             await attempt.settle()
+        if len(attempt.requests) > made_before:
+            self.pool.host.note_loads(["untraced:"])
         if trial_clock and len(attempt.requests) > made_before:  # so that a replay takes as long as the live call
             trial_clock.add(max(0, attempt.clock.elapsed - (time.monotonic() - began)))
         if outage := attempt.outage:  # even where the code caught it and went on

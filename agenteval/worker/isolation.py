@@ -16,6 +16,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
 from . import loads
+from .calls import watch_calls
 from .spawning import pass_on_isolation
 
 _LOG_VARIABLE = "AGENTEVAL_FILE_LOG"  # lines of [path, module name or null]; watch.cjs writes them too
@@ -60,6 +61,12 @@ class Layout:
 
     def is_here(self, path: str) -> bool:
         return _within(path, self.checkout)
+
+    def project_path(self, file: str) -> str | None:
+        """From the project's folder, for a file that is this version's own."""
+        if file.startswith("<") or self.is_installed(file) or not self.is_here(real := os.path.realpath(file)):
+            return None
+        return os.path.relpath(real, self.project)
 
     def source_roots(self) -> list[str]:
         """Where this checkout has the code that an installed copy would otherwise stand in for."""
@@ -178,6 +185,7 @@ class _Reporter:
 
 def report_to_worker(layout: Layout) -> None:
     loads.watch_imports()
+    watch_calls(layout.project_path)
     if _LOG_VARIABLE in os.environ:
         reporter = _Reporter(layout, os.environ[_LOG_VARIABLE])
         sys.meta_path.insert(0, reporter)

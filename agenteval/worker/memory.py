@@ -16,12 +16,15 @@ import sys
 import types
 from typing import Any
 
+from .calls import FirstCalls
+
 _MOST_OBJECTS = 2000
 _SDKS = ("openai", "anthropic")  # their clients keep connections, and no answers
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _CONSTANTS = (
     *(str, bytes, int, float, bool, complex, range, type(None), type(...), types.CodeType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
+    FirstCalls,  # ours, and no business of the agent's
 )
 _CONSTANT_NAMES = ("re.Pattern", "logging.Logger", "pathlib.PosixPath", "os._Environ", "_abc._abc_data")
 # Written in C, but the garbage collector sees all that they hold.

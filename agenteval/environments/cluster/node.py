@@ -178,7 +178,7 @@ class RemoteNode:
         host = self._hosts[number]
         worker = await host.start_worker(spec | {"env": self._keys.reveal(spec.get("env", {}))})
         self._workers[worker_number := next(self._numbers)] = worker
-        files = {"here": list(host.uncovered_reads), "outside": list(host.outside_files), "loads": list(host.loads)}
+        files = {"here": list(host.used_files), "outside": list(host.outside_files), "loads": list(host.loads)}
         return worker_number, files | {"foreign": []}
 
     async def ask(self, worker_number: int, request: Message) -> Any:

@@ -16,6 +16,7 @@ from agenteval.report.html.trials import every_trial, side_by_side
 from agenteval.report.html.views import BROKEN, Row, View, view_of
 from agenteval.results.brief import ABOUT_EACH_TASK, in_brief
 from agenteval.results.reports import DiffResult
+from agenteval.results.unreached import places
 
 TRACES_UNTIL = 3_000_000  # bytes of details so far; the worst tasks come first
 CHECKS_UNTIL = 4_000_000
@@ -35,6 +36,7 @@ def render(result: Result, project: Path | None = None) -> str:
         next_command=_next_command(result, broken),
         reasons=[finding for finding in findings if finding.effect != "note"],
         notes=[finding for finding in findings if finding.effect == "note"],
+        unreached=places(result.unreached) if isinstance(result, DiffResult) else [],
         worst=worst,
         parting=worst and side_by_side(worst, True, project, with_traces=True).parting,
         figures=run_table.figures(view.summaries),

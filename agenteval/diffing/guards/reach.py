@@ -1,0 +1,151 @@
+"""Which of head's changes did no trial read, send or run? What the trials could not have shown is never listed."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from agenteval.diffing.comparison import Comparison
+from agenteval.diffing.edits.files import TEMPLATES, EditedFile
+from agenteval.diffing.edits.passages import NAMES_A_PROMPT
+from agenteval.engine.facts import SubjectFacts
+from agenteval.environments.loads import of_kind
+from agenteval.environments.version import is_under
+from agenteval.findings import Finding
+from agenteval.results.reports import Unreached
+from agenteval.results.unreached import in_one_sentence, places
+
+# Any other command may build something from the project's files, and nothing watches it.
+_ONLY_INSTALLS = re.compile(
+    r"\s*((\S*python[\d.]* -m |uv )?(\S*pip[\d.]* install|venv)|uv sync|(poetry|pdm|pipenv) (install|sync))\b.*|\s*"
+)
+
+
+def changes_were_reached(comparison: Comparison) -> Iterator[Finding]:
+    plan, required = comparison.plan, comparison.plan.gate.require_reach
+    if unreached := unreached_changes(comparison):
+        message = in_one_sentence(unreached)
+        fix = "Add a task that reaches it." if len(places(unreached)) == 1 else "Add tasks that reach them."
+        if required:
+            fix += f" gate.require_reach asks for that, unless agent.ignore on {plan.heading.base.ref} lists the file."
+            yield Finding("reach-required", "incomplete", message, fix)
+        else:
+            yield Finding("change-unreached", "note", message, fix)
+    if required and comparison.head.finished and (cause := _Reach(comparison).what_is_unseen()):
+        message = f"gate.require_reach could not check every change, because {cause}."
+        yield Finding("reach-unknown", "note", message, "See for yourself that a task covers each one.")
+
+
+def unreached_changes(comparison: Comparison) -> list[Unreached]:
+    if comparison.base is None or not comparison.head.finished:
+        return []
+    reach = _Reach(comparison)
+    return [change for file in comparison.plan.edits for change in reach.unreached_in(file)]
+
+
+def _files_read(side: SubjectFacts | None) -> set[str]:
+    return {*side.used_files, *of_kind(side.loads, "read"), *of_kind(side.loads, "watched")} if side else set()
+
+
+class _Reach:
+    def __init__(self, comparison: Comparison) -> None:
+        self._base, self._head, self._edits = comparison.base, comparison.head, comparison.plan.edits
+        self._agent = comparison.head.version.config.agent
+        self._read = _files_read(comparison.head)
+        self._watched, self._called = (of_kind(comparison.head.loads, kind) for kind in ("watched", "called"))
+
+    @cached_property
+    def _calls_unseen(self) -> str | None:
+        """Like the next two, it gives the reason, if there is one."""
+        if any(trial.cut_short for trial in self._head.trials):
+            return "a trial was cut short"
+        if not all(map(_ONLY_INSTALLS.fullmatch, re.split(r"&&|[;|\n]", self._agent.setup or ""))):
+            return "agent.setup may use the changed files"
+        return None
+
+    @cached_property
+    def _reads_unseen(self) -> str | None:
+        if self._head.loads & {"unseen:", "node:"}:
+            return "the agent runs a program that is not Python"
+        return self._calls_unseen
+
+    @cached_property
+    def _requests_unseen(self) -> str | None:
+        head = self._head
+        unread = any(trial.unread_formats or trial.untraced_paths for trial in head.trials)
+        if (
+            head.silent
+            or unread
+            or any(of_kind(head.loads, kind) for kind in ("untraced", "unhooked", "between-trials"))
+        ):
+            return "some model calls may be in no trace"
+        return None
+
+    def what_is_unseen(self) -> str | None:
+        if self._base is None:
+            return "base was not run"
+        for file in self._edits:
+            if not file.is_parsed and file.path in self._read:
+                return f"{file.path} is too large, or cannot be parsed"
+            if file.passages and self._requests_unseen:
+                return self._requests_unseen
+            if file.path not in self._read and self._reads_unseen:
+                return self._reads_unseen
+            if file.path in self._read and not all(f"{file.path}:{one.name}" in self._called for one in file.functions):
+                if file.path not in self._watched:
+                    return f"calls in {file.path} cannot be watched"
+                if self._calls_unseen:
+                    return self._calls_unseen
+        return "calls are watched only in Python" if "node:" in self._head.loads else None
+
+    def unreached_in(self, file: EditedFile) -> list[Unreached]:
+        is_read, is_python = file.path in self._read, file.path.endswith(".py")
+        if file.path.startswith("../") and not is_read:  # another project in the same repository
+            return []
+        is_copied = any(is_under(file.path, named) for named in self._agent.workspace_files)
+        never_read = not (is_read or is_copied or self._reads_unseen)
+        if never_read and not file.functions:
+            is_listed = file.is_parsed if is_python else self._is_a_prompt(file)
+            return [Unreached(kind="file", path=file.path)] if is_listed else []
+        uncalled = set()
+        if never_read or (file.path in self._watched and not self._calls_unseen):
+            uncalled = {one.name for one in file.functions if f"{file.path}:{one.name}" not in self._called}
+        found = [
+            Unreached(kind="function", path=file.path, line=one.line, name=one.name.replace(".<locals>", ""))
+            for one in file.functions
+            if one.name in uncalled and not any(one.name.startswith(f"{outer}.") for outer in uncalled)
+        ]
+        if not never_read and not self._requests_unseen:
+            found += self._unsent_lines(file, uncalled)
+        return sorted(found, key=lambda change: change.line or 0)
+
+    def _unsent_lines(self, file: EditedFile, uncalled: set[str]) -> list[Unreached]:
+        """Prose counts as a prompt if a name says so, or if some of the same passage was sent."""
+        names: dict[int, str | None] = {}
+        unsent = self._head.unsent_phrases
+        for edited in file.passages:
+            passage = edited.passage
+            is_named = passage.named_a_prompt or NAMES_A_PROMPT.search(file.path)
+            if passage.name not in uncalled and (
+                is_named or any(unsent.isdisjoint(one.phrases) for one in passage.lines)
+            ):
+                name = passage.name and passage.name.replace(".<locals>", "")
+                names |= {line.number: name for line in edited.changed if unsent.issuperset(line.phrases)}
+        return [Unreached(kind="line", path=file.path, line=number, name=name) for number, name in names.items()]
+
+    @cached_property
+    def _loaded_code(self) -> str:
+        tree = self._head.version.revision.tree
+        paths = [path for path in self._watched if (tree.stamp(path) or "").startswith("100")]
+        return b"\n".join(tree.read(paths).values()).decode(errors="replace")
+
+    def _is_a_prompt(self, file: EditedFile) -> bool:
+        """Its name says so, base read it, the agent's code names it, or the agent reads others like it."""
+        if NAMES_A_PROMPT.search(file.path) or file.path.endswith(TEMPLATES):
+            return True
+        (folder, name), suffix = posixpath.split(file.path), posixpath.splitext(file.path)[1]
+        if re.search(rf"[\"'/]{re.escape(name)}[\"']", self._loaded_code):
+            return True
+        read = self._read | _files_read(self._base)
+        # The top folder holds files of every purpose.
+        return file.path in read or any(folder and posixpath.dirname(p) == folder and p.endswith(suffix) for p in read)
