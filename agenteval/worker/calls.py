@@ -1,6 +1,7 @@
 """Notes which of the project's functions a Python process calls, in any thread.
 
-It adds two kinds of load: `watched`, a file whose calls are noted, and `called`, a function as `path:qualified name`.
+It adds three kinds of load: `called`, a function as `path:qualified name`; `watched`, a file whose calls are noted;
+and `unwatched`, a file that ran in some other way, as a script does in a process that `multiprocessing` spawns.
 Every function is watched, and not only those that one diff changes, so that a cached trial serves any later diff.
 
 From Python 3.12 on, the interpreter reports each function's first call. Before that, tracing would slow down every
@@ -19,7 +20,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source, source_hash
 from types import CodeType
-from typing import Any, Callable, Optional, cast
+from typing import Any, Callable, NoReturn, Optional, cast
 
 from . import loads
 
@@ -77,45 +78,51 @@ class FirstCalls(dict):  # type: ignore[type-arg]
 def _add_probes(project_path: ProjectPath) -> None:
     vars(builtins)["_agenteval_calls"] = FirstCalls()
     usual = SourceFileLoader.get_code
+    ours: dict[str, CodeType] = {}  # by file
+
+    def with_probes(loader: SourceFileLoader, keep: bool) -> CodeType | None:
+        """None for a file that is left to the interpreter, which also reports any mistake in it."""
+        if not (path := project_path(loader.path)):
+            return None
+        with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+            source = loader.get_data(loader.path)
+            if b"numba" not in source:  # it compiles a function's bytecode, and would refuse the probe
+                code = ours[loader.path] = _compiled(loader, source, path, keep)
+                loads.note(f"watched:{path}")
+                return code
+        return None
 
     @functools.wraps(usual)
     def get_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
         # A subclass may compile the file in its own way.
-        code = _with_probes(self, project_path, keep=True) if type(self) is SourceFileLoader else None
+        code = with_probes(self, keep=True) if type(self) is SourceFileLoader else None
         return code or usual(self, fullname)
 
-    def run_script(event: str, args: tuple[Any, ...]) -> None:
-        """`python script.py` uses no loader, so the script runs here, just before the interpreter would run it."""
-        if event == "cpython.run_file" and not sys.flags.inspect:
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if event == "exec" and isinstance(code := args[0], CodeType):
+            if ours.get(code.co_filename) is not code and (path := project_path(code.co_filename)):
+                loads.note(f"unwatched:{path}")
+        elif event == "cpython.run_file" and not sys.flags.inspect:
             loader = SourceFileLoader("__main__", args[0])
-            if code := _with_probes(loader, project_path, keep=False):
-                names = vars(sys.modules["__main__"])
-                names.update(__file__=args[0], __cached__=None, __loader__=loader)
-                try:
-                    exec(code, names)
-                except Exception as error:
-                    below = error.__traceback__ and error.__traceback__.tb_next  # without this function
-                    sys.excepthook(type(error), error.with_traceback(below), below)
-                    sys.exit(1)
-                sys.exit(0)
+            if script := with_probes(loader, keep=False):
+                _run_script(script, loader)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
-    if os.path.isfile(sys.argv[0]):
-        vars(run_script)["__cantrace__"] = True  # or a debugger would not see the script
-        sys.addaudithook(run_script)
+    vars(hook)["__cantrace__"] = True  # or a debugger would not see the script
+    sys.addaudithook(hook)
 
 
-def _with_probes(loader: SourceFileLoader, project_path: ProjectPath, keep: bool) -> CodeType | None:
-    """None for a file that is left to the interpreter, which also reports any mistake in it."""
-    if not (path := project_path(loader.path)):
-        return None
-    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
-        source = loader.get_data(loader.path)
-        if b"numba" not in source:  # it compiles a function's bytecode, and would refuse the probe
-            code = _compiled(loader, source, path, keep)
-            loads.note(f"watched:{path}")
-            return code
-    return None
+def _run_script(code: CodeType, loader: SourceFileLoader) -> NoReturn:
+    """`python script.py` uses no loader, so the script runs here, just before the interpreter would run it."""
+    names = vars(sys.modules["__main__"])
+    names.update(__file__=loader.path, __cached__=None, __loader__=loader)
+    try:
+        exec(code, names)
+    except Exception as error:
+        below = error.__traceback__ and error.__traceback__.tb_next  # without this function
+        sys.excepthook(type(error), error.with_traceback(below), below)
+        sys.exit(1)
+    sys.exit(0)
 
 
 def _compiled(loader: SourceFileLoader, source: bytes, path: str, keep: bool) -> CodeType:

@@ -3,7 +3,7 @@
 A load is `kind:value`, and watch.cjs writes them too. environments/loads.py says what each kind means.
 The request hook adds `unhooked`, a client that it could not patch, and `between-trials`, an origin called in no trial.
 isolation.py adds `home`, a folder in the user's home from which the agent's own code read.
-calls.py adds `watched` and `called`. For tasks/_support/, the host adds `read`, a file, and `untraced`, a model call.
+calls.py adds its own. For tasks/_support/, the host adds `read`, a file, and `untraced`, a model call.
 """
 
 from __future__ import annotations

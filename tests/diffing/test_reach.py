@@ -61,6 +61,21 @@ if __name__ == "__main__":
     used()
     print(ask("good " + json.load(sys.stdin)["message"]))
 """
+SERVER = """\
+import http.server, os
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"good")
+
+    def do_PUT(self):
+        self.send_response(200)
+
+http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
 # Python 3.12 and later report calls in another way. This variable may name more interpreters to try.
 INTERPRETERS = [sys.executable, *filter(None, os.environ.get("TEST_PYTHONS", "").split(os.pathsep))]
 
@@ -171,6 +186,26 @@ def test_calls_are_seen_in_a_python_command(project, interpreter, how):
     start(project, {"command": [interpreter, *how]})
     edit(project, "main.py", "return 1", "return 2")
     assert unreached(project.json("diff", "main")) == [("function", "main.py", 7, "unused")]
+
+
+@pytest.mark.parametrize("interpreter", INTERPRETERS)
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_function_that_only_another_process_calls_is_not_listed(project, interpreter, method):
+    in_a_child = f"(child := __import__('multiprocessing').get_context('{method}').Process(target=used)).start()"
+    project.write("main.py", SCRIPT.replace("    used()", f"    {in_a_child}; child.join()"))
+    project.task("hello", "good")
+    start(project, {"command": [interpreter, "main.py"]})
+    edit(project, "main.py", "def used():\n    return 1", "def used():\n    return 2")
+    done = project.json("diff", "main")
+    assert (done.code, unreached(done)) == (0, [])
+
+
+def test_calls_are_seen_in_a_servers_threads(project):
+    project.write("server.py", SERVER)
+    project.task("hello", "good")
+    start(project, {"url": "http://127.0.0.1:${PORT}/", "serve": [sys.executable, "server.py"]})
+    edit(project, "server.py", "send_response(200)", "send_response(200, 'Fine')")
+    assert unreached(project.json("diff", "main")) == [("function", "server.py", 10, "Handler.do_PUT")]
 
 
 def test_a_script_that_raises_shows_only_its_own_traceback(project):

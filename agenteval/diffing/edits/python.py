@@ -9,6 +9,7 @@ from typing import NamedTuple
 from agenteval.diffing.edits.passages import IN_A_SCHEMA, NAMES_A_PROMPT, Line, Passage, lines_in
 
 _Def = ast.FunctionDef | ast.AsyncFunctionDef
+_RUNS_ELSEWHERE = re.compile(r"^[\w.]*(jit|vectorize|remote)\b")  # compiled, or sent away, so no call is seen
 _FOR_PEOPLE = re.compile(r"print|log|debug|info|warn(ing)?|error|exception|critical|input|add_argument")
 
 
@@ -32,7 +33,8 @@ class Source:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, _Def):
                 name = prefix + child.name
-                if not all(map(_is_a_placeholder, child.body)):
+                runs_elsewhere = any(_RUNS_ELSEWHERE.search(ast.unparse(one)) for one in child.decorator_list)
+                if not (runs_elsewhere or all(map(_is_a_placeholder, child.body))):
                     self.functions.append(Function(name, child.lineno, _body_of(child)))
                 self._read(child, f"{name}.<locals>.", name)
             elif isinstance(child, ast.ClassDef):

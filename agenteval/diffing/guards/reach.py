@@ -27,8 +27,8 @@ def changes_were_reached(comparison: Comparison) -> Iterator[Finding]:
         message = in_one_sentence(unreached)
         fix = "Add a task that reaches it." if len(places(unreached)) == 1 else "Add tasks that reach them."
         if required:
-            fix += f" gate.require_reach asks for that, unless agent.ignore on {plan.heading.base.ref} lists the file."
-            yield Finding("reach-required", "incomplete", message, fix)
+            fix += f" Or, if the agent never uses a file, list it under agent.ignore on {plan.heading.base.ref}."
+            yield Finding("reach-required", "incomplete", f"{message} gate.require_reach does not allow that.", fix)
         else:
             yield Finding("change-unreached", "note", message, fix)
     if required and comparison.head.finished and (cause := _Reach(comparison).what_is_unseen()):
@@ -44,7 +44,9 @@ def unreached_changes(comparison: Comparison) -> list[Unreached]:
 
 
 def _files_read(side: SubjectFacts | None) -> set[str]:
-    return {*side.used_files, *of_kind(side.loads, "read"), *of_kind(side.loads, "watched")} if side else set()
+    if side is None:
+        return set()
+    return set(side.used_files).union(*(of_kind(side.loads, kind) for kind in ("read", "watched", "unwatched")))
 
 
 class _Reach:
@@ -52,7 +54,8 @@ class _Reach:
         self._base, self._head, self._edits = comparison.base, comparison.head, comparison.plan.edits
         self._agent = comparison.head.version.config.agent
         self._read = _files_read(comparison.head)
-        self._watched, self._called = (of_kind(comparison.head.loads, kind) for kind in ("watched", "called"))
+        self._watched = of_kind(comparison.head.loads, "watched") - of_kind(comparison.head.loads, "unwatched")
+        self._called = of_kind(comparison.head.loads, "called")
 
     @cached_property
     def _calls_unseen(self) -> str | None:
