@@ -104,8 +104,11 @@ class Assertion(Schema):
                 raise ValueError(f"the `value` is not a valid JSON Schema: {flaw}.")
         elif self.kind.endswith(("-any", "-all")) and not (isinstance(self.value, list) and self.value):
             raise ValueError(f"`{self.type}` needs a list as its `value`.")
-        elif not (self.members if self.kind == "assert-set" else self.kind == "equals" or as_text(self.value)):
-            raise ValueError(f"`{self.type}` needs `{'assert' if self.kind == 'assert-set' else 'value'}`.")
+        elif self.kind == "assert-set":
+            if not self.members:
+                raise ValueError(f"`{self.type}` needs `assert`.")
+        elif self.value is None or (self.value == "" and self.kind != "equals"):
+            raise ValueError(f"`{self.type}` needs a `value`.")
         return self
 
 

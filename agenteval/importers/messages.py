@@ -89,7 +89,7 @@ def _call_or_result(part: Json) -> Event | None:
 
 def _call(fields: Json) -> Call:
     args = decode_or_keep(first_of(fields, "arguments", "args", "input", "tool.args") or {})
-    return Call(str(first_of(fields, *_NAMES)), args, str(first_of(fields, *_CALL_IDS) or ""))
+    return Call(str(first_of(fields, *_NAMES) or ""), args, str(first_of(fields, *_CALL_IDS) or ""))
 
 
 def _text(parts: Iterable[Json]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from agenteval.documents.parse import decode
+from agenteval.documents.parse import check_unfenced, decode
 from agenteval.errors import AgentevalError, InputError, Problem
 from agenteval.importers import any_agent, chat_logs, jaeger, langfuse, otlp
 from agenteval.importers.conversation import Conversation, Skipped
@@ -34,6 +34,7 @@ def read_text(path: Path) -> str:
 
 
 def read_conversations(text: str, source: str) -> Iterator[Conversation | Skipped]:
+    check_unfenced(source, text)
     values, broken = _json_values(text, source)
     objects = [one for value in values for one in objects_in(value if isinstance(value, list) else [value])]
     known = next((one for one in TRACE_FORMATS if any(map(one.recognises, objects))), None)
@@ -65,7 +66,7 @@ def _json_values(text: str, source: str) -> tuple[list[Any], list[Problem]]:
                 raise AgentevalError(f"{source} is not in a known format. {EXPECTED} Nothing was imported.") from None
             is_a_line = bool(values) and one_a_line
             fault = getattr(error, "msg", "nested too deep").removesuffix(" at").removesuffix(" starting")
-            cause = f"not valid JSON: {fault}. If the file was cut, export it again. Nothing was imported."
+            cause = f"not valid JSON: {fault}. Mend it or, if the file was cut, export it again. Nothing was imported."
             broken.append(Problem(source, line if is_a_line else getattr(error, "lineno", line), cause))
             position, line = _next_line(text, position), line + 1
             if not is_a_line or not word.search(text, position):

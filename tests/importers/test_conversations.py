@@ -190,13 +190,20 @@ def test_a_broken_trace_or_line_is_skipped_and_counted(empty):
     assert "export.jsonl:4 is not valid JSON." in done.err and "trace silent has no user message" in done.err
 
 
+def test_a_call_without_a_name_is_not_made_up(empty):
+    nameless = json.loads(json.dumps(CHAT).replace('"track"', "null"))
+    [skipped] = imported(empty, nameless, CHAT)["skipped"]
+    assert skipped["where"].endswith("conversation 1") and list(map(story, drafts(empty))) == [STORY]
+
+
 WHOLE = otlp([ASKS, ANSWERS])
 BAD_FILES = {
-    "cut": (json.dumps(WHOLE, indent=1)[:-40], "If the file was cut, export it again"),
+    "cut": (json.dumps(WHOLE, indent=1)[:-40], "if the file was cut, export it again"),
     "cut lines": (as_lines(WHOLE, WHOLE)[:-40], "bad.json:2: not valid JSON"),
     "cut second document": (json.dumps(WHOLE, indent=1) + '\n{\n "batches"', "not valid JSON"),
     "prose": ("Notes on the agent", "is not in a known format. Give chat logs, a trace export"),
     "other JSON": ('{"name": "app", "prompts": 3}', "Give chat logs, a trace export"),
+    "fenced": (f"```json\n{as_lines(WHOLE)}```", "Markdown code fence"),
     "empty": ("", "No conversation was found"),
     "binary": (b"\x1f\x8b\x08\x00\xff", "not UTF-8"),
     "deep": ("[" * 100_000, "nested too deep"),

@@ -35,21 +35,19 @@ def reasons(result):
 def test_an_edit_to_the_suites_prompt_or_to_a_file_that_it_takes_in_is_what_a_diff_tests(empty, upstream):
     empty.write("evals/prompt.txt", "Be kind. {{policy}} {{question}}\n")
     empty.write("evals/policy.md", "Refund at once.\n")
-    tests = case("tone", KIND), case("policy", {"type": "icontains", "value": "refund"})
+    words = {"tone": "kind", "policy": "Refund", "question": "Why?"}
+    tests = [case(title, {"type": "contains", "value": word}) for title, word in words.items()]
     default = {"vars": {"policy": "file://policy.md"}}
     path = suite(empty, *tests, name=f"evals/{CONFIG}", prompts=["file://prompt.txt"], defaultTest=default)
     assert empty.json("import", path).json["skipped"] == []
     ids = {title: task["id"] for title, task in by_title(empty).items()}
     empty.branch()
     empty.write("evals/prompt.txt", "Be Kind. {{policy}} {{question}}\n")
+    empty.write("evals/policy.md", "Pay nothing.\n")
     done = empty.json("diff", "main")
-    assert (done.code, done.statuses) == (1, {ids["tone"]: "regressed", ids["policy"]: "unchanged"})
+    assert done.code == 1 and [done.statuses[ids[title]] for title in words] == ["regressed", "regressed", "unchanged"]
     sent = {"messages": [{"role": "user", "content": "Be kind. Refund at once. Why?"}], "temperature": 0}
     assert any(request.items() >= sent.items() for request in upstream.requests)
-
-    empty.git("restore", "evals")
-    empty.write("evals/policy.md", "Pay nothing.\n")
-    assert empty.json("diff", "main").statuses == {ids["tone"]: "unchanged", ids["policy"]: "regressed"}
 
 
 def test_a_project_keeps_its_own_agent_which_gets_the_filled_prompt(project):
@@ -131,6 +129,7 @@ def test_a_task_that_lost_a_check_is_never_passed_off_as_whole(empty):
         case("whole", KIND),
         case("unknown", KIND, similar),
         case("empty", KIND, {"type": "contains", "value": ""}),
+        case("no value", KIND, {"type": "equals"}),
         case("missing", KIND, {"type": "javascript", "value": "file://gone.js"}),
         case("set", KIND, {"type": "assert-set", "assert": [KIND, similar]}),
         case("rubric", {"type": "llm-rubric", "value": "Is kind", "rubricPrompt": "Grade it."}),
@@ -142,12 +141,12 @@ def test_a_task_that_lost_a_check_is_never_passed_off_as_whole(empty):
     done, tasks = empty.cli("import", suite(empty, *tests)), by_title(empty)
     assert {title: "partial" in task["tags"] for title, task in tasks.items()} == {
         "whole": False,
-        **dict.fromkeys(("unknown", "empty", "missing", "set", "rubric"), True),
+        **dict.fromkeys(("unknown", "empty", "no value", "missing", "set", "rubric"), True),
     }
     lost = f"{CONFIG}: tests[1].assert[1] is left out: agenteval has no counterpart of `similar`."
     assert lost in done.err and lost in files_of(empty)[f"tasks/regression/{tasks['unknown']['id']}.yaml"].decode()
-    assert all(f"tests[{number}] is left out" in done.err for number in range(6, 10))
-    assert "5 tasks lost a check and got the tag `partial`" in done.out
+    assert all(f"tests[{number}] is left out" in done.err for number in range(7, 11))
+    assert "6 tasks lost a check and got the tag `partial`" in done.out
 
 
 def test_importing_runs_none_of_the_suites_code_and_copies_no_key(empty, monkeypatch):
@@ -197,8 +196,9 @@ def test_a_second_suite_is_told_that_the_config_runs_the_prompt_of_the_first(emp
 
 
 def test_a_config_in_json_is_a_suite_too(empty):
-    config = {"prompts": ["{{question}}"], "providers": ["openai:gpt-4o"], "tests": [case("tone", KIND)]}
+    config = {"prompts": ["{{question}}"], "providers": ["openai:gpt-4o"], "tests": [case("Café hours", KIND)]}
     assert "Wrote 1 task" in empty.cli("import", empty.write("suite.json", json.dumps(config))).out
+    assert drafts(empty)[0]["id"].startswith("cafe_hours_")
 
 
 def test_a_suite_that_gives_no_task_or_too_many_writes_nothing(empty):

@@ -1,6 +1,7 @@
 """Each test of a suite as a task."""
 
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -140,9 +141,11 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
         and str(value).startswith(FILE)
         and not re.search(rf"vars\W+{re.escape(name)}\b", str(evaluation))
     }
-    slug = re.sub(r"\W+", "_", (title or message).lower())[:48].strip("_")
+    # It names a file, so it is ASCII, which every locale and file system spells alike.
+    letters = unicodedata.normalize("NFKD", title or message).encode("ascii", errors="ignore").decode()
+    slug = re.sub(r"\W+", "_", letters.lower())[:48].strip("_")
     task: Json = {
-        "id": f"{slug or 'test'}_{digest([suite.in_project, title, test.vars])[:4]}",
+        "id": f"{slug or 'test'}_{digest([suite.in_project, title, test.vars])[:6]}",
         "title": title,
         "tags": ["promptfoo", *(["partial"] if carrier.lost else []), *([] if evaluation else ["draft"])],
         "input": {"message": message or "(no text)", "context": context},
