@@ -80,7 +80,10 @@ def _opening_of_suite(path: str, files: Files, turn: Message) -> Message:
         prompt, *_ = promptfoo.prompts_of(config if isinstance(config, dict) else {}, read)
         named = {name: value for name, value in turn["context"].items() if str(value).startswith(promptfoo.FILE)}
         variables = {"message": turn["message"], **turn["context"], **promptfoo.filled_variables(named, read)}
-        return {"opening": promptfoo.messages_of(prompt, variables)}
+        messages = promptfoo.messages_of(prompt, variables)
+        if not turn["context"] and messages == promptfoo.messages_of(prompt, {}):  # or the model would not see it
+            messages.append({"role": "user", "content": turn["message"]})
+        return {"opening": messages}
     except AgentevalError as error:
         return {"mistake": f"{path}: {error}"}
 

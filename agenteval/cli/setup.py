@@ -146,7 +146,7 @@ def _tell_of_import(result: "ImportResult", task_set: str) -> None:
     if result.tasks and are_drafts:
         say("Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks.")
     elif result.tasks:
-        say("Try them with `agenteval check`, and commit.")
+        say("Commit them, and try them with `agenteval check`.")
 
 
 def _cache_of(project: "Project") -> "closing[Cache]":

@@ -50,6 +50,16 @@ def test_an_edit_to_the_suites_prompt_or_to_a_file_that_it_takes_in_is_what_a_di
     assert any(request.items() >= sent.items() for request in upstream.requests)
 
 
+def test_a_task_written_later_has_its_message_sent_after_the_suites_prompt(empty):
+    empty.cli("import", suite(empty, case("bare", KIND, vars={})))
+    empty.task("later", "later")
+    empty.commit()
+    assert sorted(task["runs"][0]["answer"] for task in empty.json("run").tasks.values()) == [
+        "Be kind.",
+        "Be kind. later",
+    ]
+
+
 def test_a_project_keeps_its_own_agent_which_gets_the_filled_prompt(project):
     before = files_of(project)
     assert project.json("import", suite(project, case("tone", KIND))).json["files"] == []

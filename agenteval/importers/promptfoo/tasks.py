@@ -141,6 +141,8 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
         and str(value).startswith(FILE)
         and not re.search(rf"vars\W+{re.escape(name)}\b", str(evaluation))
     }
+    if runs_its_prompt and not context:
+        context = {"message": ""}  # or the message would be sent after the prompt
     # It names a file, so it is ASCII, which every locale and file system spells alike.
     letters = unicodedata.normalize("NFKD", title or message).encode("ascii", errors="ignore").decode()
     slug = re.sub(r"\W+", "_", letters.lower())[:48].strip("_")
