@@ -128,13 +128,16 @@ def test_the_others_are_comments(project):
     assert "\n  python: agent:answer\n  # Also found:" in config and "# builtin: {prompt: prompt.txt}" in config
 
 
-def test_close_candidates_and_a_missing_key_are_named_and_no_code_is_run(empty, monkeypatch):
-    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
-    source = "import anthropic\nopen('ran', 'w')\ndef answer(message): ...\ndef reply(message): ..."
+@pytest.mark.parametrize(
+    ("sdk", "key"), [("import anthropic", "ANTHROPIC_API_KEY"), ("genai.Client()", "GEMINI_API_KEY")]
+)
+def test_close_candidates_and_a_missing_key_are_named_and_no_code_is_run(empty, monkeypatch, sdk, key):
+    monkeypatch.delenv(key, raising=False)
+    source = f"{sdk}\nopen('ran', 'w')\ndef answer(message): ...\ndef reply(message): ..."
     empty.write("bot.py", source)
     said = " ".join(empty.cli("init").out.split())
     assert "`python: bot:answer`" in said and "could also be" in said and "python: bot:reply" in said
-    assert "seems to need ANTHROPIC_API_KEY" in said
+    assert f"seems to need {key}" in said
     assert not (empty.path / "ran").exists()
 
 

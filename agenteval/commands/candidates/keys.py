@@ -11,6 +11,9 @@ _PROVIDERS = {
     r"""|OpenAIServerModel|["'](@ai-sdk/|@)?openai["':/]""",
     "AZURE_OPENAI_API_KEY": r"""Azure(Chat)?OpenAI|["'](@ai-sdk/azure|azure[:/])""",
     "ANTHROPIC_API_KEY": r"""Anthropic\b|\bimport anthropic\b|["'](@ai-sdk/anthropic|@anthropic-ai/|anthropic[:/])""",
+    "GEMINI_API_KEY": r"""genai\.Client\(\)|new GoogleGenAI\b|["']gemini/""",
+    "GOOGLE_API_KEY": r"""ChatGoogleGenerativeAI\b|["']google_genai:""",
+    "GOOGLE_GENERATIVE_AI_API_KEY": r"""["']@ai-sdk/google["']""",
     "TAVILY_API_KEY": r"Tavily|@tavily/",
 }
 _REQUIRED = re.compile(
