@@ -45,5 +45,5 @@ def test_the_manual_lists_each_finding_with_its_effect_and_a_cure():
     rows = re.findall(
         r"^\| `([a-z-]+)` \| (\w+) \| .+ \| .+ \|$", (ROOT / "docs/findings.md").read_text(), re.MULTILINE
     )
-    assert sorted(rows) == sorted(in_code)
+    assert sorted(rows) == sorted(one for one in in_code if one[0])  # an old result's text has no code
     assert len(dict(rows)) == len(rows)

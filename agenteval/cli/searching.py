@@ -1,4 +1,4 @@
-"""Commands that look for the cause of a regression, and the demo that shows them."""
+"""Commands that search among versions of the agent, and the demo that shows them."""
 
 import shlex
 import tempfile
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import click
 
 from agenteval.cli import options as shared
-from agenteval.cli.output import Output, conclude, progress_bar, say, watching
+from agenteval.cli.output import Output, conclude, progress_bar, say, tell_notices, watching
 from agenteval.errors import AgentevalError
 
 if TYPE_CHECKING:
@@ -85,6 +85,31 @@ def blame_command(
     return conclude(report, format, render_blame(report, next_step))
 
 
+@click.command("coverage")
+@click.argument("ref", required=False)
+@click.option("--file", "prompts", multiple=True, type=shared.FILE, help="A prompt file to examine. Repeatable.")
+@shared.running
+@shared.charting
+def coverage_command(ref: str | None, prompts: tuple[Path, ...], options: "Options", output: Output) -> int:
+    """Show which lines of the agent's prompts no task guards, by running it without them.
+
+    REF is the working tree by default. Without --file, the prompts are found in what the model is sent.
+    Exits 0 when the search is finished, and 4 at a cap or an outage. Run it again to resume.
+    """
+    from agenteval.commands.coverage import measure_coverage
+    from agenteval.report.formats import format_of, render_coverage
+
+    if options.trials:
+        raise click.UsageError("coverage decides how often to run each task. Leave out --trials.")
+    if any(format_of(file) in ("markdown", "junit") for file in output.files):
+        raise click.UsageError("coverage writes .txt, .json and .html files. Choose one of these.")
+    with progress_bar() as progress:
+        report = measure_coverage(shared.project(), ref, prompts, options, progress)
+    tell_notices(report.notices)
+    output.send(lambda name, _: render_coverage(report, name))
+    return report.exit_code
+
+
 @click.command("demo")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @click.option("--serve", "port", type=_PORT, metavar="PORT", help="Only serve the simulated model, until Ctrl-C.")
@@ -131,4 +156,4 @@ Use a real model (set OPENAI_BASE_URL too, for another provider):
   agenteval diff main..HEAD --model real --tags core --max-calls 500""")
 
 
-COMMANDS = (bisect_command, blame_command, demo_command)
+COMMANDS = (bisect_command, blame_command, coverage_command, demo_command)

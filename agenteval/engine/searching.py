@@ -1,6 +1,7 @@
 """A search's source of trials. It visits many versions, and keeps only the last few running."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Generic
 
@@ -14,7 +15,14 @@ from agenteval.search.trials import DoesNotStart, NotEvaluated, Outcome, Scored,
 
 # Trials at a time. Wider batches cost more trials. It is not --concurrency, since a search resumes only at one width.
 WIDTH = 2
-_KEPT_RUNNING = 4  # besides base and head: as many as the proof of a pair of hunks goes round, and at least WIDTH
+_KEPT_RUNNING = 6  # besides base and head: enough for the versions that a proof goes round
+
+
+@dataclass(frozen=True)
+class Wanted(Generic[V]):
+    version: V
+    task: str
+    key: str
 
 
 class SearchSampler(Generic[V]):
@@ -26,38 +34,46 @@ class SearchSampler(Generic[V]):
         entry_of: Callable[[Version, str], Entry],
         model: str | None,
     ) -> None:
-        """`ends` are base and head, as the engine has them. `version_of` raises AgentevalError for a bad config."""
+        """`ends` are base and head, or head alone. `version_of` raises AgentevalError for a bad config."""
         self._session, self._version_of, self._model = engine, version_of, model
         self._entry_of = cache(entry_of)
-        self.ends = [engine.subject(name, version, model) for name, version in zip(("base", "head"), ends, strict=True)]
+        names = ("base", "head")[-len(ends) :]
+        self.ends = [engine.subject(name, version, model) for name, version in zip(names, ends, strict=True)]
         self._running: dict[V, Subject] = {}  # least recently used first
         self._scored: set[str] = set()
         self.start_failures: dict[V, str] = {}
 
     def run(self, entry: Entry, series: str, trials: Sequence[SearchDraw[V]]) -> list[Outcome]:
         """`series` names the search. With it, no trial has the key of another, which would make it a copy."""
-        subjects = {version: self._subject(version) for version in dict.fromkeys(trial.version for trial in trials)}
+        wanted = [Wanted(trial.version, entry.id, f"{series}-{trial.position}") for trial in trials]
+        return [outcome for outcome, _ in self.trials(wanted)]
+
+    def trials(self, wanted: Sequence[Wanted[V]]) -> list[tuple[Outcome, Trial | None]]:
+        """Of any tasks, on no more versions than are kept running."""
+        subjects = {version: self._subject(version) for version in dict.fromkeys(one.version for one in wanted)}
         jobs = {
-            trial: Job(subject, self._entry_of(subject.version, entry.id), f"{series}-{trial.position}")
-            for trial in trials
-            if (subject := subjects[trial.version])
+            one: Job(subject, self._entry_of(subject.version, one.task), one.key)
+            for one in wanted
+            if (subject := subjects[one.version])
         }
         finished = dict(zip(jobs, self._session.run(list(jobs.values())), strict=True))
-        for trial, job in jobs.items():
+        for one, job in jobs.items():
             if failure := job.subject.agent.start_failure:
-                self.start_failures[trial.version] = failure
+                self.start_failures[one.version] = failure
         return [
-            DoesNotStart() if trial.version in self.start_failures else self._outcome(entry, finished[trial])
-            for trial in trials
+            (DoesNotStart(), None)
+            if one.version in self.start_failures
+            else (self._outcome(one.task, finished[one]), finished[one])
+            for one in wanted
         ]
 
-    def _outcome(self, entry: Entry, trial: Trial) -> Outcome:
+    def _outcome(self, task: str, trial: Trial) -> Outcome:
         # People have scored only some answers, so counting their scores would tell versions apart by chance.
         result = trial.unreviewed or trial.result
         if result.score is not None:
-            self._scored.add(entry.id)
+            self._scored.add(task)
             return Scored(result.score, result.passed)
-        if trial.tool_crashed and entry.id in self._scored:  # as in a diff: the tool took base's arguments
+        if trial.tool_crashed and task in self._scored:  # as in a diff: the tool took base's arguments
             return Scored(0.0, False)
         return NotEvaluated(result.error or "it has no score")
 

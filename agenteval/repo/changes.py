@@ -94,8 +94,7 @@ class Changes:
         if file is None:
             return None
         if file not in self._entries:
-            blob = self._repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=file.content)
-            self._entries[file] = f"{file.mode} blob {blob.decode().strip()}"
+            self._entries[file] = f"{file.mode} blob {self._repo.write_blob(file.content)}"
         return self._entries[file]
 
 

@@ -128,6 +128,9 @@ class Repo:
     def text(self, *args: str, env: Mapping[str, str] | None = None) -> str:
         return os.fsdecode(self.run(*args, env=env)).strip()
 
+    def write_blob(self, content: bytes) -> str:
+        return self.run("hash-object", "-w", "--no-filters", "--stdin", stdin=content).decode().strip()
+
     def ask(self, *args: str) -> str | None:
         """For commands whose failure means "there is none"."""
         try:

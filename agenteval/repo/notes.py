@@ -80,7 +80,7 @@ class Notes:
 
     def _store(self, lines: set[bytes]) -> str:
         content = b"".join(line + b"\n" for line in sorted(lines))
-        return self.repo.run("hash-object", "-w", "--stdin", stdin=content).decode().strip()
+        return self.repo.write_blob(content)
 
     def _absorb(self, tip: str, blobs: Mapping[str, str], their_tip: str = "") -> int:
         """Add the lines of these blobs to their commits' notes, and say how many notes grew."""

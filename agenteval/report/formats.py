@@ -13,6 +13,7 @@ from agenteval.results.reports import DiffResult, Plan, RunResult
 if TYPE_CHECKING:
     from agenteval.commands.log import Log
     from agenteval.commands.recent import Result
+    from agenteval.results.searches import CoverageReport
 
 _BY_EXTENSION = {".json": "json", ".txt": "table", ".md": "markdown", ".html": "html", ".xml": "junit"}
 
@@ -63,3 +64,15 @@ def render_log(log: "Log", name: str) -> str:
     from agenteval.report import log_table
 
     return log_table.render(log)
+
+
+def render_coverage(report: "CoverageReport", name: str) -> str:
+    if name == "json":
+        return as_json(report)
+    from agenteval.report import coverage_table
+
+    if name == "html":
+        from agenteval.report.html.templating import document
+
+        return document("coverage.html", report=report, words=coverage_table)
+    return coverage_table.render(report)

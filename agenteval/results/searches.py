@@ -1,4 +1,4 @@
-"""What `bisect` and `blame` return. These models are also the JSON output, field for field."""
+"""What `bisect`, `blame` and `coverage` return. These models are also the JSON output, field for field."""
 
 from typing import Literal
 
@@ -49,3 +49,31 @@ class BisectReport(SearchReport):
     @property
     def exit_code(self) -> int:
         return EXIT_CODES["ok" if self.commit else "incomplete"]
+
+
+class Place(DataModel):
+    path: str
+    line: int
+
+
+class CoveredLine(Place):
+    text: str
+    status: Literal["guarded", "unguarded", "unknown"]
+    tasks: list[str] = []  # those that do worse without it
+    twins: list[Place] = []  # either of the two is enough, and a task does worse without both
+    reason: str = ""  # why it is unknown, or unguarded without a trial
+    in_tool: bool = False  # it describes a tool
+
+
+class CoverageReport(Result):
+    kind: Literal["coverage"] = "coverage"
+    version: Stamp
+    usage: Usage = Usage()
+    error_rate: float  # the most chance that a line which no task needs is called guarded
+    tasks: int
+    idle_tasks: list[str] = []  # those that guard no line
+    lines: list[CoveredLine] = []
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES["incomplete" if any(one.effect == "incomplete" for one in self.findings) else "ok"]

@@ -12,8 +12,9 @@ from agenteval.commands.log import Log, Point
 from agenteval.commands.run import side_by_side
 from agenteval.diffing.result import task_diff
 from agenteval.findings import Finding
-from agenteval.report.formats import render, render_log
+from agenteval.report.formats import render, render_coverage, render_log
 from agenteval.results.reports import SentChange, TaskLabels
+from agenteval.results.searches import CoverageReport, CoveredLine
 from agenteval.results.summary import scores_of
 from tests.real.test_frameworks import kept
 from tests.report.built import compared, diff, hostile, large, run, traced, trial
@@ -91,6 +92,10 @@ def pages(tmp_path_factory):
     point = {"date": "2026-01-01", "subject": "Be generous " * 9, "library_hash": "", "score": 0.9, "pass_rate": 0.8}
     points = [Point(commit=c * 40, tasks=3, tasks_scored=3, trials=3, moved={"a": -1}, **point) for c in "ab"]
     texts["history"] = render_log(Log(ref="HEAD", commits=points), "html")
+    rule = {"path": "prompts/a/long/way/down/system.md", "text": "Refund once, " * 12, "tasks": list("abcdef")}
+    lines = [CoveredLine(line=n, status=one, **rule) for n, one in enumerate(("guarded", "unguarded", "unknown"))]
+    covered = CoverageReport(version=results["diff"].head, error_rate=0.01, tasks=7, idle_tasks=["g"], lines=lines)
+    texts["coverage"] = render_coverage(covered, "html")
     for name, text in texts.items():
         (folder / f"{name}.html").write_text(text)
     return {name: (folder / f"{name}.html").as_uri() for name in texts}
@@ -107,7 +112,7 @@ def axe():
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 @pytest.mark.parametrize("screen", [PHONE, DESK], ids=["phone", "desk"])
-@pytest.mark.parametrize("name", ["diff", "run", "models", "history"])
+@pytest.mark.parametrize("name", ["diff", "run", "models", "history", "coverage"])
 def test_every_page_fits_and_is_accessible(visit, pages, axe, name, screen, scheme):
     page = visit(pages[name], color_scheme=scheme, **screen)
     page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")

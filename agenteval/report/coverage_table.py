@@ -1,0 +1,88 @@
+"""The prompt with a mark in its margin, for a terminal. The HTML page uses the same words."""
+
+from collections import Counter
+from itertools import groupby
+
+import click
+
+from agenteval.jsondata import shorten
+from agenteval.report import text
+from agenteval.report.text import plural, safe
+from agenteval.results.searches import CoverageReport, CoveredLine
+
+MARKS = {"unguarded": "✗", "unknown": "?", "guarded": "✓"}
+_COLOURS = {"unguarded": "red", "unknown": "yellow", "guarded": "green"}
+WHAT_TO_DO = (
+    "Any one of these can be deleted, and a diff is likely to say ok. "
+    "For each, add a task that fails without it, or delete it if it does nothing."
+)
+_MOST_UNGUARDED, _LONGEST = 30, 160
+
+
+def render(report: CoverageReport) -> str:
+    heading = f"{text.version(report.version)} · {plural(report.tasks, 'task')} · {plural(len(report.lines), 'line')}"
+    first, gaps = unguarded(report), []
+    if first:
+        rows = [[f"  {safe(line.path)}:{line.line}  {_text(line)}", *_below(line, 4)] for line in first]
+        gaps = [click.style("Unguarded", bold=True), *(row for own in rows[:_MOST_UNGUARDED] for row in own)]
+        if len(first) > _MOST_UNGUARDED:
+            gaps.append(f"  and {len(first) - _MOST_UNGUARDED:,} more, marked below")
+    files = [[click.style(safe(path), bold=True), *_margin(lines)] for path, lines in by_file(report)]
+    spent = f"{plural(report.usage.trials, 'trial')} · {text.usage(report.usage)}"
+    ending = [spent, *filter(None, [idle(report)]), text.dim(method(report)), click.style(summary(report), bold=True)]
+    return text.paragraphs([heading], [*gaps, *advice(report)], *files, ending)
+
+
+def unguarded(report: CoverageReport) -> list[CoveredLine]:
+    """Tools' descriptions are many and seldom hold a rule, so they are counted apart."""
+    return [line for line in report.lines if line.status == "unguarded" and not line.in_tool]
+
+
+def advice(report: CoverageReport) -> list[str]:
+    in_tools = sum(line.status == "unguarded" and line.in_tool for line in report.lines)
+    also = f"In the tools' descriptions, no task guards {plural(in_tools, 'line')}. They are marked below."
+    return [*([WHAT_TO_DO] if unguarded(report) else []), *([also] if in_tools else [])]
+
+
+def by_file(report: CoverageReport) -> list[tuple[str, list[CoveredLine]]]:
+    files = [(path, list(lines)) for path, lines in groupby(report.lines, key=lambda line: line.path)]
+    return sorted(files, key=lambda file: all(line.in_tool for line in file[1]))
+
+
+def remark(line: CoveredLine) -> str:
+    if line.twins:
+        others = text.some([f"{twin.path}:{twin.line}" for twin in line.twins])
+        return f"This and {others} each make the other needless. A task fails without both, so keep one."
+    return line.reason or text.some(line.tasks, 4)
+
+
+def summary(report: CoverageReport) -> str:
+    counts = Counter(line.status for line in report.lines)
+    rest = "".join(f", {counts[status]:,} {status}" for status in ("unguarded", "unknown") if counts[status])
+    return f"{counts['guarded']:,} of {plural(len(report.lines), 'line')} guarded{rest}"
+
+
+def idle(report: CoverageReport) -> str:
+    if not (tasks := report.idle_tasks):
+        return ""
+    return f"{plural(len(tasks), 'task')} guard{'s' * (len(tasks) == 1)} no line: {text.some(tasks, 5)}."
+
+
+def method(report: CoverageReport) -> str:
+    return f"A line that no task needs is called guarded at most {report.error_rate:.0%} of the time."
+
+
+def _margin(lines: list[CoveredLine]) -> list[str]:
+    rows = []
+    for line in lines:
+        mark = click.style(MARKS[line.status], fg=_COLOURS[line.status])
+        rows += [f"{mark} {line.line:>4}  {_text(line)}", *_below(line, 8)]
+    return rows
+
+
+def _text(line: CoveredLine) -> str:
+    return safe(shorten(line.text, _LONGEST))
+
+
+def _below(line: CoveredLine, indent: int) -> list[str]:
+    return [text.dim(" " * indent + safe(said))] if (said := remark(line)) else []
