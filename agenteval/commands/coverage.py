@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -50,7 +50,7 @@ class Sent:
         for said in trace.messages:  # or a sample question in the code would pass for a prompt
             user = user.replace(said, " ") if said.count(" ") > 1 else user
         tools = (tool for call in calls for tool in call["parameters"].get("tools") or ())
-        return cls(_once([*system, user]), _once(map(str, tools)))
+        return cls(_once([*system, user]), _once(str(tool).partition(": ")[2] for tool in tools))
 
     @classmethod
     def together(cls, all_sent: Collection["Sent"]) -> "Sent":
@@ -61,7 +61,7 @@ class Sent:
 
 
 def _once(texts: Iterable[str]) -> str:
-    return "\n".join(dict.fromkeys(flat(line) for text in texts for line in text.splitlines()))
+    return "\n".join(["", *dict.fromkeys(flat(line) for text in texts for line in text.splitlines()), ""])
 
 
 def measure_coverage(
@@ -167,14 +167,16 @@ class _Search:
 
     def _public(self, line: PromptLine) -> PromptLine:
         """As a trace has it."""
-        return PromptLine(line.path, line.line, self._engine.redaction.text(line.text), line.start, line.end)
+        return replace(line, text=self._engine.redaction.text(line.text))
 
     def _is_in_tool(self, number: int) -> bool:
         line = self._public(self.lines[number])
         return any(line.is_in(self._sent[task].tools) for task in self._sent_to[number][:1])
 
     def _version(self, removed: Lines) -> Version:
-        tree, lines, entries = self._tree, [self.lines[number] for number in removed], {}
+        # Most frameworks refuse a tool whose description is empty.
+        lines = [replace(self.lines[n], filler=".") if self._is_in_tool(n) else self.lines[n] for n in removed]
+        tree, entries = self._tree, {}
         for path in {line.path for line in lines}:
             source = without(self._sources[path], (line for line in lines if line.path == path))
             blob = tree.repo.write_blob(source.encode(errors="surrogateescape"))

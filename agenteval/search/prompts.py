@@ -11,6 +11,8 @@ from pathlib import PurePosixPath
 
 import yaml
 
+from agenteval.library.sources import is_task_file
+
 _ONE_LINE = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _LIKE_PYTHON = re.compile(r'#[^\n]*|("""(?:\\.|.)*?"""|' + r"'''(?:\\.|.)*?'''|" + _ONE_LINE + ")", re.DOTALL)
 _LIKE_C = re.compile(r'//[^\n]*|/\*.*?\*/|(""".*?"""|`(?:\\.|[^`\\])*`|' + _ONE_LINE + ")", re.DOTALL)
@@ -28,8 +30,9 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\(.)")
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}]*\}|\$\w+|%(?:\(\w+\))?[sd]")
 _CHINESE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W_{_CHINESE}]+")
+_SPACED_WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W{_CHINESE}][^\s{_CHINESE}]*")  # a name such as get_order_id is one
 _STRUCTURE = re.compile(r"#+ \S+( \S+){0,4}|</?[\w-]+>|[\w ]{1,20}:")  # a heading or a tag gives no instruction
-_SURE_WORDS = 3  # fewer are in a request by chance
+_FEWEST_WORDS, _SURE_WORDS = 3, 6
 _STEM = 5
 
 
@@ -49,16 +52,24 @@ class PromptLine:
         """What a model would be sent of it: all but its placeholders."""
         return [flat(piece) for piece in _PLACEHOLDER.split(self.text) if _WORD.search(piece)]
 
+    @cached_property
+    def _words(self) -> int:
+        return len(_SPACED_WORD.findall(" ".join(self.pieces)))
+
     @property
     def is_sentence(self) -> bool:
-        return len(_WORD.findall(" ".join(self.pieces))) >= _SURE_WORDS and not self.is_structure
+        return self._words >= _FEWEST_WORDS and not self.is_structure
 
     @property
     def is_structure(self) -> bool:
         return _STRUCTURE.fullmatch(self.text) is not None
 
     def is_in(self, sent: str) -> bool:
-        return all(piece in sent for piece in self.pieces)
+        """`sent` has a line break at each end. The fewer the words, the likelier that they are in it by chance."""
+        if not self.is_sentence or is_task_file(self.path):
+            return f"\n{flat(self.text)}\n" in sent
+        is_sure = self._words >= _SURE_WORDS or f"\n{self.pieces[0]}" in sent or f"{self.pieces[-1]}\n" in sent
+        return is_sure and all(piece in sent for piece in self.pieces)
 
 
 def flat(text: str) -> str:

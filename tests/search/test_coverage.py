@@ -99,10 +99,12 @@ def test_strings_in_code_and_tools_descriptions_are_prompts(project, upstream):
 
 def test_the_description_of_a_tasks_tool_is_tried_too(project, upstream):
     project.write("tasks/_support/shop.py", 'def look():\n    """Finds a cherry in the shop."""\n    return 1\n')
-    project.task("fruit", "cherry", tools=["look"])
+    fixed = {"name": "get_the_price", "description": "Gives the price in yuan.", "replies": [{"result": "price"}]}
+    project.write("tasks/_support/fixed.tools.yaml", {"tools": [fixed]})
+    project.task("fruit", "cherry", title="the price in yuan", tools=["look", "get_the_price"])
     upstream.reply = json.dumps
-    [line] = project.json("coverage").json["lines"]
-    assert (line["path"], line["status"]) == ("tasks/_support/shop.py", "guarded")
+    found = {line["text"]: line["status"] for line in project.json("coverage").json["lines"]}
+    assert found == {"Finds a cherry in the shop.": "guarded", "Gives the price in yuan.": "unguarded"}
 
 
 @pytest.mark.parametrize("where", ["at import", "in a trial"])
