@@ -156,7 +156,10 @@ def _unwatched_python(pid: int, programs: str) -> str | None:
     program, option, *_ = [*line.split("\0"), ""]
     if "/" not in program or not _PYTHON.fullmatch(os.path.basename(program)):
         return None
-    if os.path.realpath(os.path.join(f"/proc/{pid}/cwd", os.path.dirname(program))) != programs:
+    try:
+        if os.path.realpath(os.path.join(f"/proc/{pid}/cwd", os.path.dirname(program))) != programs:
+            return None
+    except OSError:  # it has ended, or is another user's
         return None
     environment = _read_process(pid, "environ")
     watched = _SITE in environment and "AGENTEVAL_LAYOUT=" in environment and not _IGNORES_VARIABLES.match(option)
