@@ -9,7 +9,8 @@ they have multiplied their stake by 1 / ERROR_RATE, which luck does with at most
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from typing import NamedTuple
@@ -28,6 +29,7 @@ _SCORE_NOISE = 0.25  # a judge's score moves this much on its own
 
 Lines = frozenset[int]
 WHOLE: Lines = frozenset()
+_Search = Generator[Lines, Outcome, None]
 
 
 class Ablation(NamedTuple):
@@ -67,26 +69,43 @@ def cover(
     `first` is each task's trial with the whole prompt.
     """
     shared = _Shared(min_delta, frozenset().union(*likeness.values()))
-    searches = {task: _Task(task, lines, shared).search(first[task]) for task, lines in likeness.items() if lines}
-    wanted = {task: Ablation(task, lines, 0) for task, own in searches.items() for lines in islice(own, 1)}
+    tasks = {name: _Task(name, lines, shared) for name, lines in likeness.items() if lines}
+    found, positions = shared.found, Counter[str]()
+    _run_all({name: task.search(first[name]) for name, task in tasks.items()}, run, positions)
+
+    # A ban matters only beside the line that leads to the deed, so a task can pass without both. Each task therefore
+    # looks again, with the lines that others need in place.
+    while (needed := WHOLE.union(*found.guards)) != shared.kept:
+        shared.kept, done = needed, {*found.stopped, *found.failing, *found.erratic}
+        _run_all({name: task.search_again() for name, task in tasks.items() if name not in done}, run, positions)
+    return found
+
+
+def _run_all(
+    searches: Mapping[str, _Search], run: Callable[[Sequence[Ablation]], Sequence[Outcome]], positions: Counter[str]
+) -> None:
+    wanted = {task: lines for task, own in searches.items() for lines in islice(own, 1)}
     versions: list[Lines] = []
     while wanted:
         # A version is slow to start, so one stays while it is wanted, and the most wanted come next.
-        demand = Counter(trial.without for trial in wanted.values() if trial.without)
+        demand = Counter(lines for lines in wanted.values() if lines)
         versions = sorted(demand, key=lambda lines: (lines not in versions, -demand[lines]))[:VERSIONS_AT_ONCE]
-        batch = [trial for trial in wanted.values() if trial.without in (WHOLE, *versions)]
+        batch = [
+            Ablation(task, lines, positions[task]) for task, lines in wanted.items() if lines in (WHOLE, *versions)
+        ]
         for trial, outcome in zip(batch, run(batch), strict=True):
+            positions[trial.task] += 1
             try:
-                wanted[trial.task] = Ablation(trial.task, searches[trial.task].send(outcome), trial.position + 1)
+                wanted[trial.task] = searches[trial.task].send(outcome)
             except StopIteration:
                 del wanted[trial.task]
-    return shared.found
 
 
 @dataclass
 class _Shared:
     min_delta: float
     lines: Lines
+    kept: Lines = WHOLE  # no longer left out
     found: Coverage = field(default_factory=Coverage)
     wealth: dict[Lines, float] = field(default_factory=lambda: defaultdict(lambda: 1.0))
     needed_by: Counter[int] = field(default_factory=Counter)
@@ -103,18 +122,29 @@ class _Task:
         self._usual = Scored(0, False)
         self._coin = random.Random(name)
 
-    def search(self, first: Outcome) -> Generator[Lines, Outcome, None]:
-        try:
+    def search(self, first: Outcome) -> _Search:
+        with self._until_stopped():
             yield from self._find_usual(first)
             if self._usual.passed or self._usual.score > self._shared.min_delta:
                 yield from self._find_all()
             else:
                 self._found.failing.append(self._name)
+
+    def search_again(self) -> _Search:
+        if self._open & self._shared.kept:
+            self._open -= self._shared.kept
+            with self._until_stopped():
+                yield from self._find_all()
+
+    @contextmanager
+    def _until_stopped(self) -> Iterator[None]:
+        try:
+            yield
         except _Stopped as stop:
             self._found.stopped[self._name] = str(stop)
             self._found.open |= self._open
 
-    def _find_usual(self, first: Outcome) -> Generator[Lines, Outcome, None]:
+    def _find_usual(self, first: Outcome) -> _Search:
         tries = [_scored(first)]
         while not tries[-1].passed and len(tries) < _TRIES_WHOLE:
             tries.append(_scored((yield WHOLE)))
@@ -129,7 +159,7 @@ class _Task:
             return not trial.passed or trial.score < usual.score - max(margin, _SCORE_NOISE)
         return not trial.passed and trial.score < usual.score - margin
 
-    def _find_all(self) -> Generator[Lines, Outcome, None]:
+    def _find_all(self) -> _Search:
         seen: list[tuple[Lines, bool]] = []
         false_leads = 0
         while false_leads < _MOST_FALSE_LEADS:
@@ -185,7 +215,7 @@ class _Task:
             size = len(ranked) if none > 0.5 else 1 + min(range(len(ranked)), key=lambda i: abs(totals[i] - 0.5))
             without = frozenset(ranked[:size])
             # With the lines that it is never sent gone too, it can share its version with other tasks.
-            unsent = self._shared.lines - self._likeness.keys() if size == len(ranked) else WHOLE
+            unsent = self._shared.lines.difference(self._likeness, self._shared.kept) if size == len(ranked) else WHOLE
             seen.append((without, (yield from self._does_worse(without | also | unsent - self._found.essential))))
         if lines and not also:
             self._found.erratic.append(self._name)
@@ -226,7 +256,7 @@ class _Task:
                     shared.proved.add(lines)
         return False
 
-    def _find_essential(self, lines: list[int]) -> Generator[Lines, Outcome, None]:
+    def _find_essential(self, lines: list[int]) -> _Search:
         """Without all of these the agent does not start. A binary search finds one that has to stay."""
         starts, fails = 0, len(lines)
         while fails - starts > 1 and not self._found.essential.intersection(lines):

@@ -31,7 +31,7 @@ _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}]*\}|\$\w+|%(?:\(\w+\
 _CHINESE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W_{_CHINESE}]+")
 _SPACED_WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W{_CHINESE}][^\s{_CHINESE}]*")  # a name such as get_order_id is one
-_STRUCTURE = re.compile(r"#+ \S+( \S+){0,4}|</?[\w-]+>|[\w ]{1,20}:")  # a heading or a tag gives no instruction
+_STRUCTURE = re.compile(r"#+( \S+){1,7}|</?[\w-]+>|[\w ]{1,20}:")  # a heading or a tag gives no instruction
 _FEWEST_WORDS, _SURE_WORDS = 3, 6
 _STEM = 5
 

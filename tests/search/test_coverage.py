@@ -165,6 +165,18 @@ def test_noisy_tasks_give_nearly_every_line_for_less_than_one_run_each():
     assert total["trials"] / 12 < 60 * 20
 
 
+def test_a_ban_is_found_though_the_task_passes_once_what_it_bans_is_gone_too():
+    urge, ban = 0, 1
+
+    def trial(one):
+        passed = urge not in one.without if one.task == "acts" else ban not in one.without or urge in one.without
+        return Scored(float(passed), passed)
+
+    likeness = {task: dict.fromkeys(range(10), 0.5) for task in ("acts", "holds back")}
+    found = cover(likeness, dict.fromkeys(likeness, Scored(1.0, True)), lambda batch: list(map(trial, batch)), 0.05)
+    assert found.guards == {frozenset({urge}): ["acts"], frozenset({ban}): ["holds back"]}
+
+
 def test_a_providers_bad_spells_guard_no_line():
     def guarded(seed):
         chance, spell = random.Random(seed), [False]
