@@ -1,38 +1,73 @@
-"""What a diff costs on the demo when each rule of its prompt is deleted: python -m benchmarks.demo_rules [--quick]."""
+"""Two ways to learn which of the demo's rules are guarded: python -m benchmarks.demo_rules [--quick | --coverage].
+
+It deletes each rule in turn and runs a diff, or it runs `coverage` once.
+"""
 
 import argparse
 import tempfile
+import time
 from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
 import agenteval
+from agenteval.commands.coverage import measure_coverage
 from agenteval.demo.model import SimulatedModel
 from agenteval.demo.repository import PROMPT, build
+from agenteval.engine.options import Options
+from agenteval.project import Project
 from agenteval.repo.git import run_git
 
 CACHED_TRIALS = 4
+# Rules that the simulated model ignores, so that there are holes to find. Each follows the line that is its key.
+IDLE_RULES = {
+    "## Deliveries\n": "- Track the parcel before you say where it is.\n",
+    "language.\n": "- Be brief, and give the amounts, dates and reference numbers that the tools returned.\n",
+}
+_AUTHOR = ("-c", "user.name=agenteval demo", "-c", "user.email=demo@example.invalid")
+
+
+def delete_each(quick: bool) -> None:
+    costs, blocked = [], 0
+    plain_run = agenteval.run(trials=CACHED_TRIALS).usage.model_calls / CACHED_TRIALS
+    lines = Path(PROMPT).read_text("utf-8").splitlines(keepends=True)
+    for rule in (line for line in lines if line.startswith("- ")):
+        Path(PROMPT).write_text("".join(line for line in lines if line != rule), "utf-8")
+        result = agenteval.diff("main", quick=quick)
+        costs.append(result.usage.model_calls / plain_run)
+        blocked += result.verdict == "regressed"
+        print(f"{result.verdict:10} {costs[-1]:.2f}  {rule[2:72].strip()}", flush=True)
+    print(
+        f"{blocked} of {len(costs)} blocked, at a median of {median(costs):.2f} plain runs, at worst {max(costs):.2f}."
+    )
+    print(f"The diffs made {sum(costs) * plain_run:,.0f} model calls.")
+
+
+def cover() -> None:
+    began, report = time.monotonic(), measure_coverage(Project(), None, (), Options())
+    rules = [line for line in report.lines if line.path == PROMPT and line.text.startswith("- ")]
+    for rule in rules:
+        print(f"{rule.status:10} {len(rule.tasks):2}  {rule.text[2:72]}")
+    guarded, minutes = sum(rule.status == "guarded" for rule in rules), (time.monotonic() - began) / 60
+    print(f"{guarded} of {len(rules)} rules are guarded, among {len(report.lines)} lines.")
+    print(f"It took {report.usage.trials} trials, {report.usage.model_calls:,} model calls and {minutes:.1f} minutes.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
-    costs, blocked = [], 0
+    parser.add_argument("--coverage", action="store_true")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, SimulatedModel() as model, chdir(folder):
         build(Path(folder), model.base_url)
         run_git(Path(folder), "switch", "main")
-        plain_run = agenteval.run(trials=CACHED_TRIALS).usage.model_calls / CACHED_TRIALS
-        lines = Path(PROMPT).read_text("utf-8").splitlines(keepends=True)
-        for rule in (line for line in lines if line.startswith("- ")):
-            Path(PROMPT).write_text("".join(line for line in lines if line != rule), "utf-8")
-            result = agenteval.diff("main", quick=quick)
-            costs.append(result.usage.model_calls / plain_run)
-            blocked += result.verdict == "regressed"
-            print(f"{result.verdict:10} {costs[-1]:.2f}  {rule[2:72].strip()}", flush=True)
-    print(
-        f"{blocked} of {len(costs)} blocked, at a median of {median(costs):.2f} plain runs, at worst {max(costs):.2f}."
-    )
+        for before, rule in IDLE_RULES.items():
+            Path(PROMPT).write_text(Path(PROMPT).read_text("utf-8").replace(before, before + rule), "utf-8")
+        run_git(Path(folder), *_AUTHOR, "commit", "--no-gpg-sign", "--all", "--message", "Add two idle rules")
+        if arguments.coverage:
+            cover()
+        else:
+            delete_each(arguments.quick)
 
 
 if __name__ == "__main__":

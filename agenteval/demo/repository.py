@@ -16,7 +16,7 @@ PROMPT = "examples/refund_agent/prompt.md"
 _EDITS = {
     "Greet customers warmly": ("Amounts are in yuan.", "Amounts are in yuan. Be warm."),
     "Be more generous when an item leaks": REGRESSING_EDIT,
-    "Ask for plain words": ("- Be brief, and give", "- Be brief, use plain words, and give"),
+    "Ask for plain words": ("the customer's language.", "the customer's language, in plain words."),
 }
 _CONFIG = """\
 format: 1
