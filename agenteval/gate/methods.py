@@ -24,6 +24,7 @@ from agenteval.gate.interface import Decision, Draw, Observation, Question, Samp
 from agenteval.gate.stored import draw_the_rest, judge_stored, suite_is_below_stored
 from agenteval.gate.suite import base_has_drifted, suite_regressed
 from agenteval.gate.suspects import (
+    broke_outright,
     find_suspects,
     first_trials,
     gets_new_chance,
@@ -109,7 +110,7 @@ async def _head_first(plan: Plan, question: Question) -> Found:
         if all(task.known or not task.head for task in judged):
             found.suite_regressed = await suite_regressed(judged, question.alpha / 2, quick=question.quick)
         if goes_on():
-            await tests.test(suspects)
+            await tests.test(suspects + [task for task in others if task not in suspects and broke_outright(task)])
             found.drift = base_has_drifted(others)
         if goes_on():
             await tests.test(await hidden_by_burst([task for task in others if task not in found.regressed]))

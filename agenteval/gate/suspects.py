@@ -126,12 +126,17 @@ def _next_look(task: TaskEvidence, cleared: float) -> list[Sides]:
     return [HEAD] * 3 if len(task.head) + 1 < len(task.known) else [BASE, HEAD]
 
 
+def broke_outright(task: TaskEvidence) -> bool:
+    """This may show only in trials that were drawn for the suite, after the task's own looks fell into a burst."""
+    return task.usable and not task.replayed and lost_every_pass(task.base, task.head)
+
+
 def _stands_out(task: TaskEvidence) -> bool:
     if not task.usable or task.replayed:
         return False
     if all_below(task.base, task.head, task.min_delta) and not task.varies:
         return True  # whatever history says, nothing seen here speaks against a fall
-    if lost_every_pass(task.base, task.head):
+    if broke_outright(task):
         return True
     worse = any(known and looks_worse(known, task.head, task.min_delta) for known in (task.base, task.known))
     return worse and suspicion(task) >= WORTH_CONFIRMING
