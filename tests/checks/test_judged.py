@@ -143,7 +143,7 @@ def test_check_leaves_the_judge_out_of_scripted_trials(project, judge):
     judge(lambda *_: 5, agent=script("Friday"))
     project.task("kind", evaluation={"reference": "Friday", "llm_rubric": "Is polite."}, solution={"answer": "Friday"})
     done = project.json("check")
-    assert (done.code, [item["status"] for item in done.json["items"][-2:]]) == (0, ["ok", "skipped"])
+    assert (done.code, [item["status"] for item in done.json["items"] if item["task"]]) == (0, ["ok", "skipped"])
 
 
 @pytest.mark.parametrize(
