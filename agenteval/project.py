@@ -1,7 +1,7 @@
 """A project's versions, configs and libraries."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,10 +23,11 @@ from agenteval.results.reports import Stamp
 
 
 class Project:
-    def __init__(self, start: str | os.PathLike[str] = ".") -> None:
+    def __init__(self, start: str | os.PathLike[str] = ".", reports: Sequence[Path] = ()) -> None:
+        """The `reports` that a command writes are no part of the working tree, or each would start its trials anew."""
         self.repo = Repo.discover(start)
         self.root = self.repo.project
-        self.revisions = Revisions(self.repo, self._env_files())
+        self.revisions = Revisions(self.repo, [*self._env_files(), *map(Path.resolve, reports)])
         self._read: dict[Tree, tuple[Config | None, Library]] = {}
 
     def config_on_disk(self) -> Config | None:

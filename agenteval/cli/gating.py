@@ -104,7 +104,7 @@ def comment_command(
             if saved:
                 result = parse_result(saved.read_bytes(), str(saved))
             else:
-                result = diff_change(shared.project(), change, options, blame, progress)
+                result = diff_change(shared.project(output), change, options, blame, progress)
     except Exception as error:
         if not dry_run:
             warn(commenter.publish(commenter.failure_body(error)))

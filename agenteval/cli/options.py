@@ -21,10 +21,10 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def project() -> "Project":
+def project(output: Output | None = None) -> "Project":
     from agenteval.project import Project
 
-    return Project()
+    return Project(reports=output.files if output else ())
 
 
 def repo() -> "Repo":

@@ -114,7 +114,7 @@ def log_command(range: str, task: str | None, model: str | None, max_count: int,
 
     if unfit := [file for file in output.files if format_of(file) in ("markdown", "junit")]:
         raise click.UsageError(f"`log` cannot write {unfit[0].name}. End it in .html, .json or .txt.")
-    log = read_log(shared.project(), range, task, model, max_count)
+    log = read_log(shared.project(output), range, task, model, max_count)
     tell_notices(log.notices)
     output.send(lambda name, _: render_log(log, name))
 

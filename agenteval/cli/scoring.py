@@ -25,7 +25,7 @@ def run_command(by_model: list["Options"], dry_run: bool, output: Output, **give
     """Score one version: REF, or the working tree. Repeat --model for several models side by side."""
     from agenteval.commands.run import RunRequest, preview_models, preview_run, run_models, run_version
 
-    project, request = shared.project(), RunRequest(options=by_model[0], **given)
+    project, request = shared.project(output), RunRequest(options=by_model[0], **given)
     models = [one.model for one in by_model if one.model]
     several = len(models) > 1
     if dry_run:
@@ -64,7 +64,7 @@ def diff_command(blame: bool, dry_run: bool, output: Output, **given: Any) -> in
     from agenteval.diffing.diff import diff_versions, preview_diff
     from agenteval.diffing.plan import DiffRequest
 
-    project, request = shared.project(), DiffRequest(**given)
+    project, request = shared.project(output), DiffRequest(**given)
     if dry_run:
         return output.emit(preview_diff(project, request))
     with progress_bar() as progress:
@@ -87,7 +87,7 @@ def compare_command(base: Path, head: Path, common: bool, selection: "Selection"
     from agenteval.config import Gate
 
     try:
-        project = shared.project()
+        project = shared.project(output)
     except AgentevalError:
         project = None  # two files need no repository
     config = project.config_on_disk() if project else None
@@ -132,9 +132,9 @@ def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: 
 
     request = RunRequest(ref=ref, options=options)
     if dry_run:
-        return output.emit(preview_run(shared.project(), request))
+        return output.emit(preview_run(shared.project(output), request))
     with progress_bar() as progress:
-        result, outcome = run_for_baseline(shared.project(), name, request, progress)
+        result, outcome = run_for_baseline(shared.project(output), name, request, progress)
     code = output.emit(result)
     warn(outcome)
     return code
@@ -166,7 +166,7 @@ def show(name: str, output: Output) -> int:
     """Print a baseline's scores."""
     from agenteval.store.baselines import load_baseline
 
-    return output.emit(load_baseline(shared.project().root, name))
+    return output.emit(load_baseline(shared.project(output).root, name))
 
 
 COMMANDS = (run_command, diff_command, compare_command, check_command, baseline_group)

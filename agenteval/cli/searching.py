@@ -104,7 +104,7 @@ def coverage_command(ref: str | None, prompts: tuple[Path, ...], options: "Optio
     if any(format_of(file) in ("markdown", "junit") for file in output.files):
         raise click.UsageError("coverage writes .txt, .json and .html files. Choose one of these.")
     with progress_bar() as progress:
-        report = measure_coverage(shared.project(), ref, prompts, options, progress)
+        report = measure_coverage(shared.project(output), ref, prompts, options, progress)
     tell_notices(report.notices)
     output.send(lambda name, _: render_coverage(report, name))
     return report.exit_code
