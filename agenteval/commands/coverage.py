@@ -17,7 +17,7 @@ from agenteval.engine.subject import Trial
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding
-from agenteval.jsondata import digest, to_text
+from agenteval.jsondata import digest, shorten, to_text
 from agenteval.library.loading import Entry
 from agenteval.library.sources import TASKS_DIR
 from agenteval.project import Project, stamp
@@ -56,8 +56,11 @@ class Sent:
     def together(cls, all_sent: Collection["Sent"]) -> "Sent":
         return cls(_once(one.prompts for one in all_sent), _once(one.tools for one in all_sent))
 
+    def may_hold(self, line: PromptLine) -> str:
+        return self.tools if line.path.startswith(TASKS_DIR) else self.prompts + self.tools
+
     def has(self, line: PromptLine) -> bool:
-        return line.is_in(self.tools) or (not line.path.startswith(TASKS_DIR) and line.is_in(self.prompts))
+        return line.is_in(self.may_hold(line))
 
 
 def _once(texts: Iterable[str]) -> str:
@@ -74,6 +77,7 @@ def measure_coverage(
         engine.require_runnable(list(entries.values()))
         search = _Search(project, version, entries, engine, options.model)
         found = search.run(named)
+        findings = _findings(found, len(entries), [] if named else search.not_examined())
         guarding = {task for tasks in found.guards.values() for task in tasks}
         return CoverageReport(
             version=stamp(version, project.library(version), options.model),
@@ -82,7 +86,7 @@ def measure_coverage(
             tasks=len(entries),
             idle_tasks=[task for task in entries if task not in guarding and task not in found.stopped],
             lines=[search.describe(number, found) for number in range(len(search.lines))],
-            findings=[*_findings(found), *one_version_ran(engine.facts(search.sampler.ends[0])), *engine.findings],
+            findings=[*findings, *one_version_ran(engine.facts(search.sampler.ends[0])), *engine.findings],
         )
 
 
@@ -119,7 +123,7 @@ class _Search:
         if not self.lines and not stopped:
             if named:
                 raise AgentevalError(f"{named[0]} has no sentence that could be a prompt. Name another file.")
-            raise AgentevalError(f"No file in git holds a line of what the model was sent. {_NAME_THEM}")
+            raise AgentevalError(f"No sentence that the model was sent was found in a file in git. {_NAME_THEM}")
         if stopped and not any(trace.finished for trace in traces.values()):
             return Coverage(open=set(range(len(self.lines))), stopped=stopped)
         stories = {task: _story(self._entries[task], trace) for task, trace in traces.items()}
@@ -145,13 +149,11 @@ class _Search:
                 continue
             self._sources[path] = source = content.decode(errors="surrogateescape")
             lines = [line for line in lines_of(path, source) if not line.is_structure]
-            sure = {line for line in lines if line.is_sentence and everything.has(self._public(line))}
+            sent = {line: shown for line in lines if everything.has(shown := self._public(line))}
             if named:
-                self.lines += [line for line in lines if is_prose(path) or line.is_sentence]
-            elif sure:  # a short line counts only beside a sure one
-                numbers = {line.line + step for line in sure for step in (-1, 1)}
-                near = (line for line in lines if line.is_sentence or is_prose(path) or line.line in numbers)
-                self.lines += [line for line in near if everything.has(self._public(line))]
+                self.lines += [line for line in lines if is_prose(path) or line.is_sentence or line in sent]
+            elif any(line.is_surely_in(everything.may_hold(line)) for line in sent.values()):
+                self.lines += sent
         if len(self.lines) > MOST_LINES:
             raise AgentevalError(
                 f"The prompts have {len(self.lines):,} lines, and coverage takes up to {MOST_LINES:,}. "
@@ -159,6 +161,13 @@ class _Search:
             )
         public = map(self._public, self.lines)
         self._sent_to = [[task for task, sent in self._sent.items() if sent.has(line)] for line in public]
+
+    def not_examined(self) -> list[str]:
+        """Lines that every task was sent, so that they are no task's data, and that have no source among `lines`."""
+        pieces = [piece for line in self.lines for piece in self._public(line).pieces]
+        first, *others = [sent.prompts for sent in self._sent.values() if sent.prompts.strip()] or [""]
+        common = (line for line in lines_of("sent.txt", first) if all(line.is_in(other) for other in others))
+        return [one.text for one in common if not one.is_structure and not any(piece in one.text for piece in pieces)]
 
     def _likely_files(self) -> list[str]:
         used = self._engine.facts(self.sampler.ends[0]).used_files
@@ -242,15 +251,22 @@ def _story(entry: Entry, trace: Trace) -> str:
     return to_text([entry.id, entry.task.title, entry.task.evaluation.model_dump(exclude_defaults=True), happened])
 
 
-def _findings(found: Coverage) -> Iterator[Finding]:
+def _findings(found: Coverage, tasks: int, not_examined: Sequence[str]) -> Iterator[Finding]:
     if found.stopped:
         task, reason = next(iter(found.stopped.items()))
         message = f"{len(found.stopped)} task(s) were not searched to the end, such as {task}: {reason}"
         yield Finding("coverage-unfinished", "incomplete", message, "The same command goes on from the cache.")
-    if found.failing:
+    if len(found.failing) == tasks:
+        message = "Every task fails with the whole prompt, so no line could be tried."
+        yield Finding("coverage-unfinished", "incomplete", message, "See why with `agenteval run`.")
+    elif found.failing:
         message = f"{len(found.failing)} task(s) fail with the whole prompt, such as {found.failing[0]}."
         yield Finding("coverage-task-fails", "note", message, "They guard no line until they pass.")
     if found.erratic:
         message = f"{len(found.erratic)} task(s) fail at random, or for want of many lines at once: {found.erratic[0]}"
         fix = "They may guard more lines than is shown."
         yield Finding("coverage-task-erratic", "note", f"{message} is one.", fix)
+    if not_examined:
+        example = shorten(not_examined[0], 80)
+        message = f"{len(not_examined)} line(s) that the model is sent were not examined, such as: {example}"
+        yield Finding("coverage-lines-missed", "note", message, "If they are your own, name their files with --file.")

@@ -14,7 +14,8 @@ MARKS = {"unguarded": "✗", "unknown": "?", "guarded": "✓"}
 _COLOURS = {"unguarded": "red", "unknown": "yellow", "guarded": "green"}
 WHAT_TO_DO = (
     "Any one of these can be deleted, and a diff is likely to say ok. "
-    "For each, add a task that fails without it, or delete it if it does nothing."
+    "For each, add a task that fails without it, or delete it if it does nothing. "
+    "Delete one at a time, since two lines may cover for each other."
 )
 _MOST_UNGUARDED, _LONGEST = 30, 160
 
@@ -65,7 +66,8 @@ def summary(report: CoverageReport) -> str:
 def idle(report: CoverageReport) -> str:
     if not (tasks := report.idle_tasks):
         return ""
-    return f"{plural(len(tasks), 'task')} guard{'s' * (len(tasks) == 1)} no line: {text.some(tasks, 5)}."
+    count = f"{plural(len(tasks), 'task')} guard{'s' * (len(tasks) == 1)} no line"
+    return f"{count}: {text.some(tasks, 5)}. Such a task may still catch a line that is reworded."
 
 
 def method(report: CoverageReport) -> str:

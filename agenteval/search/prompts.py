@@ -31,7 +31,8 @@ _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}]*\}|\$\w+|%(?:\(\w+\
 _CHINESE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W_{_CHINESE}]+")
 _SPACED_WORD = re.compile(rf"[{_CHINESE}]{{1,2}}|[^\W{_CHINESE}][^\s{_CHINESE}]*")  # a name such as get_order_id is one
-_STRUCTURE = re.compile(r"#+( \S+){1,7}|</?[\w-]+>|[\w ]{1,20}:")  # a heading or a tag gives no instruction
+# A heading, a tag or a label gives no instruction. A longer one may.
+_STRUCTURE = re.compile(r"#( \S+){1,4}|##+( \S+){1,7}|</?[\w-]+>|\w+( \w+)?:")
 _FEWEST_WORDS, _SURE_WORDS = 3, 6
 _STEM = 5
 
@@ -65,11 +66,16 @@ class PromptLine:
         return _STRUCTURE.fullmatch(self.text) is not None
 
     def is_in(self, sent: str) -> bool:
-        """`sent` has a line break at each end. The fewer the words, the likelier that they are in it by chance."""
+        """`sent` has a line break at each end. A few words count only as a line of their own."""
         if not self.is_sentence or is_task_file(self.path):
             return f"\n{flat(self.text)}\n" in sent
-        is_sure = self._words >= _SURE_WORDS or f"\n{self.pieces[0]}" in sent or f"{self.pieces[-1]}\n" in sent
-        return is_sure and all(piece in sent for piece in self.pieces)
+        return all(piece in sent for piece in self.pieces)
+
+    def is_surely_in(self, sent: str) -> bool:
+        """The fewer the words, the likelier that they are in it by chance."""
+        if not (self.is_sentence and self.is_in(sent)):
+            return False
+        return self._words >= _SURE_WORDS or f"\n{self.pieces[0]}" in sent or f"{self.pieces[-1]}\n" in sent
 
 
 def flat(text: str) -> str:

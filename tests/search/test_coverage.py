@@ -46,8 +46,7 @@ def test_each_line_gets_the_tasks_that_need_it_and_a_second_run_is_free(shop, up
     assert table.index(f"prompt.txt:4  {RULES[1]}") < table.index("add a task") < table.index(f"✓    3  {RULES[0]}")
     assert "1 task guards no line: idle." in table and table.endswith("2 of 4 lines guarded, 2 unguarded\n")
 
-    (shop.path / "coverage.txt").unlink()
-    again = shop.json("coverage")
+    again = shop.json("coverage", "-o", "coverage.txt")
     assert again.json["lines"] == done.json["lines"] and again.json["usage"]["model_calls"] == 0
 
 
@@ -95,6 +94,32 @@ def test_strings_in_code_and_tools_descriptions_are_prompts(project, upstream):
         (10, "unguarded", False),
         (11, "unguarded", False),
     ]
+
+
+def test_short_rules_are_examined_and_a_line_with_no_source_is_told_of(project):
+    agent = """\
+        from llm import chat
+
+        def answer(message):
+            prompt = "Be polite to everyone. " "Wifi is free" " for members.\\n# Rules\\n"
+            prompt += "txen ti esolC"[::-1] + "\\n"
+
+            prompt += "No dogs."
+            return chat([{"role": "system", "content": prompt}])["content"]
+    """
+    project.write("agent.py", agent)
+    project.task("rules", "dogs", "Wifi")
+    done = project.json("coverage")
+    found = {line["text"]: line["status"] for line in done.json["lines"]}
+    assert found == {"Be polite to everyone.": "unguarded", "Wifi is free": "guarded", "No dogs.": "guarded"}
+    assert "1 line(s) that the model is sent were not examined, such as: Close it next" in done.err
+
+
+def test_with_no_task_that_passes_nothing_was_learned(project):
+    project.write("prompt.txt", RULES[0])
+    project.task("fruit", "pear")
+    done = project.json("coverage")
+    assert (done.code, statuses(done)) == (4, ["unknown"])
 
 
 def test_the_description_of_a_tasks_tool_is_tried_too(project, upstream):
