@@ -7,6 +7,7 @@ from enum import Enum
 from functools import cached_property
 
 from agenteval.agents.registry import kind_of
+from agenteval.checks.check import Needs
 from agenteval.config import Config, Gate
 from agenteval.diffing.adapter import with_adapter
 from agenteval.diffing.base import Base, BaseMode, changed_for_agent, choose_base
@@ -244,9 +245,9 @@ def _choose_tasks(
     left_out = {*changes.added, *changes.edited} if source is TaskSource.COMMON else set()
     entries = {name: library.entries[name] for name in chosen if name in library.entries and name not in left_out}
     if source in (TaskSource.SAME, TaskSource.COMMON, TaskSource.BOTH):
-        # A scorer may share application code with a tool, or read a data file. A branch must not loosen it that way.
+        # A scorer or an assertion may use application code, or read a data file. A branch must not loosen it that way.
         for name in alike.keys() & entries.keys():
-            if entries[name].scorers:
+            if any(check.needs is Needs.SCORER for check, _, _ in entries[name].task.checks):
                 entries[name] = replace(entries[name], scorer_sources=alike[name].scorer_sources)
     if source is TaskSource.BOTH:
         for name in filter(base_library.entries.__contains__, (*changes.edited, *changes.removed)):

@@ -167,6 +167,16 @@ def test_a_branch_cannot_loosen_what_a_scorer_imports(shop, file, plain):
     assert shop.cli("diff", "HEAD", "--tasks-from", "both").code == 1
 
 
+def test_a_branch_cannot_loosen_what_an_assertion_imports(project):
+    assertion = {"type": "python", "value": "from rules import accepts\nreturn accepts(output)"}
+    project.write("rules.py", "def accepts(answer):\n    return 'good' in answer\n")
+    project.task("kind", evaluation={"promptfoo": {"assert": [assertion]}})
+    project.branch()
+    project.write("prompt.txt", "bad")
+    edit(project, "rules.py", "'good' in answer", "True")
+    assert project.json("diff").statuses == {"kind": "regressed"}
+
+
 @pytest.mark.parametrize("harm", [HARMS[0], HARMS[3]])
 def test_searches_find_an_edit_to_a_tool(shop, harm):
     edit(shop, "tasks/_support/tools.py", "from typing", "# Tools.\nfrom typing")
