@@ -38,6 +38,13 @@ def _trials(task: TaskResult) -> list[TrialResult]:
     ]
 
 
+def _untested(report: RunResult) -> list[str]:
+    """What it could not test, whatever its verdict, besides trials with no score. An older one has only text."""
+    if report.findings:
+        return [str(one) for one in report.findings if one.effect == "incomplete" and one.code != "trials-not-scored"]
+    return report.reasons if report.verdict == "incomplete" and not any(task.errors for task in report.tasks) else []
+
+
 def _undecided(decision: Decision) -> Decision:
     moved = {name: replace(task, status="error") for name, task in decision.tasks.items() if task.status != "unchanged"}
     return replace(decision, tasks={**decision.tasks, **moved})
@@ -73,6 +80,5 @@ def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, 
         *tasks_that_show_nothing(scores.tasks),
     ]
     for side in (base, head):
-        if side.verdict == "incomplete" and not any(task.errors for task in side.tasks):
-            findings += [Finding("report-incomplete", "incomplete", f"{side.ref}: {why}") for why in side.reasons]
+        findings += [Finding("report-incomplete", "incomplete", f"{side.ref}: {why}") for why in _untested(side)]
     return diff_result(heading, scores, verdict((task.status for task in scores.tasks), findings), findings, Usage())

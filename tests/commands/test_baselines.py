@@ -127,3 +127,13 @@ def test_compare_with_an_errored_run_is_incomplete(saved):
     saved.write("prompt.txt", "good again")
     saved.cli("run", "--max-calls", 1, "-o", "../capped.json")
     assert saved.cli("compare", saved.file, "../capped.json").code == 4
+
+
+def test_a_missed_threshold_does_not_hide_from_compare_what_a_report_left_untested(project):
+    project.write("agent.py", "def answer(message):\n    return message\n")
+    project.task("blind", evaluation={"trajectory": {"forbidden_tools": ["refund"]}})
+    project.task("failing", "never said")
+    project.commit()
+    assert project.cli("run", "--threshold", 1, "-o", "../low.json").code == 1
+    done = project.json("compare", "../low.json", "../low.json")
+    assert done.code == 4 and "could not be checked" in done.reasons
