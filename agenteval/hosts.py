@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
@@ -29,8 +30,6 @@ def url_fits(url: str, pattern: str) -> bool:
 
 
 def _fits(text: str, pattern: str) -> bool:
-    from fnmatch import fnmatchcase
-
     return fnmatchcase(unquote(text), re.sub(r"[?\[]", r"[\g<0>]", unquote(pattern)))
 
 

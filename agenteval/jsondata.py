@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -24,23 +24,29 @@ def encode(value: Any, **layout: Any) -> bytes:
     return text.encode(errors="backslashreplace")  # which writes a lone surrogate as its own JSON escape
 
 
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else to_text(value)
+
+
 def digest(value: Any, *, sort_keys: bool = True) -> str:
     return hashlib.sha256(_compact[sort_keys](value).encode()).hexdigest()
 
 
+def decode_or(otherwise: Any, text: str | bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return otherwise
+
+
 def decode_or_keep(value: Any) -> Any:
     """Tool results travel as text that often holds an object or a list."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    return value
+    return decode_or(value, value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 
 def decode_object(content: bytes) -> dict[str, Any] | None:
     """None for anything but a JSON object."""
-    with suppress(ValueError, RecursionError):
-        return value if isinstance(value := json.loads(content), dict) else None
-    return None
+    return value if isinstance(value := decode_or(None, content), dict) else None
 
 
 def same(actual: Any, expected: Any) -> bool:
@@ -63,6 +69,15 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(child, f"{path}.{key}" if path else str(key))
     else:
         yield path, value
+
+
+def map_texts(change: Callable[[str], Any], value: Any) -> Any:
+    """With each text in it changed, other than keys."""
+    if isinstance(value, dict):
+        return {key: map_texts(change, child) for key, child in value.items()}
+    if isinstance(value, list):
+        return [map_texts(change, child) for child in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def shorten(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from pydantic_core import InitErrorDetails
 
 from agenteval.documents.schema import Data, Text
 from agenteval.errors import suggest
-from agenteval.jsondata import leaves, to_text
+from agenteval.jsondata import as_text, leaves, map_texts
 from agenteval.templates import Location, Template, TemplateError
 
 _HOLD_THE_INPUT = ("message", "messages", "ui_messages", "context")
@@ -35,7 +35,7 @@ class RequestTemplate:
         # Variables are set apart first, so that nothing which is filled in can name one.
         parts = {"url": url, "headers": {name: _VARIABLE.split(value) for name, value in headers.items()}}
         parts["request"] = body
-        self._first = {key: Template({key: _without_previous(part)}) for key, part in parts.items()}
+        self._first = {key: Template({key: map_texts(_without_previous, part)}) for key, part in parts.items()}
         self._later = {key: Template({key: part}) for key, part in parts.items()}
         self._sends_the_turn = body is None
 
@@ -52,21 +52,15 @@ class RequestTemplate:
         return Request(str(url), sent, dict(turn) if self._sends_the_turn else body)
 
 
-def _without_previous(value: Any) -> Any:
+def _without_previous(text: str) -> str:
     """At the first turn there is no reply, so any part of it is null too."""
-    if isinstance(value, dict):
-        return {key: _without_previous(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_without_previous(child) for child in value]
-    if not isinstance(value, str):
-        return value
-    return _TAG.sub(lambda tag: _PART_OF_PREVIOUS.sub(lambda part: part[1] or "previous", tag[0]), value)
+    return _TAG.sub(lambda tag: _PART_OF_PREVIOUS.sub(lambda part: part[1] or "previous", tag[0]), text)
 
 
 def _inserted(value: Any, location: Location, whole: bool) -> Any:
     if location[0] == "request" or (whole and value is None):
         return value
-    text = "" if value is None else value if isinstance(value, str) else to_text(value)
+    text = "" if value is None else as_text(value)
     return quote(text, safe="", errors="replace") if location[0] == "url" else text
 
 

@@ -15,7 +15,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from agenteval.errors import AgentevalError, suggest
-from agenteval.jsondata import to_text
+from agenteval.jsondata import as_text
 
 MAX_WORK = 20_000_000  # characters that one text may make, on the way and in the end
 _STEP = 200  # what an operation or a round of a loop counts for, so that there are at most 100,000
@@ -106,7 +106,7 @@ class _Filling:
             self.lacks_a_part = True
             return ""
         value = self.insert(value, self.location, False)
-        return value if isinstance(value, str) else to_text(value)
+        return as_text(value)
 
     def spend(self, work: int) -> None:
         self.work += _STEP + work

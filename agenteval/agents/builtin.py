@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Literal
 
 from agenteval.agents.kind import AgentKind, Ask, Session
 from agenteval.config import AgentConfig
@@ -14,7 +14,7 @@ from agenteval.documents.schema import Schema, validate
 from agenteval.environments.workers import Launch, Message
 from agenteval.errors import AgentevalError, InputError, Problem
 from agenteval.gateway.attempt import Attempt
-from agenteval.jsondata import to_text
+from agenteval.jsondata import as_text
 from agenteval.library.sources import Files
 from agenteval.templates import Template, TemplateError
 
@@ -59,7 +59,7 @@ def opening(path: str, files: Files, turn: Message) -> Message:
     variables = {"context": turn["context"], **turn["context"], "message": turn["message"]}
     try:
         template = Template(document.value)
-        messages = template.fill(variables, _as_text) or []
+        messages = template.fill(variables, lambda value, *_: as_text(value)) or []
     except TemplateError as error:
         hint = " Other names come from the task's `input.context`." if str(error).startswith("unknown name") else ""
         return {"mistake": str(Problem(path, document.line(error.location) + error.line - 1, f"{error}{hint}"))}
@@ -86,10 +86,6 @@ def _opening_of_suite(path: str, files: Files, turn: Message) -> Message:
         return {"opening": messages}
     except AgentevalError as error:
         return {"mistake": f"{path}: {error}"}
-
-
-def _as_text(value: Any, *_: object) -> str:
-    return value if isinstance(value, str) else to_text(value)
 
 
 @lru_cache(maxsize=32)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 from agenteval.checks.check import search, show
 from agenteval.documents.schema import DataMap, compiles
 from agenteval.errors import suggest
-from agenteval.jsondata import same, to_text
+from agenteval.jsondata import as_text, same
 
 ABSENT: Any = object()  # in place of a value that is not there; null is a value
 _FLOAT_ERROR = 1e-9
@@ -134,13 +134,13 @@ def _holds(key: str, actual: Any, matcher: dict[str, Any], extra_keys: bool) -> 
         case "$unordered", list():
             return len(actual) == len(operand) == len(assign(operand, actual, lambda wanted, item: fit(item, wanted)))
         case "$contains", str():
-            return (operand if isinstance(operand, str) else to_text(operand)) in actual
+            return as_text(operand) in actual
         case "$contains", list():
             return any(fit(item, operand) for item in actual)
         case "$contains", dict():
             return operand in actual if isinstance(operand, str) else fits(actual, operand, extra_keys=True)
         case "$matches", _ if actual is not ABSENT and actual is not None:
-            return bool(search(operand, actual if isinstance(actual, str) else to_text(actual)))
+            return bool(search(operand, as_text(actual)))
         case "$at_least", _ if _is_number(actual):
             return bool(actual >= operand or same(actual, operand))
         case "$at_most", _ if _is_number(actual):

@@ -12,7 +12,7 @@ from agenteval.checks.check import Check, Evidence, Needs, Result, Reviewers, sh
 from agenteval.checks.json_schema import flaw_in, mistakes
 from agenteval.checks.labels import WRONG_ANSWER
 from agenteval.documents.parse import MAX_DEPTH
-from agenteval.documents.promptfoo import FILE, as_text, read_data, split_function
+from agenteval.documents.promptfoo import FILE, js_text, read_data, split_function
 from agenteval.documents.schema import Amount, Data, DataMap, Schema, Text, Texts
 from agenteval.errors import InputError, suggest
 from agenteval.jsondata import decode_or_keep, same, shorten
@@ -63,15 +63,15 @@ def _loosely_parsed(text: str) -> Any:
 
 _OF_TEXT: dict[str, Callable[[str, Any], bool]] = {
     "equals": lambda text, value: (
-        same(_parsed(text), value) if isinstance(value, dict | list) else text == as_text(value)
+        same(_parsed(text), value) if isinstance(value, dict | list) else text == js_text(value)
     ),
-    "contains": lambda text, value: as_text(value) in text,
-    "icontains": lambda text, value: as_text(value).lower() in text.lower(),
-    "contains-any": lambda text, values: any(as_text(value) in text for value in values),
-    "contains-all": lambda text, values: all(as_text(value) in text for value in values),
-    "icontains-any": lambda text, values: any(as_text(value).lower() in text.lower() for value in values),
-    "icontains-all": lambda text, values: all(as_text(value).lower() in text.lower() for value in values),
-    "starts-with": lambda text, value: text.startswith(as_text(value)),
+    "contains": lambda text, value: js_text(value) in text,
+    "icontains": lambda text, value: js_text(value).lower() in text.lower(),
+    "contains-any": lambda text, values: any(js_text(value) in text for value in values),
+    "contains-all": lambda text, values: all(js_text(value) in text for value in values),
+    "icontains-any": lambda text, values: any(js_text(value).lower() in text.lower() for value in values),
+    "icontains-all": lambda text, values: all(js_text(value).lower() in text.lower() for value in values),
+    "starts-with": lambda text, value: text.startswith(js_text(value)),
     "is-json": lambda text, schema: _fits(_parsed(text), schema),
     "contains-json": lambda text, schema: any(_fits(value, schema) for value in _objects_in(text)),
 }
@@ -146,7 +146,7 @@ class Promptfoo(Check[Assertions]):
             (_language_of(text), text) for text in (*wanted.transform, *(one.transform for one in wanted.all())) if text
         ]
         return code + [
-            (one.kind, as_text(one.value)) for one in wanted.all() if one.kind in ("regex", "javascript", "python")
+            (one.kind, js_text(one.value)) for one in wanted.all() if one.kind in ("regex", "javascript", "python")
         ]
 
     def programs(self, wanted: Assertions) -> list[str]:
@@ -228,11 +228,11 @@ class _Runner(NamedTuple):
             outcomes = [await self.outcome(one, output) for one in assertion.members]
             return _together(assertion.members, outcomes, assertion.threshold)
         if kind in _OF_TEXT:
-            return _Outcome(passed := _OF_TEXT[kind](as_text(output), value), passed, "")
+            return _Outcome(passed := _OF_TEXT[kind](js_text(output), value), passed, "")
         if kind == "regex":  # in JavaScript's dialect
-            code = f"new RegExp({json.dumps(as_text(value))}).test(output)"
-            return _outcome_of(await self._run("javascript", code, as_text(output), {}, ""), assertion)
-        return _outcome_of(await self._run(kind, as_text(value), output, assertion.config, "get_assert"), assertion)
+            code = f"new RegExp({json.dumps(js_text(value))}).test(output)"
+            return _outcome_of(await self._run("javascript", code, js_text(output), {}, ""), assertion)
+        return _outcome_of(await self._run(kind, js_text(value), output, assertion.config, "get_assert"), assertion)
 
     async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], usual_name: str) -> Any:
         given: dict[str, Any] = {"code": code, "output": output}

@@ -8,7 +8,7 @@ from typing import Any
 from agenteval.documents.parse import decode, parse
 from agenteval.documents.schema import as_data, as_list
 from agenteval.errors import AgentevalError, InputError, Problem
-from agenteval.jsondata import decode_or_keep
+from agenteval.jsondata import decode_or_keep, map_texts
 from agenteval.templates import Template
 
 FILE = "file://"
@@ -35,7 +35,8 @@ def read_data(name: str, content: bytes) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def as_text(value: Any) -> str:
+def js_text(value: Any) -> str:
+    """As JavaScript writes it: 2.0 is 2, and JSON has no spaces. Null is empty."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if value is None or isinstance(value, str):
@@ -50,7 +51,7 @@ def rendered(text: str, variables: Mapping[str, Any]) -> str:
         raise AgentevalError("it reads `env`, which may hold a key.")
     has_default = set(re.findall(r"(\w+)\s*\|\s*d(?:efault)?\(", text))
     absent = dict.fromkeys(template.names.keys() - has_default, "")
-    return as_text(template.fill({**absent, **variables}, lambda value, *_: as_text(value)))
+    return js_text(template.fill({**absent, **variables}, lambda value, *_: js_text(value)))
 
 
 def filled_variables(variables: Mapping[str, Any], read: Read) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def _from_file(value: Any, read: Read) -> Any:
     if is_code(value) or _MEDIA.fullmatch(value):
         raise AgentevalError(f"{value} is code or media, and only text can be a variable.")
     content = read(name := value.removeprefix(FILE))
-    return as_text(read_data(name, content)) if name.endswith((".yaml", ".yml")) else decode(name, content).strip()
+    return js_text(read_data(name, content)) if name.endswith((".yaml", ".yml")) else decode(name, content).strip()
 
 
 def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
@@ -95,16 +96,11 @@ def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
 
 
 def messages_of(prompt: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return list(map(filled, value))
-        return rendered(value, variables) if isinstance(value, str) else value
 
     try:
-        value = filled(json.loads(prompt))  # value by value, so that a quote in a variable does no harm
-        text = as_text(value)
+        # Value by value, so that a quote in a variable does no harm.
+        value = map_texts(lambda part: rendered(part, variables), json.loads(prompt))
+        text = js_text(value)
     except ValueError:
         value = text = rendered(prompt, variables)
         if text.lstrip().startswith("- role:"):

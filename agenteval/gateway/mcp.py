@@ -3,7 +3,7 @@
 from typing import Any
 
 from agenteval.gateway.attempt import Attempt
-from agenteval.jsondata import encode, to_text
+from agenteval.jsondata import as_text, encode
 from agenteval.trace.records import reports_failure
 
 Json = dict[str, Any]
@@ -36,8 +36,7 @@ async def _outcome(method: str, params: Json, attempt: Attempt | None) -> Json:
         functions = (schema["function"] for schema in attempt.tool_schemas)
         return {"result": {"tools": [_tool(**function) for function in functions]}}
     result = await attempt.serve_tool(str(params.get("name")), encode(params.get("arguments") or {}))
-    text = result if isinstance(result, str) else to_text(result)
-    return {"result": {"content": [{"type": "text", "text": text}], "isError": reports_failure(result)}}
+    return {"result": {"content": [{"type": "text", "text": as_text(result)}], "isError": reports_failure(result)}}
 
 
 def _tool(name: str, description: str, parameters: Json) -> Json:

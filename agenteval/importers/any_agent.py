@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from agenteval.importers.messages import Json, as_text
+from agenteval.importers.messages import Json
 from agenteval.importers.spans import RawTrace, Span
+from agenteval.jsondata import as_text
 
 
 def recognises(value: Json) -> bool:

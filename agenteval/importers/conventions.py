@@ -3,8 +3,8 @@
 from typing import Any
 
 from agenteval.importers.conversation import Call
-from agenteval.importers.messages import Event, Json, Said, as_text, events_in, first_of, tools_in
-from agenteval.jsondata import decode_or_keep
+from agenteval.importers.messages import Event, Json, Said, events_in, first_of, tools_in
+from agenteval.jsondata import as_text, decode_or_keep
 
 # Of each list, the first name that a span has counts. It holds one value, or is flattened as in `name.0.role`.
 _MESSAGES = (

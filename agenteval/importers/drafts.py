@@ -1,11 +1,11 @@
 """Each conversation as a redacted task, with its logged tool results as canned tools."""
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agenteval.config import RedactionRule
 from agenteval.importers.conversation import Conversation, Draft
+from agenteval.jsondata import map_texts
 from agenteval.trace.records import reports_failure
 from agenteval.trace.redaction import Redactor
 from agenteval.trace.secrets import Secrets
@@ -54,7 +54,6 @@ def without_repeats(conversations: Sequence[Conversation]) -> list[Conversation]
 
 def drafts_of(conversations: Iterable[Conversation], rules: Sequence[RedactionRule], salt: bytes) -> list[Draft]:
     secrets = Secrets.of_this_process()
-    secrets.add_environment(os.environ)
     return [
         Draft(_task(one, secrets, [*rules, *DEFAULT_RULES], salt), _HEADER, one.where)
         for one in without_repeats(list(conversations))
@@ -75,7 +74,10 @@ def _task(conversation: Conversation, secrets: Secrets, rules: Sequence[Redactio
     messages = [{"message": clean(turn.message) or "(no text)"} for turn in turns]
     history = [one | {"content": clean(one["content"])} for one in conversation.history]
     given = (messages[0] if len(messages) == 1 else {}) | ({"history": history} if history else {})
-    described = {name: redactor.text_in(secrets.conceal_in_data(about)) for name, about in conversation.tools.items()}
+    # In a schema, a field's name stands for its description and not its value, so rules on fields do not apply.
+    described = {
+        name: map_texts(redactor.text, secrets.conceal_in_data(about)) for name, about in conversation.tools.items()
+    }
     task = {
         "id": f"logged_{conversation.name[:10]}",
         "tags": ["draft"],

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from agenteval.importers.conversation import Call, Turn
-from agenteval.jsondata import decode_or_keep, to_text
+from agenteval.jsondata import decode_or_keep
 from agenteval.wire.base import objects_in
 
 Json = dict[str, Any]
@@ -143,7 +143,3 @@ def tools_in(schemas: Any) -> dict[str, Json]:
         known = {"description": about.get("description"), "parameters": isinstance(parameters, dict) and parameters}
         found[str(about.get("name"))] = {key: value for key, value in known.items() if value}
     return found
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else to_text(value)

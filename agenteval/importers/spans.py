@@ -8,18 +8,8 @@ from typing import Any
 
 from agenteval.importers import conventions
 from agenteval.importers.conversation import Call, Conversation, Skipped, Turn
-from agenteval.importers.messages import (
-    Answered,
-    Event,
-    Json,
-    Said,
-    answer_call,
-    as_text,
-    events_in,
-    first_of,
-    turns_of,
-)
-from agenteval.jsondata import decode_or_keep
+from agenteval.importers.messages import Answered, Event, Json, Said, answer_call, events_in, first_of, turns_of
+from agenteval.jsondata import as_text, decode_or_keep
 
 _QUESTION_KEYS = ("input", "question", "query", "message", "prompt")
 

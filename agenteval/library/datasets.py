@@ -11,7 +11,7 @@ from agenteval.documents.parse import Location, Plain, Source, parse
 from agenteval.documents.schema import as_data, canonical
 from agenteval.documents.sheets import SHEET_EXTENSIONS, MissingColumns, Row, read_rows
 from agenteval.errors import InputError, Problem, suggest
-from agenteval.jsondata import digest, to_text
+from agenteval.jsondata import as_text, digest
 from agenteval.library.sources import TASKS_DIR, Files, is_task_file
 from agenteval.templates import Template, TemplateError
 
@@ -164,11 +164,11 @@ def _inserted(value: Any, location: Location, whole: bool) -> Any:
         location[-1] == "pattern" if schema_keys[-1] == "schema" else takes_matchers and location[-1] == "$matches"
     )
     if is_pattern:
-        return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", value if isinstance(value, str) else to_text(value))
+        return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", as_text(value))
     if not whole or value is None:
         return value
     if not is_data:  # in a field of text, `null` is a word and 45 is two digits
-        return str(value) if isinstance(value, str) else to_text(value)
+        return str(as_text(value))
     if is_check and isinstance(value, Plain) and _FORMATTED_NUMBER.fullmatch(value):
         fix = "Write a number as 1234.5, or keep the cell as text with `{{ column | string }}`."
         raise ValueError(f"`{value}` would be compared as text, and not as a number. {fix}")

@@ -9,7 +9,7 @@ from typing import Any
 import wcwidth
 
 from agenteval.commands.recent import Shown
-from agenteval.jsondata import decode_or_keep, shorten
+from agenteval.jsondata import as_text, decode_or_keep, shorten
 from agenteval.report import text
 from agenteval.report.diff_table import counts
 from agenteval.report.text import paint, safe, score
@@ -22,8 +22,7 @@ _MOST_LINES, _LAST_LINES = 30, 8  # of one step
 
 
 def _json(value: Any) -> str:
-    value = decode_or_keep(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return as_text(decode_or_keep(value))
 
 
 def _signature(step: Step) -> str:

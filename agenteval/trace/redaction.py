@@ -114,14 +114,6 @@ class Redactor:
             return hidden
         return value
 
-    def text_in(self, value: Any) -> Any:
-        """For a schema, where a field's name stands for its description and not its value."""
-        if isinstance(value, dict):
-            return {key: self.text_in(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return list(map(self.text_in, value))
-        return self.text(value) if isinstance(value, str) else value
-
     def _field(self, key: str, value: Any) -> Any:
         action = self._action(key)
         return self._replacement(value, action) if action and value is not None else self.data(value)

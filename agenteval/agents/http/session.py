@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -19,7 +18,7 @@ from agenteval.environments.host import Host
 from agenteval.environments.workers import Message
 from agenteval.errors import AgentevalError
 from agenteval.gateway.attempt import Attempt
-from agenteval.jsondata import shorten, to_text
+from agenteval.jsondata import as_text, decode_or, shorten, to_text
 from agenteval.mapping import RequestTemplate, variables_in
 from agenteval.templates import TemplateError
 from agenteval.worker.results import AgentFailed, read_result
@@ -167,15 +166,12 @@ async def _once_ready(ask: Ask, request: Message, attempt: Attempt) -> Message:
 
 def _encoded(body: Any, kind: str) -> str:
     if "x-www-form-urlencoded" in kind and isinstance(body, dict):
-        fields = {key: value if isinstance(value, str) else to_text(value) for key, value in body.items()}
-        return urlencode({key: text for key, text in fields.items() if body[key] is not None}, errors="replace")
+        return urlencode({key: as_text(value) for key, value in body.items() if value is not None}, errors="replace")
     return body if isinstance(body, str) and "json" not in kind else json.dumps(body)
 
 
 def _decoded(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text.strip()
+    return decode_or(text.strip(), text)
 
 
 def _shown(value: Any) -> str:

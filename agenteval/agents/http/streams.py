@@ -4,10 +4,9 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
-from agenteval.jsondata import decode_object, shorten, to_text
+from agenteval.jsondata import decode_object, decode_or, shorten, to_text
 from agenteval.wire.base import objects_in, text_of
 from agenteval.worker.results import AgentFailed
 
@@ -68,26 +67,20 @@ def _server_sent_events(text: str) -> list[Event]:
     is_json: dict[str, bool] = defaultdict(lambda: True)
     for name, data in sent:
         if data != _DONE and not data.lstrip().startswith("{"):
-            is_json[name] &= isinstance(_json_or_none(data), str | list)
+            is_json[name] &= isinstance(decode_or(None, data), str | list)
     events = []
     for name, data in sent:
-        decoded = _json_or_none(data)
+        decoded = decode_or(None, data)
         event = decoded if isinstance(decoded, dict) or (is_json[name] and decoded is not None) else data
         if data != _DONE:
             events.append({"event": name, **(event if isinstance(event, dict) else {"data": event})} if name else event)
     return events
 
 
-def _json_or_none(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None
-
-
 def _ai_sdk_parts(lines: list[str]) -> list[Event] | None:
     events = []
     for line in lines:
-        if not (part := _AI_SDK_PART.fullmatch(line)) or (value := _json_or_none(part[2])) is None:
+        if not (part := _AI_SDK_PART.fullmatch(line)) or (value := decode_or(None, part[2])) is None:
             return None
         known = part[1] in _AI_SDK_EVENTS and isinstance(value, str if part[1] in "03" else dict)
         events.append(_AI_SDK_EVENTS[part[1]](value) if known else {"type": "data", "data": value})

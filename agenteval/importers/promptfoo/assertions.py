@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from agenteval.checks.promptfoo import CODE_DIR, KINDS, Assertion
 from agenteval.documents.parse import decode
-from agenteval.documents.promptfoo import FILE, as_text, is_code, read_data, rendered, split_function
+from agenteval.documents.promptfoo import FILE, is_code, js_text, read_data, rendered, split_function
 from agenteval.errors import AgentevalError, InputError
 from agenteval.importers.conversation import Skipped
 from agenteval.importers.promptfoo.suite import Json, Suite, Test
@@ -86,9 +86,9 @@ class Carrier:
         if kind not in _RUBRICS:
             if negated or "reference" in self.evaluation:
                 raise Lost("a task has only one `reference`, which cannot be negated")
-            self.evaluation["reference"] = as_text(value)
+            self.evaluation["reference"] = js_text(value)
             return True
-        text = "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        text = "\n".join(map(js_text, value)) if isinstance(value, list) else js_text(value)
         text = f"The following is NOT true of the answer: {text}" if negated else text
         least = round(1 + 4 * (_RUBRICS[kind] if threshold is None else threshold), 2)
         self.evaluation.setdefault("llm_rubric", []).append({"description": text.strip(), "min": least})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agenteval.config import CONFIG_PATH, Config, parse_config
 from agenteval.documents.parse import MAX_BYTES
-from agenteval.documents.promptfoo import FILE, as_text, filled_variables, messages_of, prompts_of, read_data
+from agenteval.documents.promptfoo import FILE, filled_variables, js_text, messages_of, prompts_of, read_data
 from agenteval.documents.schema import as_list
 from agenteval.errors import AgentevalError, InputError
 from agenteval.importers.conversation import Draft, Harvest, Skipped
@@ -127,12 +127,12 @@ def _draft(suite: Suite, test: Test, prompt: str | None, harvest: Harvest, *, ru
         )
     harvest.files |= carrier.files
 
-    texts = {name: as_text(value) for name, value in variables.items() if as_text(value).strip()}
+    texts = {name: js_text(value) for name, value in variables.items() if js_text(value).strip()}
     title = " ".join(str(test.given.get("description") or test.given.get("name") or "").split())
     message = next((texts[name] for name in _MESSAGE_NAMES if name in texts), next(iter(texts.values()), title))
     if prompt is not None and not runs_its_prompt:  # any other agent gets the prompt as promptfoo would send it
         sent = messages_of(prompt, variables)
-        message = as_text(sent[0].get("content") if len(sent) == 1 else sent) or message
+        message = js_text(sent[0].get("content") if len(sent) == 1 else sent) or message
     # The built-in agent reads a file's text from each version, so that an edit to it is tested.
     context = variables | {
         name: value
