@@ -21,7 +21,7 @@ from agenteval.findings import Finding
 from agenteval.gateway.requests import Hide
 from agenteval.library.loading import Entry
 from agenteval.project import Project
-from agenteval.results.reports import Result, TrialResult
+from agenteval.results.reports import FINISHED, Result, TrialResult
 from agenteval.trace.records import Trace, from_jsonl
 
 _CLOCK_TICK = 1.0  # so that a timestamp in whole seconds has moved on
@@ -105,7 +105,7 @@ def _live_items(facts: SubjectFacts, result: TrialResult, findings: list[Finding
     else:
         yield Item(name="the model answers", status="skipped", detail="no call was seen")
 
-    finished = result.outcome in ("completed", "max_steps_reached")
+    finished = result.outcome in FINISHED
     scored = "; ".join([f"{trial.entry.id} scored {result.score or 0:.2f}", *(f.message for f in result.failures[:1])])
     yield Item(name="a trial is scored", status="ok" if finished else "failed", detail=result.error or scored)
     trace, skipped = from_jsonl((project / (result.trace or "")).read_bytes())

@@ -12,7 +12,7 @@ from agenteval.environments.version import Version
 from agenteval.environments.workers import EXITED
 from agenteval.gateway.requests import Hide, Miss, Request
 from agenteval.library.loading import Entry
-from agenteval.results.reports import Outcome
+from agenteval.results.reports import FAILED, FINISHED, Outcome
 from agenteval.trace.records import Step
 
 
@@ -81,11 +81,11 @@ class TrialFacts:
 
     @property
     def finished(self) -> bool:
-        return self.outcome in ("completed", "max_steps_reached")
+        return self.outcome in FINISHED
 
     @property
     def failed(self) -> bool:
-        return self.outcome in ("crashed", "timeout")
+        return self.outcome in FAILED
 
     @property
     def cut_short(self) -> bool:

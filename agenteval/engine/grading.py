@@ -18,7 +18,7 @@ from agenteval.jsondata import digest, shorten, to_text
 from agenteval.library.loading import Entry
 from agenteval.library.support import Function
 from agenteval.library.task import Task
-from agenteval.results.reports import Failure, JudgeScore, Review, TrialResult
+from agenteval.results.reports import FAILED, Failure, JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
 from agenteval.tools.sources import Script, SupportPool
 from agenteval.trace.records import Trace
@@ -88,7 +88,7 @@ def _evidence(trace: Trace, turn: int | None, model: Model | None) -> Evidence:
 
 def score(measured: TrialResult, ran: Sequence[Ran], settings: Scoring, own_rules: Sequence[LabelRule]) -> TrialResult:
     failures = [_failure(one, own_rules) for one in ran if not one.result.passed]
-    if measured.outcome in ("crashed", "timeout"):
+    if measured.outcome in FAILED:
         return as_failed(measured, failures[0])
 
     rules, process, grades = [], [], []

@@ -20,7 +20,7 @@ from agenteval.gateway.requests import Request
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
-from agenteval.results.reports import Outcome
+from agenteval.results.reports import FAILED, Outcome
 from agenteval.tools.sources import SupportCrash, SupportPool, SupportSession, names_outage
 from agenteval.tools.world import World
 from agenteval.trace.recorder import Recorder
@@ -102,7 +102,7 @@ class TrialRunner:
                 furthest = len(trace.steps)  # it gets further each time, so this costs no rerun
             elif attempt.outage and attempt.outage.worth_rerun and reruns:
                 reruns -= 1
-            elif trace.outcome in ("crashed", "timeout") and retries:
+            elif trace.outcome in FAILED and retries:
                 retries -= 1
             else:
                 return RawTrial(

@@ -15,7 +15,7 @@ from agenteval.gate import Sample
 from agenteval.gateway.attempt import Route
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
-from agenteval.results.reports import TrialResult
+from agenteval.results.reports import FAILED, TrialResult
 
 _CANNOT_CHANGE_AN_ANSWER = {"name", "price", "concurrency", "retry", "api_key_env"}
 
@@ -93,5 +93,5 @@ class Trial:
     @property
     def sample(self) -> Sample:
         made_no_call = self.facts is not None and self.facts.finished and not self.calls_digest
-        crashed = self.result.outcome in ("crashed", "timeout")
+        crashed = self.result.outcome in FAILED
         return Sample(self.result.score, self.result.passed, self.calls_digest, made_no_call, crashed)

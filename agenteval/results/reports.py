@@ -10,6 +10,8 @@ from agenteval.library.selection import LibraryChanges as LibraryChanges
 from agenteval.results.brief import in_brief
 
 Outcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
+FINISHED = ("completed", "max_steps_reached")
+FAILED = ("crashed", "timeout")  # by the agent's own doing, where an error is anyone else's
 
 
 class Failure(DataModel):

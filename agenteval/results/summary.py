@@ -6,9 +6,7 @@ from math import comb
 from statistics import fmean
 
 from agenteval.library.loading import LABEL_FIELDS, Entry
-from agenteval.results.reports import Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
-
-_UNFINISHED = ("crashed", "timeout")
+from agenteval.results.reports import FAILED, Scores, Slice, Summary, TaskLabels, TaskResult, TrialResult
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -46,8 +44,8 @@ def pass_rate(task: Scores) -> float | None:
 
 def never_ran(base: Sequence[TrialResult], head: Sequence[TrialResult]) -> bool:
     """Neither side finished a trial. A baseline holds no outcome, so there a score of 0 has to stand for a crash."""
-    on_base = all(run.outcome in _UNFINISHED or (run.score == 0 and run.latency_ms is None) for run in base)
-    return bool(base and head) and on_base and all(run.outcome in _UNFINISHED for run in head)
+    on_base = all(run.outcome in FAILED or (run.score == 0 and run.latency_ms is None) for run in base)
+    return bool(base and head) and on_base and all(run.outcome in FAILED for run in head)
 
 
 def measured(task: Scores, measure: str) -> float | None:

@@ -12,7 +12,7 @@ from typing import Any, cast
 from agenteval.config import Model
 from agenteval.jsondata import decode_object, decode_or_keep, digest, encode
 from agenteval.prices import Tokens
-from agenteval.results.reports import Outcome
+from agenteval.results.reports import FINISHED, Outcome
 from agenteval.trace.repeats import restored
 
 Step = dict[str, Any]
@@ -61,7 +61,7 @@ class Trace:
 
     @property
     def finished(self) -> bool:
-        return self.outcome in ("completed", "max_steps_reached")
+        return self.outcome in FINISHED
 
     @cached_property
     def last_answer(self) -> Step:
