@@ -58,7 +58,7 @@ def bisect_tasks(
 def _from_the_fork(project: Project, request: DiffRequest) -> tuple[DiffRequest, list[Finding]]:
     """What base gained since the fork is in no commit of the range, and would be blamed on the first."""
     span = project.revisions.resolve_range(request.range)
-    fork = project.repo.ask("merge-base", span.base.commit, span.head.commit)
+    fork = project.repo.merge_base(span.base.commit, span.head.commit)
     base, head = span.base.ref, span.head.ref
     if fork == span.base.commit:
         return request, []

@@ -1,7 +1,6 @@
 """Which lines of the agent's prompts the tasks guard."""
 
 import os
-import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -171,8 +170,8 @@ class _Search:
 
     def _likely_files(self) -> list[str]:
         used = self._engine.facts(self.sampler.ends[0]).used_files
-        special = {*self._tree.links, *self._tree.submodules}
-        return [path for path in self._tree.paths if path not in special and (path in used or may_hold_a_prompt(path))]
+        files = filter(self._tree.is_file, self._tree.paths)
+        return [path for path in files if path in used or may_hold_a_prompt(path)]
 
     def _public(self, line: PromptLine) -> PromptLine:
         """As a trace has it."""
@@ -189,7 +188,7 @@ class _Search:
         for path in {line.path for line in lines}:
             source = without(self._sources[path], (line for line in lines if line.path == path))
             blob = tree.repo.write_blob(source.encode(errors="surrogateescape"))
-            entries[posixpath.normpath(tree.repo.prefix + path)] = f"{str(tree.stamp(path)).split()[0]} blob {blob}"
+            entries[tree.repo.from_top(path)] = f"{str(tree.stamp(path)).split()[0]} blob {blob}"
         if not entries:
             return self._whole
         edited = self._project.revisions.tree(tree.edited(entries))

@@ -8,7 +8,7 @@ from pathlib import Path
 from agenteval.config import CONFIG_PATH
 from agenteval.demo.model import REGRESSING_EDIT
 from agenteval.errors import AgentevalError
-from agenteval.repo.git import run_git
+from agenteval.repo.git import identity, run_git
 
 BRANCH = "goodwill"
 PROMPT = "examples/refund_agent/prompt.md"
@@ -49,10 +49,15 @@ def build(folder: Path, model_url: str) -> None:
     (folder / ".gitignore").write_text("__pycache__/\n.env\n")
 
     def commit(message: str) -> None:
-        who = {"NAME": "agenteval demo", "EMAIL": "demo@example.invalid"}
-        identity = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in who.items()}
         run_git(folder, "add", "--all", "--force")
-        run_git(folder, "commit", "--no-gpg-sign", "--message", message, env=identity)
+        run_git(
+            folder,
+            "commit",
+            "--no-gpg-sign",
+            "--message",
+            message,
+            env=identity("agenteval demo", "demo@example.invalid"),
+        )
 
     run_git(folder, "init", "--initial-branch", "main")
     commit("Add the refund agent and its tasks")

@@ -62,9 +62,9 @@ def range_of(repo: Repo, push: Push) -> str | None:
         return push.remote_tip and f"{_remote_tip(repo, push, push.remote_tip)}..{push.local_name}"
     # Not the local copy: a regression that it alone has would be published with this branch.
     copies = remotes.published_copies(repo, push.remote, default)
-    if not copies or not (fork := remotes.merge_base(repo, push.commit, *copies)):
+    if not copies or not (fork := repo.merge_base(push.commit, *copies)):
         raise NoBase(f"it shares no commit with {default} here. In a shallow clone, run: git fetch --unshallow")
-    nearest = next((name for name in copies if remotes.merge_base(repo, push.commit, name) == fork), fork)
+    nearest = next((name for name in copies if repo.merge_base(push.commit, name) == fork), fork)
     return f"{nearest}...{push.local_name}"
 
 

@@ -1,6 +1,5 @@
 """What differs between two trees, as hunks of which any subset makes a tree or a patch."""
 
-import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -48,9 +47,7 @@ class Changes:
         paths = sorted(path for path in base.changed_paths(head) if path in also or path not in left_out)
         old, new = _files(base, paths), _files(head, paths)
         self.pieces = [
-            piece
-            for path in paths
-            for piece in _pieces(posixpath.normpath(self._repo.prefix + path), old.get(path), new.get(path))
+            piece for path in paths for piece in _pieces(self._repo.from_top(path), old.get(path), new.get(path))
         ]
         self.line_counts = [max(1, len(piece.hunk)) for piece in self.pieces]
         self.everything: Mixture = frozenset(

@@ -9,7 +9,6 @@ import fcntl
 import itertools
 import json
 import os
-import posixpath
 import shutil
 import tempfile
 import time
@@ -170,7 +169,7 @@ class Checkout:
         self.trust_products()
         products: list[str] = state["products"] if reusable else []
         folders = Folder(self.top, self._repo.git_dir, self._slot / "index", self._repo.top).reset(
-            self.tree.id, products, lambda path: needed(posixpath.relpath(f"/{path}", f"/{self._repo.prefix}"))
+            self.tree.id, products, lambda path: needed(self._repo.from_project(path))
         )
         self.project.mkdir(parents=True, exist_ok=True)
         if setup and not (reusable and state["version"] == version and state["in_place"]):

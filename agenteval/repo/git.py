@@ -1,9 +1,11 @@
 """Running git through GitPython, and finding the project."""
 
 import os
+import posixpath
 import re
 import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -86,6 +88,12 @@ def run_git(folder: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str]
     return bytes(output)
 
 
+def identity(name: str = "agenteval", email: str = "agenteval@example.invalid", date: str = "") -> dict[str, str]:
+    """The variables that name a commit's author and committer."""
+    fields = {"NAME": name, "EMAIL": email, "DATE": date}
+    return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in fields.items() if value}
+
+
 def split_paths(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
@@ -117,6 +125,13 @@ class Repo:
     def prefix(self) -> str:
         return "".join(f"{part}/" for part in self.project.relative_to(self.top).parts)
 
+    def from_top(self, project_path: str) -> str:
+        return posixpath.normpath(self.prefix + project_path)
+
+    def from_project(self, top_path: str) -> str:
+        """It starts with `../` for a file outside the project's folder."""
+        return posixpath.relpath(f"/{top_path}", f"/{self.prefix}")
+
     @property
     def private_dir(self) -> Path:
         moved = os.environ.get("AGENTEVAL_CACHE_DIR")
@@ -131,12 +146,25 @@ class Repo:
     def write_blob(self, content: bytes) -> str:
         return self.run("hash-object", "-w", "--no-filters", "--stdin", stdin=content).decode().strip()
 
+    def write_tree(self, start: str, entries: Mapping[str, str]) -> str:
+        """`start`, if any, with these entries by path from the top. No ref or index of the user's is touched."""
+        lines = "".join(f"{entry}\t{path}\0" for path, entry in entries.items())
+        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
+            env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
+            if start:
+                self.run("read-tree", start, env=env)
+            self.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines), env=env)
+            return self.text("write-tree", env=env)
+
     def ask(self, *args: str) -> str | None:
         """For commands whose failure means "there is none"."""
         try:
             return self.text(*args)
         except GitError:
             return None
+
+    def merge_base(self, *commits: str) -> str | None:
+        return self.ask("merge-base", *commits)
 
     def working_trees(self) -> list[Path]:
         lines = self.text("worktree", "list", "--porcelain").splitlines()

@@ -5,11 +5,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agenteval.repo.git import GitError, Repo
+from agenteval.repo.git import GitError, Repo, identity
 from agenteval.repo.revisions import WORKING_TREE, Revision
 
 _BLAMED_LINE = re.compile(rb"^([0-9a-f]{40,64}) \d+ (\d+)", re.MULTILINE)
-_STAND_IN = {"NAME": "agenteval", "EMAIL": "agenteval@example.invalid", "DATE": "2000-01-01T00:00:00Z"}
 
 
 @dataclass(frozen=True)
@@ -79,5 +78,5 @@ class RangeLog:
 
 
 def _commit_aside(repo: Repo, head: Revision) -> str:
-    env = {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in _STAND_IN.items()}
+    env = identity(date="2000-01-01T00:00:00Z")
     return repo.text("commit-tree", "--no-gpg-sign", "-p", head.commit, "-m", WORKING_TREE, head.tree.id, env=env)

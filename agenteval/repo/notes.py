@@ -4,25 +4,17 @@
 ref moves only if it is still where it was.
 """
 
-import os
 import random
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from agenteval.errors import AgentevalError, suggest
-from agenteval.repo.git import GitError, Repo, split_paths
+from agenteval.repo.git import GitError, Repo, identity, split_paths
 
 NOTES_REF = "refs/notes/agenteval"
 _ATTEMPTS = 12
-_NOBODY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "agenteval"), ("EMAIL", "agenteval@example.invalid"))
-}
 T = TypeVar("T")
 
 
@@ -102,23 +94,11 @@ class Notes:
         return self.repo.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def _commit(self, changes: Mapping[str, str], tip: str, their_tip: str) -> str:
-        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
-            env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
-            if tip:
-                self.repo.run("read-tree", tip, env=env)
-            entries = os.fsencode("".join(f"100644 {blob}\t{path}\0" for path, blob in changes.items()))
-            self.repo.run("update-index", "-z", "--index-info", stdin=entries, env=env)
-            tree = self.repo.text("write-tree", env=env)
+        tree = self.repo.write_tree(tip, {path: f"100644 {blob}" for path, blob in changes.items()})
         parents = [part for parent in (tip, their_tip) if parent for part in ("-p", parent)]
-        command = (
-            "commit-tree",
-            "--no-gpg-sign",
-            "-m",
-            "Merge scores" if their_tip else "Record scores",
-            *parents,
-            tree,
-        )
-        return self.repo.ask(*command) or self.repo.text(*command, env=_NOBODY)  # CI often has no identity
+        message = "Merge scores" if their_tip else "Record scores"
+        command = ("commit-tree", "--no-gpg-sign", "-m", message, *parents, tree)
+        return self.repo.ask(*command) or self.repo.text(*command, env=identity())  # CI often has no identity
 
     def _remote_tip(self, remote: str) -> str:
         names = self.repo.text("remote").split()

@@ -24,10 +24,6 @@ def parents_of(repo: Repo, commit: str) -> list[str]:
     return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
 
-def merge_base(repo: Repo, *commits: str) -> str | None:
-    return repo.ask("merge-base", *commits)
-
-
 def default_branch(repo: Repo, remote: str) -> str | None:
     prefix = f"refs/remotes/{remote}/"
     if named := repo.ask("symbolic-ref", "--quiet", f"{prefix}HEAD"):

@@ -1,6 +1,5 @@
 """Refs and ranges, with the meaning that they have for `git diff`."""
 
-import posixpath
 import re
 import textwrap
 from collections.abc import Collection, Iterator
@@ -82,7 +81,7 @@ class Revisions:
         head = self.resolve((right or "HEAD") if dots else None)
         if dots == "...":
             return Range(self._fork(base.ref, head, [base]), head)
-        fork = self.repo.ask("merge-base", base.commit, head.commit)
+        fork = self.repo.merge_base(base.commit, head.commit)
         return Range(base, head, base_moved_on=fork not in (None, base.commit))
 
     def edits_since(self, revision: Revision) -> list[str]:
@@ -90,7 +89,7 @@ class Revisions:
         if revision.ref == WORKING_TREE or revision.commit != self.repo.ask("rev-parse", "HEAD"):
             return []
         listed = split_paths(self.repo.run("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"))
-        return [posixpath.relpath(f"/{line[3:]}", f"/{self.repo.prefix}") for line in listed]
+        return [self.repo.from_project(line[3:]) for line in listed]
 
     def default_branch(self) -> str:
         remote_default = self.repo.ask("symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
@@ -105,7 +104,7 @@ class Revisions:
         return self._fork(name, head, [tip for ref in (name, f"origin/{name}") if (tip := self.find(ref))])
 
     def _fork(self, ref: str, head: Revision, tips: list[Revision]) -> Revision:
-        if not (commit := self.repo.ask("merge-base", head.commit, *(tip.commit for tip in tips))):
+        if not (commit := self.repo.merge_base(head.commit, *(tip.commit for tip in tips))):
             hint = self._shallow_hint() or " Compare the two tips instead, with two dots."
             raise AgentevalError(f"{ref} and {head.ref} have no commit in common.{hint}")
         return Revision(ref, commit, self.resolve(commit).tree)

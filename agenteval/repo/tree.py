@@ -5,7 +5,6 @@ import io
 import os
 import posixpath
 import re
-import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -91,18 +90,17 @@ class Tree:
     def with_files_of(self, other: "Tree", paths: Iterable[str]) -> "Tree":
         """This tree, with these paths as the other has them, or lacks them."""
         differing = (path for path in paths if self.stamp(path) != other.stamp(path))
-        entries = {posixpath.normpath(self.repo.prefix + path): other.stamp(path) for path in differing}
+        entries = {self.repo.from_top(path): other.stamp(path) for path in differing}
         return Tree(self.repo, self.edited(entries), self._blobs) if entries else self
 
     def edited(self, entries: Mapping[str, str | None]) -> str:
-        """The id of this tree with other entries, by path from the top. No ref or index of the user's is touched."""
+        """The id of this tree with other entries, by path from the top. None removes one."""
         absent = f"0 {'0' * len(self.id)}"
-        lines = "".join(f"{entry or absent}\t{path}\0" for path, entry in entries.items())
-        with tempfile.TemporaryDirectory(prefix="agenteval-") as scratch:
-            env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
-            self.repo.run("read-tree", self.id, env=env)
-            self.repo.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines), env=env)
-            return self.repo.text("write-tree", env=env)
+        return self.repo.write_tree(self.id, {path: entry or absent for path, entry in entries.items()})
+
+    def is_file(self, path: str) -> bool:
+        """Not a link or a submodule."""
+        return self._entries.get(path, "").startswith("100")
 
     def stamp(self, path: str) -> str | None:
         return self._entries.get(path)

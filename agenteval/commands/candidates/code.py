@@ -71,11 +71,10 @@ class Code:
     def __init__(self, files: Tree) -> None:
         self.files = files
         self._sources = Sources(files)
-        not_files = {*files.links, *files.submodules}
         self.paths = [
             path
             for path in files.paths
-            if re.fullmatch(r"[\w./()\[\]@-]+", path) and not _ELSEWHERE.search(path) and path not in not_files
+            if re.fullmatch(r"[\w./()\[\]@-]+", path) and not _ELSEWHERE.search(path) and files.is_file(path)
         ]
         self.python = [path for path in self.paths if re.fullmatch(r"[\w./-]+\.py", path)]
         self.node = [path for path in self.paths if re.search(r"(?<!\.d)\.[cm]?[jt]sx?$", path)]

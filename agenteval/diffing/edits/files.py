@@ -80,7 +80,7 @@ def edited_files(base: Version, head: Version) -> list[EditedFile]:
 
 
 def _read(tree: Tree, paths: list[str]) -> dict[str, _Contents]:
-    regular = [path for path in paths if (tree.stamp(path) or "").startswith("100")]
+    regular = list(filter(tree.is_file, paths))
     return {path: _contents_of(path, content) for path, content in tree.read(regular).items()}
 
 

@@ -139,7 +139,7 @@ class _Reach:
     @cached_property
     def _loaded_code(self) -> str:
         tree = self._head.version.revision.tree
-        paths = [path for path in self._watched if (tree.stamp(path) or "").startswith("100")]
+        paths = list(filter(tree.is_file, self._watched))
         return b"\n".join(tree.read(paths).values()).decode(errors="replace")
 
     def _is_a_prompt(self, file: EditedFile) -> bool:
