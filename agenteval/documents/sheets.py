@@ -85,25 +85,27 @@ def _from_jsonl(path: str, data: bytes, names: Collection[str]) -> Iterator[Row]
 def _from_text(path: str, text: str, names: Collection[str]) -> Iterator[Row]:
     """The separator is the one that gives the header. Guessing it from the data goes wrong on prose."""
     check_unfenced(path, text)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     separators = "\t,;|" if path.lower().endswith(".tsv") else ",;\t|"
-    headers = {mark: _header(_records(path, text, mark, strict=False), names) for mark in separators}
+    headers = {mark: _header(csv_records(path, text, mark, strict=False), names) for mark in separators}
     separator = max(headers, key=lambda mark: (_fit(headers[mark], names), len(headers[mark][1])))
     header = headers[separator]
     columns = _columns(path, header, names)
-    for number, cells in _below(header, _records(path, text, separator, strict=True)):
+    for number, cells in _below(header, csv_records(path, text, separator)):
         if any(cells[len(header[1]) :]):
             fix = f"Put double quotes around a cell that holds {separator!r}."
             raise unreadable(path, number, f"row {number} has more cells than the header. {fix}")
         yield _row(path, (number, cells), columns)
 
 
-def _records(path: str, text: str, separator: str, *, strict: bool) -> Iterator[Record]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
+def csv_records(
+    path: str, text: str, separator: str, *, strict: bool = True, trim: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=trim, strict=strict)
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, [cell.strip() for cell in cells]
+            yield number, [cell.strip() for cell in cells] if trim else cells
     except csv.Error:
         fix = 'Put quotes around the whole cell, and write each quote inside it twice: "".'
         raise unreadable(path, number + 1, f"row {number + 1} has a stray or unclosed double quote. {fix}") from None

@@ -1,15 +1,14 @@
 """A CSV file of tests: ordinary columns are variables, and those that start with `__` are assertions and options."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from agenteval.documents.parse import MAX_BYTES, check_size, check_unfenced, decode, unreadable
+from agenteval.documents.parse import check_size, check_unfenced, decode, unreadable
 from agenteval.documents.promptfoo import FILE, is_code
+from agenteval.documents.sheets import csv_records
 
 Json = dict[str, Any]
 _CELL = re.compile(r"(?s)((?:not-)?[a-z-]+)(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?")
@@ -41,17 +40,8 @@ def _records(name: str, content: bytes) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty. The separator is the one that the header has most of."""
     check_size(name, len(content))
     check_unfenced(name, text := decode(name, content))
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    separator, number = max(",;\t|", key=re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0].count), 0
-    try:
-        for number, cells in enumerate(
-            csv.reader(io.StringIO(text, newline=None), delimiter=separator, strict=True), 1
-        ):
-            if any(map(str.strip, cells)):
-                yield number, cells
-    except csv.Error:
-        fix = 'Put quotes around the whole cell, and write each quote inside it twice: "".'
-        raise unreadable(name, number + 1, f"row {number + 1} has a stray or unclosed double quote. {fix}") from None
+    separator = max(",;\t|", key=re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0].count)
+    return (record for record in csv_records(name, text, separator, trim=False) if any(map(str.strip, record[1])))
 
 
 def _from_row(cells: dict[str, str]) -> Json:
