@@ -112,7 +112,7 @@ class WorkerAgent:
         asked = route.model.model
         models = {"model": asked, "answering_model": route.model.for_model(asked).model or asked}
         self._spec = {"handler": kind.launch.handler, **models, **kind.arguments}
-        self._stand_ins = stand_in_keys(route.model, host.env, offline=gateway.steps.policy.offline)
+        self._stand_ins = stand_in_keys(route.model, host.env, offline=gateway.calls.policy.offline)
         self._open_session = kind.sessions(host)
 
     @asynccontextmanager

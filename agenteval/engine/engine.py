@@ -88,7 +88,6 @@ class Engine:
         self._deadline = None if settings.max_seconds is None else time.monotonic() + settings.max_seconds
         budget = Budget(self.usage, self._limits.max_calls, self._limits.max_cost)
         calls = CallCache(self._cache, policy, self.usage)
-        self._masks = calls.masks
         self._gateway = Gateway(calls, budget, self.redaction.secrets, repo.project)
         *others, own = (parse_reviews(v.revision.tree.read_if_present(REVIEWS_PATH) or b"") for v in versions)
         # Base's score for an answer stands, or a branch could lower it to match its own.
@@ -288,7 +287,7 @@ class Engine:
                     raw = await self._tooling.run(runner, subject.version, entry, first.key)
                 self._trials.put(subject.host, self._identity(subject, entry), job.key, raw)
             before = self._cached(replace(job, key=first.key))
-            miss = first_miss(before.trace.steps, raw.trace.steps, self._masks) if before else None
+            miss = first_miss(before.trace.steps, raw.trace.steps, self._gateway.calls.masks) if before else None
             hide = self.redaction.hider(entry, raw.trace)
             facts = TrialFacts.of(entry, first.key, raw, lambda text: hide(first.hide(text)))
             self._repeats[first] = Repeat(facts, miss)

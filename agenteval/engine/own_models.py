@@ -77,7 +77,7 @@ class OwnClient:
                 self._refused.add(suspect)
 
     def forget(self, reply: Reply) -> None:
-        self._gateway.steps.forget(reply.attempt.call_keys)
+        self._gateway.calls.forget(reply.attempt.call_keys)
 
     async def close(self) -> None:
         if self._client:

@@ -174,7 +174,7 @@ class TrialRunner:
         except TimeoutError:
             outcome, fields = "timeout", {"error": process.explained(f"no answer within {self.timeout:g} s")}
             if attempt.slow_calls or attempt.clock.longest_wait_at_end > self.timeout / 2:
-                self.gateway.steps.forget(attempt.slow_calls)  # or every replay would run out of time again
+                self.gateway.calls.forget(attempt.slow_calls)  # or every replay would run out of time again
                 cause = f"one call took most of the {self.timeout:g} s limit. If that is normal, raise run.timeout."
                 attempt.outage = attempt.outage or Outage(cause, worth_rerun=True)
         except Outage as outage:

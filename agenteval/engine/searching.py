@@ -35,7 +35,7 @@ class SearchSampler(Generic[V]):
         model: str | None,
     ) -> None:
         """`ends` are base and head, or head alone. `version_of` raises AgentevalError for a bad config."""
-        self._session, self._version_of, self._model = engine, version_of, model
+        self._engine, self._version_of, self._model = engine, version_of, model
         self._entry_of = cache(entry_of)
         names = ("base", "head")[-len(ends) :]
         self.ends = [engine.subject(name, version, model) for name, version in zip(names, ends, strict=True)]
@@ -56,7 +56,7 @@ class SearchSampler(Generic[V]):
             for one in wanted
             if (subject := subjects[one.version])
         }
-        finished = dict(zip(jobs, self._session.run(list(jobs.values())), strict=True))
+        finished = dict(zip(jobs, self._engine.run(list(jobs.values())), strict=True))
         for one, job in jobs.items():
             if failure := job.subject.agent.start_failure:
                 self.start_failures[one.version] = failure
@@ -98,14 +98,14 @@ class SearchSampler(Generic[V]):
             if end.version.revision.tree.id == version.revision.tree.id:
                 return end
         try:
-            subject = self._session.subject(version.revision.tree.id[:12], version, self._model)
+            subject = self._engine.subject(version.revision.tree.id[:12], version, self._model)
             _ = subject.identity  # finds a missing interpreter or `include` now, where it costs only this version
         except AgentevalError:
-            self._session.release(version)
+            self._engine.release(version)
             raise
         return subject
 
     def _make_room(self) -> None:
         between = [name for name, subject in self._running.items() if subject not in self.ends]
         for name in between[: max(0, len(between) + 1 - _KEPT_RUNNING)]:
-            self._session.release(self._running.pop(name).version)
+            self._engine.release(self._running.pop(name).version)

@@ -51,13 +51,15 @@ def _is_v1(url: str) -> bool:
     return url.partition("?")[0].rstrip("/").endswith("/v1")
 
 
-def sdk_environment(line_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
+def sdk_environment(endpoint_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
     env = dict(_NO_TELEMETRY)
     for name in ("openai", "anthropic"):
-        env |= dict.fromkeys(FAMILIES[name].url_variables, f"{line_url}/{name}/v1")
+        env |= dict.fromkeys(FAMILIES[name].url_variables, f"{endpoint_url}/{name}/v1")
     # Only where it is set already, since some libraries take it as the sign to use Azure.
     if endpoint := inherited.get("AZURE_OPENAI_ENDPOINT"):
-        env["AZURE_OPENAI_ENDPOINT"] = f"{line_url}/azure/openai/v1" if _is_v1(endpoint) else f"{line_url}/azure"
+        env["AZURE_OPENAI_ENDPOINT"] = (
+            f"{endpoint_url}/azure/openai/v1" if _is_v1(endpoint) else f"{endpoint_url}/azure"
+        )
         if not inherited.get("OPENAI_API_BASE"):  # LangChain's Azure client refuses to have both
             del env["OPENAI_API_BASE"]
     return env

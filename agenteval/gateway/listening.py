@@ -27,10 +27,10 @@ _Handler = Callable[[web.Request, Attempt], Awaitable[web.StreamResponse]]
 
 
 class HttpServer:
-    def __init__(self, attempts: Mapping[str, Attempt], steps: CallCache, secrets: Secrets) -> None:
+    def __init__(self, attempts: Mapping[str, Attempt], calls: CallCache, secrets: Secrets) -> None:
         self.fault: Exception | None = None
         self._attempts = attempts
-        self._steps = steps
+        self._calls = calls
         self._secrets = secrets
         hooked = self._guarded(self._hooked)
 
@@ -88,7 +88,7 @@ class HttpServer:
             )
         body = decode_object(await request.read())
         destination = by_variable(attempt.route, family, path, body or {}, request.headers, self._secrets)
-        return await ModelCall(request, destination, attempt, self._steps).respond(body)
+        return await ModelCall(request, destination, attempt, self._calls).respond(body)
 
     async def _advise_hook(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
         """Answers 200 for a request that must come here, or a bare connection that must not be made; or else 204."""
@@ -110,9 +110,9 @@ class HttpServer:
         if api := model_api(attempt.route, request.method, origin + path, body or ()):
             self._secrets.add(key_in_query(path))
             destination = by_hook(attempt.route, api, origin, path, body or {}, request.headers, self._secrets)
-            return await ModelCall(request, destination, attempt, self._steps).respond(body)
+            return await ModelCall(request, destination, attempt, self._calls).respond(body)
         if (owner := _owner_of_outside_calls(attempt)) and is_ours(owner, host_of(origin)):
-            return await OutsideCall(request, origin, owner, self._steps, self._secrets).respond()
+            return await OutsideCall(request, origin, owner, self._calls, self._secrets).respond()
         raise web.HTTPNotFound
 
     async def _list_tools(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:

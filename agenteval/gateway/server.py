@@ -45,10 +45,9 @@ class WorkerEndpoint:
 
 
 class Gateway:
-    def __init__(self, steps: CallCache, budget: Budget, secrets: Secrets, project: Path) -> None:
+    def __init__(self, calls: CallCache, budget: Budget, secrets: Secrets, project: Path) -> None:
         self._project = project
-        self.masks = steps.masks
-        self.steps = steps
+        self.calls = calls
         self._budget = budget
         self._secrets = secrets
         self._attempts: dict[str, Attempt] = {}
@@ -97,7 +96,7 @@ class Gateway:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
 
-                server = HttpServer(self._attempts, self.steps, self._secrets)
+                server = HttpServer(self._attempts, self.calls, self._secrets)
                 await server.start()
                 self._server = server
         token = randomness.token_urlsafe(18)

@@ -178,7 +178,7 @@ class SupportSession:
             raise Outage(f"{function.name} in {function.path} could not run: {error}") from None
         self.pool.host.note_support_files(reply)
         if "crash" in reply:
-            self.pool.gateway.steps.forget(self.attempt.call_keys)  # a reply that it cannot read must not be replayed
+            self.pool.gateway.calls.forget(self.attempt.call_keys)  # a reply that it cannot read must not be replayed
             kind = Outage if names_outage(reply, self.pool.host.agent.errors) else SupportCrash
             raise kind(f"{function.name} in {function.path} raised {reply['crash']}")
         return reply
