@@ -59,7 +59,7 @@ def check(project: Project, request: RunRequest) -> CheckResult:
     entries = selected(project, version, request.options.selection)
     # A replayed answer would say nothing about today's key and model.
     options = replace(request.options, no_cache=not request.options.offline)
-    with Engine([version], options.engine_settings(version.config.run, version.config.cache)) as engine:
+    with Engine([version], options.engine_settings(version.config)) as engine:
         engine.require_runnable(entries)
         subject = engine.subject("check", version, options.model)
         solvable = [entry for entry in entries if entry.task.solution and not _needs_own_tools(entry)]

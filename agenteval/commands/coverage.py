@@ -72,7 +72,7 @@ def measure_coverage(
     version = project.version(project.revisions.resolve(ref))
     named = [_in_version(project, version, file) for file in files]
     entries = {entry.id: entry for entry in selected(project, version, options.selection)}
-    with Engine([version], options.engine_settings(version.config.run, version.config.cache), progress) as engine:
+    with Engine([version], options.engine_settings(version.config), progress) as engine:
         engine.require_runnable(list(entries.values()))
         search = _Search(project, version, entries, engine, options.model)
         found = search.run(named)

@@ -62,7 +62,7 @@ def run_version(project: Project, request: RunRequest, progress: Progress | None
 
 def _score_version(project: Project, version: Version, request: RunRequest, progress: Progress | None) -> RunResult:
     options, gate = request.options, request.gate(version)
-    with Engine([version], options.engine_settings(version.config.run, version.config.cache), progress) as engine:
+    with Engine([version], options.engine_settings(version.config), progress) as engine:
         engine.expect(version)
         entries, library = selected(project, version, options.selection), project.library(version)
         subject = engine.subject("run", version, options.model)
@@ -95,7 +95,7 @@ def preview_run(project: Project, request: RunRequest) -> Plan:
     """What --dry-run says."""
     version, options = request.version(project), request.options
     entries = selected(project, version, options.selection)
-    with Engine([version], options.engine_settings(version.config.run, version.config.cache)) as engine:
+    with Engine([version], options.engine_settings(version.config)) as engine:
         subject = engine.subject("run", version, options.model)
         side = engine.preview(subject, _jobs(engine, subject, entries))
     findings = [*project.unread_tasks(project.library(version), version.revision.ref), *engine.findings]
@@ -165,7 +165,7 @@ def side_by_side(runs: Sequence[RunResult]) -> ModelsResult:
 
 def run_models(project: Project, request: RunRequest, models: Sequence[str], progress: Progress | None) -> ModelsResult:
     version = request.version(project)
-    caps = request.options.engine_settings(version.config.run, version.config.cache).run
+    caps = request.options.engine_settings(version.config).run
     if caps.max_cost is not None:  # before the models ahead of an unpriced one are paid for
         for entry in map(version.config.choose_model, models):
             if entry.model and not entry.rates(host_of(entry.base_url or ""), entry.model):

@@ -55,7 +55,7 @@ def has_no_agent(base: SubjectFacts) -> bool:
     if not version.borrowed:
         return not version.has_own_config and base.never_finished
     used = set(base.used_files)
-    if not kind_of(version.config.agent).reads_are_watched:  # a script may use a file unseen
+    if not base.kind.reads_are_watched:  # a script may use a file unseen
         sources = Sources(tree)
         used |= {named for path in version.borrowed for named in _named_in(path, sources, tree)}
     own = [path for path in used - version.borrowed if path in tree.paths and path not in tree.submodules]

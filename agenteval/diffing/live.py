@@ -8,7 +8,6 @@ import posixpath
 import re
 from collections import defaultdict
 
-from agenteval.agents.registry import kind_of
 from agenteval.diffing.plan import DiffPlan
 from agenteval.engine.facts import SubjectFacts, TrialFacts
 from agenteval.engine.pairs import PairSampler
@@ -26,17 +25,15 @@ def agent_changed(plan: DiffPlan, base: SubjectFacts | None, head: SubjectFacts)
     """Whether the sides differ in anything that the agent was seen to use, or may use unseen."""
     if base is None:
         return plan.heading.base.fingerprint != plan.heading.head.fingerprint
-    agent, left_out = (
-        head.version.config.agent,
-        LeftOut(head.version.ignore, base.version.revision.tree, head.version.revision.tree),
-    )
+    agent = head.version.config.agent
     entries = [side.model.less("name", "price") for side in (base, head)]
     if base.version.config.agent != agent or entries[0] != entries[1] or plan.changed_dependencies:
         return True
     used = {*base.used_files, *head.used_files, posixpath.normpath(agent.env_file or "")}
     # We see what Python and Node read, and not what a shell or a native program does.
-    watched = kind_of(agent).reads_are_watched and head.used_files
+    watched = head.kind.reads_are_watched and head.used_files
     before, after = (side.version.revision.tree for side in (base, head))
+    left_out = LeftOut(head.version.ignore, before, after)
     return before is not after and any(
         path in used or (path not in left_out and (_SCRIPT.search(path) if watched else not _DOCUMENT.search(path)))
         for path in before.changed_paths(after)

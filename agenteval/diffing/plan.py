@@ -165,7 +165,7 @@ def plan_diff(project: Project, request: DiffRequest) -> DiffPlan:
         gate=with_thresholds(rules.config.gate, request.threshold, request.min_pass_rate),
         changed_dependencies=changed_for_agent(base.version, head) if base.version else [],
         base_timeout=rules.config.run.timeout,
-        settings=options.engine_settings(head.config.run, cache),
+        settings=replace(options.engine_settings(head.config), cache=cache),
         strict=request.strict,
         quick=request.quick,
         confirm_all=request.confirm_all,

@@ -163,8 +163,7 @@ class Engine:
     def subject(self, name: str, version: Version, model_name: str | None) -> Subject:
         host, model, limits = self._host(version), version.config.choose_model(model_name), self._limits
         kind = kind_of(host.agent)
-        versioned = kind.versioned
-        if not versioned and (model_name or self._offline):
+        if not kind.versioned and (model_name or self._offline):
             flag = "--model" if model_name else "--offline"
             raise AgentevalError(f"{flag} cannot apply to a server that agenteval did not start. Add agent.serve.")
         route = self._gateway.route(model, host.env, host.agent, own=kind.needs_model)
@@ -179,8 +178,7 @@ class Engine:
             secrets=self.redaction.secrets,
             timeout=limits.timeout,
             retries=limits.retries,
-            outage_names=host.agent.errors,
-            versioned=versioned,
+            versioned=kind.versioned,
         )
         shared = [limits.timeout, limits.tool_timeout, self.settings.cache.ignore]
         return Subject(name=name, host=host, route=route, agent=agent, runner=runner, settings=shared)

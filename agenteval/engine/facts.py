@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from agenteval.agents.kind import AgentKind
+from agenteval.agents.registry import kind_of
 from agenteval.config import Model
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import OwnPackages
@@ -123,6 +125,10 @@ class SubjectFacts:
     @property
     def ref(self) -> str:
         return self.version.revision.ref
+
+    @property
+    def kind(self) -> AgentKind:
+        return kind_of(self.version.config.agent)
 
     @cached_property
     def finished(self) -> list[TrialFacts]:

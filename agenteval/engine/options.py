@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from agenteval.config import CacheConfig, Gate, Run
+from agenteval.config import CacheConfig, Config, Gate, Run
 from agenteval.errors import AgentevalError
 from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
@@ -49,13 +49,13 @@ class Options:
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise AgentevalError(f"--{name.replace('_', '-')} must be at least {least}.")
 
-    def engine_settings(self, run: Run, cache: CacheConfig) -> EngineSettings:
+    def engine_settings(self, config: Config) -> EngineSettings:
         given = {name: getattr(self, name) for name in ("trials", "concurrency", "max_calls", "max_cost")}
-        run = run.model_copy(update={name: value for name, value in given.items() if value is not None})
+        run = config.run.model_copy(update={name: value for name, value in given.items() if value is not None})
         mode = CacheMode.REUSE
         if self.no_cache or self.offline:
             mode = CacheMode.FRESH if self.no_cache else CacheMode.OFFLINE
-        return EngineSettings(run, cache, mode, self.scheduler, self.max_seconds)
+        return EngineSettings(run, config.cache, mode, self.scheduler, self.max_seconds)
 
 
 def with_thresholds(gate: Gate, threshold: float | None, min_pass_rate: float | None) -> Gate:

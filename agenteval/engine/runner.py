@@ -82,7 +82,6 @@ class TrialRunner:
     secrets: Secrets
     timeout: float
     retries: int
-    outage_names: list[str]
     with_faults: bool = True
     versioned: bool = True  # false where git does not say which code answers, so no trial may be reused
 
@@ -218,7 +217,7 @@ class TrialRunner:
         except WorkerDied as error:
             raise _Crash(str(error)) from None
         await attempt.settle()
-        if "crash" in reply and names_outage(reply, self.outage_names):
+        if "crash" in reply and names_outage(reply, self.host.agent.errors):
             raise Outage(f"{reply['crash']} (listed in agent.errors)")
         if "crash" in reply:
             raise _Crash(reply["crash"], reply["details"])

@@ -52,7 +52,7 @@ class Tooling:
         trees = {entry.files, *(one.sources.files for one in (entry, *entry.fallbacks))}
         pools = [pool for tree, pool in self._pools.items() if tree in trees]
         pools += [pool for _, pool in self._opened.get(version, {}).values()]
-        return {load for pool in pools for load in pool.loads}
+        return {load for pool in pools for load in pool.host.loads}
 
     def release(self, version: Version) -> set[Version]:
         """This version, and those that were made for its tools."""

@@ -112,9 +112,7 @@ def usage(spent: "Usage") -> str:
         return calls
     total = "cost unknown" if spent.cost is None else money(spent.cost)
     priced = any(own.cost is not None for own in spent.by_model.values())
-    parts = [
-        f"{safe(name)} {'unknown' if own.cost is None else money(own.cost)}" for name, own in spent.by_model.items()
-    ]
+    parts = [f"{safe(name)} {money(own.cost)}" for name, own in spent.by_model.items()]
     return f"{calls} · {total}" + (f" ({', '.join(sorted(parts))})" if len(parts) > 1 and priced else "")
 
 

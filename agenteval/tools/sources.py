@@ -72,10 +72,6 @@ class SupportPool:
         self.described: dict[Function, Message] = {}
         self._idle: dict[Machine, list[SupportWorker]] = defaultdict(list)
 
-    @property
-    def loads(self) -> frozenset[str]:
-        return self.host.loads
-
     @asynccontextmanager
     async def session(
         self, machine: Machine, functions: Iterable[object], ends: list[TrialEnd], sample: tuple[str, str] | None

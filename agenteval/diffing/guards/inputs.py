@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from agenteval.agents.registry import kind_of
 from agenteval.checks.workspace import matches
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.version import is_under
@@ -26,13 +25,12 @@ def tasks_reached_the_agent(side: SubjectFacts) -> Iterator[Finding]:
 
 
 def _message_was_passed(side: SubjectFacts) -> Iterator[Finding]:
-    kind = kind_of(side.version.config.agent)
-    if kind.unfilled and side.trials:
-        word = shorten(side.trials[0].hide(kind.unfilled), 80)
+    if side.kind.unfilled and side.trials:
+        word = shorten(side.trials[0].hide(side.kind.unfilled), 80)
         message = f"{side.version.where('command')}: `{word}` was passed as typed, without the message."
         fix = """Make "${MESSAGE}" a whole argument. For a script: [sh, -c, 'my-agent "$1"', sh, "${MESSAGE}"]."""
         yield Finding("message-not-passed", "incomplete", message, fix)
-    if not kind.gets_whole_turn:
+    if not side.kind.gets_whole_turn:
         tasks = (trial.entry.task for trial in side.finished)
         if task := next((task for task in tasks if _has_more_than_a_message(task)), None):
             message = (

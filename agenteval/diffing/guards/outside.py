@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from agenteval.agents.registry import kind_of
 from agenteval.engine.facts import SubjectFacts, TrialFacts
 from agenteval.environments.loads import of_kind
 from agenteval.findings import Finding
@@ -51,7 +50,7 @@ def _listed(side: SubjectFacts, hosts: Iterable[str]) -> str:
 
 
 def _why_out_of_reach(side: SubjectFacts) -> str | None:
-    if not kind_of(side.version.config.agent).versioned:
+    if not side.kind.versioned:
         return "agenteval did not start this server, and cannot see its requests"
     return _UNWATCHED if "unseen:" in side.loads else None
 
@@ -100,5 +99,6 @@ def _hosts_were_recorded(side: SubjectFacts) -> Iterator[Finding]:
 
 def _has_the_hook(side: SubjectFacts) -> bool:
     """Whether some of the agent is known to run in Python or Node."""
-    kind = kind_of(side.version.config.agent)
-    return kind.versioned and ("unseen:" not in side.loads or bool(kind.language) or bool(side.loads & _HOOKED))
+    return side.kind.versioned and (
+        "unseen:" not in side.loads or bool(side.kind.language) or bool(side.loads & _HOOKED)
+    )

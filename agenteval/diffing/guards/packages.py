@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from agenteval.agents.registry import kind_of
 from agenteval.config import CONFIG_PATH
 from agenteval.diffing.comparison import Comparison
 from agenteval.engine.facts import SubjectFacts
@@ -18,7 +17,7 @@ _INSTALLS_INTO_AN_ENVIRONMENT = re.compile(r"\b(pip[\d.]*|poetry|pipenv|conda|ma
 
 def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
     base, head = comparison.base, comparison.head
-    if base is None or base.start_failure or head.start_failure or not kind_of(head.version.config.agent).versioned:
+    if base is None or base.start_failure or head.start_failure or not head.kind.versioned:
         return
     changed = comparison.plan.changed_dependencies
     shared = [path for path in changed if not (_has_own(base, path) and _has_own(head, path))]

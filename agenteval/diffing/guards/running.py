@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agenteval.agents.registry import kind_of
 from agenteval.diffing.guards.inputs import tasks_reached_the_agent
 from agenteval.diffing.guards.models import overrides_hit_their_models
 from agenteval.diffing.guards.outside import outside_calls_were_handled
@@ -125,7 +124,7 @@ def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Findi
     """An agent that uses no model at all is sound, unless something depends on seeing its calls."""
     fix = _USE_THE_VARIABLES
     message = "No model call reached agenteval, so no call was traced or cached."
-    if not kind_of(side.version.config.agent).versioned:
+    if not side.kind.versioned:
         message, fix = "agenteval did not start this server, so no call was traced or cached.", "Add agent.serve."
     elif called_before:
         message = f"No model call reached agenteval at {side.ref}, though base made some."
