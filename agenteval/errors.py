@@ -1,7 +1,7 @@
 """Errors that the user can fix. Each says what happened, where, and what to do next."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -40,4 +40,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean `{next(name for name in names if name.lower() == nearest[0])}`?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:25])}{', …' if len(names) > 25 else ''}."
+    return f"Choose from: {first_few(names, 25)}."
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    return ", ".join([*names[:limit], "…"] if len(names) > limit else names)
+
+
+def first_few_counted(names: Sequence[str], limit: int, quote: Callable[[str], str] = str) -> str:
+    listed = ", ".join(map(quote, names[:limit]))
+    return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed

@@ -12,7 +12,7 @@ from agenteval.diffing.base import BaseMode
 from agenteval.diffing.plan import DiffRequest, plan_diff
 from agenteval.engine.engine import Engine
 from agenteval.environments.version import Version
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, first_few
 from agenteval.findings import Finding
 from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
@@ -168,7 +168,7 @@ class Describer:
     def _places(self, lines: Mixture) -> str:
         firsts = [next(own) for _, own in groupby(sorted(lines), key=lambda line: line[0])]
         places = [f"{self._pieces[line[0]].file.path}:{self._line_number(line)}" for line in firsts]
-        return ", ".join([*places[:_PLACES_LISTED], "…"] if len(places) > _PLACES_LISTED else places)
+        return first_few(places, _PLACES_LISTED)
 
     def _runs(self, lines: Mixture, part_of: dict[ChangedLine, Mixture]) -> Iterator[list[ChangedLine]]:
         """Neighbouring lines that came from one commit, and were proved as one."""

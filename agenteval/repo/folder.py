@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agenteval.errors import AgentevalError
+from agenteval.errors import AgentevalError, first_few
 from agenteval.jsondata import digest
 from agenteval.repo.git import GitError, run_git, split_paths
 
@@ -47,7 +47,7 @@ class Folder:
         if pointers := [path for path in listed if needed(self.name + path) and _is_pointer(self.path / path)]:
             for path in pointers:
                 (self.path / path).unlink()  # or git would think it up to date once LFS works
-            names = ", ".join(self.name + path for path in pointers[:5]) + (", …" if len(pointers) > 5 else "")
+            names = first_few([self.name + path for path in pointers], 5)
             raise AgentevalError(
                 f"Git LFS left a pointer in place of {names}. Run `git lfs install` and `git lfs fetch --all`, and "
                 "unset GIT_LFS_SKIP_SMUDGE. List what the agent does not use under agent.ignore."

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agenteval.errors import first_few_counted
+
 if TYPE_CHECKING:  # --help loads this module
     from agenteval.results.reports import Report, Stamp, Usage
 
@@ -85,8 +87,7 @@ def money(value: float | None) -> str:
 
 
 def some(names: Sequence[str], limit: int = 8, quote: Callable[[str], str] = safe) -> str:
-    listed = ", ".join(map(quote, names[:limit]))
-    return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed
+    return first_few_counted(names, limit, quote)
 
 
 def version(stamp: "Stamp") -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from agenteval.errors import first_few_counted
 from agenteval.findings import Finding
 
 _TOLD_SINGLY = 3
@@ -27,9 +28,7 @@ def in_brief(findings: Iterable[Finding]) -> list[str]:
         if len(tasks) <= _TOLD_SINGLY:
             lines += map(str, group)
             continue
-        names = ", ".join(tasks[:_NAMED])
-        if len(tasks) > _NAMED:
-            names += f" and {len(tasks) - _NAMED:,} more"
+        names = first_few_counted(tasks, _NAMED)
         lines.append(ABOUT_EACH_TASK[group[0].code].format(count=f"{len(tasks):,}", names=names))
     return lines
 

@@ -9,6 +9,7 @@ from agenteval.diffing.comparison import Comparison
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.installers import package_manager
 from agenteval.environments.loads import all_were_seen, node_use, python_use
+from agenteval.errors import first_few
 from agenteval.findings import Finding
 from agenteval.repo.dependencies import ANY, change_in, is_node_file, is_python_file
 
@@ -24,9 +25,9 @@ def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
     if not (untested := _in_use(base, head, shared)):
         return
     first = next(iter(untested))
-    python, listed = is_python_file(first), _some(list(untested))
+    python, listed = is_python_file(first), first_few(list(untested), 3)
     names = sorted({name for own in untested.values() for name in own} - {ANY})
-    what = f"the change to {_some(names, 8)}" if names else "that"
+    what = f"the change to {first_few(names, 8)}" if names else "that"
     manager = package_manager(head.version.revision.tree.paths, "python" if python else "node")
     command = manager.install if manager and (python or is_node_file(first)) else None
     fix = f"Set `setup: {command}` under `agent`" if command else "Have agent.setup install them in the checkout,"
@@ -36,10 +37,6 @@ def each_side_had_its_packages(comparison: Comparison) -> Iterator[Finding]:
         f"The sides ask for different packages ({listed}), but ran on those of this machine, so {what} is untested.",
         f"{fix} in {CONFIG_PATH}. If the agent does not use them, list the file under agent.ignore on {base.ref}.",
     )
-
-
-def _some(names: list[str], limit: int = 3) -> str:
-    return ", ".join([*names[:limit], "…"] if len(names) > limit else names)
 
 
 def _in_use(base: SubjectFacts, head: SubjectFacts, paths: list[str]) -> dict[str, set[str]]:

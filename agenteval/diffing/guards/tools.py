@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agenteval.diffing.comparison import Comparison
+from agenteval.errors import first_few_counted
 from agenteval.findings import Finding
 
 _TASKS_LISTED = 10
@@ -22,8 +23,6 @@ def edited_tools_did_no_harm(comparison: Comparison) -> Iterator[Finding]:
             for path in plan.tool_edits.get(task.id, ()):
                 fallen[path].append(task.id)
     for path, tasks in fallen.items():
-        names = ", ".join(tasks[:_TASKS_LISTED])
-        if len(tasks) > _TASKS_LISTED:
-            names += f" and {len(tasks) - _TASKS_LISTED} more"
+        names = first_few_counted(tasks, _TASKS_LISTED)
         message = f"{plan.heading.head.ref} edits {path}, which is behind the tools of tasks that got worse: {names}."
         yield Finding("tool-edited", "blocks", message, "`agenteval blame` finds the lines.", tasks[0])
