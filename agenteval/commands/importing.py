@@ -13,8 +13,9 @@ from agenteval.config import AgentConfig, Config, Model
 from agenteval.environments.version import WORKER_DIR, agent_environment
 from agenteval.errors import AgentevalError
 from agenteval.gateway.addresses import stand_in_keys
-from agenteval.gateway.attempt import Attempt, CachePolicy, CallCache
+from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Budget, Clock
+from agenteval.gateway.call_cache import CachePolicy, CallCache
 from agenteval.gateway.network import DirectNetwork
 from agenteval.gateway.server import Gateway
 from agenteval.importers import recording

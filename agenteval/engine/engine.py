@@ -30,8 +30,8 @@ from agenteval.environments.machines import Machine
 from agenteval.environments.version import Version
 from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import Finding
-from agenteval.gateway.attempt import CachePolicy, CallCache
 from agenteval.gateway.budget import RAISE_THE_CAP, Budget, Outage
+from agenteval.gateway.call_cache import CachePolicy, CallCache
 from agenteval.gateway.requests import Hide, first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest

@@ -15,8 +15,8 @@ from agenteval.checks.text import without_reasoning
 from agenteval.engine.own_models import Messages, OwnClient, OwnModels
 from agenteval.engine.runner import RawTrial
 from agenteval.environments.machines import Environment
-from agenteval.gateway.attempt import CachePolicy
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import CachePolicy
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
 from agenteval.library.task import Task

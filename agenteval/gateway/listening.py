@@ -11,8 +11,9 @@ from aiohttp.typedefs import Handler
 
 from agenteval.gateway import mcp
 from agenteval.gateway.addresses import HOOK_HEADER
-from agenteval.gateway.attempt import Attempt, CallCache
+from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.destinations import by_hook, by_variable, model_api
 from agenteval.gateway.model_calls import ModelCall
 from agenteval.gateway.outside_calls import OutsideCall, is_ours, note_host, out_of_reach

@@ -9,8 +9,9 @@ from aiohttp import web
 
 from agenteval.config import OVERRIDES, Model
 from agenteval.gateway.addresses import end_to_end
-from agenteval.gateway.attempt import Attempt, Call, CallCache
+from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import GaveUpWaiting, Outage
+from agenteval.gateway.call_cache import Call, CallCache
 from agenteval.gateway.destinations import Destination
 from agenteval.gateway.requests import Addressed, describe, replaced_settings, split_unkeyed
 from agenteval.gateway.upstream import Answer, Listener, Outgoing

@@ -15,8 +15,9 @@ from typing import Any, Literal
 from aiohttp import web
 
 from agenteval.gateway.addresses import end_to_end
-from agenteval.gateway.attempt import Attempt, Call, CallCache
+from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.call_cache import Call, CallCache
 from agenteval.gateway.model_calls import error_response
 from agenteval.gateway.network import Unreachable, header_lines
 from agenteval.gateway.outside_requests import OutsideRequest, grants_access

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from agenteval.config import AgentConfig, Model
 from agenteval.gateway.addresses import FAMILIES, provider_url, sdk_environment
-from agenteval.gateway.attempt import Attempt, CallCache, Route
+from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Budget
+from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.network import own_settings
 from agenteval.gateway.own_calls import at_its_provider
 from agenteval.gateway.upstream import Paces, Upstream
