@@ -44,7 +44,7 @@ from agenteval.results.reports import PlannedSide, TrialResult, Usage
 from agenteval.store.cache import Cache, add_ignored_reads
 from agenteval.store.reviews import REVIEWS_PATH, parse_reviews, read_reviews
 from agenteval.store.runs import RunFolder
-from agenteval.tools.sources import SupportPool
+from agenteval.tools.support import SupportPool
 from agenteval.trace.phrases import PhraseSearch
 from agenteval.trace.records import Trace, private_trace, remove_abandoned_traces, to_jsonl
 from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor

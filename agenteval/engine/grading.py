@@ -20,7 +20,7 @@ from agenteval.library.support import Function
 from agenteval.library.task import Task
 from agenteval.results.reports import FAILED, Failure, JudgeScore, Review, TrialResult
 from agenteval.store.reviews import StoredReview
-from agenteval.tools.sources import Script, SupportPool
+from agenteval.tools.support import Script, SupportPool
 from agenteval.trace.records import Trace
 from agenteval.wire.base import objects_in, text_of
 

@@ -21,7 +21,7 @@ from agenteval.gateway.server import Gateway
 from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
 from agenteval.results.reports import FAILED, Outcome
-from agenteval.tools.sources import SupportCrash, SupportPool, SupportSession, names_outage
+from agenteval.tools.support import SupportCrash, SupportPool, SupportSession, names_outage
 from agenteval.tools.world import World
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.records import Trace, TraceFile

@@ -16,7 +16,7 @@ from agenteval.library.support import Function
 from agenteval.library.task import ToolSpec
 from agenteval.library.yardstick import with_descriptions
 from agenteval.repo.tree import Tree
-from agenteval.tools.sources import SUPPLIED_TO_TOOLS, SupportPool
+from agenteval.tools.support import SUPPLIED_TO_TOOLS, SupportPool
 from agenteval.trace.records import TraceFile
 
 # What support code raises where it was written for another version of the application.

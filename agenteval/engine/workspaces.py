@@ -10,7 +10,7 @@ from agenteval.environments.host import Host
 from agenteval.gateway.budget import Outage
 from agenteval.library.loading import Entry
 from agenteval.library.sources import WORKSPACES_DIR, Files
-from agenteval.tools.sources import Script, SupportSession
+from agenteval.tools.support import Script, SupportSession
 from agenteval.trace.recorder import Recorder
 
 _SECONDS_FOR_FILES = 300

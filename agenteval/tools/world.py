@@ -15,7 +15,8 @@ from agenteval.jsondata import same
 from agenteval.library.loading import Entry
 from agenteval.library.task import Fault
 from agenteval.tools.arguments import mistakes_in
-from agenteval.tools.sources import SupportSession, TrialContext, source_of
+from agenteval.tools.sources import TrialContext, source_of
+from agenteval.tools.support import SupportSession
 from agenteval.trace.records import reports_failure
 
 _NO_FAULT = Fault()
