@@ -18,11 +18,11 @@ from agenteval.engine.engine import Engine
 from agenteval.engine.facts import SubjectFacts
 from agenteval.engine.subject import Job
 from agenteval.findings import Finding
-from agenteval.gateway.requests import Hide
 from agenteval.library.loading import Entry
 from agenteval.project import Project
 from agenteval.results.reports import FINISHED, Result, TrialResult
 from agenteval.trace.records import Trace, from_jsonl
+from agenteval.trace.redaction import Hide
 
 _CLOCK_TICK = 1.0  # so that a timestamp in whole seconds has moved on
 _HOW_CALLED = {

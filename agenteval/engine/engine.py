@@ -32,7 +32,7 @@ from agenteval.errors import AgentevalError, InputError
 from agenteval.findings import Finding
 from agenteval.gateway.budget import RAISE_THE_CAP, Budget, Outage
 from agenteval.gateway.call_cache import CachePolicy, CallCache
-from agenteval.gateway.requests import Hide, first_miss
+from agenteval.gateway.misses import first_miss
 from agenteval.gateway.server import Gateway
 from agenteval.jsondata import digest
 from agenteval.library.loading import Entry
@@ -47,7 +47,7 @@ from agenteval.store.runs import RunFolder
 from agenteval.tools.support import SupportPool
 from agenteval.trace.phrases import PhraseSearch
 from agenteval.trace.records import Trace, private_trace, remove_abandoned_traces, to_jsonl
-from agenteval.trace.redaction import PublicTraceFile, Redaction, Redactor
+from agenteval.trace.redaction import Hide, PublicTraceFile, Redaction, Redactor
 from agenteval.trace.repeats import shortened
 
 _LEAST_START_TIMEOUT = 60

@@ -12,10 +12,12 @@ from agenteval.engine.runner import RawTrial
 from agenteval.environments.host import OwnPackages
 from agenteval.environments.version import Version
 from agenteval.environments.workers import EXITED
-from agenteval.gateway.requests import Hide, Miss, Request
+from agenteval.gateway.misses import Miss
+from agenteval.gateway.requests import Request
 from agenteval.library.loading import Entry
 from agenteval.results.reports import FAILED, FINISHED, Outcome
 from agenteval.trace.records import Step
+from agenteval.trace.redaction import Hide
 
 
 class OutsideCall(NamedTuple):

@@ -1,4 +1,4 @@
-"""A model request as the agent sent it and as the provider got it, and why a repeated one missed the cache.
+"""A model request as the agent sent it and as the provider got it.
 
 The two differ where a `models` entry replaces a setting. A replayed reply, moreover, was given to a request that may
 have had other text where `cache.ignore` matches, and other keys and trace ids. A trial records all that is withheld in
@@ -8,18 +8,14 @@ these ways, so that a guard can tell whether a difference between two versions l
 import hashlib
 import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import zip_longest
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agenteval.config import Model
 from agenteval.gateway.addresses import KEY_HEADERS, signed_headers
 from agenteval.jsondata import digest, leaves, to_text
 from agenteval.patterns import compiled, time_limit
-from agenteval.trace.records import Step
 from agenteval.wire.base import Body, Wire
 from agenteval.worker import workspace
 
@@ -45,21 +41,6 @@ _HEX_DIGITS = b"0123456789abcdef"
 
 # The names of withheld parts start with one of these.
 REPLACED, MASKED, UNKEYED = "replaced:", "masked:", "unkeyed:"
-_DATE = r"\d{4}-\d\d-\d\d"
-_ZONE = r"(?:Z|[+-]\d\d:?\d\d)?"
-_SHAPES = (
-    rf"{_DATE}[T ]\d\d:\d\d[\d:.]*{_ZONE}",
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-    _DATE,
-    r"\d\d?:\d\d:\d\d(?:\.\d+)?",
-    r"\d{10,}(?:\.\d+)?\b",
-    r"[0-9a-f]{8,}",
-)
-_GENERATED = re.compile("(?<![0-9A-Za-z])(?:" + "|".join(f"({shape})" for shape in _SHAPES) + ")")
-_LEAD = re.compile(r"[A-Za-z][A-Za-z_ ]{0,15}[ :=#\"_-]{0,4}\Z")
-_CONTEXT = 30
-_ASKED = ("model", "prompt", "method", "url", "body")  # the fields of a trace record that hold its request
-Hide = Callable[[str], str]
 
 
 class Request(NamedTuple):
@@ -189,83 +170,3 @@ def _split_headers(headers: tuple[tuple[str, str], ...]) -> tuple[dict[str, str]
         if name not in keyed and name != f"{_SDK_HEADERS}retry-count":
             unkeyed.setdefault(f"{_SDK_HEADERS}*" if name.startswith(_SDK_HEADERS) else name, []).append(value)
     return keyed, {UNKEYED + name: digest(values)[:8] for name, values in unkeyed.items()}
-
-
-@dataclass(frozen=True)
-class Difference:
-    path: str
-    before: Any
-    after: Any
-
-    @cached_property
-    def generated(self) -> list[tuple[re.Match[str], re.Match[str]]]:
-        """The timestamps and ids that differ, if nothing else does."""
-        texts = (self.before, self.after)
-        if not all(isinstance(text, str) for text in texts) or len({_GENERATED.sub("\0", text) for text in texts}) > 1:
-            return []
-        pairs = zip(*map(_GENERATED.finditer, texts), strict=False)
-        return [(old, new) for old, new in pairs if old[0] != new[0]]
-
-    def shown(self, hide: Hide) -> str:
-        # Hidden before it is cut, or half a private value would no longer match its rule.
-        old, new = (hide(v if isinstance(v, str) else json.dumps(v)) for v in (self.before, self.after))
-        if old == new:
-            return f"{hide(self.path)}, in redacted text"
-        middle = next(index for index, (a, b) in enumerate(zip_longest(old, new)) if a != b)
-        start, end = max(0, middle - _CONTEXT), middle + _CONTEXT
-        return f'{hide(self.path)}: "{_excerpt(old, start, end)}" → "{_excerpt(new, start, end)}"'
-
-    def patterns(self, hide: Hide) -> Iterator[str]:
-        """Each is tied to the words before it, so that it masks as little else as it can."""
-        for old, new in self.generated:
-            shape = _SHAPES[max(old.lastindex or 1, new.lastindex or 1) - 1]  # a hex id may be all digits
-            lead = _LEAD.search(_GENERATED.sub("\0", self.after[: new.start()]))
-            yield f"(?<={lead[0]}){shape}" if lead and lead[0] in hide(self.after) else shape
-
-
-def _excerpt(text: str, start: int, end: int) -> str:
-    before, after = "…" if start else "", "…" if len(text) > end else ""
-    return before + " ".join(text[start:end].split()) + after
-
-
-@dataclass(frozen=True)
-class Miss:
-    """The first call of a repeated trial that was not in the cache."""
-
-    call: str  # for people to read
-    differences: list[Difference]  # from the nearest call of the first run; none if a trace does not hold the cause
-
-    def cure(self, hide: Hide) -> str:
-        if not self.differences or not isinstance(self.differences[0].after, str):
-            return "Make it the same on every run."
-        patterns = list(dict.fromkeys(pattern for each in self.differences for pattern in each.patterns(hide)))
-        listed = ", ".join(f"'{pattern}'" for pattern in patterns[:4]) or "'A PATTERN THAT MATCHES IT'"
-        setting = f"`cache: {{ignore: [{listed}]}}`"
-        return f"Make it the same on every run or, if it cannot change the answer, put {setting} in base's config."
-
-
-def first_miss(first: Sequence[Step], again: Sequence[Step], masks: Masks) -> Miss | None:
-    """For the traces of two runs of one trial, the second from the cache alone."""
-    numbers: Counter[str] = Counter()
-    for call in filter(_is_cacheable, again):
-        numbers[kind := call["type"]] += 1
-        number, earlier = numbers[kind], [one for one in first if one["type"] == kind and _is_cacheable(one)]
-        if earlier and not call["cached"]:
-            # Calls that are made side by side arrive in any order, so the nearest is compared.
-            candidates = [*earlier[number - 1 : number], *earlier]
-            name = f"a call to {call['host']}" if kind == "outside_call" else f"model call {number}"
-            return Miss(name, min((_unmasked_differences(one, call, masks) for one in candidates), key=len))
-    return None
-
-
-def _is_cacheable(step: Step) -> bool:
-    return step["type"] in ("model_call", "outside_call") and "cached" in step
-
-
-def _unmasked_differences(before: Step, after: Step, masks: Masks) -> list[Difference]:
-    old, new = (
-        dict(leaves({name: call[name] for name in _ASKED if name in call} | call.get("parameters", {})))
-        for call in (before, after)
-    )
-    paths = (path for path in old | new if masks.canonical(old.get(path)) != masks.canonical(new.get(path)))
-    return [Difference(path, old.get(path), new.get(path)) for path in paths]

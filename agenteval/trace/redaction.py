@@ -15,6 +15,7 @@ from agenteval.trace.records import Step, Trace, TraceFile, to_jsonl
 from agenteval.trace.repeats import shortened
 from agenteval.trace.secrets import Secrets
 
+Hide = Callable[[str], str]
 # These say what a record is and where it stands. They hold nothing of the user's.
 _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
@@ -161,6 +162,6 @@ class Redaction:
     def text(self, text: str, redactor: Redactor | None = None) -> str:
         return (self._general if redactor is None else redactor).text(self.secrets.conceal(text))
 
-    def hider(self, entry: Entry, trace: Trace) -> Callable[[str], str]:
+    def hider(self, entry: Entry, trace: Trace) -> Hide:
         """For text about this task, which may quote values from this trace."""
         return partial(self.text, redactor=self.redactor(entry, trace))

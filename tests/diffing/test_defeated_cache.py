@@ -3,7 +3,8 @@ import re
 import pytest
 import yaml
 
-from agenteval.gateway.requests import Difference, Masks
+from agenteval.gateway.misses import Difference
+from agenteval.gateway.requests import Masks
 
 ONE_PAIR = {"gate": {"method": "delta"}}
 STAMPED = """\

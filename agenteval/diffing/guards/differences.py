@@ -8,7 +8,8 @@ from agenteval.diffing.withheld import WHOLE, Gap, gaps, withholds
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.loads import of_kind
 from agenteval.findings import Finding
-from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED, Difference
+from agenteval.gateway.misses import Difference
+from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED
 
 
 def requests_reached_the_provider(comparison: Comparison) -> Iterator[Finding]:
