@@ -83,7 +83,7 @@ class Worker(Protocol):
 
 
 def with_output(worker: "Worker | ForkedWorker", cause: str) -> str:
-    return f"{cause}. Its last output: {output}" if (output := worker.output()) else cause
+    return f"{cause.removesuffix('.')}. Its last output: {output}" if (output := worker.output()) else cause
 
 
 class ForkedWorker:

@@ -1,9 +1,11 @@
 """An API of the server's own shape, through the command line."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from agenteval.environments.workers import with_output
 from tests.harness.upstream import Raw, Upstream, event
 
 DELTA = {"method": "delta"}
@@ -88,6 +90,11 @@ def test_a_mapping_that_does_not_fit_is_no_answer(project, api, reply, keys, tol
     project.task("kind", evaluation={"must_not_contain": ["poor"]})
     done = project.json("run")
     assert done.code == 4 and told in done.reasons
+
+
+def test_a_servers_log_follows_its_advice_after_one_full_stop():
+    server = SimpleNamespace(output=lambda: "POST /chat")
+    assert with_output(server, "Correct the path.") == "Correct the path. Its last output: POST /chat"
 
 
 def test_the_pieces_that_a_path_finds_in_a_stream_are_joined(project, api):
