@@ -102,7 +102,7 @@ def compare_command(base: Path, head: Path, common: bool, selection: "Selection"
 def check_command(ref: str | None, options: "Options", format: str) -> int:
     """Smoke-test the agent, the model and every task. Pays for one trial.
 
-    Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent, the model or the hook does not work.
+    Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent, the model, a tool or a hook fails.
     """
     from agenteval.commands.check import check
     from agenteval.commands.run import RunRequest
