@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,12 +16,15 @@ from agenteval.diffing.edits.python import Function, Source
 from agenteval.environments.version import Version
 from agenteval.repo.tree import LeftOut, Tree
 
-_DATA = (".yaml", ".yml", ".json")
+_DATA = (".yaml", ".yml", ".json", ".toml")
+SCRIPTS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+_OTHER_CODE = (".sh", ".bash", ".rb", ".php", ".go", ".rs", ".java", ".kt", ".cs", ".swift", ".c", ".cc", ".cpp", ".ex")
 TEMPLATES = (".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".mustache", ".hbs", ".liquid", ".tmpl")
 _TEXT = (".txt", ".md", ".mdx", ".xml", *TEMPLATES)
+_KNOWN = (".py", *SCRIPTS, *_OTHER_CODE, *_DATA, *_TEXT)
 _NOT_THE_AGENT = re.compile(
     r"^tasks/|(^|/)(docs?|tests?|__tests__|testdata|fixtures|\.github|\.gitlab|node_modules)/"
-    r"|(^|/)(test_[^/]*|[^/]*_test|tests|conftest|setup|noxfile)\.py$"
+    r"|(^|/)(test_[^/]*|[^/]*_test|tests|conftest|setup|noxfile)\.py$|[._](test|spec)\.([cm]?[jt]sx?|go|rb)$|\.d\.ts$"
     r"|(^|/)(readme|changelog|changes|contributing|licen[cs]e|notice|authors|security|code_of_conduct)"
     r"([-_.][^/]*)?\.(md|mdx|txt)$",
     re.IGNORECASE,
@@ -40,6 +44,7 @@ class EditedFile:
     passages: list[EditedPassage] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)  # those that are new or changed
     is_parsed: bool = True  # otherwise all that is known is that it differs
+    has_new_code: bool = False  # a script differs in more than its prose
 
     @property
     def phrases(self) -> Iterator[str]:
@@ -52,11 +57,12 @@ class _Contents:
     passages: list[Passage] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     is_parsed: bool = True
+    code: str = ""  # of a script
 
 
 def edited_files(base: Version, head: Version) -> list[EditedFile]:
     before, after = base.revision.tree, head.revision.tree
-    paths = sorted(path for path in before.changed_paths(after) if path.endswith((".py", *_DATA, *_TEXT)))
+    paths = sorted(path for path in before.changed_paths(after) if path.endswith(_KNOWN))
     if not paths:
         return []
     left_out = LeftOut(head.ignore, before, after)
@@ -73,7 +79,8 @@ def edited_files(base: Version, head: Version) -> list[EditedFile]:
             continue
         if contents.is_parsed and earlier.is_parsed:
             functions = [one for one in contents.functions if (one.name, one.body) not in known]
-            edited.append(EditedFile(path, list(_edited_passages(earlier, contents)), functions))
+            passages = list(_edited_passages(earlier, contents))
+            edited.append(EditedFile(path, passages, functions, has_new_code=contents.code != earlier.code))
         else:
             edited.append(EditedFile(path, is_parsed=False))
     return edited
@@ -85,7 +92,7 @@ def _read(tree: Tree, paths: list[str]) -> dict[str, _Contents]:
 
 
 def _contents_of(path: str, content: bytes) -> _Contents:
-    if len(content) <= (_LARGEST_DATA if path.endswith(_DATA) else _LARGEST):
+    if len(content) <= (_LARGEST_DATA if path.endswith(_DATA) else _LARGEST) and not path.endswith(_OTHER_CODE):
         with suppress(SyntaxError, ValueError, RecursionError, yaml.YAMLError):
             return _parsed(path, content)
     return _Contents(hashlib.sha256(b"".join(content.split())).hexdigest(), is_parsed=False)
@@ -96,6 +103,13 @@ def _parsed(path: str, content: bytes) -> _Contents:
         source = Source(content)
         return _Contents(source.code, source.passages, source.functions)
     text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+    if path.endswith((*SCRIPTS, ".toml")):
+        from agenteval.diffing.edits.strings import Strings  # most diffs need not wait for its patterns
+
+        strings = Strings(path, text)
+        if path.endswith(".toml"):
+            return _Contents(" ".join(str(tomllib.loads(text) or "").split()), strings.passages)
+        return _Contents((code := strings.code) + strings.text, strings.passages, code=code)
     if path.endswith(_DATA):
         text = text.replace("\t", " ") if path.endswith(".json") else text  # JSON is YAML, but for its tabs
         return _Contents(" ".join(" ".join(values_in_data(text)).split()), passages_in_data(text))
