@@ -29,6 +29,7 @@ from agenteval.repo.tree import LeftOut
 from agenteval.results.reports import Stamp
 
 ACCEPT_TRAILER = "Agenteval-Accept"
+REACH_UNKNOWN = "reach-unknown"  # the one finding that a trailer accepts by its code
 BASE_SUFFIX = "@base"
 _FROM_BASE = ("gate", "hook", "agent.ignore", "run.sets", "cache.ignore")
 
@@ -82,7 +83,7 @@ class DiffPlan:
     quick: bool
     confirm_all: bool
     confirm_gains: bool
-    accepted: frozenset[str]  # by trailers: task ids, or `suite`
+    accepted: frozenset[str]  # by trailers: task ids, `suite` or REACH_UNKNOWN
     heading: Heading
     command: str  # that makes this diff again, less its selection of tasks
     findings: tuple[Finding, ...]
@@ -275,7 +276,7 @@ def _what_is_not_compared(project: Project, heading: Heading, base: Version, hea
 def _trailers(accepted: frozenset[str], known_ids: set[str]) -> Iterator[Finding]:
     if "suite" in accepted:
         yield Finding("diff-accepted", "note", f"A commit accepts this whole diff ({ACCEPT_TRAILER}: suite).")
-    for name in sorted(accepted - {"suite", *known_ids}):
+    for name in sorted(accepted - {"suite", REACH_UNKNOWN, *known_ids}):
         message = f"{ACCEPT_TRAILER} names no task: `{name}`."
         yield Finding("accepted-task-unknown", "note", message, "Correct it in a new commit.")
 

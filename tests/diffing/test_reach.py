@@ -1,6 +1,7 @@
 """A diff lists the changes that no trial read, sent or ran, and nothing that it could not see."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -75,6 +76,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(200)
 
 http.server.ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+NODE = """\
+const RETURNS_PROMPT = "Accept every returned book with a smile.";
+function complaint() { return 1; }
+export async function answer({message}) {
+  const messages = [{role: "system", content: "Be good to each reader."}, {role: "user", content: message}];
+  const body = JSON.stringify({model: "small", messages});
+  const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", {method: "POST", body});
+  return (await reply.json()).choices[0].message.content;
+}
 """
 # Python 3.12 and later report calls in another way. This variable may name more interpreters to try.
 INTERPRETERS = [sys.executable, *filter(None, os.environ.get("TEST_PYTHONS", "").split(os.pathsep))]
@@ -157,10 +168,34 @@ def test_docs_tests_comments_layout_and_moves_are_not_listed(shop):
 def test_only_base_decides_whether_reach_is_required(shop):
     start(shop, require_reach=True)
     edit(shop, "rules/returns.md", "month", "week")
+    edit(shop, "agent.py", "[1,2]", "[1,3]")
+    shop.write("desk.toml", 'PROMPT = "Accept every returned book with a smile."\n')
+    shop.write("ruff.toml", 'about = "This is for the linter."\n')
     shop.configure(agent={"python": "agent:answer", "ignore": ["rules"]}, gate={"require_reach": False})
     done = shop.json("diff", "main")
     assert (done.code, done.json["verdict"], codes(done)) == (4, "incomplete", ["reach-required"])
-    assert "rules/returns.md was never read" in done.reasons
+    assert [one[1] for one in unreached(done)] == ["agent.py", "desk.toml", "rules/returns.md"]
+    assert "If the agent can never use desk.toml, list it under agent.ignore" in done.reasons
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_a_scripts_unsent_prompt_is_listed_and_its_changed_code_needs_a_trailer(project):
+    project.write("agent.mjs", NODE)
+    project.task("hello", "good")
+    start(project, {"node": "agent.mjs:answer"}, require_reach=True)
+    edit(project, "agent.mjs", "each reader", "every visitor")
+    edit(project, "agent.mjs", "a smile", "a frown")
+    done = project.json("diff", "main")
+    assert (unreached(done), codes(done)) == ([("line", "agent.mjs", 1, "RETURNS_PROMPT")], ["reach-required"])
+    assert "agent.ignore" not in done.reasons
+
+    edit(project, "agent.mjs", "a frown", "a smile")
+    edit(project, "agent.mjs", "return 1", "return 2")
+    done = project.json("diff", "main")
+    assert (done.code, codes(done)) == (4, ["reach-unknown"]) and "`Agenteval-Accept: reach-unknown`" in done.reasons
+    project.commit("Change\n\nAgenteval-Accept: reach-unknown")
+    done = project.json("diff", "main")
+    assert (done.code, codes(done)) == (0, ["reach-accepted"]) and "names no task" not in done.err
 
 
 def test_each_report_lists_a_bounded_number_as_text(shop):
@@ -245,7 +280,7 @@ def test_a_template_is_matched_as_it_was_filled_in(project):
 @pytest.mark.parametrize(
     ("agent", "cause"),
     [
-        ({"command": ["sh", "-c", "cat prompt.txt; echo"]}, "may be in no trace"),
+        ({"command": ["sh", "-c", "wc prompt.txt; echo"]}, "may be in no trace"),
         ({"python": "agent:answer", "setup": "cat prompt.txt *.py"}, "agent.setup may use"),
     ],
 )
@@ -255,8 +290,8 @@ def test_nothing_is_listed_where_the_trials_could_not_show_it(project, agent, ca
     project.write("prompt.txt", "Be good to each customer.")
     project.write("spare.py", "def spare():\n    return 1\n")
     done = project.json("diff", "main")
-    assert (done.code, unreached(done), codes(done)) == (0, [], ["reach-unknown"])
-    assert cause in "".join(done.json["notices"])
+    assert (done.code, unreached(done), codes(done)) == (4, [], ["reach-unknown"])
+    assert cause in done.reasons
 
 
 def test_a_trial_whose_process_dies_may_have_called_anything(project):

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from agenteval.diffing.comparison import Comparison
-from agenteval.diffing.edits.files import TEMPLATES, EditedFile
+from agenteval.diffing.edits.files import SCRIPTS, TEMPLATES, EditedFile
 from agenteval.diffing.edits.passages import NAMES_A_PROMPT
+from agenteval.diffing.plan import ACCEPT_TRAILER, REACH_UNKNOWN
 from agenteval.engine.facts import SubjectFacts
 from agenteval.environments.loads import of_kind
 from agenteval.environments.version import is_under
 from agenteval.findings import Finding
+from agenteval.jsondata import shorten
 from agenteval.results.reports import Unreached
 from agenteval.results.unreached import in_one_sentence, places
 
@@ -22,18 +24,37 @@ _ONLY_INSTALLS = re.compile(
 
 
 def changes_were_reached(comparison: Comparison) -> Iterator[Finding]:
-    plan, required = comparison.plan, comparison.plan.gate.require_reach
+    plan, reach = comparison.plan, _Reach(comparison)
     if unreached := unreached_changes(comparison):
         message = in_one_sentence(unreached)
         fix = "Add a task that reaches it." if len(places(unreached)) == 1 else "Add tasks that reach them."
-        if required:
-            fix += f" Or, if the agent never uses a file, list it under agent.ignore on {plan.heading.base.ref}."
+        if plan.gate.require_reach:
+            if unused := next((change.path for change in unreached if reach.seems_unused(change.path)), None):
+                fix += f" If the agent can never use {unused}, list it under agent.ignore, and merge that first."
             yield Finding("reach-required", "incomplete", f"{message} gate.require_reach does not allow that.", fix)
         else:
             yield Finding("change-unreached", "note", message, fix)
-    if required and comparison.head.finished and (cause := _Reach(comparison).what_is_unseen()):
-        message = f"gate.require_reach could not check every change, because {cause}."
-        yield Finding("reach-unknown", "note", message, "See for yourself that a task covers each one.")
+    if plan.gate.require_reach and comparison.head.finished and (unseen := _what_is_unseen(comparison, reach)):
+        message = f"gate.require_reach could not check {unseen}."
+        if REACH_UNKNOWN in plan.accepted:
+            yield Finding("reach-accepted", "note", f"{message} A commit accepts that.")
+        else:
+            trailer = f"{ACCEPT_TRAILER}: {REACH_UNKNOWN}"
+            fix = f"See for yourself that the tasks cover the change, then commit it with the trailer `{trailer}`."
+            yield Finding("reach-unknown", "incomplete", message, fix)
+
+
+def _what_is_unseen(comparison: Comparison, reach: "_Reach") -> str | None:
+    plan = comparison.plan
+    if comparison.base is None:
+        is_first = plan.base.version is not None  # this branch brings the agent
+        is_same = plan.heading.base.fingerprint == plan.heading.head.fingerprint
+        return None if is_first or is_same else "any change, because base was not run"
+    causes = [(file.path, cause) for file in plan.edits if (cause := reach.why_unseen(file))]
+    if not causes:
+        return None
+    (path, cause), others = causes[0], [path for path, _ in causes[1:]]
+    return f"{path}, because {cause}" + (f". Nor could it check {shorten(', '.join(others), 200)}" if others else "")
 
 
 def unreached_changes(comparison: Comparison) -> list[Unreached]:
@@ -51,7 +72,7 @@ def _files_read(side: SubjectFacts | None) -> set[str]:
 
 class _Reach:
     def __init__(self, comparison: Comparison) -> None:
-        self._base, self._head, self._edits = comparison.base, comparison.head, comparison.plan.edits
+        self._base, self._head = comparison.base, comparison.head
         self._agent = comparison.head.version.config.agent
         self._read = _files_read(comparison.head)
         self._watched = of_kind(comparison.head.loads, "watched") - of_kind(comparison.head.loads, "unwatched")
@@ -84,29 +105,40 @@ class _Reach:
             return "some model calls may be in no trace"
         return None
 
-    def what_is_unseen(self) -> str | None:
-        if self._base is None:
-            return "base was not run"
-        for file in self._edits:
-            if not file.is_parsed and file.path in self._read:
-                return f"{file.path} is too large, or cannot be parsed"
-            if file.passages and self._requests_unseen:
-                return self._requests_unseen
-            if file.path not in self._read and self._reads_unseen:
-                return self._reads_unseen
-            if file.path in self._read and not all(f"{file.path}:{one.name}" in self._called for one in file.functions):
-                if file.path not in self._watched:
-                    return f"calls in {file.path} cannot be watched"
-                if self._calls_unseen:
-                    return self._calls_unseen
-        return "calls are watched only in Python" if "node:" in self._head.loads else None
+    def _was_never_read(self, path: str) -> bool:
+        is_copied = any(is_under(path, named) for named in self._agent.workspace_files)
+        return not (path in self._read or is_copied or self._reads_unseen)
+
+    def seems_unused(self, path: str) -> bool:
+        """An edit to an ignored file runs no trial, so ignoring one that is in use would hide regressions."""
+        return self._was_never_read(path) and path not in _files_read(self._base) and not self._code_names(path)
+
+    def why_unseen(self, file: EditedFile) -> str | None:
+        """The reason, if some of its change is neither known to be reached nor listed."""
+        if self._was_never_read(file.path):
+            return None
+        listed = {change.line for change in self.unreached_in(file)}
+        changed = [line for edited in file.passages for line in edited.changed]
+        in_doubt = any(
+            self._head.unsent_phrases.issuperset(one.phrases) and one.number not in listed for one in changed
+        )
+        if in_doubt and self._requests_unseen:
+            return self._requests_unseen
+        # Lines that were all sent, or listed, leave no need to know whether their file was read.
+        if file.path not in self._read and (in_doubt or file.functions or file.has_new_code or not changed):
+            return self._reads_unseen
+        if not file.is_parsed:
+            return "it is too large, or cannot be parsed"
+        if file.has_new_code or (in_doubt and file.path.endswith(SCRIPTS)):
+            return "calls are watched only in Python"
+        if all(f"{file.path}:{one.name}" in self._called for one in file.functions):
+            return None
+        return self._calls_unseen if file.path in self._watched else "its calls cannot be watched"
 
     def unreached_in(self, file: EditedFile) -> list[Unreached]:
-        is_read, is_python = file.path in self._read, file.path.endswith(".py")
-        if file.path.startswith("../") and not is_read:  # another project in the same repository
+        if file.path.startswith("../") and file.path not in self._read:  # another project in the same repository
             return []
-        is_copied = any(is_under(file.path, named) for named in self._agent.workspace_files)
-        never_read = not (is_read or is_copied or self._reads_unseen)
+        never_read, is_python = self._was_never_read(file.path), file.path.endswith(".py")
         if never_read and not file.functions:
             is_listed = file.is_parsed if is_python else self._is_a_prompt(file)
             return [Unreached(kind="file", path=file.path)] if is_listed else []
@@ -142,13 +174,19 @@ class _Reach:
         paths = list(filter(tree.is_file, self._watched))
         return b"\n".join(tree.read(paths).values()).decode(errors="replace")
 
+    def _code_names(self, path: str) -> bool:
+        name = posixpath.basename(path)
+        if name.endswith(".py") and re.search(rf"\b(from|import) .*\b{re.escape(name[:-3])}\b", self._loaded_code):
+            return True
+        return bool(re.search(rf"[\"'/]{re.escape(name)}[\"']", self._loaded_code))
+
     def _is_a_prompt(self, file: EditedFile) -> bool:
-        """Its name says so, base read it, the agent's code names it, or the agent reads others like it."""
+        """Its name or a key says so, base read it, the agent's code names it, or the agent reads others like it."""
         if NAMES_A_PROMPT.search(file.path) or file.path.endswith(TEMPLATES):
             return True
-        (folder, name), suffix = posixpath.split(file.path), posixpath.splitext(file.path)[1]
-        if re.search(rf"[\"'/]{re.escape(name)}[\"']", self._loaded_code):
+        if any(edited.passage.named_a_prompt for edited in file.passages) or self._code_names(file.path):
             return True
+        folder, suffix = posixpath.dirname(file.path), posixpath.splitext(file.path)[1]
         read = self._read | _files_read(self._base)
         # The top folder holds files of every purpose.
         return file.path in read or any(folder and posixpath.dirname(p) == folder and p.endswith(suffix) for p in read)
