@@ -17,7 +17,7 @@ _DECLARED = re.compile(rf"(?:[a-z]+ )*[\"']?{_NAME}[:=(]")
 _TABLE = re.compile(r"\[+([\w.\"' -]+)\]+\s*(#|$)")
 _MESSAGE = re.compile(r"\brole[\"']?\s*[:=][^{}]*\bcontent[\"']?\s*[:=][^{},]*$")
 _FOR_PEOPLE = re.compile(r"(\b(console|log|logger)\.\w+|Error)\(\s*.$")
-_COMMENT = re.compile(r"(?<!\S)//[^\n]*|^[ \t]*/\*.*?\*/", re.MULTILINE | re.DOTALL)
+_COMMENT = re.compile(r"(?<!\S)//[^\n]*|^[ \t]*/\*(?:(?!/\*).)*?\*/", re.MULTILINE | re.DOTALL)
 _JOINED_PROSE = re.compile(r"([\"'`])\0(?:\0|\\n|\1[+,]\1)*\1")
 _LOOKS_BACK = 200  # characters; a minified file is one line
 
