@@ -33,15 +33,13 @@ _HOW_CALLED = {
     "connection": "live, by a client that cannot be recorded",
 }
 Played = tuple[TrialResult, Trace, Hide]
-Status = Literal["ok", "failed", "skipped"]
 
 
 class Item(BaseModel):
     name: str
-    status: Status
+    status: Literal["ok", "failed", "skipped"]
     detail: str = ""
     task: str | None = None
-    evaluated: bool = True  # false: it failed with no score, as in an outage, so its task is not to blame
 
 
 class CheckResult(Result):
@@ -51,7 +49,7 @@ class CheckResult(Result):
     @property
     def exit_code(self) -> int:
         failed = [item for item in self.items if item.status == "failed"]
-        if any(item.task and item.evaluated for item in failed):
+        if any(item.task for item in failed):
             return 1
         return 4 if failed else 0
 
@@ -151,15 +149,14 @@ def _solution_passes(entry: Entry, played: Played | None) -> Item:
     if played is None:
         why = "only the agent's own tools can reach this state" if _needs_own_tools(entry) else "no `solution`"
         return item(status="skipped", detail=why)
-    result, problems = played[0], _problems(played)
-    status: Status = "ok" if result.passed and not problems else "failed"
-    return item(status=status, detail=problems, evaluated=result.score is not None)
+    problems = _problems(played)
+    return item(status="ok" if played[0].passed and not problems else "failed", detail=problems)
 
 
 def _doing_nothing_fails(entry: Entry, played: Played) -> Item:
     item, result = partial(Item, name="doing nothing fails", task=entry.id), played[0]
     if result.score is None:
-        return item(status="failed", detail=_problems(played), evaluated=False)
+        return item(status="failed", detail=_problems(played))
     if not result.passed:
         return item(status="ok")
     if entry.task.rubric or result.reviews:

@@ -59,9 +59,9 @@ def test_an_outage_in_the_middle_of_a_trial_blames_nobody(empty, database):
     assert (done.code, done.tasks["book_free_room"]["score"]) == (4, None) and "DatabaseUnavailable" in done.reasons
 
 
-def test_check_blames_neither_a_task_nor_the_model_for_an_outage(empty, database):
+def test_check_does_not_blame_the_model_for_a_hook_that_fails(empty, database):
     database.unlink()
     done = empty.json("check", "--task", "book_free_room")
     items = {item["name"]: item for item in done.json["items"]}
-    assert (done.code, items["the model answers"]["status"]) == (4, "skipped")
+    assert (done.code, items["the model answers"]["status"]) == (1, "skipped")
     assert "DatabaseUnavailable" in items["a trial is scored"]["detail"]
