@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import shared
+from tests.real.installs import USER_CACHE
 
-USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")  # read before the tests move it
 MODEL = "SmolLM2-135M-Instruct"
 # Ends the server when its stdin closes, so that it does not outlive a pytest that was killed.
 _TETHER = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"', "sh"]

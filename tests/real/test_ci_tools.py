@@ -14,7 +14,7 @@ from tests.harness import ROOT
 from tests.harness.forges import FakeGitHub, FakeGitLab
 from tests.harness.project import Project
 from tests.harness.samples import break_agent, push
-from tests.real.test_frameworks import kept
+from tests.real.installs import kept, virtualenv_with
 
 OUR_BIN = Path(sys.executable).parent
 NEEDS_ITS_LIBRARY = f'#!/bin/sh\ncase $LD_LIBRARY_PATH in */../lib) exec {sys.executable} "$@" ;; esac\nexit 127\n'
@@ -247,13 +247,7 @@ KINDS = {
 
 @pytest.fixture(scope="session")
 def python_tools():
-    wanted = ["uv", "poetry", "check-jsonschema"]
-
-    def install(folder):
-        yield [sys.executable, "-m", "venv", "--without-pip", folder]
-        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", *wanted]
-
-    return kept("ci-tools", wanted, install) / "bin"
+    return virtualenv_with("ci-tools", ["uv", "poetry", "check-jsonschema"]) / "bin"
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -2,14 +2,12 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
-from agenteval.jsondata import digest
 from tests.harness.outside import CLIENTS, TOUR, take_the_tour
 from tests.harness.upstream import Raw
-from tests.real.test_frameworks import CACHE
+from tests.real.installs import virtualenv_with
 
 PACKAGES = ["requests", "httpx", "httpx2", "boto3"]
 NODE_TOUR = """
@@ -58,11 +56,7 @@ print(signer.signature(signer.string_to_sign(request, signer.canonical_request(r
 
 @pytest.fixture
 def python(monkeypatch):
-    folder = CACHE / f"clients-{digest([PACKAGES, sys.version])[:12]}"
-    if not (folder / "complete").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *PACKAGES], check=True)
-        (folder / "complete").touch()
+    folder = virtualenv_with("clients", PACKAGES)
     monkeypatch.setenv("VIRTUAL_ENV", str(folder))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     return folder / "bin/python"

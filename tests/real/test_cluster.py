@@ -80,7 +80,8 @@ def test_a_diff_equals_the_local_one_and_fills_the_callers_cache(regressed, upst
     replayed = regressed.json("diff", "main..HEAD", "--offline")
     assert len(upstream.requests) == paid == remote.json["usage"]["model_calls"]
     local = regressed.json("diff", "main..HEAD", "--no-cache")
-    assert outcome(remote) == outcome(again) == outcome(replayed) == outcome(local)
+    assert outcome(remote) == outcome(again) == outcome(local)
+    assert (replayed.code, replayed.statuses) == (1, remote.statuses)  # by now, history stands in for some of base
 
 
 def test_the_request_hook_works_through_the_relay(project, upstream, outside, cluster, monkeypatch):

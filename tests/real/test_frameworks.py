@@ -1,23 +1,19 @@
 """The examples on their real packages, against a scripted model on loopback."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 
-from agenteval.jsondata import digest, leaves
+from agenteval.jsondata import leaves
 from tests.harness import ROOT
 from tests.harness.upstream import Raw
+from tests.real.installs import NPM_INSTALL, kept, virtualenv_with
 from tests.wire.replies import chat, message, response
 
 EXAMPLES = ROOT / "examples/frameworks"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "agenteval-tests"
 ENDPOINTS = {
     "openai_agents": "/v1/responses",
     "pydantic_ai": "/v1/responses",
@@ -29,35 +25,17 @@ ENDPOINTS = {
 }
 
 
-def kept(name, wanted, install):
-    """A folder that stays for as long as what is `wanted` in it is the same."""
-    folder = CACHE / f"{name}-{digest([wanted, sys.version])[:12]}"
-    if not (folder / "complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        for command in install(folder):
-            subprocess.run(command, cwd=folder, check=True)
-        (folder / "complete").touch()
-    return folder
-
-
 @cache
 def virtualenv():
     """One for all examples, which share most of their packages."""
     listed = {line for file in EXAMPLES.glob("*/requirements.txt") for line in file.read_text().split()}
-    wanted = sorted({*listed, "langchain"})
-
-    def install(folder):
-        yield [sys.executable, "-m", "venv", "--without-pip", folder]
-        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", "--no-compile", *wanted]
-
-    return kept("frameworks", wanted, install)
+    return virtualenv_with("frameworks", sorted({*listed, "langchain"}))
 
 
 def node_modules():
     def install(folder):
         shutil.copy(EXAMPLES / "typescript/package.json", folder)
-        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"]
+        yield NPM_INSTALL
 
     return kept("typescript", (EXAMPLES / "typescript/package.json").read_text(), install) / "node_modules"
 

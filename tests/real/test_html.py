@@ -16,7 +16,7 @@ from agenteval.report.formats import render, render_coverage, render_log
 from agenteval.results.reports import SentChange, TaskLabels
 from agenteval.results.searches import CoverageReport, CoveredLine
 from agenteval.results.summary import scores_of
-from tests.real.test_frameworks import kept
+from tests.real.installs import node_modules_with
 from tests.report.built import compared, diff, hostile, large, run, traced, trial
 
 
@@ -103,11 +103,7 @@ def pages(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def axe():
-    def install(folder):
-        (folder / "package.json").write_text("{}")
-        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", "axe-core@4"]
-
-    return (kept("axe", "axe-core@4", install) / "node_modules/axe-core/axe.min.js").read_text()
+    return (node_modules_with("axe", ["axe-core@4"]) / "axe-core/axe.min.js").read_text()
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -2,14 +2,11 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-from agenteval.jsondata import digest
 from tests.harness.upstream import calls
-from tests.real.test_frameworks import CACHE
+from tests.real.installs import node_modules_with, virtualenv_with
 
 FASTAPI_APP = """\
 import json, os, uuid
@@ -67,22 +64,6 @@ const failing = (chunk, out) => out.enqueue(chunk.type === "finish" ? { type: "e
 const result = streamText({ experimental_transform: () => new TransformStream({ transform: failing }), """
 
 
-def installed(installer, *packages):
-    folder = CACHE / f"http-{digest([packages, sys.version])[:12]}"
-    if not (folder / "complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        if installer == "npm":
-            (folder / "package.json").write_text("{}")
-            command = ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"]
-        else:
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            command = [folder / "bin/python", "-m", "pip", "install", "-q"]
-        subprocess.run([*command, *packages], cwd=folder, check=True)
-        (folder / "complete").touch()
-    return folder
-
-
 @pytest.mark.parametrize(
     "mapping",
     [
@@ -103,7 +84,7 @@ def installed(installer, *packages):
     ids=["by previous", "by a cookie, streamed"],
 )
 def test_a_fastapi_server_that_forgets_its_session_is_caught(empty, upstream, monkeypatch, mapping):
-    monkeypatch.setenv("VIRTUAL_ENV", str(installed("pip", "fastapi", "uvicorn", "openai")))
+    monkeypatch.setenv("VIRTUAL_ENV", str(virtualenv_with("fastapi", ["fastapi", "uvicorn", "openai"])))
     monkeypatch.setenv("APP_TOKEN", "stand-in-4410")
     empty.write("app.py", FASTAPI_APP)
     empty.configure(agent={"serve": "uvicorn app:app --port ${PORT}", **mapping})
@@ -123,7 +104,7 @@ def test_an_ai_sdk_route_that_answers_wrongly_or_fails_midway_is_caught(empty, u
         return last["content"] if last["role"] == "tool" or "hello" in str(last) else calls(("policy", {}))
 
     upstream.reply = reply
-    shutil.copytree(installed("npm", "ai@6", "@ai-sdk/openai@3", "zod@4") / "node_modules", empty.path / "node_modules")
+    shutil.copytree(node_modules_with("ai-sdk", ["ai@6", "@ai-sdk/openai@3", "zod@4"]), empty.path / "node_modules")
     empty.write(".gitignore", "node_modules\n")
     empty.write("package.json", json.dumps({"dependencies": {"ai": "6"}}))
     empty.write("server.mjs", AI_SDK_APP)

@@ -1,13 +1,12 @@
 """MCP both ways, with the official SDK."""
 
 import shutil
-import sys
 
 import pytest
 
 from tests.harness import ROOT
 from tests.harness.upstream import calls
-from tests.real.test_frameworks import kept
+from tests.real.installs import virtualenv_with
 
 CLIENT = """\
 import os
@@ -23,11 +22,7 @@ async def answer(message):
 
 @pytest.fixture(autouse=True)
 def with_the_sdk(monkeypatch, own_environment):
-    def install(folder):
-        yield [sys.executable, "-m", "venv", "--without-pip", folder]
-        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", "mcp"]
-
-    monkeypatch.setenv("VIRTUAL_ENV", str(kept("mcp", "mcp", install)))
+    monkeypatch.setenv("VIRTUAL_ENV", str(virtualenv_with("mcp", ["mcp"])))
 
 
 def test_the_sdks_client_uses_the_tasks_tools(project):

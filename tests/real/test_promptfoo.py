@@ -13,7 +13,7 @@ import pytest
 
 from agenteval.checks.promptfoo import KINDS
 from tests.importers.drafts import drafts
-from tests.real.test_frameworks import kept
+from tests.real.installs import kept
 
 VERSION = "promptfoo@0.121.20"  # later ones need Node 22
 QUIET = dict.fromkeys((f"PROMPTFOO_DISABLE_{name}" for name in ("TELEMETRY", "UPDATE", "SHARING")), "1")

@@ -2,12 +2,12 @@
 
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.real.test_frameworks import calls_in, kept
+from tests.real.installs import kept, virtualenv_with
+from tests.real.test_frameworks import calls_in
 
 HERE = Path(__file__).parent
 PYTHON = ["google-genai", "boto3", "anthropic[bedrock,vertex]", "litellm", "ollama", "openai"]
@@ -27,11 +27,7 @@ STAY_ON_LOOPBACK = {
 
 @pytest.fixture(scope="module")
 def virtualenv():
-    def install(folder):
-        yield [sys.executable, "-m", "venv", "--without-pip", folder]
-        yield [sys.executable, "-m", "pip", "--python", "bin/python", "install", "-q", "--no-compile", *PYTHON]
-
-    return kept("providers", PYTHON, install)
+    return virtualenv_with("providers", PYTHON)
 
 
 @pytest.fixture(scope="module")
