@@ -4,17 +4,24 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive 
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 
-.PHONY: demo test test-real lint
+# These repeat whole commands many times over, and would take `make test` past five minutes on two cores.
+SLOW := tests/faults tests/gate/test_rates.py tests/diffing/test_one_change.py tests/diffing/test_cost.py \
+	tests/trace/test_recorded_conversations.py tests/test_tutorial.py tests/test_changes_benchmark.py
+
+.PHONY: demo test test-slow test-real lint
 
 demo: .venv/.installed
 	$(BIN)/agenteval demo
 
 test: lint
-	$(BIN)/pytest -q -n auto --ignore tests/real
+	$(BIN)/pytest -q -n auto --dist worksteal $(addprefix --ignore ,tests/real $(SLOW))
 
-test-real: .venv/.installed
-	command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(APT) update && $(APT) install chromium; }
-	$(BIN)/pytest -q tests/real
+test-slow: .venv/.installed
+	$(BIN)/pytest -q -n auto --dist worksteal $(SLOW)
+
+test-real: test-slow
+	command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(APT) update && $(APT) install --no-install-recommends chromium fonts-dejavu-core; }
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/real
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -14,6 +14,11 @@ _INHERITED = ("GIT_", "OPENAI_", "ANTHROPIC_", "AZURE_", "AGENTEVAL_", "GITHUB_"
 _ALSO_DROPPED = ("GH_TOKEN", "PRE_COMMIT_REMOTE_BRANCH", "PYTHONDONTWRITEBYTECODE")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return (yield) + 1  # tests often wait for a process or a timeout
+
+
 @pytest.fixture(autouse=True, scope="session")
 def cache_home(tmp_path_factory):
     """Keeps checkouts out of the real home, also those of fixtures that several tests share."""
