@@ -6,7 +6,9 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 
 # These repeat whole commands many times over, and would take `make test` past five minutes on two cores.
 SLOW := tests/faults tests/gate/test_rates.py tests/diffing/test_one_change.py tests/diffing/test_cost.py \
-	tests/trace/test_recorded_conversations.py tests/test_tutorial.py tests/test_changes_benchmark.py
+	tests/trace/test_recorded_conversations.py tests/test_tutorial.py tests/test_changes_benchmark.py \
+	tests/search/test_bisect_command.py tests/search/test_blame_command.py tests/search/test_coverage.py \
+	tests/hook/test_hook.py tests/environments/test_preloading.py
 
 .PHONY: demo test test-slow test-real lint
 
