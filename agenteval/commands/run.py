@@ -14,11 +14,11 @@ from agenteval.engine.engine import Engine, Progress
 from agenteval.engine.git_notes import record_scores
 from agenteval.engine.options import Options, with_thresholds
 from agenteval.engine.subject import Job, Subject
-from agenteval.environments.version import Version
+from agenteval.environments.version import Version, agent_environment
 from agenteval.errors import AgentevalError
 from agenteval.findings import Finding, verdict
 from agenteval.gateway.budget import unpriced
-from agenteval.hosts import host_of
+from agenteval.gateway.own_calls import has_price
 from agenteval.jsondata import encode
 from agenteval.library.loading import Entry
 from agenteval.library.selection import Selection
@@ -167,8 +167,9 @@ def run_models(project: Project, request: RunRequest, models: Sequence[str], pro
     version = request.version(project)
     caps = request.options.engine_settings(version.config).run
     if caps.max_cost is not None:  # before the models ahead of an unpriced one are paid for
+        env = agent_environment(version.revision.tree, version.config.agent)
         for entry in map(version.config.choose_model, models):
-            if entry.model and not entry.rates(host_of(entry.base_url or ""), entry.model):
+            if entry.model and not has_price(entry, env):
                 raise unpriced(entry.name)
     runs: list[RunResult] = []
     for name in models:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agenteval.config import Model, OwnModel
 from agenteval.environments.machines import Machine
-from agenteval.gateway.addresses import NO_KEY, provider_url
+from agenteval.gateway.addresses import NO_KEY
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Clock, Outage
-from agenteval.gateway.own_calls import at_its_provider
+from agenteval.gateway.own_calls import has_price
 from agenteval.gateway.server import Gateway
-from agenteval.hosts import host_of
 from agenteval.jsondata import shorten
 from agenteval.trace.recorder import Recorder
 from agenteval.trace.secrets import Secrets
@@ -99,8 +98,7 @@ class OwnModels:
         return self._clients[name]
 
     def has_price(self, model: OwnModel) -> bool:
-        url = provider_url("openai", at_its_provider(_as_entry(model), model.model, self.env), self.env)
-        return model.rates(host_of(url or ""), model.model) is not None
+        return has_price(_as_entry(model), self.env)
 
     async def close(self) -> None:
         for client in self._clients.values():

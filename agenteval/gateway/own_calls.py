@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from agenteval.config import Model
+from agenteval.gateway.addresses import provider_url
+from agenteval.hosts import host_of
 
 
 class Provider(NamedTuple):
@@ -40,3 +42,9 @@ def at_its_provider(entry: Model, name: str, env: Mapping[str, str]) -> Model:
     url = url.removesuffix(provider.chat_path) + provider.chat_path
     key_variable = entry.api_key_env or key_variable or provider.key_variables[0]
     return entry.model_copy(update={"base_url": url, "api_key_env": key_variable})
+
+
+def has_price(entry: Model, env: Mapping[str, str]) -> bool:
+    """Before any call has shown its host. The gateway asks again with the real one."""
+    url = provider_url("openai", at_its_provider(entry, entry.model or "", env), env)
+    return entry.rates(host_of(url or ""), entry.model) is not None

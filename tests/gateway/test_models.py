@@ -2,6 +2,8 @@
 
 import pytest
 
+from agenteval.config import Model
+from agenteval.gateway.own_calls import has_price
 from agenteval.prices import Tokens, listed_rates
 from tests.harness.upstream import Raw, Upstream, completion
 
@@ -95,3 +97,10 @@ def test_a_listed_price_needs_no_config_and_losing_the_prompt_cache_costs_more(p
 def test_an_open_model_is_priced_only_where_its_host_is_known():
     assert listed_rates("api.deepseek.com", "deepseek-chat")(Tokens(1000, 10)) > 0
     assert listed_rates("llm.example", "deepseek-chat") is listed_rates("api.openai.com", "made-up") is None
+
+
+def test_before_any_call_a_model_is_priced_where_it_would_be_asked():
+    entry = Model(model="deepseek-chat")
+    assert has_price(entry, {})
+    assert has_price(entry, {"OPENAI_BASE_URL": "https://api.deepseek.com/v1"})
+    assert not has_price(entry, {"OPENAI_BASE_URL": "http://localhost:8000/v1"})

@@ -62,6 +62,12 @@ def test_a_cap_covers_all_models_together(project, upstream):
     assert (done.code, len(upstream.requests)) == (4, 3)
 
 
+def test_no_model_is_paid_for_if_a_later_one_has_no_price(project, upstream):
+    project.task("kind", "good")
+    done = project.cli("run", "--model", "gpt-4o", "--model", "tiny", "--max-cost", 1)
+    assert (done.code, upstream.requests) == (2, []) and "`price` for `tiny`" in done.err
+
+
 def test_an_outage_flatters_no_model():
     runs = [run({"easy": trial(1), "hard": trial(score)}, model=name) for name, score in (("a", 0), ("b", None))]
     result = side_by_side(runs)
