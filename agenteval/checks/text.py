@@ -14,17 +14,18 @@ _SAME_LOOK = str.maketrans(
 )
 _UNSEEN = r"[\u00ad\u034f\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
 _UNSPACED = r"[\u0e00-\u0e7f\u3001-\u30ff\u3400-\u9fff]"  # Thai, Japanese and Chinese put no space between words
+# Each choice starts with its mark, which lets the search skip the rest of a long answer.
 _EMPHASIS = (
-    r"(?!(?<=\d)\*\d)\*(?=\S)([^*\n]+)(?<=\S)\*"  # but not 2*3*4
-    r"|(?<![^\W_])_(?=\S)([^_\n]+)(?<=\S)_(?![^\W_])"  # but not snake_case_name
+    r"\*(?!(?<=\d\*)\d)(?=\S)([^*\n]+)(?<=\S)\*"  # but not 2*3*4
+    r"|_(?<![^\W_]_)(?=\S)([^_\n]+)(?<=\S)_(?![^\W_])"  # but not snake_case_name
     r"|`([^`\n]+)`|\\([-_*$#.])"
 )
-_NUMBER = r"""(?x)
+_NUMBER = r"""(?x) (?=[-.\d]) (?:                   # gives up early on a letter
     (?P<parts> \d+ (?:\.\d+){2,} )                  # a version, a date or an address
   | (?P<sign> (?<![^\s(\[=$€£]) - )?                # but not the hyphen of ORD-17 or 3-5
     (?P<whole> (?<!\d,) [1-9]\d{0,2} (?: (?:,\d\d)* ,\d{3} )+ (?!,?\d) | \d+ | (?<![\w.]) (?=\.\d) )
     (?: \. (?P<fraction>\d+) )?
-"""
+)"""
 _OPEN, _CLOSE = "\x02", "\x03"  # around each number, so that it is found only whole
 _MOST_WORDS = 2000
 
@@ -74,7 +75,7 @@ def _whole_number(number: re.Match[str]) -> str:
 @lru_cache(maxsize=256)
 def _read(text: str, *, keep_marks: bool = False) -> str:
     text = _letters(text) if keep_marks else _without_emphasis(_letters(text))
-    text = _pattern(_NUMBER).sub(_whole_number, _pattern(r"\s+").sub(" ", text))
+    text = _pattern(_NUMBER).sub(_whole_number, _pattern(r"\s\s+|[^\S ]").sub(" ", text))
     return text if text.isascii() else _pattern(rf"(?<={_UNSPACED}) | (?={_UNSPACED})").sub("", text)
 
 
