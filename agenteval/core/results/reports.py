@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from agenteval.core.datamodel import DataModel
 from agenteval.core.findings import EXIT_CODES, Finding, Verdict
 from agenteval.core.results.behaviour import BehaviourChange, Preference
+from agenteval.core.results.drafts import Drafting
 from agenteval.core.results.folding import in_brief, task_notes
 from agenteval.core.results.metrics import Claim, Classification, Confusion, MetricChange, MetricValue
 
@@ -422,7 +423,7 @@ class Unreached(DataModel):
     kind: Literal["file", "line", "function"]
 
 
-class DiffResult(VerdictResult):
+class DiffResult(Drafting, VerdictResult):
     """The comparison of two versions, task by task."""
 
     kind: Literal["diff"] = "diff"

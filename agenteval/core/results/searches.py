@@ -7,6 +7,7 @@ from pydantic import Field
 from agenteval.core.datamodel import DataModel
 from agenteval.core.findings import EXIT_CODES
 from agenteval.core.results.behaviour import BehaviourChange
+from agenteval.core.results.drafts import Drafting
 from agenteval.core.results.reports import Culprit, Result, Stamp, Tally, Usage
 
 
@@ -87,7 +88,7 @@ class CoveredLine(FileLine):
     in_tool: bool = False  # whether it is part of a tool's description
 
 
-class CoverageResult(Result):
+class CoverageResult(Drafting, Result):
     """Which lines of the agent's prompts the tasks guard."""
 
     kind: Literal["coverage"] = "coverage"

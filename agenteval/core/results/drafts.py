@@ -1,0 +1,71 @@
+"""What `--draft` adds to the result of `coverage` or `diff`. These models are also the JSON output, field for field."""
+
+from typing import Literal
+
+from agenteval.core.datamodel import DataModel
+
+RejectionReason = Literal[
+    "unusable-reply",  # the writer's reply held no task
+    "invalid",  # it is not a task that can run
+    "not-allowed",  # it has a key or a value that a proposal may not have
+    "restates-rule",  # its message gives the rule away
+    "quotes-prompt",  # its check looks for the prompt's own sentence
+    "duplicate",
+    "passes-without-line",
+    "fails-with-line",
+    "flaky",
+    "fails-on-paraphrase",
+    "does-not-start",  # without the line the agent does not start, or crashes
+    "stopped",  # by a cap or an outage
+]
+
+
+class ProvedLine(DataModel):
+    """A line of a prompt that a draft guards, with the trials that proved it."""
+
+    path: str
+    line: int
+    text: str
+    passed_with: int
+    trials_with: int
+    passed_without: int
+    trials_without: int
+
+
+class DraftedTask(DataModel):
+    """A task that a model proposed, that new trials proved, and that was written to a file."""
+
+    id: str
+    path: str
+    guards: ProvedLine
+    also_guards: list[ProvedLine] = []
+
+
+class RejectedProposal(DataModel):
+    """A proposal that was not kept, and the line that it was for."""
+
+    reason: RejectionReason
+    detail: str  # as the writer was told it
+    path: str
+    line: int
+    message: str = ""  # what its user says, if it got as far as having that
+
+
+class UndraftedLine(DataModel):
+    """A line for which no proposal was kept."""
+
+    path: str
+    line: int
+    text: str
+    reason: str
+    dead_weight: bool = False  # every proposal that passed with the line also passed without it
+    tokens: int  # about how many the line adds to each request that holds it
+
+
+class Drafting(DataModel):
+    """The fields that `--draft` fills in."""
+
+    writer: str | None = None  # the model that was to propose tasks; None without --draft
+    drafts: list[DraftedTask] = []
+    rejected: list[RejectedProposal] = []
+    undrafted: list[UndraftedLine] = []
