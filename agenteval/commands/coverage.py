@@ -36,6 +36,7 @@ from agenteval.versions.prompts.phrases import letters_of
 from agenteval.versions.prompts.relevance import relevance
 from agenteval.versions.prompts.sent import Instructions, SentText, texts_in
 from agenteval.versions.repo.revisions import Revision
+from agenteval.versions.store.runs import save_coverage
 from agenteval.versions.version import Version
 
 MOST_LINES = 1000
@@ -56,7 +57,7 @@ def measure_coverage(
         found = search.run(named)
         findings = _findings(found, len(entries), [] if named else search.not_examined())
         guarding = {task for tasks in found.guards.values() for task in tasks}
-        return CoverageResult(
+        result = CoverageResult(
             version=stamp(version, project.library(version), options.model),
             usage=resources.usage,
             error_rate=ERROR_RATE,
@@ -65,6 +66,8 @@ def measure_coverage(
             lines=[search.describe(number, found) for number in range(len(search.lines))],
             findings=[*findings, *one_version_ran(facts_of(runner, search.sampler.ends[0])), *resources.findings],
         )
+    save_coverage(project.root, result)
+    return result
 
 
 def _in_version(project: Project, version: Version, file: Path) -> str:

@@ -14,10 +14,11 @@ from agenteval.core.results.changed import changed_tasks
 from agenteval.core.results.listings import Listing
 from agenteval.core.results.models import ModelsResult, ScoredResult
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, SentChange, TaskLabels, TrialResult
+from agenteval.core.results.searches import CoverageResult
 from agenteval.core.results.summary import best_trial, worst_trial
 from agenteval.core.trace.records import Trace, from_jsonl
 from agenteval.versions.store.files import read_versioned
-from agenteval.versions.store.runs import parse_result, recent_results
+from agenteval.versions.store.runs import LAST_COVERAGE, parse_result, recent_results
 
 _TASKS_PER_CHANGE = 3
 _NOTHING_YET = "Nothing has been run here yet. Start with `agenteval run` or `agenteval diff`."
@@ -130,21 +131,24 @@ def _load(project: Path, ref: str, scores: Scores, trial: TrialResult) -> Traced
     return TracedTrial(ref, scores, trial, *from_jsonl(path.read_bytes() if path and path.exists() else b""))
 
 
-def read_result(path: Path) -> ScoredResult:
-    data, fix = path.read_bytes(), "Give a file that `run` or `diff` wrote with -o FILE.json."
+def read_result(path: Path) -> ScoredResult | CoverageResult:
+    data, fix = path.read_bytes(), "Give a file that `run`, `diff` or `coverage` wrote with -o FILE.json."
     content = read_versioned(data, str(path), fix)
-    if "verdict" not in content:
+    kind = content.get("kind")
+    if "verdict" not in content and kind != "coverage":
         raise AgentevalError(f"{path} has no verdict, so it is not a result. {fix}")
-    if content.get("kind") != "models":
+    if kind not in ("models", "coverage"):
         return parse_result(data, str(path))
     try:
-        return ModelsResult.model_validate(content)
+        return ModelsResult.model_validate(content) if kind == "models" else CoverageResult.model_validate(content)
     except ValidationError as error:
         raise AgentevalError(f"{path} is damaged ({error.errors()[0]['msg']}). {fix}") from None
 
 
-def latest(project: Path) -> ScoredResult:
+def latest(project: Path) -> ScoredResult | CoverageResult:
     """The last result. If that was the last run of `run` with several models, it is the result for all of them."""
+    with suppress(FileNotFoundError):
+        return read_result(project / LAST_COVERAGE)
     result = last_result(project)
     if isinstance(result, RunResult) and result.model:
         with suppress(OSError, AgentevalError):

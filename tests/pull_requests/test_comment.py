@@ -52,6 +52,17 @@ def test_a_shallow_checkout_of_the_merge(published, github):
     assert all(text in body for text in ("**Tasks edited:** `kind`", 'answer lacks "good"', f"feature {head[:7]}"))
 
 
+def test_the_command_that_drafts_a_task_names_only_commits_that_the_author_has(published, github):
+    fork = published.git("rev-parse", "HEAD")
+    published.git("switch", "-q", "-c", "feature")
+    published.write("prompt.txt", (published.path / "prompt.txt").read_text() + "\nNever promise a refund.\n")
+    head = published.commit()
+    published.git("switch", "-q", "main")
+    github.pull_request(published.commit("Another's"), head)
+    assert check_out(published, merged(published), "--depth=1").cli("comment").code == 0
+    assert f"`agenteval diff {fork[:10]}..{head[:10]} --draft`" in github.bodies[0]
+
+
 def test_a_merge_request_is_not_blamed_for_what_main_gained(published, gitlab):
     fork = published.git("rev-parse", "HEAD")
     published.task("newer", "better")

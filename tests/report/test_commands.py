@@ -19,6 +19,28 @@ def test_files_by_extension_and_the_same_again_from_report(project, upstream, tm
     assert len(upstream.requests) == 1
 
 
+def test_coverage_is_drawn_again_until_the_next_run_and_then_from_its_file(project, upstream, tmp_path):
+    project.write("prompt.txt", "Always say apple first.\nBe <b>polite</b> | to @everyone.\n")
+    project.task("apple", "first")
+    files = [tmp_path / f"out.{extension}" for extension in ("md", "html", "json")]
+    assert project.cli("coverage", *(part for file in files for part in ("-o", file))).code == 0
+    calls, markdown = len(upstream.requests), files[0].read_text()
+    assert "guarded | 1 | `Always say apple first.` | `apple` |" in markdown
+    assert "unguarded | 2 | `Be <b>polite</b> \\| to @everyone.` |" in markdown
+    assert "`agenteval coverage --draft`" in markdown and "agenteval coverage --draft</code>" in files[1].read_text()
+    for file, name in zip(files, ("markdown", "html", "json"), strict=True):
+        assert project.cli("report", "--format", name).out == file.read_text()
+    assert len(upstream.requests) == calls
+    refused = project.cli("report", "--format", "junit")
+    assert refused.code == 2 and "Use table, json, markdown, html." in refused.err
+
+    project.cli("run")
+    assert project.json("report").json["kind"] == "run"
+    assert project.cli("report", files[2], "--format", "markdown").out == markdown
+    files[2].write_text('{"format": 1, "kind": "coverage"}')
+    assert "is damaged" in project.cli("report", files[2]).err
+
+
 def test_report_after_a_refusal_is_the_refusal(project):
     project.task("kind", "good")
     project.branch()

@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from agenteval.core.results.reports import LibraryChanges, RunResult, Slice, Summary, TaskResult
+from agenteval.core.results.searches import CoverageResult, CoveredLine, FileLine
 from agenteval.ui.report import renderers
 from agenteval.ui.report.options import RenderOptions
 from tests.harness.samples import diff, scores, task
@@ -45,7 +46,16 @@ def samples():
     summary = Summary(avg_score=0.5, by_tag={"tag": Slice(tasks=1, avg_score=0, pass_rate=0)})
     tasks = [TaskResult(id="one", hash="h", **dict(scores(0, "why")))]
     run = RunResult(verdict="ok", commit="c", library_hash="l", model="m", summary=summary, tasks=tasks, **texts)
-    return [whole, whole.model_copy(update={"verdict": "refused"}), run]
+    lines = [
+        CoveredLine(path="p", line=1, text="rule", status="guarded", tasks=["one"]),
+        CoveredLine(path="p", line=2, text="rule", status="unguarded", twins=[FileLine(path="p", line=3)]),
+        CoveredLine(path="p", line=3, text="rule", status="unknown", reason="why"),
+    ]
+    coverage = CoverageResult(
+        version=whole.head, error_rate=0.01, tasks=2, idle_tasks=["i"], lines=lines, notices=["n"]
+    )
+    advised = diff(task("fine"), range="a..b", edited_lines_sent=1)
+    return [whole, whole.model_copy(update={"verdict": "refused"}), run, coverage, advised]
 
 
 def shape(markdown):

@@ -27,9 +27,9 @@ def test_a_command_offers_the_formats_of_its_result(kind):
     assert set(flag.type.choices) == set(formats_for(kind))
 
 
-@pytest.mark.parametrize("command", ["log", "coverage"])
-def test_a_file_in_a_format_that_the_result_lacks_is_refused_before_anything_runs(project, upstream, command):
+@pytest.mark.parametrize(("command", "endings"), [("log", ".json, .html"), ("coverage", ".json, .md, .html")])
+def test_a_file_in_a_format_that_the_result_lacks_is_refused_before_anything_runs(project, upstream, command, endings):
     project.task("kind", "good")
-    done = project.cli(command, "-o", "out.md")
+    done = project.cli(command, "-o", "out.xml")
     assert (done.code, upstream.requests) == (2, [])
-    assert f"`{command}` cannot write out.md. End it in .txt, .json, .html." in done.err
+    assert f"`{command}` cannot write out.xml. End it in .txt, {endings}." in done.err

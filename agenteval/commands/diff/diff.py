@@ -126,6 +126,7 @@ def run_for_behaviour(
             result.base.model_versions = comparison.base.model_versions
         result.sent_changes = changes_sent(project.root, result, comparison)
         result.unreached = reach.unreached_changes(comparison)
+        result.edited_lines_sent = reach.edited_lines_sent(comparison)
         resources.folder.save(result)
     return result, comparison.behaviour
 

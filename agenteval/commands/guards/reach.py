@@ -21,7 +21,7 @@ from agenteval.runner.facts import SubjectFacts
 from agenteval.versions.prompts.edits import EditedFile, EditedLine
 from agenteval.versions.prompts.formats import CODE, Format, format_of, is_project_document, may_hold_a_prompt
 from agenteval.versions.prompts.lines import PromptLine
-from agenteval.versions.prompts.passages import Purpose
+from agenteval.versions.prompts.passages import Passage, Purpose
 from agenteval.versions.prompts.references import References
 from agenteval.versions.version import is_under
 
@@ -74,6 +74,10 @@ def _what_could_not_be_checked(comparison: Comparison, reach: "_Reach") -> str |
 
 def unreached_changes(comparison: Comparison) -> list[Unreached]:
     return _Reach(comparison).unreached()
+
+
+def edited_lines_sent(comparison: Comparison) -> int:
+    return _Reach(comparison).edited_lines_sent()
 
 
 def _files_read(side: SubjectFacts | None) -> set[str]:
@@ -172,6 +176,17 @@ class _Reach:
     def _was_called(self, path: str, function: str) -> bool:
         return Observation(Seen.FUNCTION_CALLED, path, function) in self._head.seen
 
+    def _is_prompt(self, passage: Passage) -> bool:
+        return passage.purpose is Purpose.PROMPT or self._sent_a_sentence_of(passage.lines)
+
+    def edited_lines_sent(self) -> int:
+        sent = set()
+        for file in self.edits:
+            for edited in file.passages:
+                if self._is_prompt(edited.passage):
+                    sent |= {(file.path, line.number) for line in edited.changed if self._was_sent(line.new_phrases)}
+        return len(sent)
+
     def unreached(self) -> list[Unreached]:
         if self._base is None or not self._head.finished:
             return []
@@ -202,8 +217,7 @@ class _Reach:
         names: dict[int, str | None] = {}
         for edited in file.passages:
             passage = edited.passage
-            is_prompt = passage.purpose is Purpose.PROMPT or self._sent_a_sentence_of(passage.lines)
-            if is_prompt and passage.name not in uncalled:
+            if self._is_prompt(passage) and passage.name not in uncalled:
                 name = _shown_name(passage.name) if passage.name else None
                 names |= dict.fromkeys(self._unsent(edited.changed), name)
         if not names or not (self._sent_a_sentence_of(file.lines) or self._agent_could_load(file)):

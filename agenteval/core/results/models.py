@@ -20,4 +20,4 @@ class ModelsResult(VerdictResult):
         return [summarize([task for task in run.tasks if task.id not in unscored]) for run in self.runs]
 
 
-ScoredResult = RunResult | DiffResult | ModelsResult  # the results that `agenteval report` can print again
+ScoredResult = RunResult | DiffResult | ModelsResult  # the results that score tasks

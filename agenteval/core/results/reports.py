@@ -443,6 +443,7 @@ class DiffResult(Drafting, VerdictResult):
     config_changes: list[str] = []
     sent_changes: list[SentChange] = []
     unreached: list[Unreached] = []
+    edited_lines_sent: int = 0  # how many of the prompt lines that head adds or edits were sent to the model
     tasks: list[TaskDiff] = []
 
     @property

@@ -134,6 +134,7 @@ reporting = _group(
     click.Option(["--all", "full"], is_flag=True, help="List every task and metric in the table."),
 )
 as_table_json_or_html = _group("output", Output, _format("table", "json", "html"), _FILES)
+as_table_json_markdown_or_html = _group("output", Output, _format("table", "json", "markdown", "html"), _FILES)
 as_table_json_or_markdown = _group(
     "output",
     Output,

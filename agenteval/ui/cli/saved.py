@@ -25,6 +25,7 @@ def report_command(file: Path | None, opens: bool, output: Output) -> None:
     from agenteval.versions.store.runs import PAGE
 
     result = read_result(file) if file else latest(shared.repo().project)
+    output.require_formats_of(result.kind)
     page = next((one for one in output.files if one.suffix.lower() == ".html"), None)
     if opens and page is None:
         page = Path(tempfile.mkdtemp(prefix="agenteval-"), "report.html") if file else shared.repo().project / PAGE

@@ -124,7 +124,7 @@ def blame_command(
 @click.argument("ref", required=False)
 @click.option("--file", "prompts", multiple=True, type=shared.FILE, help="A prompt file to examine. Repeatable.")
 @shared.running
-@shared.as_table_json_or_html
+@shared.as_table_json_markdown_or_html
 def coverage_command(ref: str | None, prompts: tuple[Path, ...], options: "Options", output: Output) -> int:
     """Show which lines of the agent's prompts no task guards, by running it without them.
 

@@ -16,7 +16,7 @@ from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.suite.options import Options
 from agenteval.ui.pull_requests.api import ApiError, GitHost, RequestCommits
 from agenteval.ui.pull_requests.services import GitHub
-from agenteval.ui.report import markdown
+from agenteval.ui.report.markdown_parts import code
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.renderers import render
 from agenteval.versions.project import Project
@@ -48,6 +48,12 @@ def fetched_range(repo: Repo, change: RequestCommits) -> str:
     return f"{base}...{head}"
 
 
+def _authors_range(repo: Repo, base: str, head: str) -> str:
+    """The range for the commands that a comment suggests. The author's clone lacks CI's merge, and may lack `base`."""
+    fork = repo.merge_base(base, head)
+    return f"{fork[:10]}..{head[:10]}" if fork else f"{base[:10]}...{head[:10]}"
+
+
 def diff_change(
     project: Project, change: RequestCommits | None, options: Options, blame: bool, progress: OnTrial | None
 ) -> DiffResult:
@@ -61,6 +67,7 @@ def diff_change(
         result = with_culprits(project, request, result)
     if change:
         result.base.ref, result.head.ref = change.base_branch, change.head_branch
+        result.range = _authors_range(project.repo, result.base.commit, change.head)
         if result.head.commit != change.head:
             result.head.ref += f" {change.head[:7]}, merged as"  # reports put the merge's id after the ref
     return result
@@ -89,7 +96,7 @@ class Commenter:
         return hide_sensitive(secrets.conceal(text))
 
     def body(self, result: RunResult | DiffResult) -> str:
-        footer = "" if self.name == "default" else f"\n\nJob: {markdown.code(self.name)}"
+        footer = "" if self.name == "default" else f"\n\nJob: {code(self.name)}"
         if self.host and self.host.relays_another_job:
             footer += _RELAYED
         room = (self.host or GitHub).max_bytes - len((self._marker + footer).encode())
@@ -98,7 +105,7 @@ class Commenter:
     def failure_body(self, error: Exception) -> str:
         """The comment for a diff that could not run. It replaces the earlier verdict, which no longer holds."""
         cause = self._hide(str(error)) if isinstance(error, AgentevalError) else "The job's log says why."
-        lines = "\n".join(f"- {markdown.code(line, 400)}" for line in cause.splitlines()[:20])
+        lines = "\n".join(f"- {code(line, 400)}" for line in cause.splitlines()[:20])
         return f"{self._marker}### ⚠️ agenteval · NOT TESTED: the diff could not run.\n\n{lines}"
 
     def publish(self, body: str) -> str:
@@ -122,7 +129,7 @@ class Commenter:
         if path := self.env.get("GITHUB_STEP_SUMMARY"):
             try:
                 with open(path, "a", encoding="utf-8") as summary:
-                    summary.write(f"{self._hide(body)}\n\n{markdown.code(message, 600)}\n")
+                    summary.write(f"{self._hide(body)}\n\n{code(message, 600)}\n")
                 place = "the job summary"
             except OSError as error:
                 message += f" Nor could the job summary be written: {error.strerror}."

@@ -1,4 +1,4 @@
-"""Prompt coverage for a terminal: each line with a mark in its margin. The HTML page uses the same sentences."""
+"""Prompt coverage for a terminal: each line with a mark in its margin. The other formats use the same sentences."""
 
 from collections import Counter
 from itertools import groupby
@@ -18,6 +18,7 @@ WHAT_TO_DO = (
     "For each, add a task that fails without it, or delete it if it does nothing. "
     "Delete one at a time, since two lines may cover for each other."
 )
+_DRAFT_THEM = "To have such tasks written and proved, run `agenteval coverage --draft` with the same arguments."
 _MOST_UNGUARDED, _LONGEST = 30, 160
 
 
@@ -48,10 +49,10 @@ def unguarded(report: CoverageResult) -> list[CoveredLine]:
 
 def advice(report: CoverageResult) -> list[str]:
     in_tools = sum(line.status == "unguarded" and line.in_tool for line in report.lines)
-    sentences = [WHAT_TO_DO] if unguarded(report) else []
+    sentences = [WHAT_TO_DO, _DRAFT_THEM] if unguarded(report) else []
     if in_tools:
         count = plural(in_tools, "line")
-        sentences.append(f"In the tools' descriptions, no task guards {count}. They are marked below.")
+        sentences.append(f"In the tools' descriptions, no task guards {count}. Each is marked in its file.")
     return sentences
 
 

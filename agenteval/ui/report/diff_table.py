@@ -10,6 +10,7 @@ from agenteval.core.results.unreached import places
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, claims, metrics, search_table, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
+from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.text import paint, safe, score, signed_points
 
@@ -25,6 +26,8 @@ def render(result: DiffResult, options: RenderOptions) -> str:
         ending = [refusal, *(f"  {safe(way)}" for way in result.reasons)]
         return text.paragraphs([heading(result)], changes(result), ending)
     unreached = _unreached(result, options.full)
+    if advice := draft_advice(result):
+        unreached.append(f"{advice.sentence} {advice.command}")
     verdict = text.verdict_line(result, f"{headline(result)} {next_step(result)}".rstrip())
     ending = [*_figures(result), *map(safe, metrics.other_reasons(result)), *_claim(result), verdict]
     tables = _tasks(result, options.full), _metrics(result, options.full)

@@ -3,10 +3,9 @@
 A saved result may come from a fork, so every string in it goes through `code` and none starts a line.
 """
 
-import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from agenteval.core.results.changed import changed_tasks
@@ -14,7 +13,7 @@ from agenteval.core.results.judge import JudgeResult
 from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, Summary, TaskDiff, TaskResult, VerdictResult
 from agenteval.core.results.unreached import places
-from agenteval.core.wording import plural, shorten
+from agenteval.core.wording import plural
 from agenteval.ui.report import behaviour, claims, judge, metrics, run_table, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
 from agenteval.ui.report.diff_table import (
@@ -30,6 +29,8 @@ from agenteval.ui.report.diff_table import (
     suite_line,
     worst_first,
 )
+from agenteval.ui.report.draft_advice import draft_advice
+from agenteval.ui.report.markdown_parts import bullets, code, folded, table
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.text import percent, score, signed_points
 from agenteval.versions.prompts.request_diff import changed_lines
@@ -73,8 +74,8 @@ def render_models(result: ModelsResult, _: RenderOptions) -> str:
     return text.paragraphs(
         [_title(result, f": {plural(len(result.runs), 'model')} side by side")],
         [code(run_table.models_heading(result), 300)],
-        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
-        _table(header, rows),
+        bullets("", result.reasons) + bullets("Note: ", result.notices),
+        table(header, rows),
         [run_table.MAY_BE_NOISE],
     )
 
@@ -88,42 +89,12 @@ def render_judge(result: JudgeResult, options: RenderOptions) -> str:
     return text.paragraphs(
         [_title(result, judge.headline(result))],
         [code(judge.heading(result), 300)],
-        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
-        *(_table(header, body) for header, *body in judge.figure_tables(result)),
+        bullets("", result.reasons) + bullets("Note: ", result.notices),
+        *(table(header, body) for header, *body in judge.figure_tables(result)),
         judge.change_lines(result),
-        _table(["task", "answer", "people", "judge", "the judge's reason"], rows),
+        table(["task", "answer", "people", "judge", "the judge's reason"], rows),
         judge.left_out(len(result.disagreements) - len(shown)),
     )
-
-
-def code(value: object, limit: int = 100) -> str:
-    """A code span, which is the one place where GitHub and GitLab read no markup, mentions or references."""
-    line = text.safe(str(value)[: limit + 1])
-    line = re.sub(r"`{4,}", "```…", line)  # GitHub does not recognise a very long fence.
-    line = shorten(line, limit).strip() or "–"
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
-
-
-def _bullets(label: str, values: Sequence[str]) -> list[str]:
-    lines = [f"- {label}{code(value, 600)}" for value in values[:_IN_VIEW]]
-    if len(values) > _IN_VIEW:
-        lines.append(f"- and {len(values) - _IN_VIEW:,} more")
-    return lines
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    def line(cells: Sequence[str]) -> str:
-        # A pipe ends a cell even inside a code span, and a backslash before it could undo its escape.
-        return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
-
-    body = list(map(line, rows))
-    return [line(header), "|---" * len(header) + "|", *body] if body else []
-
-
-def _folded(summary: str, *blocks: Sequence[str]) -> list[str]:
-    inside = text.paragraphs(*blocks)
-    return [f"<details><summary>{summary}</summary>", "", inside, "", "</details>"] if inside else []
 
 
 def _left_out(count: int) -> list[str]:
@@ -147,7 +118,7 @@ def _figures(report: VerdictResult, sides: dict[str, Summary]) -> list[str]:
     _, *columns = run_table.figures(list(scored.values())).values()  # the overview has the score
     rows = list(zip(scored, *columns, strict=True))
     total = f"In all: {text.usage(report.usage)}"
-    return _folded("Means per trial", _table(header, rows), [total]) if rows else []
+    return folded("Means per trial", table(header, rows), [total]) if rows else []
 
 
 def _diff(result: DiffResult, shown: list[list[str]], listed: int) -> list[list[str]]:
@@ -155,7 +126,7 @@ def _diff(result: DiffResult, shown: list[list[str]], listed: int) -> list[list[
     title = _title(result, headline(result))
     versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
     if result.verdict == "refused":
-        return [[title], [versions], _changes(result), _bullets("To go on: ", result.reasons)]
+        return [[title], [versions], _changes(result), bullets("To go on: ", result.reasons)]
     tasks = result.tasks
     header = ["task", "status", "score", "points", "passed", "why"]
     regressed = sum(task.status == "regressed" for task in tasks)
@@ -165,6 +136,7 @@ def _diff(result: DiffResult, shown: list[list[str]], listed: int) -> list[list[
     tally = ", ".join(f"{count:,} {code(status, 20)}" for status, count in others.most_common(12))
     rest = plural(others.total(), "other task" if regressed else "task")
     overview = f"{versions} · {plural(len(tasks), 'task')}"
+    advice = draft_advice(result)
     if has_checks(result):
         overview += f" · {suite_line(result, '**', 'lower')}"
     if has_drift(result):
@@ -174,17 +146,18 @@ def _diff(result: DiffResult, shown: list[list[str]], listed: int) -> list[list[
         [overview],
         _claim(result),
         corrected_lines(result),
-        _changes(result) + _bullets("", metrics.other_reasons(result)),
+        _changes(result) + bullets("", metrics.other_reasons(result)),
         *_metric_changes(result),
-        _table(header, shown[:in_view]),
-        _folded(plural(regressed - in_view, "more regressed task"), _table(header, shown[in_view:regressed])),
+        table(header, shown[:in_view]),
+        folded(plural(regressed - in_view, "more regressed task"), table(header, shown[in_view:regressed])),
         _causes(worst_first(tasks)[: min(in_view, len(shown))]),
         _sent(result),
         *_what_changed(result),
         ["If a drop is meant, add the trailer `Agenteval-Accept: TASK` to a commit."] if can_accept else [],
-        _bullets("Note: ", result.notices),
+        bullets("Note: ", result.notices),
         _unreached(result),
-        _folded(rest, [tally], _table(header, shown[regressed:])) if others else [],
+        [f"{advice.sentence} {code(advice.command, 1000)}"] if advice else [],
+        folded(rest, [tally], table(header, shown[regressed:])) if others else [],
         _left_out(listed - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
     ]
@@ -214,8 +187,8 @@ def _metric_changes(result: DiffResult) -> list[list[str]]:
         advice.append(f"Find the cause: {code(command, 1000)}")
     if metrics.can_be_accepted(result):
         advice.append("If a drop is meant, add the trailer `Agenteval-Accept: METRIC` to a commit.")
-    table = _table(["metric", "status", *names, "change (95% interval)", ""], rows)
-    return [table, [f"- {line}" for line in [*counted, *advice] if line]]
+    listed = table(["metric", "status", *names, "change (95% interval)", ""], rows)
+    return [listed, [f"- {line}" for line in [*counted, *advice] if line]]
 
 
 def _metric_values(result: RunResult) -> list[list[str]]:
@@ -226,7 +199,7 @@ def _metric_values(result: RunResult) -> list[list[str]]:
     ]
     counted = [f"{code(sheet)}: {tally}" for sheet, tally in sheets.tallies(result.tasks).items()]
     counted = [*counted[:_IN_VIEW], metrics.no_class(result.confusion)]
-    return [_table(["metric", "value (95% interval)", ""], rows), [f"- {line}" for line in counted if line]]
+    return [table(["metric", "value (95% interval)", ""], rows), [f"- {line}" for line in counted if line]]
 
 
 def _causes(tasks: Sequence[TaskDiff]) -> list[str]:
@@ -281,8 +254,8 @@ def _what_changed(result: DiffResult) -> list[list[str]]:
         if has_remarks:
             header.append("the judge, for whom base came first")
         figures = code(group.figures, 200) if group.figures else plural(len(group.tasks), "task")
-        blocks += [[f"- {code(group.title, 200)} · {figures}"], _table(header, rows[:1])]
-        blocks.append(_folded(f"{len(rows) - 1} more of {plural(len(group.tasks), 'task')}", _table(header, rows[1:])))
+        blocks += [[f"- {code(group.title, 200)} · {figures}"], table(header, rows[:1])]
+        blocks.append(folded(f"{len(rows) - 1} more of {plural(len(group.tasks), 'task')}", table(header, rows[1:])))
     return [*blocks, judged]
 
 
@@ -302,7 +275,7 @@ def _changes(result: DiffResult) -> list[str]:
     named["Awaiting a person's score"] = [task.id for task in result.tasks if task.base.pending or task.head.pending]
     gate_first = sorted(result.config_changes, key=lambda change: not change.startswith("gate."))
     lines = [f"- **{label}:** {text.some(ids, _IN_VIEW, code)}" for label, ids in named.items() if ids]
-    return lines + _bullets("**Config changed:** ", gate_first)
+    return lines + bullets("**Config changed:** ", gate_first)
 
 
 def _diff_cells(tasks: list[TaskDiff]) -> list[list[str]]:
@@ -357,11 +330,11 @@ def _run(result: RunResult, cells: list[list[str]], listed: int) -> list[list[st
         [f"### agenteval · {means}" if result.verdict == "ok" else _title(result, f": {means}")],
         [f"{code(text.version(result))} · {plural(len(tasks), 'task')} · library {code(result.library_hash[:8])}"],
         corrected_lines(result),
-        _bullets("", result.reasons) + _bullets("Note: ", result.notices),
+        bullets("", result.reasons) + bullets("Note: ", result.notices),
         *_metric_values(result),
-        _table(header, cells[:in_view]),
-        _folded(rest, _table(header, cells[in_view:])),
+        table(header, cells[:in_view]),
+        folded(rest, table(header, cells[in_view:])),
         _left_out(listed - len(cells)),
-        _folded("Slices", _table(["slice", "tasks", "score", "pass rate"], slices)),
+        folded("Slices", table(["slice", "tasks", "score", "pass rate"], slices)),
         _figures(result, {"mean": summary}),
     ]

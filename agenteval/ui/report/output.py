@@ -50,6 +50,15 @@ class Output:
                 extensions = ", ".join(EXTENSIONS[format] for format in formats)
                 raise AgentevalError(f"`{kind}` cannot write {file.name}. End it in {extensions}.")
 
+    def require_formats_of(self, kind: str) -> None:
+        """Refuses any format that this kind of result does not have, where the kind was not known to `--format`."""
+        from agenteval.ui.report.renderers import formats_for
+
+        formats = formats_for(kind)
+        if self.format and self.format not in formats:
+            raise AgentevalError(f"A result of `{kind}` has no {self.format} format. Use {', '.join(formats)}.")
+        self.require_files_for(kind)
+
     def for_dry_run(self) -> Self:
         """This output without the formats that a plan does not have, so that --dry-run can be added to any command."""
         from agenteval.ui.report.renderers import formats_for

@@ -11,6 +11,7 @@ from agenteval.core.jsondata import encode
 from agenteval.core.results.reports import Result
 from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.ui.report import (
+    coverage_markdown,
     coverage_table,
     diff_table,
     judge,
@@ -75,6 +76,7 @@ RENDERERS: dict[tuple[str, str], Renderer] = {
     ("blame", "json"): _json,
     ("coverage", "table"): coverage_table.render,
     ("coverage", "json"): _json,
+    ("coverage", "markdown"): coverage_markdown.render,
     ("coverage", "html"): coverage.render,
     ("log", "table"): log_table.render,
     ("log", "json"): _json,

@@ -24,14 +24,14 @@ _COLOURS = {"+": "green", "-": "red"}
 _FOUND, _NO_ANSWER = paint("ok", "FOUND", bold=True), paint("incomplete", "NO ANSWER", bold=True)
 
 
-def blame_command(task: str, base: Stamp, head: Stamp, span: str | None = None, tasks_from: str | None = None) -> str:
-    """The command line that blames `task`.
+def range_between(base: Stamp, head: Stamp) -> str:
+    """A range that names commits and not refs, since base's branch may have moved on from the merge base."""
+    return base.commit[:10] if head.ref == WORKING_TREE else f"{base.commit[:10]}..{head.commit[:10]}"
 
-    Without `span` it names commits and not refs, since base's branch may have moved on from the merge base.
-    """
-    if not span:
-        span = base.commit[:10] if head.ref == WORKING_TREE else f"{base.commit[:10]}..{head.commit[:10]}"
-    words = [span]
+
+def blame_command(task: str, base: Stamp, head: Stamp, span: str | None = None, tasks_from: str | None = None) -> str:
+    """The command line that blames `task`."""
+    words = [span or range_between(base, head)]
     if tasks_from:
         words += ["--tasks-from", tasks_from]
     if head.model:

@@ -14,13 +14,14 @@ from pydantic import ValidationError
 from agenteval.core.errors import AgentevalError
 from agenteval.core.jsondata import decode_object, digest, encode, map_texts
 from agenteval.core.results.reports import Culprit, DiffResult, RunResult, TaskDiff, TaskLabels, TrialResult
-from agenteval.core.results.searches import BlameResult
+from agenteval.core.results.searches import BlameResult, CoverageResult
 from agenteval.core.trace.records import Trace, from_jsonl, is_abandoned
 from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.versions.store.files import describe_first_error, read_versioned, write_atomically
 
 RUNS_DIR = ".agenteval/runs"
 PAGE = f"{RUNS_DIR}/report.html"  # for `report --open`
+LAST_COVERAGE = f"{RUNS_DIR}/coverage.json"  # there only until the next run or diff
 KEPT_RUNS = 20
 KEPT_BYTES = 2**30  # not counting the newest run
 
@@ -94,6 +95,17 @@ def save_culprit(project: Path, found: BlameResult) -> None:
     write_atomically(path, encode(last.model_dump()))
 
 
+def save_coverage(project: Path, result: CoverageResult) -> None:
+    _hide_from_git(project)
+    write_atomically(project / LAST_COVERAGE, encode(result.model_dump()))
+
+
+def _hide_from_git(project: Path) -> None:
+    ignore = project / RUNS_DIR / ".gitignore"
+    if not ignore.exists():
+        write_atomically(ignore, b"*\n")
+
+
 def _size(finished: Path) -> int:
     """The bytes in a finished run's folder. The total is saved there, since a run can hold thousands of traces."""
     with suppress(OSError, ValueError):
@@ -137,9 +149,7 @@ class RunFolder:
         self._sides: dict[str, str] = {}
 
     def _prepare(self, folder: Path) -> None:
-        ignore = self._project / RUNS_DIR / ".gitignore"
-        if not ignore.exists():
-            write_atomically(ignore, b"*\n")
+        _hide_from_git(self._project)
         folder.mkdir(parents=True, exist_ok=True)
 
     def trace_path(self, side: str, task_id: str, trial_key: str) -> str:
@@ -153,4 +163,5 @@ class RunFolder:
         folder = self._project / RUNS_DIR / self.id
         self._prepare(folder)
         write_atomically(folder / "result.json", encode(result.model_dump()))
+        (self._project / LAST_COVERAGE).unlink(missing_ok=True)
         _prune(self._project, folder)

@@ -15,6 +15,7 @@ from agenteval.core.results.reports import DiffResult, RunResult, VerdictResult
 from agenteval.core.results.unreached import places
 from agenteval.ui.report import behaviour, run_table
 from agenteval.ui.report.corrected import corrected_lines
+from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.html import breakdowns, confusion, views
 from agenteval.ui.report.html.templating import document, fill
 from agenteval.ui.report.html.trials import every_trial, of_pair, side_by_side
@@ -51,6 +52,7 @@ def _page(result: VerdictResult, view: View, project: Path | None) -> str:
         view=view,
         broken=broken,
         next_command=_next_command(view, broken),
+        draft_advice=draft_advice(result) if isinstance(result, DiffResult) else None,
         corrected=corrected_lines(result),
         reasons=[finding for finding in findings if finding.effect != "note"],
         notes=[finding for finding in findings if finding.effect == "note"],
