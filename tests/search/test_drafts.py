@@ -1,4 +1,4 @@
-"""The proof of a proposed task, on scripted trials."""
+"""The proof of a proposed task, on scripted and on simulated trials."""
 
 import random
 
@@ -7,6 +7,7 @@ import pytest
 from agenteval.stats.search.coverage import VERSIONS_AT_ONCE
 from agenteval.stats.search.drafts import LineProof, prove_drafts, prove_further_lines, trials_per_draft
 from agenteval.stats.search.trials import DoesNotStart, NotEvaluated, Scored
+from benchmarks import drafts as benchmark
 
 
 def runner(outcome, batches=None):
@@ -84,3 +85,21 @@ def test_noisy_proofs_repeat_their_requests_and_stay_within_their_bounds():
     for batch in first:
         versions = {(trial.without, trial.paraphrased) for trial in batch if trial.without or trial.paraphrased}
         assert len(versions) <= VERSIONS_AT_ONCE
+
+
+def test_of_a_mix_of_proposals_the_good_ones_are_kept_and_hardly_any_other():
+    counts = benchmark.simulate({benchmark.GOOD: 1} | dict.fromkeys(benchmark.USELESS, 1), proposals=2000)
+    assert counts["good kept"] >= 0.9 * counts["good"] > 400
+    assert counts["bad kept"] <= 0.01 * counts["good kept"]
+
+
+@pytest.mark.parametrize("kind", benchmark.BORDERLINE, ids=lambda kind: kind.name)
+def test_a_borderline_proposal_is_kept_within_the_error_rate(kind):
+    counts = benchmark.simulate({kind: 1}, proposals=1000)
+    assert counts["bad"] == 1000
+    assert counts["bad kept"] <= 10
+
+
+def test_the_gate_and_coverage_see_what_a_good_task_guards():
+    assert sum(benchmark.gate_blocks(benchmark.GOOD, seed) for seed in range(20)) >= 16
+    assert sum(benchmark.coverage_agrees(benchmark.GOOD, seed) for seed in range(20)) >= 18
