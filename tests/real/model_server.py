@@ -1,4 +1,4 @@
-"""SmolLM2-135M-Instruct behind llama.cpp's server, built once by the recipe in ../shared/real-model."""
+"""A SmolLM2 model behind llama.cpp's server, built once by the recipe in ../shared/real-model."""
 
 import fcntl
 import os
@@ -12,6 +12,7 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -19,6 +20,19 @@ from tests.harness import shared
 from tests.real.installs import USER_CACHE
 
 MODEL = "SmolLM2-135M-Instruct"
+
+
+class Served(NamedTuple):
+    """A model, how its weights are stored, and how it is served."""
+
+    name: str
+    quantization: str
+    file: str
+    max_tokens: int  # of one reply: the judge sets no limit, and these models ramble
+    context: int = 4096
+
+
+SMALLEST = Served(MODEL, "Q8_0", "smol-q8.gguf", max_tokens=200)
 # Ends the server when its stdin closes, so that it does not outlive a pytest that was killed.
 _TETHER = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"', "sh"]
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -47,7 +61,7 @@ def _install_llama(prefix):
     partial.unlink()
 
 
-def _convert(recipe, llama, weights):
+def _convert(model, recipe, llama, weights):
     with tempfile.TemporaryDirectory(dir=weights.parent, prefix="converting-") as name:
         aside = Path(name)
         python = aside / "venv/bin/python"
@@ -57,27 +71,29 @@ def _convert(recipe, llama, weights):
         )
         # Fetched first, to where the recipe looks, so that a broken conversion fails and does not skip.
         files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-        download = [aside / "venv/bin/hf", "download", f"HuggingFaceTB/{MODEL}", *files]
-        _run(*download, "--local-dir", f"models/{MODEL}", cwd=aside, fetches=MODEL)
-        _run(python, recipe / "to_gguf.py", "f16.gguf", cwd=aside)
-        _run(llama / "bin/llama-quantize", "f16.gguf", "q8.gguf", "Q8_0", cwd=aside)
-        (aside / "q8.gguf").replace(weights)
+        download = [aside / "venv/bin/hf", "download", f"HuggingFaceTB/{model.name}", *files]
+        _run(*download, "--local-dir", f"models/{model.name}", cwd=aside, fetches=model.name)
+        # The recipe names the smallest model, and converts any of its family.
+        (aside / "to_gguf.py").write_text((recipe / "to_gguf.py").read_text().replace(MODEL, model.name))
+        _run(python, "to_gguf.py", "f16.gguf", cwd=aside)
+        _run(llama / "bin/llama-quantize", "f16.gguf", model.file, model.quantization, cwd=aside)
+        (aside / model.file).replace(weights)
 
 
-def build():
+def build(model=SMALLEST):
     """The command that serves the model."""
     recipe = shared("real-model")
     cache = USER_CACHE / "agenteval-real-model"
     cache.mkdir(parents=True, exist_ok=True)
-    llama, weights = cache / "llama", cache / "smol-q8.gguf"
+    llama, weights = cache / "llama", cache / model.file
     with open(cache / "lock", "w") as lock:  # other checkouts share the cache
         fcntl.flock(lock, fcntl.LOCK_EX)
         _install_llama(llama)
         if not weights.exists():
-            _convert(recipe, llama, weights)
+            _convert(model, recipe, llama, weights)
     template = ["--jinja", "--chat-template-file", recipe / "tools.jinja"]
-    limits = ["-c", "4096", "-np", "1", "-t", "1", "-n", "200"]  # -n: the judge sets no limit, and this model rambles
-    return [llama / "bin/llama-server", "-m", weights, "--alias", MODEL, *template, *limits]
+    limits = ["-c", str(model.context), "-np", "1", "-t", "1", "-n", str(model.max_tokens)]
+    return [llama / "bin/llama-server", "-m", weights, "--alias", model.name, *template, *limits]
 
 
 def _get(url, path):
@@ -101,9 +117,9 @@ def _wait_until_ready(server, url, log):
 
 
 @contextmanager
-def serving(log):
+def serving(log, model=SMALLEST):
     """The base URL of a server that is stopped on the way out."""
-    command = build()
+    command = build(model)
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
