@@ -18,7 +18,7 @@ from agenteval.core.results.summary import scores_of
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.renderers import render
 from tests.real.installs import node_modules_with
-from tests.report.built import compared, diff, hostile, large, run, traced, trial
+from tests.report.built import compared, diff, drafted, hostile, large, run, traced, trial
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def pages(tmp_path_factory):
     rule = {"path": "prompts/a/long/way/down/system.md", "text": "Refund once, " * 12, "tasks": list("abcdef")}
     lines = [CoveredLine(line=n, status=one, **rule) for n, one in enumerate(("guarded", "unguarded", "unknown"))]
     covered = CoverageResult(version=results["diff"].head, error_rate=0.01, tasks=7, idle_tasks=["g"], lines=lines)
-    texts["coverage"] = render(covered, "html")
+    texts["coverage"] = render(covered.amended(**drafted()), "html")
     for name, text in texts.items():
         (folder / f"{name}.html").write_text(text)
     return {name: (folder / f"{name}.html").as_uri() for name in texts}

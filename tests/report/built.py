@@ -2,6 +2,7 @@
 
 from agenteval.commands.diff.result import task_diff
 from agenteval.core.findings import Finding
+from agenteval.core.results.drafts import DraftedTask, ProvedLine, RejectedProposal, UndraftedLine
 from agenteval.core.results.reports import (
     DiffResult,
     DiffSide,
@@ -56,6 +57,18 @@ def diff(tasks, verdict="ok", ref="HEAD", **more):
 def run(trials, **more):
     tasks = [task_result(TaskLabels(id=name, hash=name), [one]) for name, one in trials.items()]
     return RunResult(ref="HEAD", tasks=tasks, summary=summarize(tasks), **STAMP, **{"verdict": "ok"} | more)
+
+
+def drafted(text="Never promise a refund."):
+    """The fields of a result after --draft, with one entry of each kind."""
+    place = {"path": "prompt.md", "line": 2}
+    proved = ProvedLine(**place, text=text, passed_with=9, trials_with=10, passed_without=1, trials_without=8)
+    return {
+        "writer": "small",
+        "drafts": [DraftedTask(id="refund", path="tasks/drafts/refund.yaml", guards=proved)],
+        "rejected": [RejectedProposal(**place, reason="flaky", detail="It passed 3 of 6.", message=text)],
+        "undrafted": [UndraftedLine(**place, text=text, reason="None failed.", dead_weight=True, tokens=7)],
+    }
 
 
 def hostile(project):

@@ -1,12 +1,13 @@
-"""When a diff suggests `diff --draft`."""
+"""When a diff suggests `diff --draft`, and how pages show what was drafted."""
 
 import pytest
 
 from agenteval.core import catalogue
 from agenteval.core.results.reports import LibraryChanges, Unreached
+from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.renderers import render
-from tests.report.built import compared, diff, trial
+from tests.report.built import HOSTILE, compared, diff, drafted, trial
 
 UNSENT = [Unreached(kind="line", path="prompt.md", line=4)]
 ADDED = LibraryChanges(added=["one"])
@@ -44,6 +45,19 @@ def test_the_command_has_what_the_diff_needs_to_run_again():
     result.head.model = "small"
     flags = "--tasks-from head --model small --inputs 'my questions.txt'"
     assert draft_advice(result).command == f"agenteval diff a..b --draft {flags}"
+
+
+@pytest.mark.parametrize("format", ["markdown", "html"])
+def test_drafts_are_shown_as_text_in_place_of_the_advice(format):
+    line = CoveredLine(path="prompt.md", line=2, text="Be kind.", status="unguarded")
+    coverage = CoverageResult(version=edited().head, error_rate=0.01, tasks=1, lines=[line])
+    for result in (edited(), coverage):
+        assert "--draft" in render(result, format) and "Drafts" not in render(result, format)
+        report = render(result.amended(**drafted(HOSTILE)), format)
+        for shown in ("tasks/drafts/refund.yaml", "9/10", "1/8", "about 7 tokens", "It passed 3 of 6."):
+            assert shown in report
+        assert "--draft" not in report and "\x1b" not in report
+        assert format == "markdown" or "<img" not in report
 
 
 def test_a_new_rule_is_advised_on_and_other_edits_are_not(project):

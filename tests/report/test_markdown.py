@@ -12,6 +12,7 @@ from agenteval.core.results.searches import CoverageResult, CoveredLine, FileLin
 from agenteval.ui.report import renderers
 from agenteval.ui.report.options import RenderOptions
 from tests.harness.samples import diff, scores, task
+from tests.report.built import drafted
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [
@@ -55,7 +56,7 @@ def samples():
         version=whole.head, error_rate=0.01, tasks=2, idle_tasks=["i"], lines=lines, notices=["n"]
     )
     advised = diff(task("fine"), range="a..b", edited_lines_sent=1)
-    return [whole, whole.model_copy(update={"verdict": "refused"}), run, coverage, advised]
+    return [whole, whole.model_copy(update={"verdict": "refused"}), run, coverage, advised, whole.amended(**drafted())]
 
 
 def shape(markdown):

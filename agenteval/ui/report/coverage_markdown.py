@@ -2,7 +2,7 @@
 
 from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.core.wording import plural
-from agenteval.ui.report import coverage_table, text
+from agenteval.ui.report import coverage_table, drafts_markdown, text
 from agenteval.ui.report.markdown_parts import bullets, code, folded, table
 from agenteval.ui.report.options import RenderOptions
 
@@ -16,12 +16,16 @@ def render(report: CoverageResult, _: RenderOptions) -> str:
     title = "⚠️ agenteval · INCOMPLETE:" if report.exit_code else "agenteval ·"
     files = []
     for path, lines in coverage_table.by_file(report):
-        files += [[f"#### {code(path, 200)}"], table(["status", "line", "text", "guarded by"], map(_row, lines))]
+        files += [
+            [f"#### {code(path, 200)}"],
+            table(["status", "line", "text", "tasks, or a remark"], map(_row, lines)),
+        ]
     idle = [text.some(report.idle_tasks, _MOST_IDLE, code)] if report.idle_tasks else []
     return text.paragraphs(
         [f"### {title} {coverage_table.summary(report)}"],
         [f"{code(text.version(report.version))} · {plural(report.tasks, 'task')}"],
         bullets("", report.notices),
+        *drafts_markdown.blocks(report),
         *files,
         coverage_table.advice(report),
         folded(f"Tasks that guard no line ({len(report.idle_tasks):,})", idle),

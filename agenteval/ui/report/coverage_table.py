@@ -14,7 +14,7 @@ from agenteval.ui.report.text import safe
 MARKS = {"unguarded": "✗", "unknown": "?", "guarded": "✓"}
 _COLOURS = {"unguarded": "red", "unknown": "yellow", "guarded": "green"}
 WHAT_TO_DO = (
-    "Any one of these can be deleted, and a diff is likely to say ok. "
+    "Any one unguarded line can be deleted, and a diff is likely to say ok. "
     "For each, add a task that fails without it, or delete it if it does nothing. "
     "Delete one at a time, since two lines may cover for each other."
 )
@@ -49,7 +49,9 @@ def unguarded(report: CoverageResult) -> list[CoveredLine]:
 
 def advice(report: CoverageResult) -> list[str]:
     in_tools = sum(line.status == "unguarded" and line.in_tool for line in report.lines)
-    sentences = [WHAT_TO_DO, _DRAFT_THEM] if unguarded(report) else []
+    sentences = [WHAT_TO_DO] if unguarded(report) else []
+    if sentences and report.writer is None:
+        sentences.append(_DRAFT_THEM)
     if in_tools:
         count = plural(in_tools, "line")
         sentences.append(f"In the tools' descriptions, no task guards {count}. Each is marked in its file.")

@@ -23,6 +23,8 @@ def draft_advice(result: DiffResult) -> DraftAdvice | None:
     A diff never runs head without one line, so it cannot call a line unguarded. It knows that a line which was never
     sent is untested, and that a line which was sent made no difference that a task showed.
     """
+    if result.writer is not None:  # This diff had --draft.
+        return None
     obstacles = {finding.code for finding in result.findings if finding.effect != "note"}
     has_other_work = result.verdict != "ok" and obstacles != {catalogue.REACH_REQUIRED.code}
     if has_other_work or result.verdict == "regressed":

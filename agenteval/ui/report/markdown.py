@@ -14,7 +14,7 @@ from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, Summary, TaskDiff, TaskResult, VerdictResult
 from agenteval.core.results.unreached import places
 from agenteval.core.wording import plural
-from agenteval.ui.report import behaviour, claims, judge, metrics, run_table, sheets, text
+from agenteval.ui.report import behaviour, claims, drafts_markdown, judge, metrics, run_table, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
 from agenteval.ui.report.diff_table import (
     DRIFT,
@@ -157,6 +157,7 @@ def _diff(result: DiffResult, shown: list[list[str]], listed: int) -> list[list[
         bullets("Note: ", result.notices),
         _unreached(result),
         [f"{advice.sentence} {code(advice.command, 1000)}"] if advice else [],
+        *drafts_markdown.blocks(result),
         folded(rest, [tally], table(header, shown[regressed:])) if others else [],
         _left_out(listed - len(shown)),
         _figures(result, {"base": result.base.summary, "head": result.head.summary}),
