@@ -17,6 +17,7 @@ __all__ = [
     "log",
     "marks_import",
     "model_gaps",
+    "pin",
     "progress",
     "push_check",
     "pushes",

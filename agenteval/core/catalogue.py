@@ -230,7 +230,7 @@ BEHAVIOUR_UNKNOWN = _untested.add(
     "behaviour-unknown",
     "incomplete",
     "Tasks with no check could not be compared: base cannot be run, or new trials only copied an earlier answer.",
-    "Give them checks, or commit `Agenteval-Accept: behaviour`.",
+    "Give them checks, as `agenteval pin` does, or commit `Agenteval-Accept: behaviour`.",
 )
 BEHAVIOUR_NOT_COMPARED = _untested.add(
     "behaviour-not-compared",
@@ -567,6 +567,12 @@ KNOWN_FAILURE_PASSES = _weak_tasks.add(
     "A task labelled `known_failure` passed.",
     "Remove the label once it passes steadily.",
     for_many_tasks="{count} known failures now pass: {names}. Remove their labels once they pass steadily.",
+)
+PINNED_SET_NOT_RUN = _weak_tasks.add(
+    "pinned-set-not-run",
+    "note",
+    "`pin` wrote checks in a set that `run.sets` does not name, so they block nothing.",
+    "Add the set to `run.sets` in the config.",
 )
 
 _compared = Topic("What was compared")

@@ -112,12 +112,17 @@ class Project:
     def library(self, version: Version) -> Library:
         return self.read(version.revision.tree, version.revision.ref, version.config)[1]
 
-    def input_tasks(self, version: Version) -> dict[str, Entry]:
-        """The tasks that --inputs adds. They are in no library, so they change no hash, note or baseline."""
+    def input_tasks(self, version: Version, *, as_saved: bool = False) -> dict[str, Entry]:
+        """The tasks that --inputs adds. They are in no library, so they change no hash, note or baseline.
+
+        An input that `agenteval pin` has made a task of is left out, so that it runs with its checks.
+        """
         if self.inputs is None:
             return {}
         scoring = version.config.scoring
-        entries = load_inputs(self.inputs, version.revision.tree, scoring)
+        entries = load_inputs(self.inputs, version.revision.tree, scoring, as_saved=as_saved)
+        if library := self.readable_library(version):
+            entries = {name: entry for name, entry in entries.items() if name not in library.entries}
         if scoring.judge and scoring.judge.examples:
             return with_examples(entries, self.library(version).examples)
         return entries

@@ -318,7 +318,7 @@ def _choose_tasks(
     chosen_from = (base.version or rules) if source is TaskSource.BASE else (tasks_version or head)
     project.require_whole(library, chosen_from.revision)
     inputs = project.input_tasks(chosen_from)  # the same for both sides, so they are never among the changes
-    selection = with_default_sets(selection, rules.config, has_inputs=bool(inputs))
+    selection = with_default_sets(selection, rules.config, has_inputs=bool(project.inputs))
     selection = replace(selection, ids=[name.removesuffix(BASE_SUFFIX) for name in selection.ids])
     chosen = selection.choose(base_tasks.values(), head_tasks.values(), library.entries.values(), inputs.values())
     changes = changes_between(base_tasks, head_tasks, chosen)

@@ -42,7 +42,9 @@ def unchecked_behaviour_is_the_same(comparison: Comparison) -> Iterator[Finding]
             f"{plural(len(tasks), 'task')} with no check could not be compared: a baseline holds no traces, "
             "and the code behind this one cannot be run."
         )
-        fix = f"Give them checks, or compare with a commit. To go on without, commit {_ACCEPT}."
+        fix = (
+            f"Give them checks, as `agenteval pin` does, or compare with a commit. To go on without, commit {_ACCEPT}."
+        )
         yield catalogue.BEHAVIOUR_UNKNOWN(message, fix)
     elif found.base_has_no_traces and comparison.head.finished:
         message = "Behaviour was not compared, since base was not run in full and has no cached traces."

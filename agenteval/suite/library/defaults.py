@@ -67,9 +67,7 @@ def _check_name(check: Any) -> Any:
     return (check.get("dimension") or check) if isinstance(check, dict) else check
 
 
-def _merge_defaults(
-    raw: dict[str, Any], source: Source, default: dict[str, Any], written: Source
-) -> tuple[Any, Source]:
+def merge_defaults(raw: dict[str, Any], source: Source, default: dict[str, Any], written: Source) -> tuple[Any, Source]:
     given = default.get("input")
     if ("description" in raw or "turns" in raw) and isinstance(given, dict):  # the task has its own message
         default = default | {"input": {key: value for key, value in given.items() if key != "message"}}
@@ -105,7 +103,7 @@ class Defaults:
             ]
         if not problems:
             minimal_task = {"id": "a", "input": {"message": "a"}, "evaluation": {"must_contain": ["a"]}}
-            task, merged = _merge_defaults(value, source, minimal_task, source)
+            task, merged = merge_defaults(value, source, minimal_task, source)
             validate(Task, task, merged, (), problems)
             if not problems:
                 self._usable[path] = (value, source)
@@ -119,7 +117,7 @@ class Defaults:
         """A raw task from the file at `path` with its defaults merged in, and a source that locates each part."""
         for file, (default, written) in self._usable.items():
             if isinstance(raw, dict) and _covers(file, path):
-                raw, source = _merge_defaults(raw, source, default, written)
+                raw, source = merge_defaults(raw, source, default, written)
         return raw, source
 
 

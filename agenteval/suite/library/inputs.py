@@ -9,9 +9,15 @@ from agenteval.core.errors import AgentevalError, Problem
 from agenteval.core.jsondata import Location, as_text, digest
 from agenteval.suite.documents.parse import check_size, check_unfenced, decode, unreadable
 from agenteval.suite.documents.sheets import MAX_ROWS, SHEET_EXTENSIONS, MissingColumns, read_rows
+from agenteval.suite.library.sources import TASKS_DIR
 
 INPUTS_SET = "inputs"  # the set of these tasks, for --sets and in reports
 _COLUMNS = ("input", "question", "message", "query", "prompt", "text")  # a sheet's first of these has the messages
+
+
+def saved_input_path(task_id: str) -> str:
+    """The task file in which `agenteval pin` saves an input."""
+    return f"{TASKS_DIR}{INPUTS_SET}/{task_id}.yaml"
 
 
 @dataclass(frozen=True)

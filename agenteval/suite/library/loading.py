@@ -15,7 +15,8 @@ from agenteval.suite.documents.schema import canonical, validate
 from agenteval.suite.library.datasets import is_dataset, sheet_name, tasks_of
 from agenteval.suite.library.defaults import Defaults
 from agenteval.suite.library.examples import JudgeExample
-from agenteval.suite.library.inputs import INPUTS_SET, InputsFile
+from agenteval.suite.library.inputs import INPUTS_SET, InputsFile, saved_input_path
+from agenteval.suite.library.pinned_rows import PinnedRows, is_row_checks
 from agenteval.suite.library.placeholders import unfilled_placeholders
 from agenteval.suite.library.sources import TASKS_DIR, Sources, VersionFiles, is_task_file
 from agenteval.suite.library.support import HOOK_NAMES, NotInSupport, Support, SupportFunction, Tool
@@ -100,14 +101,15 @@ def load_library(files: VersionFiles, scoring: Scoring) -> Library:
     entries: dict[str, Entry] = {}
     first_seen: dict[str, str] = {}
     contents = files.read(sorted(filter(is_task_file, files.paths)))
-    defaults = Defaults(files)
+    defaults, pinned = Defaults(files), PinnedRows(contents, problems)
     gaps = list(defaults.unused)
     for path, data in contents.items():
         defaults_mistakes = defaults.mistakes_above(path)
         problems_before = len(problems)
         for written in _raw_tasks_in(path, data, files, problems):
             _check_unique(written, first_seen, problems)
-            raw, source = defaults.applied(written.raw, written.source, path)
+            raw, source = pinned.applied(written.raw, written.source) if written.row else (written.raw, written.source)
+            raw, source = defaults.applied(raw, source, path)
             if task := validate(Task, raw, source, (), problems):
                 entries[task.id] = resolver.entry(task, written._replace(source=source), list(defaults_mistakes))
                 gaps += unfilled_placeholders(raw, source, task.as_written, written.raw if written.row else None)
@@ -115,20 +117,27 @@ def load_library(files: VersionFiles, scoring: Scoring) -> Library:
             problems += defaults_mistakes
     if problems:
         raise InputError(problems)
-    gaps += files_passed_over(files, contents.keys() - {entry.path for entry in entries.values()})
+    gaps += pinned.without_a_row()
+    gaps += files_passed_over(files, contents.keys() - pinned.paths - {entry.path for entry in entries.values()})
     return Library(dict(sorted(entries.items())), resolver.support.offered, sources, tuple(gaps))
 
 
-def load_inputs(inputs: InputsFile, files: VersionFiles, scoring: Scoring) -> dict[str, Entry]:
-    """A task for each input. It gets what tasks/_defaults.yaml gives, such as tools and redaction, but no check."""
+def load_inputs(
+    inputs: InputsFile, files: VersionFiles, scoring: Scoring, *, as_saved: bool = False
+) -> dict[str, Entry]:
+    """A task for each input. It gets what tasks/_defaults.yaml gives, such as tools and redaction, but no check.
+
+    With `as_saved` it is the task that `agenteval pin` would save, which gets all of its defaults.
+    """
     problems: list[Problem] = []
     sources, defaults = Sources(files), Defaults(files)
     resolver = _Resolver(sources, Support(sources, problems), scoring)
-    as_if_at = f"{TASKS_DIR}{INPUTS_SET}.yaml"
     entries = {}
     for line in inputs.lines:
+        as_if_at = saved_input_path(line.id) if as_saved else f"{TASKS_DIR}{INPUTS_SET}.yaml"
         raw, source = defaults.applied({"id": line.id, "input": {"message": line.message}}, line, as_if_at)
-        raw = {key: value for key, value in raw.items() if key not in ("evaluation", "expected", "user")}
+        if not as_saved:
+            raw = {key: value for key, value in raw.items() if key not in ("evaluation", "expected", "user")}
         task = validate(Task, raw, source, (), problems)
         if task is None:
             raise InputError(problems)
@@ -167,6 +176,8 @@ def _raw_tasks_in(path: str, data: bytes, files: VersionFiles, problems: list[Pr
     for document in parse(path, data, problems):
         for at, raw in document.items():
             source, line = Part(document, at), document.line(at)
+            if is_row_checks(path, raw):
+                continue
             if not is_dataset(raw):
                 yield _RawTask(raw, source, path, line)
                 continue

@@ -309,7 +309,14 @@ def task_file_schema(*, of_defaults: bool = False) -> dict[str, Any]:
     dataset = task | {"properties": task["properties"] | {"dataset": {"type": "string"}}, "required": ["dataset"]}
     del dataset["oneOf"]
     templates = {f"{name}Template": _or_template(part) for name, part in (definitions | {"Task": dataset}).items()}
-    one = {"anyOf": [{"$ref": "#/$defs/Task"}, {"$ref": "#/$defs/TaskTemplate"}]}
+    checks = {key: task["properties"][key] for key in ("expected", "evaluation")}
+    row_checks = {  # an entry of a `.pinned.yaml` file
+        "type": "object",
+        "properties": {"checks_for": {"type": "string"}, **checks},
+        "required": ["checks_for"],
+        "additionalProperties": False,
+    }
+    one = {"anyOf": [{"$ref": "#/$defs/Task"}, {"$ref": "#/$defs/TaskTemplate"}, row_checks]}
     return _DIALECT | {"anyOf": [one, {"type": "array", "items": one}], "$defs": definitions | templates}
 
 

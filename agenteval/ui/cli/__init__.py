@@ -14,7 +14,7 @@ import click
 
 from agenteval.core.errors import AgentevalError, is_disk_full_message, require_posix
 from agenteval.core.findings import EXIT_BAD_INPUT
-from agenteval.ui.cli import gating, judging, scoring, searching, setup
+from agenteval.ui.cli import gating, judging, pinning, scoring, searching, setup
 from agenteval.ui.cli import saved as results
 from agenteval.ui.report.console import warn, without_secrets
 
@@ -24,6 +24,7 @@ from agenteval.ui.report.console import warn, without_secrets
         *setup.COMMANDS,
         *scoring.COMMANDS,
         *judging.COMMANDS,
+        *pinning.COMMANDS,
         *searching.COMMANDS,
         *results.COMMANDS,
         *gating.COMMANDS,

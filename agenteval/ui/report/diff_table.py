@@ -323,6 +323,9 @@ def blame_metric_command(result: DiffResult) -> str | None:
 def next_step(result: DiffResult) -> str:
     if command := blame_metric_command(result):
         return f"Find the cause: {command}"
+    if result.verdict == "ok" and not (has_checks(result) or result.behaviour or result.preference):
+        inputs = f" --inputs {safe(shlex.quote(result.inputs))}" if result.inputs else ""
+        return f"To write checks from what the agent steadily does: agenteval pin{inputs}"
     worst = next((task for task in worst_first(result.tasks) if task.status == "regressed"), None)
     if worst is None or not (command := blame_command(result, worst.id)):
         return ""
