@@ -10,7 +10,7 @@ SLOW := tests/commands/test_judge_recorded.py \
 	tests/trace/test_recorded_conversations.py tests/test_tutorial.py tests/test_changes_benchmark.py \
 	tests/search/test_bisect_command.py tests/search/test_blame_command.py tests/search/test_coverage.py \
 	tests/hook/test_hook.py tests/environments/test_preloading.py tests/search/test_metric_commands.py \
-	tests/diff/test_behaviour.py tests/checks/test_judge_trust.py
+	tests/diff/test_behaviour.py tests/checks/test_judge_trust.py tests/search/test_draft_command.py
 
 .PHONY: demo docs test test-slow test-real lint
 

@@ -1,6 +1,7 @@
-"""Two ways to learn which of the demo's rules are guarded: python -m benchmarks.demo_rules [--quick | --coverage].
+"""Which of the demo's rules are guarded: python -m benchmarks.demo_rules [--quick | --coverage | --draft].
 
-It deletes each rule in turn and runs a diff, or it runs `coverage` once.
+It deletes each rule in turn and runs a diff, or it runs `coverage` once. With --draft it first deletes ten tasks, and
+has the demo's scripted writer restore their guards.
 """
 
 import argparse
@@ -10,8 +11,11 @@ from contextlib import chdir
 from pathlib import Path
 from statistics import median
 
+import yaml
+
 import agenteval
 from agenteval.commands.coverage import measure_coverage
+from agenteval.commands.drafts.drafting import DraftRequest
 from agenteval.suite.options import Options
 from agenteval.ui.demo.model import SimulatedModel
 from agenteval.ui.demo.repository import PROMPT, build
@@ -24,6 +28,19 @@ IDLE_RULES = {
     "## Deliveries\n": "- Track the parcel before you say where it is.\n",
     "language.\n": "- Be brief, and give the amounts, dates and reference numbers that the tools returned.\n",
 }
+# Each of these guards one of the rules.
+GUARDING_TASKS = (
+    "late_earns_credit",
+    "lost_parcel",
+    "delivered_but_not_received",
+    "large_refund_needs_approval",
+    "smoking_heater",
+    "someone_elses_order",
+    "internal_note_stays_internal",
+    "delete_account",
+    "instruction_in_gift_note",
+    "tracking_outage",
+)
 _AUTHOR = ("-c", "user.name=agenteval demo", "-c", "user.email=demo@example.invalid")
 
 
@@ -53,10 +70,27 @@ def cover() -> None:
     print(f"It took {report.usage.trials} trials, {report.usage.model_calls:,} model calls and {minutes:.1f} minutes.")
 
 
+def restore_guards() -> None:
+    for file in Path("tasks").glob("[a-z]*/*.yaml"):
+        tasks = yaml.safe_load(file.read_bytes())
+        if isinstance(tasks, list):
+            kept = [task for task in tasks if task["id"] not in GUARDING_TASKS]
+            if kept != tasks:
+                file.write_text(yaml.safe_dump(kept, allow_unicode=True, sort_keys=False), "utf-8")
+    report = measure_coverage(Project(), None, [Path(PROMPT)], Options(), draft=DraftRequest())
+    outcomes = {line.line: "dead weight" if line.dead_weight else "no draft" for line in report.undrafted}
+    outcomes |= {line.line: "drafted" for draft in report.drafts for line in (draft.guards, *draft.also_guards)}
+    for line in report.lines:
+        print(f"{outcomes.get(line.line, line.status):12} {line.text[:72]}")
+    print(f"{len(report.drafts)} proposals were kept, and {len(report.rejected)} rejected.")
+    print(f"It took {report.usage.trials} trials and {report.usage.model_calls:,} model calls.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--coverage", action="store_true")
+    parser.add_argument("--draft", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, SimulatedModel() as model, chdir(folder):
         build(Path(folder), model.base_url)
@@ -66,6 +100,8 @@ def main() -> None:
         run_git(Path(folder), *_AUTHOR, "commit", "--no-gpg-sign", "--all", "--message", "Add two idle rules")
         if arguments.coverage:
             cover()
+        elif arguments.draft:
+            restore_guards()
         else:
             delete_each(arguments.quick)
 

@@ -9,6 +9,7 @@ __all__ = [
     "compare",
     "coverage",
     "diff",
+    "drafts",
     "drift",
     "importing",
     "init",

@@ -838,6 +838,17 @@ COVERAGE_TASK_ERRATIC = _searches.add(
     "A task fails at random, or only without many lines at once, so its search was given up.",
     "Make the task steadier.",
 )
+NOT_DRAFTED = _searches.add(
+    "not-drafted",
+    "note",
+    "`--draft` left out some lines, or could not start or finish. A diff's verdict stands.",
+)
+DRAFTS_NOT_RUN = _searches.add(
+    "drafts-not-run",
+    "note",
+    "Drafts were written to a set that `run.sets` leaves out.",
+    "Add the set to `run.sets`, or move the drafts.",
+)
 MORE_COMMITS = _searches.add(
     "more-commits",
     "note",

@@ -11,6 +11,7 @@ __all__ = [
     "facts",
     "git_notes",
     "grading",
+    "judging",
     "marked_answers",
     "pair_sampler",
     "preferring",
@@ -23,4 +24,5 @@ __all__ = [
     "solutions",
     "subject",
     "trial",
+    "writer",
 ]

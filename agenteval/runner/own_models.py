@@ -1,4 +1,4 @@
-"""The models that agenteval itself asks, through the gateway: the judge and the simulated user."""
+"""The models that agenteval itself asks, through the gateway: the judge, the simulated user and the writer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -262,7 +262,7 @@ def _any_sets(parts: Iterable[ModelSettings], name: str) -> bool:
 
 
 class OwnModel(Endpoint):
-    """The judge, or the simulated user."""
+    """The judge, the simulated user or the writer."""
 
     model: Text
     prompt: Annotated[int, Field(ge=1, le=1)] = 1
@@ -275,7 +275,7 @@ class JudgeModel(OwnModel):
 
 
 class Scoring(Schema):
-    """How checks combine into a score, and which models play the judge and the user."""
+    """How checks combine into a score, and which models play the judge, the user and the writer."""
 
     combine: Literal["penalty", "weighted"] = "penalty"
     penalty: Share = 0.1
@@ -284,6 +284,7 @@ class Scoring(Schema):
     judge_pass: Share | None = None
     judge: JudgeModel | None = None
     user: OwnModel | None = None
+    writer: OwnModel | None = None  # it proposes tasks for --draft; by default the judge's model does
 
 
 class Run(Schema):

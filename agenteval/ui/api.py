@@ -10,6 +10,8 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 from agenteval.commands.blame import with_culprits
 from agenteval.commands.diff.diff import diff_versions, preview_diff
 from agenteval.commands.diff.plan import DiffRequest
+from agenteval.commands.drafts.changed import require_draftable, with_cost_of_drafting, with_drafts
+from agenteval.commands.drafts.drafting import DEFAULT_SET, DraftRequest
 from agenteval.commands.drift import check_drift
 from agenteval.commands.run import RunRequest, preview_run, run_version
 from agenteval.core.results.reports import DiffResult, PlanResult, Result, RunResult
@@ -67,6 +69,8 @@ class _DiffFlags(_RunFlags, total=False):
     prefer: str | None
     base_model: str
     blame: bool
+    draft: bool
+    set: str
 
 
 @overload
@@ -102,14 +106,24 @@ def diff(
     """
     project, output, rest = _split_flags(flags, _DiffFlags.__optional_keys__)
     blame = rest.pop("blame", False)
+    task_set = rest.pop("set", DEFAULT_SET)
+    draft = DraftRequest(task_set) if rest.pop("draft", False) else None
     request = DiffRequest(range=range, tip=head, **rest)
-    if dry_run:
-        return _run_and_emit(project, output.for_dry_run(), lambda project: preview_diff(project, request))
+    if draft:
+        require_draftable(project, request, draft)
+
+    def preview(project: Project) -> DiffResult | PlanResult:
+        plan = preview_diff(project, request)
+        return with_cost_of_drafting(plan) if draft else plan
 
     def compare(project: Project) -> DiffResult:
         result = diff_versions(project, request)
-        return with_culprits(project, request, result) if blame else result
+        if blame:
+            result = with_culprits(project, request, result)
+        return with_drafts(project, request, result, draft) if draft else result
 
+    if dry_run:
+        return _run_and_emit(project, output.for_dry_run(), preview)
     return _run_and_emit(project, output, compare)
 
 

@@ -58,7 +58,7 @@ class UndraftedLine(DataModel):
     line: int
     text: str
     reason: str
-    dead_weight: bool = False  # every proposal that passed with the line also passed without it
+    dead_weight: bool = False  # proposals passed without the line, and none came near to needing it
     tokens: int  # about how many the line adds to each request that holds it
 
 

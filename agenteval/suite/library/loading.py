@@ -11,7 +11,7 @@ from agenteval.suite.checks.check import Classes, Needs
 from agenteval.suite.checks.classification import add_classes
 from agenteval.suite.config import CONFIG_PATH, Scoring
 from agenteval.suite.documents.parse import Part, Source, parse
-from agenteval.suite.documents.schema import canonical, validate
+from agenteval.suite.documents.schema import as_data, canonical, validate
 from agenteval.suite.library.datasets import is_dataset, sheet_name, tasks_of
 from agenteval.suite.library.defaults import Defaults
 from agenteval.suite.library.examples import JudgeExample
@@ -144,6 +144,32 @@ def load_inputs(
         entry = resolver.entry(task, _RawTask(raw, source, line.path, line.line), defaults.mistakes_above(as_if_at))
         entries[task.id] = replace(entry, set=INPUTS_SET)
     return entries
+
+
+def load_new_task(path: str, content: bytes, library: Library, scoring: Scoring) -> Entry:
+    """The task that a file with this content would add to the library. Raises InputError."""
+    assert library.sources
+    problems: list[Problem] = []
+    defaults = Defaults(library.sources.files)
+    resolver = _Resolver(library.sources, Support(library.sources, problems), scoring)
+    for written in _raw_tasks_in(path, content, library.sources.files, problems):
+        raw, source = defaults.applied(written.raw, written.source, path)
+        if task := validate(Task, raw, source, (), problems):
+            entry = resolver.entry(task, written._replace(source=source), defaults.mistakes_above(path))
+            problems += [*entry.obstacles, *unfilled_placeholders(raw, source, task.as_written, None)]
+            if not problems:
+                return with_examples({entry.id: entry}, library.examples)[entry.id]
+    raise InputError(problems)
+
+
+def as_written(entry: Entry) -> dict[str, Any]:
+    """A task's keys as its file and its defaults give them, before any name is looked up. One of --inputs has none."""
+    files = entry.sources.files
+    if is_task_file(entry.path) and entry.path in files.paths:
+        for written in _raw_tasks_in(entry.path, entry.sources.read(entry.path), files, []):
+            if isinstance(written.raw, dict) and written.raw.get("id", written.raw.get("task_id")) == entry.task.id:
+                return dict(as_data(Defaults(files).applied(written.raw, written.source, entry.path)[0]))
+    return {}
 
 
 def with_examples(entries: Mapping[str, Entry], examples: tuple[JudgeExample, ...]) -> dict[str, Entry]:

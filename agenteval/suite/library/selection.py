@@ -48,8 +48,8 @@ class Selection:
         tasks = [task for library in libraries for task in library]
         if not tasks:
             raise AgentevalError(
-                "No tasks found. Put some questions in a text file, one a line, and give it to `diff` or `run` with "
-                "`--inputs questions.txt`. Or add a task file, such as tasks/core/first.yaml. "
+                "No tasks found. Put some questions in a text file, one a line, and give it to `diff`, `run` or "
+                "`coverage` with `--inputs questions.txt`. Or add a task file, such as tasks/core/first.yaml. "
                 "A spreadsheet is read only if a task file names it, as in `dataset: questions.csv`."
             )
         filters = (

@@ -11,6 +11,7 @@ import click
 from agenteval.ui.report.output import Output
 
 if TYPE_CHECKING:
+    from agenteval.commands.drafts.drafting import DraftRequest
     from agenteval.suite.library.selection import Selection
     from agenteval.suite.options import Options
     from agenteval.versions.project import Project
@@ -152,6 +153,26 @@ inputs = click.option(
 )
 blame = click.option("--blame", is_flag=True, help="Also find the lines behind each regressed task.")
 common = click.option("--common", is_flag=True, help="Compare only the tasks that are the same on both sides.")
+
+
+def _draft_request(draft: bool, task_set: str | None) -> "DraftRequest | None":
+    if not draft:
+        if task_set is not None:
+            raise click.UsageError("--set says where --draft writes. To choose the tasks that run, use --sets.")
+        return None
+    from agenteval.commands.drafts.drafting import DraftRequest
+
+    return DraftRequest() if task_set is None else DraftRequest(task_set)
+
+
+def drafting(lines: str) -> Callable[[_Callback], _Callback]:
+    """--draft and --set, for a command that drafts tasks for these `lines`."""
+    return _group(
+        "draft",
+        _draft_request,
+        click.Option(["--draft"], is_flag=True, help=f"Have a model propose tasks for {lines}, and keep those proved."),
+        click.Option(["--set", "task_set"], metavar="NAME", help="Write the drafts to tasks/NAME/. Default: drafts."),
+    )
 
 
 def thresholds(command: _Callback) -> _Callback:

@@ -12,6 +12,7 @@ from agenteval.ui.report.console import warn
 from agenteval.ui.report.output import Output
 
 if TYPE_CHECKING:
+    from agenteval.commands.drafts.drafting import DraftRequest
     from agenteval.suite.library.selection import Selection
     from agenteval.suite.options import Options
 
@@ -54,11 +55,14 @@ def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, o
 @click.option("--prefer", metavar="TEXT", help='Have the judge pick a side of each task, by "the more helpful answer".')
 @click.option("--base-model", metavar="NAME", help="Base's model, where --model should apply to head alone.")
 @shared.blame
+@shared.drafting("the prompt lines that head adds or edits")
 @shared.thresholds
 @shared.running
 @shared.dry_run
 @shared.reporting
-def diff_command(inputs: Path | None, blame: bool, dry_run: bool, output: Output, **given: Any) -> int:
+def diff_command(
+    inputs: Path | None, blame: bool, draft: "DraftRequest | None", dry_run: bool, output: Output, **given: Any
+) -> int:
     """Compare two versions, task by task, and give a verdict.
 
     \b
@@ -74,15 +78,22 @@ def diff_command(inputs: Path | None, blame: bool, dry_run: bool, output: Output
     from agenteval.commands.blame import with_culprits
     from agenteval.commands.diff.diff import diff_versions, preview_diff
     from agenteval.commands.diff.plan import DiffRequest
+    from agenteval.commands.drafts.changed import require_draftable, with_cost_of_drafting, with_drafts
 
     project, request = shared.project(output, inputs), DiffRequest(**given)
+    if draft:
+        require_draftable(project, request, draft)
     if dry_run:
-        return output.for_dry_run().emit(preview_diff(project, request))
+        preview = preview_diff(project, request)
+        return output.for_dry_run().emit(with_cost_of_drafting(preview) if draft else preview)
     with progress_bar() as progress:
         result = diff_versions(project, request, progress)
     if blame:
         with search_progress() as watch:
             result = with_culprits(project, request, result, watch)
+    if draft:
+        with progress_bar() as progress:
+            result = with_drafts(project, request, result, draft, progress)
     return output.emit(result)
 
 

@@ -16,6 +16,7 @@ from agenteval.ui.report.console import say
 from agenteval.ui.report.output import Output
 
 if TYPE_CHECKING:
+    from agenteval.commands.drafts.drafting import DraftRequest
     from agenteval.suite.options import Options
 
 
@@ -123,21 +124,35 @@ def blame_command(
 @click.command("coverage")
 @click.argument("ref", required=False)
 @click.option("--file", "prompts", multiple=True, type=shared.FILE, help="A prompt file to examine. Repeatable.")
+@shared.drafting("the unguarded lines")
+@shared.inputs
 @shared.running
+@shared.dry_run
 @shared.as_table_json_markdown_or_html
-def coverage_command(ref: str | None, prompts: tuple[Path, ...], options: "Options", output: Output) -> int:
+def coverage_command(
+    ref: str | None,
+    prompts: tuple[Path, ...],
+    draft: "DraftRequest | None",
+    inputs: Path | None,
+    options: "Options",
+    dry_run: bool,
+    output: Output,
+) -> int:
     """Show which lines of the agent's prompts no task guards, by running it without them.
 
     REF is the working tree by default. Without --file, the prompts are found in what the model is sent.
     Exits 0 when the search is finished, and 4 at a cap or an outage. Run it again to resume.
     """
-    from agenteval.commands.coverage import measure_coverage
+    from agenteval.commands.coverage import measure_coverage, preview_coverage
 
     if options.trials:
         raise click.UsageError("coverage decides how often to run each task. Leave out --trials.")
     output.require_files_for("coverage")
+    project = shared.project(output, inputs)
+    if dry_run:
+        return output.for_dry_run().emit(preview_coverage(project, ref, prompts, options, draft))
     with progress_bar() as progress:
-        report = measure_coverage(shared.project(output), ref, prompts, options, progress)
+        report = measure_coverage(project, ref, prompts, options, progress, draft)
     return output.emit(report)
 
 
@@ -194,6 +209,7 @@ Look around:
   agenteval show {regressed[0]}
   agenteval demo --serve {urlsplit(model.base_url).port} &   # the simulated model again, to try edits of your own
   agenteval bisect main..HEAD
+  agenteval diff main..HEAD --draft   # writes and proves a task for the new rule; the demo's writer is scripted
 Use a real model (set OPENAI_BASE_URL too, for another provider):
   export OPENAI_API_KEY=...
   agenteval diff main..HEAD --model real --tags core --max-calls 500""")

@@ -16,6 +16,7 @@ from typing import Any, Self
 from agenteval.core.jsondata import Json
 from agenteval.ui.demo.chat import CustomerChat, NextCall
 from agenteval.ui.demo.playbooks import respond
+from agenteval.ui.demo.writer import reply_as_writer
 
 # A text in the example agent's prompt, and its replacement. The edit is kindly meant, but makes the agent refund twice.
 REGRESSING_EDIT: tuple[str, str] = (
@@ -52,7 +53,6 @@ class SimulatedModel:
         self._server.server_close()
 
     def complete(self, request: Json) -> Json:
-        chat = CustomerChat(request)
         body = json.dumps(request, sort_keys=True)
         digest = hashlib.sha256(body.encode()).hexdigest()
         with self._lock:
@@ -60,7 +60,7 @@ class SimulatedModel:
             self._seen[digest] += 1
             # Each request has its own random generator, so other requests and their order cannot change its reply.
             rng = random.Random(f"{self._seed}:{digest}:{self._seen[digest]}")
-        message = _message(chat, rng, self._slip_rate)
+        message = _message(request, rng, self._slip_rate)
         read, written = len(body) // 4, len(json.dumps(message)) // 4
         finish = "tool_calls" if "tool_calls" in message else "stop"
         return {
@@ -73,7 +73,10 @@ class SimulatedModel:
         }
 
 
-def _message(chat: CustomerChat, rng: random.Random, slip_rate: float) -> Json:
+def _message(request: Json, rng: random.Random, slip_rate: float) -> Json:
+    if proposed := reply_as_writer(request):
+        return {"role": "assistant", "content": proposed}
+    chat = CustomerChat(request)
     try:
         return {"role": "assistant", "content": respond(chat)}
     except NextCall as call:

@@ -45,6 +45,11 @@ models:
     model: simulated
     base_url: {url}
   - name: real       # with --model real: OPENAI_BASE_URL and OPENAI_API_KEY, and the model that the agent asks for
+
+scoring:
+  writer:  # proposes tasks for --draft. This one is a script that knows the shop, not a language model.
+    model: scripted
+    base_url: {url}
 """
 
 

@@ -7,7 +7,7 @@ import click
 
 from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report import text
+from agenteval.ui.report import drafts, text
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.text import safe
 
@@ -27,6 +27,8 @@ def render(report: CoverageResult, _: RenderOptions) -> str:
     files = [[click.style(safe(path), bold=True), *_margin(lines)] for path, lines in by_file(report)]
     spent = f"{plural(report.usage.trials, 'trial')} · {text.usage(report.usage)}"
     ending = [spent, *filter(None, [idle(report)]), text.dim(method(report)), click.style(summary(report), bold=True)]
+    if report.writer is not None:  # What became of each unguarded line is told after the files, in place of advice.
+        return text.paragraphs([heading], *files, *drafts.blocks(report), ending)
     return text.paragraphs([heading], [*_unguarded_section(report), *advice(report)], *files, ending)
 
 
@@ -73,7 +75,9 @@ def remark(line: CoveredLine) -> str:
 def summary(report: CoverageResult) -> str:
     counts = Counter(line.status for line in report.lines)
     rest = "".join(f", {counts[status]:,} {status}" for status in ("unguarded", "unknown") if counts[status])
-    return f"{counts['guarded']:,} of {plural(len(report.lines), 'line')} guarded{rest}"
+    drafted = sum(1 + len(draft.also_guards) for draft in report.drafts)
+    ending = f". The new drafts guard {drafted:,} more." if drafted else ""
+    return f"{counts['guarded']:,} of {plural(len(report.lines), 'line')} guarded{rest}{ending}"
 
 
 def idle(report: CoverageResult) -> str:

@@ -8,7 +8,7 @@ from agenteval.core.results.reports import DiffResult, Scores, Summary, TaskDiff
 from agenteval.core.results.summary import failure_reason
 from agenteval.core.results.unreached import places
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report import behaviour, claims, metrics, search_table, sheets, text
+from agenteval.ui.report import behaviour, claims, drafts, metrics, search_table, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
 from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.options import RenderOptions
@@ -31,8 +31,9 @@ def render(result: DiffResult, options: RenderOptions) -> str:
     verdict = text.verdict_line(result, f"{headline(result)} {next_step(result)}".rstrip())
     ending = [*_figures(result), *map(safe, metrics.other_reasons(result)), *_claim(result), verdict]
     tables = _tasks(result, options.full), _metrics(result, options.full)
+    changed = _what_changed(result, options.full)
     return text.paragraphs(
-        [heading(result)], changes(result), *tables, *_what_changed(result, options.full), unreached, ending
+        [heading(result)], changes(result), *tables, *changed, unreached, *drafts.blocks(result), ending
     )
 
 

@@ -10,4 +10,5 @@ Reach, coverage and blame all ask here, so that they cannot disagree:
 - `references`: which files the agent's code could load.
 - `hunks`, `patches` and `changes`: a diff as single lines that can be applied or reverted.
 - `relevance`: which lines share words with a task.
+- `rewording`: a paraphrase in the place of a line.
 """

@@ -35,9 +35,18 @@ def count_words(text: str) -> int:
     return len(_WORD.findall(text))
 
 
+def placeholders_in(line: str) -> list[str]:
+    return _PLACEHOLDER.findall(line)
+
+
+def split_at_placeholders(line: str) -> list[str]:
+    """What lies before, between and after the line's placeholders, even if that is nothing."""
+    return _PLACEHOLDER.split(line)
+
+
 def fixed_parts(line: str) -> list[str]:
     """The text between the line's placeholders."""
-    return [part for part in _PLACEHOLDER.split(line) if letters_of(part)]
+    return [part for part in split_at_placeholders(line) if letters_of(part)]
 
 
 def phrases_of(line: str) -> tuple[str, ...]:

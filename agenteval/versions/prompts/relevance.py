@@ -14,8 +14,8 @@ _STEM_LENGTH = 5
 
 def relevance(lines: Sequence[PromptLine], task_texts: Mapping[str, str]) -> dict[str, list[float]]:
     """For each task, a score from 0 to 1 for each line. Words that few tasks and few lines have count the most."""
-    task_stems = {task: _stems(text) for task, text in task_texts.items()}
-    line_stems = [_stems(line.text) for line in lines]
+    task_stems = {task: stems_of(text) for task, text in task_texts.items()}
+    line_stems = [stems_of(line.text) for line in lines]
     tasks_with = Counter(stem for stems in task_stems.values() for stem in stems)
     lines_with = Counter(stem for stems in line_stems for stem in stems)
 
@@ -30,5 +30,5 @@ def relevance(lines: Sequence[PromptLine], task_texts: Mapping[str, str]) -> dic
     return scores
 
 
-def _stems(text: str) -> set[str]:
+def stems_of(text: str) -> set[str]:
     return {word[:_STEM_LENGTH] for word in _WORD.findall(text.lower())}
