@@ -1,4 +1,4 @@
-"""A SmolLM2 model behind llama.cpp's server, built once by the recipe in ../shared/real-model."""
+"""A SmolLM2 model behind llama.cpp's server or Ollama, built once by the recipe in ../shared/real-model."""
 
 import fcntl
 import os
@@ -22,25 +22,24 @@ from tests.real.installs import USER_CACHE
 MODEL = "SmolLM2-135M-Instruct"
 
 
-class Served(NamedTuple):
-    """A model, how its weights are stored, and how it is served."""
+class Weights(NamedTuple):
+    """A model, and how it is stored."""
 
     name: str
     quantization: str
     file: str
-    max_tokens: int  # of one reply: the judge sets no limit, and these models ramble
-    context: int = 4096
 
 
-SMALLEST = Served(MODEL, "Q8_0", "smol-q8.gguf", max_tokens=200)
+_CACHE = USER_CACHE / "agenteval-real-model"
+_CHATML = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 # Ends the server when its stdin closes, so that it does not outlive a pytest that was killed.
 _TETHER = ["sh", "-c", 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"', "sh"]
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def _run(*command, cwd=None, fetches=None):
+def _run(*command, cwd=None, env=None, fetches=None):
     """A step that `fetches` something may be refused, which is no fault of ours. Any other must work."""
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, timeout=3600)
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=3600)
     if done.returncode:
         said = (done.stdout + done.stderr).strip()[-1000:]
         if fetches:
@@ -48,20 +47,32 @@ def _run(*command, cwd=None, fetches=None):
         pytest.fail(f"{command} exited {done.returncode}: {said}")
 
 
-def _install_llama(prefix):
-    if (prefix / "bin/llama-server").exists() and not (prefix.parent / "llama.partial").exists():
-        return
-    if not shutil.which("micromamba"):
-        pytest.skip("micromamba, which installs llama.cpp, is not on PATH")
-    # A conda prefix has its own path written into it, so it cannot be built aside and moved.
-    (partial := prefix.parent / "llama.partial").touch()
-    shutil.rmtree(prefix, ignore_errors=True)
-    create = ["micromamba", "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", "llama.cpp"]
-    _run(*create, fetches="llama.cpp")
-    partial.unlink()
+@contextmanager
+def _cache_lock():
+    """Other checkouts share the cache."""
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with open(_CACHE / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
-def _convert(model, recipe, llama, weights):
+def _install(folder, package, program):
+    """The path of a program from conda-forge."""
+    prefix, partial = _CACHE / folder, _CACHE / f"{folder}.partial"
+    with _cache_lock():
+        if not (prefix / "bin" / program).exists() or partial.exists():
+            if not shutil.which("micromamba"):
+                pytest.skip(f"micromamba, which installs {package}, is not on PATH")
+            # A conda prefix has its own path written into it, so it cannot be built aside and moved.
+            partial.touch()
+            shutil.rmtree(prefix, ignore_errors=True)
+            create = ["micromamba", "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", package]
+            _run(*create, fetches=package)
+            partial.unlink()
+    return prefix / "bin" / program
+
+
+def _convert(model, recipe, quantize, weights):
     with tempfile.TemporaryDirectory(dir=weights.parent, prefix="converting-") as name:
         aside = Path(name)
         python = aside / "venv/bin/python"
@@ -76,24 +87,25 @@ def _convert(model, recipe, llama, weights):
         # The recipe names the smallest model, and converts any of its family.
         (aside / "to_gguf.py").write_text((recipe / "to_gguf.py").read_text().replace(MODEL, model.name))
         _run(python, "to_gguf.py", "f16.gguf", cwd=aside)
-        _run(llama / "bin/llama-quantize", "f16.gguf", model.file, model.quantization, cwd=aside)
+        _run(quantize, "f16.gguf", model.file, model.quantization, cwd=aside)
         (aside / model.file).replace(weights)
 
 
-def build(model=SMALLEST):
-    """The command that serves the model."""
-    recipe = shared("real-model")
-    cache = USER_CACHE / "agenteval-real-model"
-    cache.mkdir(parents=True, exist_ok=True)
-    llama, weights = cache / "llama", cache / model.file
-    with open(cache / "lock", "w") as lock:  # other checkouts share the cache
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        _install_llama(llama)
+def _weights_file(model):
+    recipe, weights = shared("real-model"), _CACHE / model.file
+    quantize = _install("llama", "llama.cpp", "llama-quantize")
+    with _cache_lock():
         if not weights.exists():
-            _convert(model, recipe, llama, weights)
-    template = ["--jinja", "--chat-template-file", recipe / "tools.jinja"]
-    limits = ["-c", str(model.context), "-np", "1", "-t", "1", "-n", str(model.max_tokens)]
-    return [llama / "bin/llama-server", "-m", weights, "--alias", model.name, *template, *limits]
+            _convert(model, recipe, quantize, weights)
+    return weights
+
+
+def build():
+    """The command that serves the model."""
+    weights = _weights_file(Weights(MODEL, "Q8_0", "smol-q8.gguf"))
+    template = ["--jinja", "--chat-template-file", shared("real-model") / "tools.jinja"]
+    limits = ["-c", "4096", "-np", "1", "-t", "1", "-n", "200"]  # -n: the judge sets no limit, and this model rambles
+    return [_install("llama", "llama.cpp", "llama-server"), "-m", weights, "--alias", MODEL, *template, *limits]
 
 
 def _get(url, path):
@@ -107,31 +119,51 @@ def tokens_generated(url):
     return int(float(counters["llamacpp:tokens_predicted_total"]))
 
 
-def _wait_until_ready(server, url, log):
+def _wait_until_ready(server, url, path, log):
     deadline = time.monotonic() + 120
     while server.poll() is None and time.monotonic() < deadline:
         with suppress(OSError):  # refused, or 503 while it loads
-            return _get(url, "/health")
+            return _get(url, path)
         time.sleep(0.1)
-    return pytest.fail(f"llama-server did not start: {log.read_text(errors='replace')[-2000:]}")
+    return pytest.fail(f"the model's server did not start: {log.read_text(errors='replace')[-2000:]}")
+
+
+def _free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
 
 
 @contextmanager
-def serving(log, model=SMALLEST):
-    """The base URL of a server that is stopped on the way out."""
-    command = build(model)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--metrics"]
+def _running(command, port, ready_path, log, env=None):
     with log.open("w") as output:
         server = subprocess.Popen(
-            [*_TETHER, *command], stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
+            [*_TETHER, *command], stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True, env=env
         )
     try:
         url = f"http://127.0.0.1:{port}/v1"
-        _wait_until_ready(server, url, log)
+        _wait_until_ready(server, url, ready_path, log)
         yield url
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.communicate()
+
+
+def serving(log):
+    """The base URL of a server that is stopped on the way out."""
+    command, port = build(), _free_port()
+    return _running([*command, "--host", "127.0.0.1", "--port", str(port), "--metrics"], port, "/health", log)
+
+
+@contextmanager
+def serving_with_ollama(model, home, max_tokens):
+    """The same for a larger model, for which conda-forge's llama.cpp, built without AVX, is too slow."""
+    weights, ollama, port = _weights_file(model), _install("ollama", "ollama=*=cpu*", "ollama"), _free_port()
+    env = {"PATH": os.environ["PATH"], "HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    parameters = {"num_ctx": 8192, "num_thread": 1, "num_predict": max_tokens, "seed": 1}
+    lines = [f"FROM {weights}", f'TEMPLATE """{_CHATML}"""']
+    lines += [f"PARAMETER {name} {value}" for name, value in parameters.items()]
+    (home / "Modelfile").write_text("\n".join(lines))
+    with _running([ollama, "serve"], port, "/", home / "ollama.log", env) as url:
+        _run(ollama, "create", model.name, "--file", home / "Modelfile", env=env)
+        yield url
