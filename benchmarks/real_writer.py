@@ -137,6 +137,8 @@ def report(project: Project, result: dict) -> None:
     )
     for reason, count in Counter(one["reason"] for one in rejected).most_common():
         print(f"{count:3} {reason}")
+    for line in result["undrafted"]:
+        print(f"line {line['line']}: {line['reason']}")
     print(f"{len(result['undrafted'])} of {len(RULES)} lines got no task.")
     print(f"Wrongly called dead weight: {sum(line['dead_weight'] for line in result['undrafted'])}.")
 
@@ -144,7 +146,9 @@ def report(project: Project, result: dict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lapses", type=float, default=0.1, help="how often the agent's model ignores its prompt")
-    model = ScriptedModel(parser.parse_args().lapses)
+    parser.add_argument("--max-seconds", type=float, default=540)
+    arguments = parser.parse_args()
+    model = ScriptedModel(arguments.lapses)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Upstream()) as agent_server,
@@ -153,7 +157,7 @@ def main() -> None:
         agent_server.reply = model
         project = build(Path(folder, "shop"), agent_server.url, writer_url)
         began = time.monotonic()
-        done = project.json("coverage", "--draft")
+        done = project.json("coverage", "--draft", "--max-seconds", arguments.max_seconds)
         minutes = (time.monotonic() - began) / 60
         print(done.err, end="")
         model.lapses = 0
