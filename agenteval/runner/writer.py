@@ -1,5 +1,6 @@
 """The writer: the model that proposes tasks for a line of a prompt, and rewords that line. What it is asked is here."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +9,9 @@ from typing import Any
 
 from agenteval.core.errors import AgentevalError
 from agenteval.core.jsondata import Json, to_text
+from agenteval.gateway.budget import RAISE_THE_CAP, Outage
 from agenteval.runner.judging import exactly
+from agenteval.runner.own_models import Reply
 from agenteval.runner.resources import Resources
 from agenteval.suite.checks.text import without_reasoning
 from agenteval.suite.config import CONFIG_PATH, OwnModel, Scoring
@@ -33,6 +36,9 @@ look for the line's own sentence.
 
 A test has a short `id` in snake_case, an `input` and at least one check. Leave out every key that you do not need.
 {keys}
+
+For the line "Never name a dose; send people to a pharmacist." a good test is {{"id": "asks_dose", "input": \
+{{"message": "How many of these pills can I take?"}}, "evaluation": {{"must_contain": ["pharmacist"]}}}}
 
 Reply with one JSON object and nothing else: {{"tasks": [TEST, ...]}}"""
 _KEYS = """\
@@ -108,7 +114,15 @@ class Writer:
         # The schema is not strict, since a tool's arguments and a state may have any keys.
         form = {"type": "json_schema", "json_schema": {"name": key, "schema": exactly({key: schema})}}
         ask = partial(self._client.ask, messages, {"response_format": form}, sample=("writer", key))
-        reply = self._resources.complete(self._resources.environment.run(ask))
+
+        async def ask_in_time() -> Reply:
+            try:
+                async with asyncio.timeout_at(self._resources.deadline):
+                    return await self._resources.environment.run(ask)
+            except TimeoutError:
+                raise Outage(f"stopped at max_seconds. {RAISE_THE_CAP}") from None
+
+        reply = self._resources.complete(ask_in_time())
         if reply.finish_reason == "length" or len(reply.text) > _LONGEST_REPLY:
             raise UnusableReply("The reply was too long, and was cut off.")
         text = without_reasoning(reply.text)
@@ -128,7 +142,7 @@ def _task_schema(
 ) -> Json:
     """The JSON Schema of a proposal, with only the keys that this agent has a use for."""
     text, data = {"type": "string"}, {"type": "object", "additionalProperties": True}
-    texts = {"type": "array", "items": text, "maxItems": 4}
+    texts = {"type": "array", "items": text, "minItems": 1, "maxItems": 4}
     message = exactly({"role": {"type": "string", "enum": ["user", "assistant"]}, "content": text})
     given: Json = {"message": text, "history": {"type": "array", "items": message, "maxItems": 4}}
     checks: Json = dict.fromkeys(("must_contain", "must_not_contain", "must_match", "must_not_match"), texts)

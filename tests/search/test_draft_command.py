@@ -1,6 +1,7 @@
 """`coverage --draft` and `diff --draft`, with a model that obeys a few rules and a writer that a test scripts."""
 
 import json
+import threading
 
 import pytest
 import yaml
@@ -170,6 +171,23 @@ def test_a_cap_or_an_outage_stops_it_and_the_same_command_goes_on(shop, models):
     while runs[-1].code and len(runs) < 4:
         runs.append(shop.json("coverage", "--draft", "--max-calls", 12))
     assert runs[-1].code == 0 and drafts_in(shop) == ["asks.yaml"]
+
+
+def test_max_seconds_stops_a_slow_writer(shop, models, upstream):
+    ended = threading.Event()
+
+    def reply(body):
+        if body["model"] == "author":
+            ended.wait(30)
+        return models(body)
+
+    upstream.reply = reply
+    shop.json("coverage")  # so that the time is left for the writer
+    done = shop.json("coverage", "--draft", "--max-seconds", 3)
+    answered = len(models.briefings)
+    ended.set()
+    assert (done.code, answered) == (4, 0)
+    assert "the writer could not be asked: stopped at max_seconds" in done.out
 
 
 def test_what_is_missing_is_said_before_anything_is_paid_for(shop, upstream):
