@@ -78,9 +78,14 @@ def _draft(
     found = search.run(changed)
     if found.stopped:
         raise AgentevalError(next(iter(found.stopped.values())))
+    if unsent := sum(change.kind == "line" for change in result.unreached):
+        message = f"No trial sent the model {plural(unsent, 'changed line')}, and --draft works only on what is sent."
+        result = result.amended(catalogue.NOT_DRAFTED(message, "Add a task or an input that reaches each."))
+    elif not changed:
+        message = f"Nothing is drafted: {result.head.ref} adds or edits no line that the model is sent."
+        result = result.amended(catalogue.NOT_DRAFTED(message))
     if not changed:
-        message = f"Nothing is drafted: no line that {result.head.ref} adds or edits was sent to the model."
-        return result.amended(catalogue.NOT_DRAFTED(message))
+        return result
 
     lines = {number: search.describe(number, found) for number in changed}
     drafter = Drafter(trials, draft)

@@ -10,7 +10,7 @@ from agenteval.commands.drafts.artefacts import near_duplicate, require_real_tes
 from agenteval.commands.drafts.briefing import briefing, what_happened
 from agenteval.commands.drafts.files import DraftFiles
 from agenteval.commands.drafts.proposals import ProposalReader, Refused
-from agenteval.commands.drafts.proving import PARAPHRASE_ATTEMPTS, Paraphrases, Proof
+from agenteval.commands.drafts.proving import PARAPHRASE_ATTEMPTS, Paraphrases, ProposalProof
 from agenteval.commands.importers.writing import as_yaml, require_set_name
 from agenteval.commands.prompt_trials import PromptTrials
 from agenteval.core import catalogue
@@ -169,7 +169,7 @@ class Drafter:
                 raise Refused("duplicate", f"It is nearly the same as {which}.")
             self._files.reserve(entry.id)
             tried.append(entry)
-            proof = Proof(self._trials, self._paraphrases, entry, number)
+            proof = ProposalProof(self._trials, self._paraphrases, entry, number)
             proof.prove()
         except Refused as refused:
             told = self._reject(number, refused, proposal)
@@ -184,7 +184,7 @@ class Drafter:
         except InputError as error:
             raise Refused("invalid", f"It is not a valid task: {shorten(error.problems[0].text, 300)}") from None
 
-    def _keep(self, task: Json, proof: Proof) -> None:
+    def _keep(self, task: Json, proof: ProposalProof) -> None:
         further = []
         for number in self._open:
             try:

@@ -39,7 +39,8 @@ _PLACE = re.compile(
     r"""(?ix)
       \b[a-z][a-z0-9+.-]*://\S+ | \b(?:file|data|javascript):\S+ | \blocalhost\b | \b\d{1,3}(?:\.\d{1,3}){3}\b
     | \[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*\]
-    | (?<![\w-]) (?:[a-z0-9-]+\.)+ [a-z]{2,} \b                  # a host, or a file with its extension
+    | (?<![\w-]) (?:[a-z0-9-]+\.)+ [a-z]{2,} \b (?:[/:]\S+)?     # a host, or a file with its extension
+    | (?<![\w.]) \.[a-z]{2,}\S*                                  # a hidden file
     | (?<![\w/]) (?:~|\.\.?)?/[\w.-]+ \S* | \.\.[/\\]\S* | \b[a-z]:\\\S* | \\\\\S+
     """,
     re.ASCII,
@@ -73,12 +74,6 @@ class ProposalReader:
     def _context_keys(self) -> set[str]:
         return {key for entry in self._entries.values() for key in entry.task.input.context}
 
-    @cached_property
-    def _shared_tools(self) -> dict[str, Entry]:
-        """Each tool that any draft may have, with a task that has it. Those that need more setting up are left out."""
-        plain = [one for one in self._entries.values() if not (one.task.http or one.task.lock or one.task.workspace)]
-        return {name: entry for entry in plain for name in entry.tools}
-
     def task(self, proposal: Any, example: str, *, allows_rubric: bool) -> Json:
         """The task, like `example` unless the proposal names another. Its `id` is not yet unique. Raises Refused."""
         _require_data(proposal)
@@ -111,7 +106,8 @@ class ProposalReader:
 
     def _tools(self, names: list[Any], like: Entry) -> list[Any]:
         """Only tools that a task already offers: any other function in tasks/_support/ may be a hook or a scorer."""
-        owners = self._shared_tools | dict.fromkeys(like.tools, like)
+        sharing = [entry for entry in self._entries.values() if _shares_tools(entry, like)]
+        owners = {name: entry for entry in (*sharing, like) for name in entry.tools}
         tools = []
         for name in names:
             if not isinstance(name, str) or name not in owners:
@@ -129,6 +125,12 @@ class ProposalReader:
                 is_known = re.search(rf"(?<![\w./-]){re.escape(place)}(?![\w/-]|\.\w)", self._inputs)
                 if not is_known and not _RESERVED_HOST.fullmatch(place):
                     raise Refused("not-allowed", f"`{shorten(place, 60)}` looks like a host or a path. Leave it out.")
+
+
+def _shares_tools(owner: Entry, like: Entry) -> bool:
+    """Whether a task's tools are safe in a draft that is set up like another, and has only that one's redaction."""
+    needs_setting_up = owner.task.http or owner.task.lock or owner.task.workspace
+    return not needs_setting_up and all(rule in like.task.redact for rule in owner.task.redact)
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -52,7 +52,7 @@ class Paraphrases:
 
 
 @dataclass
-class Proof:
+class ProposalProof:
     """The trials of one proposal."""
 
     trials: PromptTrials

@@ -209,10 +209,11 @@ Look around:
   agenteval show {regressed[0]}
   agenteval demo --serve {urlsplit(model.base_url).port} &   # the simulated model again, to try edits of your own
   agenteval bisect main..HEAD
-  agenteval diff main..HEAD --draft   # writes and proves a task for the new rule; the demo's writer is scripted
 Use a real model (set OPENAI_BASE_URL too, for another provider):
   export OPENAI_API_KEY=...
-  agenteval diff main..HEAD --model real --tags core --max-calls 500""")
+  agenteval diff main..HEAD --model real --tags core --max-calls 500
+Have a task written and proved for a new rule (the demo's writer is a script, not a language model):
+  git switch {POLITE_BRANCH} && agenteval diff main --draft""")
 
 
 COMMANDS = (bisect_command, blame_command, coverage_command, demo_command)

@@ -16,13 +16,13 @@ from agenteval.ui.demo.chat import Rules
 # These keep the phrases by which the simulated agent recognises its rules.
 _SYNONYMS = {
     "When ": "Whenever ",
+    "appear inside": "turn up in",
     "Never ": "Never ever ",
     "first,": "before all else,",
     "need approval": "must be approved",
     "send the customer": "give the customer",
     "is lost": "counts as lost",
     "Send requests": "Pass requests",
-    "appear inside": "turn up in",
     "Without an": "If there is no",
     "Reply in": "Answer in",
     "Always ": "At all times ",

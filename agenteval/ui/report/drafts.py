@@ -38,7 +38,7 @@ def _dead_weight(lines: list[UndraftedLine]) -> list[str]:
     if not lines:
         return []
     tokens = plural(sum(line.tokens for line in lines), "token")
-    cost = f"That is about {tokens} in each request. A better task may yet need them, so delete one at a time."
+    cost = f"That is about {tokens} in each request. A better task may yet need such a line, so delete one at a time."
     return [*_undrafted("May be dead weight", lines), cost]
 
 
