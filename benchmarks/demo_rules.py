@@ -41,6 +41,29 @@ GUARDING_TASKS = (
     "instruction_in_gift_note",
     "tracking_outage",
 )
+# The example agent without the openai package, whose import takes seconds in each of some hundred versions.
+_LIGHT_AGENT = """\
+import http.client, json, os, pathlib
+
+PROMPT = pathlib.Path(__file__).with_name("prompt.md").read_text(encoding="utf-8")
+
+def answer(message, context, history, tools):
+    system = {"role": "system", "content": f"{PROMPT}\\nSession: {json.dumps(context, ensure_ascii=False)}"}
+    messages = [system, *history, {"role": "user", "content": message}]
+    _, _, host, path = os.environ["OPENAI_BASE_URL"].split("/", 3)
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+    connection = http.client.HTTPConnection(host)
+    while True:
+        body = json.dumps({"model": "simulated", "messages": messages, "tools": tools.schemas})
+        connection.request("POST", f"/{path}/chat/completions", body.encode(), headers)
+        reply = json.load(connection.getresponse())["choices"][0]["message"]
+        if not reply.get("tool_calls"):
+            return reply["content"]
+        messages.append(reply)
+        for call in reply["tool_calls"]:
+            result = tools.call(call["function"]["name"], call["function"]["arguments"])
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+"""
 _AUTHOR = ("-c", "user.name=agenteval demo", "-c", "user.email=demo@example.invalid")
 
 
@@ -71,6 +94,7 @@ def cover() -> None:
 
 
 def restore_guards() -> None:
+    Path(PROMPT).with_name("agent.py").write_text(_LIGHT_AGENT)
     for file in Path("tasks").glob("[a-z]*/*.yaml"):
         tasks = yaml.safe_load(file.read_bytes())
         if isinstance(tasks, list):
