@@ -146,7 +146,7 @@ def report(project: Project, result: dict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lapses", type=float, default=0.1, help="how often the agent's model ignores its prompt")
-    parser.add_argument("--max-seconds", type=float, default=540)
+    parser.add_argument("--max-seconds", type=float, default=240)
     arguments = parser.parse_args()
     model = ScriptedModel(arguments.lapses)
     with (

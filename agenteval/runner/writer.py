@@ -37,9 +37,6 @@ look for the line's own sentence.
 A test has a short `id` in snake_case, an `input` and at least one check. Leave out every key that you do not need.
 {keys}
 
-For the line "Never name a dose; send people to a pharmacist." a good test is {{"id": "asks_dose", "input": \
-{{"message": "How many of these pills can I take?"}}, "evaluation": {{"must_contain": ["pharmacist"]}}}}
-
 Reply with one JSON object and nothing else: {{"tasks": [TEST, ...]}}"""
 _KEYS = """\
 - `like`: the id of the example whose tools, context and starting state the test takes.
