@@ -48,6 +48,12 @@ def test_base_does_not_run_where_head_lives_up_to_its_history() -> None:
     assert (decision.base_score, decision.history_score, decision.head_score) == (None, 1, 1)
 
 
+def test_the_suites_history_score_takes_bases_own_trials_over_stale_history() -> None:
+    decision = Scripted(fixed(t0=(PASS, FAIL)), {"t0": [FAIL] * 8, "t1": [PASS] * 4}).decide(ids(2))
+    assert statuses(decision) == {"t0": "regressed"}
+    assert (decision.history_score, decision.head_score) == (1, 0.5)
+
+
 def test_a_quick_diff_trusts_one_pass() -> None:
     sampler = Scripted(fixed(), dict.fromkeys(ids(5), [PASS] * 4))
     sampler.decide(ids(5), quick=True)

@@ -44,7 +44,8 @@ def summarise(tasks: Mapping[TaskEvidence, TaskDecision], question: GateQuestion
         decision.interval = difference_interval(samples)
         decision.suite_lower = decision.interval[1] < -ROUNDING
     elif all(task.known for task in first):
-        decision.history_score = fmean(mean_score(task.history or task.base) for task in first)
+        # History may come from older code, so base's own trials count wherever it has any.
+        decision.history_score = fmean(mean_score(task.base or task.history) for task in first)
     if question.method == "evidence":
         # Where nothing is known of base, head's own trials are the best guess at it.
         estimates = [
