@@ -234,6 +234,7 @@ def test_a_diff_drafts_for_the_lines_that_it_changes_and_the_next_diff_can_run(s
     assert (done.code, [draft["guards"]["line"] for draft in done.json["drafts"]]) == (0, [3])
     assert [one["line"] for one in models.briefings] == [PEARS]
     assert "already guard 1 changed line: prompt.txt:1 by greets" in done.err and "not-drafted" in done.codes
+    assert "may still be untested" in done.err and "on a line of its own" in done.err
     assert "--tasks-from both" in (shop.path / "out.txt").read_text()
     assert shop.json("report").json["drafts"] == done.json["drafts"]
 

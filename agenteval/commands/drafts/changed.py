@@ -92,7 +92,13 @@ def _draft(
     findings = drafter.draft({number: line for number, line in lines.items() if line.status != "guarded"})
     if guarded := [line for line in lines.values() if line.status == "guarded"]:
         places = first_few([f"{line.path}:{line.line} by {line.tasks[0]}" for line in guarded], 5)
-        findings.append(catalogue.NOT_DRAFTED(f"Tasks already guard {plural(len(guarded), 'changed line')}: {places}."))
+        findings.append(
+            catalogue.NOT_DRAFTED(
+                f"Tasks already guard {plural(len(guarded), 'changed line')}: {places}. That is, they fail when the "
+                "whole line is deleted, so a clause that was added to a line may still be untested.",
+                "To get a draft for such a clause, put it on a line of its own.",
+            )
+        )
     if drafter.stopped:
         findings.append(catalogue.NOT_DRAFTED(f"--draft stopped: {drafter.stopped}"))
     return result.amended(*findings, **dict(drafter.result))

@@ -52,7 +52,7 @@ def _undrafted(title: str, lines: list[UndraftedLine]) -> list[str]:
 
 def _ending(result: Drafting) -> list[str]:
     if not (result.drafts or result.rejected):
-        return [] if result.undrafted else ["No line needed a draft."]
+        return [] if result.undrafted else ["No task was drafted."]
     reasons = Counter(one.reason for one in result.rejected).most_common()
     why = ", ".join(f"{count} {reason}" for reason, count in reasons)
     rejected = f", {len(result.rejected):,} rejected ({why})" if why else ""
