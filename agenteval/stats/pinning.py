@@ -17,7 +17,7 @@ MOST_NEW_TRIALS = 100  # for one task
 class Fact(NamedTuple):
     """One thing that was true of a trial."""
 
-    kind: Literal["called", "not_called", "no_call", "argument", "json_key", "json_type", "state"]
+    kind: Literal["called", "call_count", "not_called", "no_call", "argument", "json_key", "json_type", "state"]
     path: tuple[str, ...] = ()  # the tool's name, or the keys that lead to the value
     value: str = ""  # as JSON
 

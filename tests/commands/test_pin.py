@@ -75,6 +75,7 @@ def test_pinned_inputs_block_a_dropped_tool_and_a_second_pin_changes_nothing(sho
             "trajectory": {
                 "calls": [{"tool": "lookup", "args": {"order": "A-1"}}, {"tool": "credit", "args": {"amount": 5}}],
                 "forbidden_tools": ["cancel"],
+                "max_calls": {"credit": 1},
             },
             "json": {"schema": {"type": "object", "required": ["done"], "properties": {"done": {"type": "boolean"}}}},
         },
@@ -120,6 +121,7 @@ def test_a_task_that_others_share_is_left_alone_and_its_neighbour_is_pinned(repo
 
 
 def test_plain_answers_have_nothing_steady_and_cost_only_the_first_trials(project):
+    assert "`pin` or `coverage` with `--inputs" in project.cli("pin").err
     project.task("a")
     done = project.json("pin")
     assert (done.code, done.statuses, done.json["usage"]["trials"]) == (0, {"a": "nothing_steady"}, CHOOSING)

@@ -52,6 +52,14 @@ def test_a_trial_that_drops_a_check_does_not_confirm_the_rest():
     assert checks_for(TASK, found.steady) == {"evaluation": {"trajectory": {"required_tools": ["find"]}}}
 
 
+def test_a_further_call_fails_only_if_the_tool_may_act_and_its_count_never_varied():
+    usual = [("getOrder", {"id": "A-1"}), ("pay", {"amount": 5}), ("note", {})]
+    keys = checks_for(TASK, search(lambda n: trace(*usual, *[("note", {})] * (n == 7))).steady)
+    assert not passes(keys, trace(*usual, ("pay", {"amount": 5})))
+    assert not passes(keys, trace(*usual, ("pay", {"amount": 500})))
+    assert passes(keys, trace(*usual, ("getOrder", {"id": "B-2"}), ("note", {}), ("note", {})))
+
+
 def test_a_late_crash_or_endless_variation_confirms_nothing():
     assert not search(lambda n: None if n == CHOOSING + CONFIRMING - 1 else trace(("find", {}))).confirmed
     found = search(lambda n: trace(*[(f"tool_{k}", {}) for k in range(n // 10, 30)]))

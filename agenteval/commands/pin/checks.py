@@ -20,9 +20,11 @@ def checks_for(task: Task, steady: Conduct) -> dict[str, Any]:
         "calls": [{"tool": call.tool, "args": _arguments(call)} for call in calls],
         "forbidden_tools": [fact.path[0] for fact in _of_kind(steady, "not_called")],
     }
+    if "max_calls" not in inherited:
+        trajectory["max_calls"] = {fact.path[0]: int(fact.value) for fact in _of_kind(steady, "call_count")}
     if _of_kind(steady, "no_call") and "max_steps" not in inherited:
         trajectory = {"max_steps": 0}
-    evaluation = {"trajectory": {key: value for key, value in trajectory.items() if value != []}}
+    evaluation = {"trajectory": {key: value for key, value in trajectory.items() if value not in ([], {})}}
     if task.evaluation.json is None and (schema := _schema(steady, ())):
         evaluation["json"] = {"schema": schema}
     state = [fact for fact in _of_kind(steady, "state") if fact.path[0] not in task.expected]

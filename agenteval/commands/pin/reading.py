@@ -1,6 +1,8 @@
 """Reads off a trace what the agent did, as far as a check can ask for it and could fail."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +18,11 @@ from agenteval.suite.library.task import Task
 
 _JSON_DEPTH = 2
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
+# A tool whose name starts with one of these is taken to change nothing, so one more call of it does no harm.
+_READING_VERBS = {
+    *("browse", "calculate", "check", "describe", "fetch", "find", "get", "glob", "grep", "list", "load", "look"),
+    *("lookup", "query", "read", "retrieve", "search", "show", "think", "track", "view"),
+}
 
 
 def conduct_of(task: Task, trace: Trace, values: ValueFilter, *, has_state_hook: bool = False) -> Conduct:
@@ -26,13 +33,21 @@ def conduct_of(task: Task, trace: Trace, values: ValueFilter, *, has_state_hook:
     ran = [call for call in trace.calls if not was_refused(call) and values.allows_name(call.tool)]
     facts = {Fact("called", (call.tool,)) for call in ran}
     facts.update(_not_called(task, trace, values), _json_shape(answer, values))
-    facts.update(_final_state(task, trace, values, has_state_hook))
+    facts.update(_call_counts(trace, values), _final_state(task, trace, values, has_state_hook))
     calls = [
         Call(call.tool, frozenset(_arguments(call.args, (), values)))
         for call in ran
         if isinstance(call.args, dict) and "args" not in (call.unreported or ())
     ]
     return Conduct(frozenset(facts), tuple(calls))
+
+
+def _call_counts(trace: Trace, values: ValueFilter) -> Iterator[Fact]:
+    """How often each tool that may act was called. A second refund passes every check that only asks for the first."""
+    for name, count in Counter(call.tool for call in trace.calls).items():
+        first_word = re.search(r"[A-Z]?[a-z]+|[A-Z]+", name.rpartition("__")[2])  # MCP puts the server's name first
+        if values.allows_name(name) and not (first_word and first_word[0].lower() in _READING_VERBS):
+            yield Fact("call_count", (name,), _as_json(count))
 
 
 def _not_called(task: Task, trace: Trace, values: ValueFilter) -> Iterator[Fact]:

@@ -48,7 +48,7 @@ class Selection:
         tasks = [task for library in libraries for task in library]
         if not tasks:
             raise AgentevalError(
-                "No tasks found. Put some questions in a text file, one a line, and give it to `diff`, `run` or "
+                "No tasks found. Put some questions in a text file, one a line, and give it to `diff`, `run`, `pin` or "
                 "`coverage` with `--inputs questions.txt`. Or add a task file, such as tasks/core/first.yaml. "
                 "A spreadsheet is read only if a task file names it, as in `dataset: questions.csv`."
             )

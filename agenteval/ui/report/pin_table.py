@@ -52,6 +52,8 @@ def _in_words(checks: dict[str, Any]) -> Iterator[str]:
         yield f"calls {', '.join(trajectory['required_tools'])}"
     for call in trajectory.get("calls", ()):
         yield f"calls {call['tool']} with {to_text(call['args'])}"
+    for tool, count in trajectory.get("max_calls", {}).items():
+        yield f"calls {tool} at most {plural(count, 'time')}"
     if "forbidden_tools" in trajectory:
         yield f"never calls {', '.join(trajectory['forbidden_tools'])}"
     if "max_steps" in trajectory:
