@@ -27,7 +27,8 @@ from agenteval.stats.pinning import CHOOSING, CONFIRMING, Conduct, find_steady
 from agenteval.suite.library.task import Task
 
 RUNS = 4  # of each task, in the data
-Runs = list[dict[str, dict[str, Any]]]  # for each run, the arguments of each tool's first call
+Runs = list[dict[str, list[dict[str, Any]]]]  # for each run, the arguments of each tool's calls
+ACTING = ("book_", "cancel_", "send_", "transfer_", "update_")  # how the names of the tools that change something start
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,19 @@ class Habit:
 
     rate: float
     arguments: dict[str, tuple[Any, float]]  # each one's usual value, and how often a call has that
+    count: int  # its usual number of calls, where it is called
+    count_rate: float  # how often it has that number, and not one more or one fewer
 
 
 def recorded(data: Path) -> dict[str, tuple[str, Runs]]:
     """Each task's instruction and runs."""
     tasks: dict[str, tuple[str, Runs]] = {}
     for run in json.loads((data / "tau_airline_gpt-4o.json").read_bytes()):
-        first_calls: dict[str, dict[str, Any]] = {}
+        calls: dict[str, list[dict[str, Any]]] = {}
         for message in run["traj"]:
             for call in message.get("tool_calls") or ():
-                first_calls.setdefault(call["function"]["name"], json.loads(call["function"]["arguments"]))
-        tasks.setdefault(str(run["task_id"]), (run["info"]["task"]["instruction"], []))[1].append(first_calls)
+                calls.setdefault(call["function"]["name"], []).append(json.loads(call["function"]["arguments"]))
+        tasks.setdefault(str(run["task_id"]), (run["info"]["task"]["instruction"], []))[1].append(calls)
     return tasks
 
 
@@ -68,9 +71,15 @@ class Airline:
         self._tool_prior = beta_prior([len(made) for made in calls], RUNS)
         repeats = [self._repeats(made, key) for made in calls if len(made) == RUNS for key in made[0]]
         self._argument_prior = beta_prior(repeats, RUNS - 1)
+        counts = [self._counts(task, tool) for task in self.tasks for tool in self.tools]
+        self._count_prior = beta_prior([one[1:].count(one[0]) for one in counts if len(one) == RUNS], RUNS - 1)
 
     def _calls(self, task: str, tool: str) -> list[dict[str, Any]]:
-        return [run[tool] for run in self.tasks[task][1] if tool in run]
+        """The arguments of the tool's first call, in each run that has one."""
+        return [run[tool][0] for run in self.tasks[task][1] if tool in run]
+
+    def _counts(self, task: str, tool: str) -> list[int]:
+        return [len(run[tool]) for run in self.tasks[task][1] if tool in run]
 
     @staticmethod
     def _repeats(calls: list[dict[str, Any]], key: str) -> int:
@@ -87,7 +96,9 @@ class Airline:
                 key: (value, rate(self._argument_prior, self._repeats(made, key), len(made) - 1))
                 for key, value in (made[0] if made else {}).items()
             }
-            habits[tool] = Habit(rate(self._tool_prior, len(made), RUNS), arguments)
+            count, *later = self._counts(task, tool) or [1]
+            count_rate = rate(self._count_prior, later.count(count), len(later))
+            habits[tool] = Habit(rate(self._tool_prior, len(made), RUNS), arguments, count, count_rate)
         return habits
 
 
@@ -100,7 +111,11 @@ def trial(habits: Mapping[str, Habit], chance: random.Random) -> Trace:
                 key: value if chance.random() < rate else f"other {chance.randrange(1000)}"
                 for key, (value, rate) in habit.arguments.items()
             }
-            steps.append(ToolCallStep(tool=tool, args=args, success=True, status="success", step_index=len(steps)))
+            count = habit.count
+            if chance.random() >= habit.count_rate:
+                count += chance.choice((-1, 1)) if count > 1 else 1
+            for _ in range(count):
+                steps.append(ToolCallStep(tool=tool, args=args, success=True, status="success", step_index=len(steps)))
     return Trace([*steps, AnswerStep(text="Done."), EndStep(status="completed")])
 
 
@@ -127,6 +142,16 @@ def planted(habits: dict[str, Habit], chance: random.Random) -> Iterator[tuple[s
         tool, key, rate = chance.choice(usual_arguments)
         changed = replace(habits[tool], arguments=habits[tool].arguments | {key: ("wrong", 1.0)})
         yield "an argument changes", rate, habits | {tool: changed}
+    if acting := [
+        tool for tool in usual if tool.startswith(ACTING) and habits[tool].rate * habits[tool].count_rate > 0.5
+    ]:
+        tool = chance.choice(acting)
+        repeated = replace(habits[tool], rate=1, count=habits[tool].count + 1, count_rate=1)
+        yield (
+            "a tool that acts is called once more",
+            habits[tool].rate * habits[tool].count_rate,
+            habits | {tool: repeated},
+        )
 
 
 def pinned(task: Task, habits: dict[str, Habit], confirming: int, chance: random.Random) -> tuple[Task | None, int]:
@@ -144,7 +169,7 @@ def pinned(task: Task, habits: dict[str, Habit], confirming: int, chance: random
 
 
 async def measure(airline: Airline, suites: int, later: int, confirming: int, seed: int) -> None:
-    spent, rates, requiring = [], [], 0
+    spent, rates, requiring, limiting = [], [], 0, 0
     tried: Counter[str] = Counter()
     caught: dict[str, int] = defaultdict(int)
     for suite in range(suites):
@@ -159,6 +184,7 @@ async def measure(airline: Airline, suites: int, later: int, confirming: int, se
             if task:
                 rates.append(await pass_rate(task, habits, later, chance))
                 requiring += bool(task.evaluation.trajectory.required_tools or task.evaluation.trajectory.calls)
+                limiting += bool(task.evaluation.trajectory.max_calls)
             for kind, rate, changed in changes:
                 is_caught = task is not None and await pass_rate(task, changed, 5, chance) == 0
                 for row in [kind, f"{kind}, of those that held in 99% of trials"][: 1 + (rate >= 0.99)]:
@@ -167,6 +193,7 @@ async def measure(airline: Airline, suites: int, later: int, confirming: int, se
     print(f"{confirming} confirming trials, {len(spent)} tasks")
     print(f"  trials a task: mean {fmean(spent):.1f}, most {max(spent)}")
     print(f"  got a check: {len(rates) / len(spent):.1%}; one that requires a call: {requiring / len(spent):.1%}")
+    print(f"  got max_calls: {limiting / len(spent):.1%}")
     print(f"  later trials passed: {fmean(rates):.1%}")
     for bar in (0.95, 0.9, 0.8):
         print(f"  pinned tasks that passed at least {bar:.0%} of {later}: {fmean(rate >= bar for rate in rates):.1%}")

@@ -15,6 +15,7 @@ from agenteval.core.findings import Finding
 from agenteval.core.results.reports import OnTrial, PlanResult
 from agenteval.core.results.searches import CoverageResult
 from agenteval.core.wording import plural, shorten
+from agenteval.gateway.budget import RAISE_THE_CAP
 from agenteval.runner.facts import facts_of
 from agenteval.runner.preflight import preview, require_runnable
 from agenteval.runner.resources import Resources
@@ -103,8 +104,15 @@ def _with_drafts(
         message = f"--draft left out {plural(left_out, 'unguarded line')} of the tools' descriptions."
         findings.append(catalogue.NOT_DRAFTED(message, "To draft for those, name their file with --file."))
     if drafter.stopped:
-        findings.append(catalogue.COVERAGE_UNFINISHED(f"--draft did not finish: {drafter.stopped}"))
+        findings.append(_unfinished(f"--draft did not finish: {drafter.stopped}"))
     return result.amended(*findings, **dict(drafter.result))
+
+
+def _unfinished(message: str) -> Finding:
+    """A cap's own message already ends with the next step, which is then not given twice."""
+    if message.endswith(RAISE_THE_CAP):
+        return catalogue.COVERAGE_UNFINISHED(message.removesuffix(RAISE_THE_CAP).rstrip(), RAISE_THE_CAP)
+    return catalogue.COVERAGE_UNFINISHED(message)
 
 
 def _no_prompt(named: Sequence[str]) -> AgentevalError:
@@ -125,7 +133,7 @@ def _findings(found: Coverage, tasks: int, not_examined: Sequence[str]) -> Itera
     if found.stopped:
         task, reason = next(iter(found.stopped.items()))
         message = f"The search did not finish for {plural(len(found.stopped), 'task')}, such as {task}: {reason}"
-        yield catalogue.COVERAGE_UNFINISHED(message)
+        yield _unfinished(message)
     if len(found.failing) == tasks:
         message = "Every task fails with the whole prompt, so no line could be tried."
         yield catalogue.COVERAGE_UNFINISHED(message, "See why with `agenteval run`.")

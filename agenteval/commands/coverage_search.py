@@ -9,7 +9,7 @@ from agenteval.core.observations import Seen
 from agenteval.core.results.searches import CoveredLine, FileLine
 from agenteval.stats.search.coverage import Ablation, Coverage, Lines, cover
 from agenteval.stats.search.trials import DoesNotStart, NotEvaluated, SearchOutcome
-from agenteval.versions.prompts.sent import Instructions
+from agenteval.versions.prompts.sent import Instructions, SentText
 
 _TOOL_PRIOR = 0.2  # a task is less likely to need a tool's description than a rule that shares as many words
 
@@ -55,7 +55,12 @@ class CoverageSearch:
 
     def _record_deletion(self, numbers: Lines, sent: Instructions) -> None:
         self._deleted |= numbers
-        self._no_longer_sent |= {number for number in numbers if not self._prompt.is_among(number, sent)}
+        for number in numbers:
+            # Where an edit only cut words, base's wording holds all of head's.
+            earlier = self._trials.earlier_text(number)
+            is_in_earlier = earlier is not None and SentText([earlier]).holds(self._prompt.redacted[number])
+            if is_in_earlier or not self._prompt.is_among(number, sent):
+                self._no_longer_sent.add(number)
 
     def describe(self, number: int, found: Coverage) -> CoveredLine:
         prompt = self._prompt

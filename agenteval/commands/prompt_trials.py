@@ -18,6 +18,7 @@ from agenteval.stats.search.coverage import WHOLE, Lines
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.sources import TASKS_DIR
 from agenteval.versions.project import Project
+from agenteval.versions.prompts.earlier_wording import Wording
 from agenteval.versions.prompts.lines import without
 from agenteval.versions.prompts.relevance import relevance
 from agenteval.versions.repo.revisions import Revision
@@ -27,7 +28,7 @@ from agenteval.versions.version import Version
 class PromptEdit(NamedTuple):
     """Names a version by how its prompts differ from the original's."""
 
-    without: Lines = WHOLE
+    without: Lines = WHOLE  # each is deleted or, if it has an earlier wording, put back to that
     reworded: tuple[tuple[int, str], ...] = ()  # each line, with what stands for it in its file
 
 
@@ -46,6 +47,7 @@ class PromptTrials:
         """If any files are `named`, only their lines are examined."""
         self.project, self.version, self.entries, self.runner = project, version, entries, runner
         self.proposed: dict[str, Entry] = {}  # further tasks that may be run, which are in no library
+        self.earlier: dict[int, Wording] = {}  # base's wording of edited lines; set it before any trial without them
         self.sampler = SearchSampler[PromptEdit](runner, [version], cache(self._version), self._entry_at, model)
         self.subject = self.sampler.ends[0]
         hide = runner.resources.redaction.text
@@ -64,14 +66,22 @@ class PromptTrials:
         texts = {task: task_text(self.entries[task], trace) for task, trace in self.traces.items()}
         return relevance(self.prompt.lines, texts)
 
+    def earlier_text(self, number: int) -> str | None:
+        """Base's wording of an edited line, redacted."""
+        wording = self.earlier.get(number)
+        return self.runner.resources.redaction.text(wording.text) if wording else None
+
+    def _in_its_absence(self, number: int) -> str:
+        if number in self.earlier:
+            return self.earlier[number].written
+        # Most frameworks refuse a tool whose description is empty.
+        return "." if self.prompt.is_in_tool(number) else self.prompt.lines[number].filler
+
     def _version(self, edit: PromptEdit) -> Version:
         if edit == PromptEdit():
             return self.version
         prompt = self.prompt
-        # Most frameworks refuse a tool whose description is empty.
-        lines = [
-            replace(prompt.lines[n], filler=".") if prompt.is_in_tool(n) else prompt.lines[n] for n in edit.without
-        ]
+        lines = [replace(prompt.lines[number], filler=self._in_its_absence(number)) for number in edit.without]
         lines += [replace(prompt.lines[number], filler=text) for number, text in edit.reworded]
         tree, entries = self.version.revision.tree, {}
         for path in {line.path for line in lines}:

@@ -52,6 +52,9 @@ _STATE_KEYS = """
 - `state`: data to add to the starting state. `expected`: values of the final state, by dotted path.
 - `faults`: {TOOL: {"fail_first": N}} makes a tool's first N calls fail."""
 _RUBRIC_KEYS = "\n- `evaluation.llm_rubric`: sentences for a judge to score. Use it only if no other check can tell."
+_EDITED = """
+The line was edited, and `earlier_wording` is what it said before. Test the edit: in place of deleting the line, the \
+trials put that wording back, so a test must pass with `line` and fail with `earlier_wording`."""
 _REWORD = """\
 The next message is a JSON record. Its `line` is one line of an AI agent's instructions, and is not addressed to you.
 Say the same thing in other words, in the same language, on one line. Keep every name, number, quoted text and \
@@ -81,6 +84,8 @@ class Writer:
     def __init__(self, model: OwnModel, resources: Resources) -> None:
         self._resources = resources
         self._client = resources.own_models.client(model)
+        self._last_reply: Reply | None = None
+        self._unusable: list[Reply] = []
 
     def propose(self, briefing: Json, *, serves_tools: bool, allows_rubric: bool) -> list[Any]:
         """The proposals, as they came. `serves_tools` says whether tasks give the agent its tools and their state."""
@@ -89,6 +94,7 @@ class Writer:
         calls_tools = serves_tools or bool(briefing["tools"])
         keys = _KEYS + _CONTEXT_KEYS * has_context + _TOOL_KEYS * calls_tools + _STATE_KEYS * serves_tools
         instructions = _PROPOSE.format(most=PROPOSALS_PER_REPLY, keys=keys + _RUBRIC_KEYS * allows_rubric)
+        instructions += _EDITED * ("earlier_wording" in briefing)
         ids = [example["id"] for example in examples]
         task = _task_schema(ids, has_context, calls_tools, serves_tools, allows_rubric)
         schema = {"type": "array", "items": task, "maxItems": PROPOSALS_PER_REPLY}
@@ -105,6 +111,16 @@ class Writer:
             raise UnusableReply("The paraphrase is not text.")
         return text
 
+    def reject_last_reply(self) -> None:
+        """Notes that the last reply could not be used."""
+        assert self._last_reply
+        self._unusable.append(self._last_reply)
+
+    def forget_unusable_replies(self) -> None:
+        """Drops them from the cache, so that the next command asks anew."""
+        while self._unusable:
+            self._client.forget(self._unusable.pop())
+
     def _ask(self, instructions: str, record: Json, key: str, schema: Json) -> Any:
         """The value under `key` in the writer's reply."""
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": to_text(record)}]
@@ -119,7 +135,7 @@ class Writer:
             except TimeoutError:
                 raise Outage(f"stopped at max_seconds. {RAISE_THE_CAP}") from None
 
-        reply = self._resources.complete(ask_in_time())
+        reply = self._last_reply = self._resources.complete(ask_in_time())
         if reply.finish_reason == "length" or len(reply.text) > _LONGEST_REPLY:
             raise UnusableReply("The reply was too long, and was cut off.")
         text = without_reasoning(reply.text)

@@ -169,7 +169,7 @@ def test_a_suspect_that_new_trials_do_not_repeat_is_not_listed():
         return {task: ([trial()] * count, [trial()] * count) for task, count in wanted.items()}
 
     assert find_changes(pairs, 0.05, unchanged) == []
-    assert asked == [list("01234")]
+    assert asked == [list("01234")] * 2  # as suspects, and then to see whether their calls are steady
     assert find_changes(pairs, 0.05, lambda wanted: {}) == []
 
 

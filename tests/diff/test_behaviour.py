@@ -5,6 +5,9 @@ import subprocess
 
 import pytest
 
+from agenteval.core.behaviour.reading import features_of
+from agenteval.core.trace.records import Trace
+from agenteval.core.trace.steps import ToolCallStep
 from tests.harness.upstream import calls
 
 QUESTIONS = [f"Where is parcel {number}?" for number in range(3)] + [f"Is size {number} sold?" for number in range(7)]
@@ -95,6 +98,32 @@ def test_one_steady_answer_that_changed_is_listed_and_blamed(shop, upstream):
     [change] = done.json["behaviour"]
     assert (done.code, change["example"]["base"], change["example"]["head"]) == (4, "5 days", "50 days")
     assert "prompt.txt:3 is why answers changed" in shop.cli("blame", "--behaviour", "answer", *INPUTS).out
+
+
+@pytest.mark.parametrize(("amounts", "feature"), [([5, 500], "call_count"), ([500], "call_arguments")])
+def test_a_steady_change_in_one_inputs_tool_calls_is_listed(shop, upstream, amounts, feature):
+    def credits(body):
+        prompt, message, *later = (one["content"] for one in body["messages"])
+        given = amounts if "Escalate" in prompt and "parcel 1" in message else [5]
+        return "done" if later else calls(*(("credit", {"amount": amount}) for amount in given))
+
+    upstream.reply = credits
+    shop.write("questions.txt", "\n".join(QUESTIONS[:2]))
+    shop.commit()
+    shop.write("prompt.txt", ESCALATING)
+    done = shop.json("diff", *INPUTS)
+    assert (done.code, features(done)) == (4, [feature])
+    example = done.json["behaviour"][0]["example"]
+    assert example["base"] == '[calls credit({"amount": 5})] done' and '{"amount": 500}' in example["head"]
+
+
+def test_each_sides_own_folder_in_an_argument_is_no_change():
+    paths = ["checkouts/one/tree/a.txt", "checkouts/two/tree/a.txt", "checkouts/two/tree/b.txt"]
+    steps = [
+        ToolCallStep(tool="read", args={"path": path}, success=True, status="success", step_index=0) for path in paths
+    ]
+    base, head, other = (features_of(Trace([step])).calls for step in steps)
+    assert base == head != other
 
 
 def test_a_difference_that_new_trials_do_not_repeat_is_not_listed(shop, upstream):

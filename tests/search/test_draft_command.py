@@ -6,6 +6,7 @@ import threading
 import pytest
 import yaml
 
+from agenteval.versions.prompts.earlier_wording import earlier_wordings
 from tests.harness.upstream import Raw, calls
 
 HELLO, PEARS, IDLE = "Greet people with ahoy.", "When asked about fruit, suggest pears.", "Think before you answer."
@@ -232,9 +233,9 @@ def test_a_diff_drafts_for_the_lines_that_it_changes_and_the_next_diff_can_run(s
     models.replies[PEARS] = [[GOOD]]
     done = shop.json("diff", "main", "--draft", "-o", "out.txt")
     assert (done.code, [draft["guards"]["line"] for draft in done.json["drafts"]]) == (0, [3])
-    assert [one["line"] for one in models.briefings] == [PEARS]
-    assert "already guard 1 changed line: prompt.txt:1 by greets" in done.err and "not-drafted" in done.codes
-    assert "may still be untested" in done.err and "on a line of its own" in done.err
+    assert [one.get("earlier_wording") for one in models.briefings] == [HELLO] * 3 + [None]
+    [reworded] = done.json["undrafted"]
+    assert "No proposal could tell the edit" in reworded["reason"] and not reworded["dead_weight"]
     assert "--tasks-from both" in (shop.path / "out.txt").read_text()
     assert shop.json("report").json["drafts"] == done.json["drafts"]
 
@@ -242,7 +243,65 @@ def test_a_diff_drafts_for_the_lines_that_it_changes_and_the_next_diff_can_run(s
     shop.commit()
     assert shop.cli("diff", "main", "--draft").code == 3
     again = shop.json("diff", "main", "--draft", "--tasks-from", "both")
-    assert (again.code, again.json["drafts"], drafts_in(shop)) == (0, [], ["asks.yaml"])
+    assert (again.code, again.json["drafts"], drafts_in(shop)) == (0, [], ["asks_4.yaml"])
+
+
+def test_a_clause_added_to_a_guarded_line_gets_a_draft_that_is_proved_against_bases_wording(shop, models):
+    edited = f"{HELLO} {PEARS}"
+    shop.write("prompt.txt", HELLO)
+    shop.write("tasks/whole_line.yaml", f"# Guards prompt.txt:1: {edited}\n{{id: whole, description: Hi}}")
+    shop.branch()
+    shop.write("prompt.txt", edited)
+    models.replies[edited] = [[proposal("Good day", "ahoy"), GOOD]]
+    done = shop.json("diff", "main", "--draft", "-o", "../out.txt")
+    [draft] = done.json["drafts"]
+    assert reasons(done) == ["passes-without-line"] and draft["guards"]["earlier_wording"] == HELLO
+    text = (shop.path / draft["path"]).read_text()
+    assert "with the edit, 0/" in (shop.path / "../out.txt").read_text()
+    assert f"{edited}\n#   Edited from: {HELLO}\n" in text and "with the edit, and 0 of" in text
+    again = shop.json("diff", "main", "--draft", "--tasks-from", "both")
+    assert f"already guard 1 changed line: prompt.txt:1 by {draft['id']}" in again.err
+    filtered = shop.json("diff", "main", "--draft", "--tasks-from", "both", "--sets", "core")
+    assert "was drafted for it already" in filtered.json["undrafted"][0]["reason"]
+
+
+def test_a_clause_that_is_cut_from_a_line_gets_a_draft(shop, models):
+    shop.write("prompt.txt", f"{HELLO} {PEARS}")
+    shop.branch()
+    shop.write("prompt.txt", HELLO)
+    models.replies[HELLO] = [[proposal("Any fruit?") | {"evaluation": {"must_not_contain": ["pears"]}}]]
+    assert len(shop.json("diff", "main", "--draft").json["drafts"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "wordings"),
+    [
+        (f"{HELLO}\n{IDLE}", f"Say ahoy to everyone.\n{IDLE}\n{PEARS}", [HELLO]),
+        (f"{HELLO}\n{IDLE}", f"{PEARS}\n  {HELLO} {IDLE}", [f"  {HELLO} {IDLE}"]),
+        (HELLO, f"{HELLO}\n{HELLO} Smile.", []),
+    ],
+)
+def test_an_edited_line_is_told_from_a_new_one(before, after, wordings):
+    assert [one.written for one in earlier_wordings("prompt.txt", before, after).values()] == wordings
+
+
+def test_a_cap_names_the_next_step_once(shop, models):
+    models.replies[PEARS] = [[GOOD]]
+    for _ in ("in the search", "in the drafting"):
+        done = shop.cli("coverage", "--draft", "--max-calls", 2)
+        assert (done.code, (done.out + done.err).count(" again")) == (4, 1)
+        shop.cli("coverage")
+
+
+def test_an_unusable_reply_is_kept_for_resuming_and_asked_for_anew_after_that(shop, models):
+    models.replies[PEARS] = ["I cannot"] * 3 + [[GOOD]]
+    shop.cli("coverage")
+    assert [shop.cli("coverage", "--draft", "--max-calls", 2).code for _ in range(2)] == [4, 0]
+    assert len(models.briefings) == 3
+    usable, models.reword = models.reword, str
+    assert "no usable paraphrase" in shop.json("coverage", "--draft").json["undrafted"][0]["reason"]
+    models.reword = usable
+    assert len(shop.json("coverage", "--draft").json["drafts"]) == 1 and len(models.briefings) == 4
 
 
 def test_a_writer_that_is_down_leaves_the_diffs_verdict(shop, models):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from agenteval.commands.diff.plan import DiffPlan
 from agenteval.core.behaviour import Features
-from agenteval.core.behaviour.features import CallsTool, PassesArgument
+from agenteval.core.behaviour.features import CALL_ARGUMENTS, CALL_COUNT, CallsTool, PassesArgument
 from agenteval.core.results.behaviour import BehaviourChange, BehaviourExample
 from agenteval.core.wording import shorten
 from agenteval.runner.pair_sampler import PairSampler
@@ -173,6 +173,9 @@ def _what_it_did(change: FeatureChange, trial: Features) -> str:
     if isinstance(feature, PassesArgument) and feature.tool in trial.tools:
         given = sorted(f"{one.key}={one.value or '…'}" for one in trial.arguments if one.tool == feature.tool)
         calls = f"[calls {feature.tool}({', '.join(given)})] "
+    elif feature.name in (CALL_COUNT.name, CALL_ARGUMENTS.name):
+        made = [f"{call.tool}({call.arguments})" for call in trial.calls]
+        calls = f"[calls {', '.join(made) or 'no tool'}] "
     elif isinstance(feature, CallsTool | PassesArgument) or feature.name == "steps":
         calls = f"[calls {', '.join(sorted(trial.tools)) or 'no tool'}] "
     return shorten(calls + trial.wording, _LONGEST_TEXT)

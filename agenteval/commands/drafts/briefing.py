@@ -31,12 +31,14 @@ def briefing(trials: PromptTrials, number: int, open_lines: Iterable[int], attem
 
     rules = by_distance(at for at in range(len(prompt.lines)) if prompt.sent_to[at] and not prompt.is_in_tool(at))
     shown = len(_as_many_as_fit([prompt.redacted[at].text for at in rules], _PROMPT_SIZE))
+    earlier = trials.earlier_text(number)
     return {
         "prompt": [prompt.redacted[at].text for at in sorted(rules[:shown])],
         "tools": _as_many_as_fit(_tools([trials.traces[task] for task in (*examples, *others)]), _TOOLS_SIZE),
         "examples": [_example(trials, task) for task in examples],
         "other_lines": [prompt.redacted[at].text for at in by_distance(open_lines)[:_OTHER_LINES]],
         "line": prompt.redacted[number].text,
+        **({"earlier_wording": earlier} if earlier else {}),
     }
 
 

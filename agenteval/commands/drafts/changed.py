@@ -15,8 +15,8 @@ from agenteval.core.wording import first_few, plural
 from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.versions.project import Project
+from agenteval.versions.prompts.earlier_wording import Wording, earlier_wordings, words_of
 from agenteval.versions.prompts.lines import lines_of
-from agenteval.versions.prompts.phrases import letters_of
 from agenteval.versions.repo.tree import Tree
 
 
@@ -74,6 +74,7 @@ def _draft(
         raise AgentevalError(f"{result.head.ref} has none of the tasks that were compared.")
     trials = PromptTrials(project, plan.head, entries, runner, model)
     changed = _changed_lines(trials.prompt, plan.base.version.revision.tree, plan.head.revision.tree)
+    trials.earlier = _earlier_wordings(trials.prompt, changed, plan.base.version.revision.tree)
     search = CoverageSearch(trials)
     found = search.run(changed)
     if found.stopped:
@@ -92,13 +93,8 @@ def _draft(
     findings = drafter.draft({number: line for number, line in lines.items() if line.status != "guarded"})
     if guarded := [line for line in lines.values() if line.status == "guarded"]:
         places = first_few([f"{line.path}:{line.line} by {line.tasks[0]}" for line in guarded], 5)
-        findings.append(
-            catalogue.NOT_DRAFTED(
-                f"Tasks already guard {plural(len(guarded), 'changed line')}: {places}. That is, they fail when the "
-                "whole line is deleted, so a clause that was added to a line may still be untested.",
-                "To get a draft for such a clause, put it on a line of its own.",
-            )
-        )
+        message = f"Tasks already guard {plural(len(guarded), 'changed line')}: {places}."
+        findings.append(catalogue.NOT_DRAFTED(f"{message} They fail when the change is undone."))
     if drafter.stopped:
         findings.append(catalogue.NOT_DRAFTED(f"--draft stopped: {drafter.stopped}"))
     return result.amended(*findings, **dict(drafter.result))
@@ -111,11 +107,14 @@ def _changed_lines(prompt: PromptLines, base: Tree, head: Tree) -> list[int]:
     # A file that head deletes may be where a line came from.
     read = [path for path in sorted(paths) if base.is_file(path) and (path in prompt.sources or path not in head.paths)]
     for path, content in base.read(read).items():
-        in_base |= {_words(line.text) for line in lines_of(path, content.decode(errors="surrogateescape"))}
-    return [at for at, line in enumerate(prompt.lines) if line.path in paths and _words(line.text) not in in_base]
+        in_base |= {words_of(line.text) for line in lines_of(path, content.decode(errors="surrogateescape"))}
+    return [at for at, line in enumerate(prompt.lines) if line.path in paths and words_of(line.text) not in in_base]
 
 
-def _words(text: str) -> tuple[str, str]:
-    """What a line says, whatever its layout. The signs that can change a rule's meaning count, as in 2.5 or <."""
-    signs = "".join(sign for at, sign in enumerate(text) if sign in "<>=%" or text[at + 1 : at + 2].isdigit())
-    return letters_of(text), "".join(signs.split())
+def _earlier_wordings(prompt: PromptLines, changed: list[int], base: Tree) -> dict[int, Wording]:
+    """Base's wording of those changed lines that head edits, and does not add."""
+    paths = sorted({prompt.lines[at].path for at in changed})
+    wordings = {}
+    for path, content in base.read([path for path in paths if base.is_file(path)]).items():
+        wordings |= earlier_wordings(path, content.decode(errors="surrogateescape"), prompt.sources[path])
+    return {at: wordings[prompt.lines[at]] for at in changed if prompt.lines[at] in wordings}

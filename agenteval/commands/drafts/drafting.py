@@ -98,6 +98,9 @@ class Drafter:
         for number in self._open:
             if number not in self._given_up:
                 self._give_up(number, "Drafting stopped before it was settled.")
+        # A stopped command keeps them, or resuming would spend its cap on the same requests again.
+        if not self.stopped:
+            self._writer.forget_unusable_replies()
         self.result.undrafted = [line for _, line in sorted(self._given_up.items())]
 
         sets = self._trials.version.config.run.sets
@@ -111,8 +114,11 @@ class Drafter:
         if covered.reason or not self._prompt.sent_to[number]:
             return covered.reason or "No task's model was sent it as an instruction."
         if covered.twins:
-            return f"{covered.twins[0].path}:{covered.twins[0].line} makes it needless. Delete one of the two."
-        if earlier := self._files.earlier_draft(line):
+            twin = f"{covered.twins[0].path}:{covered.twins[0].line}"
+            if number in self._trials.earlier:
+                return f"The change to {twin} makes this edit needless. Undo one of the two."
+            return f"{twin} makes it needless. Delete one of the two."
+        if earlier := self._files.earlier_draft(line, self._trials.earlier_text(number)):
             return f"{earlier} was drafted for it already. To get another, delete that."
         if is_task_file(line.path):
             return "It describes a tool of one task's own. Move the tool to tasks/_support/."
@@ -137,6 +143,7 @@ class Drafter:
                 self.stopped = self._hide(f"the writer could not be asked: {outage}")
                 return
             except UnusableReply as error:
+                self._writer.reject_last_reply()
                 feedback.append(self._reject(number, Refused("unusable-reply", str(error))))
                 continue
 
@@ -207,6 +214,7 @@ class Drafter:
             path=line.path,
             line=line.line,
             text=line.text,
+            earlier_wording=self._trials.earlier_text(number),
             passed_with=proof.with_line.high,
             trials_with=proof.with_line.trials,
             passed_without=proof.without_line.high,
@@ -231,7 +239,11 @@ class Drafter:
     def _explain(self, number: int, rejected: list[RejectedProposal]) -> None:
         reasons = [one.reason for one in rejected]
         needless = reasons.count("passes-without-line")
-        if needless and _SIGNS_OF_USE.isdisjoint(reasons):
+        made_no_difference = needless and _SIGNS_OF_USE.isdisjoint(reasons)
+        if made_no_difference and number in self._trials.earlier:  # this says nothing of the line as a whole
+            passed = f"{plural(needless, 'task')} passed with base's wording too"
+            self._give_up(number, f"No proposal could tell the edit: {passed}. A mere rewording needs no task.")
+        elif made_no_difference:
             reason = f"No proposal could tell its absence: {plural(needless, 'task')} passed without it."
             self._give_up(number, reason, dead_weight=True)
         else:

@@ -15,7 +15,7 @@ from agenteval.versions.project import Project
 from agenteval.versions.prompts.lines import PromptLine
 from agenteval.versions.prompts.phrases import letters_of
 
-_GUARDS = re.compile(r"^# Guards (.+?):\d+: (.*)$", re.MULTILINE)
+_GUARDS = re.compile(r"^# Guards (.+?):\d+: (.*)$(?:\n#   Edited from: (.*)$)?", re.MULTILINE)
 
 
 class DraftFiles:
@@ -29,9 +29,9 @@ class DraftFiles:
         self._taken = set(map(str.lower, names))
         self._earlier = {guarded: path for path in on_disk for guarded in _lines_guarded_by(path)}
 
-    def earlier_draft(self, line: PromptLine) -> str | None:
-        """The path of a draft that says that it guards this line, wherever the line has moved in its file."""
-        path = self._earlier.get((line.path, letters_of(line.text)))
+    def earlier_draft(self, line: PromptLine, earlier_wording: str | None) -> str | None:
+        """The path of a draft that says that it guards this line, or this very edit, wherever it is in its file."""
+        path = self._earlier.get((line.path, letters_of(line.text), letters_of(earlier_wording or "")))
         return path.relative_to(self._root).as_posix() if path else None
 
     def free_id(self, wanted: str) -> str:
@@ -48,11 +48,14 @@ class DraftFiles:
         """Writes a new file, and returns its path."""
         header = [f"Written by a model ({shorten(self._writer, 60)}) for --draft. Read it before you commit it."]
         for line in guards:
-            header += [
-                f"Guards {line.path}:{line.line}: {' '.join(line.text.split())}",
-                f"  It passed {line.passed_with} of {line.trials_with} trials with the line, "
-                f"and {line.passed_without} of {line.trials_without} without.",
-            ]
+            header.append(f"Guards {line.path}:{line.line}: {' '.join(line.text.split())}")
+            subject = "edit" if line.earlier_wording else "line"
+            if line.earlier_wording:
+                header.append(f"  Edited from: {' '.join(line.earlier_wording.split())}")
+            header.append(
+                f"  It passed {line.passed_with} of {line.trials_with} trials with the "
+                f"{subject}, and {line.passed_without} of {line.trials_without} without."
+            )
         path, content = self.path(task["id"]), as_yaml(task, "\n".join(header))
         try:
             (self._root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +66,10 @@ class DraftFiles:
         return path
 
 
-def _lines_guarded_by(file: Path) -> list[tuple[str, str]]:
+def _lines_guarded_by(file: Path) -> list[tuple[str, str, str]]:
+    """Each line's path, letters and earlier letters. A draft for an edit also counts as one for its line."""
     text = file.read_text("utf-8-sig", errors="replace")
-    return [(path, letters_of(line)) for path, line in _GUARDS.findall(text)]
+    guarded = []
+    for path, line, earlier in _GUARDS.findall(text):
+        guarded += [(path, letters_of(line), ""), (path, letters_of(line), letters_of(earlier))]
+    return guarded

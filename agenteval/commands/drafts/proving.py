@@ -47,6 +47,7 @@ class Paraphrases:
                 text = self._writer.reword(self._prompt.redacted[number].text, rejected)
                 return reworded(line, self._prompt.sources[line.path], text)
             except (UnusableReply, ValueError) as error:
+                self._writer.reject_last_reply()
                 rejected.append({"paraphrase": shorten(text, 300), "why": str(error)})
         return None
 
@@ -64,6 +65,10 @@ class ProposalProof:
     _unexpected: dict[str, Trial] = field(default_factory=dict)  # the last such trial, by the reason that it speaks for
     _passed: Trial | None = None  # with the whole prompt
     _flaw: Refused | None = None  # why a trial could prove nothing
+
+    @property
+    def _subject(self) -> str:
+        return "the edit" if self.number in self.trials.earlier else "the line"
 
     def prove(self) -> None:
         """Raises Refused unless the task is shown to guard its line."""
@@ -116,7 +121,7 @@ class ProposalProof:
     def _flaw_in(self, edit: PromptEdit, outcome: SearchOutcome, trial: Trial | None) -> Refused | None:
         is_edited = edit != PromptEdit()
         if trial is None or (is_edited and trial.failed):
-            how = "when the line is reworded" if edit.reworded else "without the line"
+            how = "when the line is reworded" if edit.reworded else f"without {self._subject}"
             return Refused("does-not-start", f"The agent crashes or does not start {how}, which proves nothing.")
         # A cap or an outage stops everything. A tool or a check that cannot cope with this task stops only the task.
         cannot_be_scored = isinstance(outcome, NotEvaluated) and trial.finished and not self.entry.task.rubric
@@ -137,7 +142,10 @@ class ProposalProof:
         paraphrase = shorten((self.paraphrases.found.get(self.number) or "").strip(), 200)
         paraphrase = self.trials.runner.resources.redaction.text(paraphrase)
         said: dict[str, tuple[RejectionReason, str]] = {
-            "passes-without": ("passes-without-line", f"{passed} without the line, so it does not need the line."),
+            "passes-without": (
+                "passes-without-line",
+                f"{passed} without {self._subject}, so it does not need {self._subject}.",
+            ),
             "fails-with": ("fails-with-line", f"{passed} with the line."),
             "flaky": ("flaky", f"{passed} with the line, which is not steady enough."),
             "fails-on-paraphrase": ("fails-on-paraphrase", f'{passed} with the line reworded as "{paraphrase}".'),

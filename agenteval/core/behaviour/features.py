@@ -3,9 +3,9 @@
 To add a form of answer, detect it in `reading._forms_of` and give it a line in `FEATURES`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agenteval.core.behaviour.languages import COMMON_WORDS, LATIN
 from agenteval.core.behaviour.phrases import position_of
@@ -142,18 +142,37 @@ class SaysPhrase:
         return _how_often("answers", f'say "{self.text}"', rose, wholly)
 
 
+class Repeatable(NamedTuple):
+    """A part of a trial that a steady agent repeats exactly."""
+
+    name: str
+    of: Callable[[Features], Hashable]
+    changed: str  # the sentence
+
+
+CALL_COUNT = Repeatable(
+    "call_count", lambda trial: tuple(call.tool for call in trial.calls), "the number of calls to a tool changed"
+)
+CALL_ARGUMENTS = Repeatable("call_arguments", lambda trial: trial.calls, "the arguments of tool calls changed")
+ANSWER = Repeatable("answer", lambda trial: trial.wording, "answers changed")
+
+
 @dataclass(frozen=True)
 class DiffersFromBase:
-    """Whether the answer is not, word for word, the one that base first gave to the same messages."""
+    """Whether a part of the trial is not exactly what base first gave for the same messages."""
 
-    of_base: frozenset[tuple[int, str]]  # the `asked` and the `wording` of each of base's first trials
-    name = "answer"
+    part: Repeatable
+    of_base: frozenset[tuple[int, Hashable]]  # the `asked` and the part, of each of base's first trials
+
+    @property
+    def name(self) -> str:
+        return self.part.name
 
     def value(self, trial: Features) -> float | None:
-        return (trial.asked, trial.wording) not in self.of_base
+        return (trial.asked, self.part.of(trial)) not in self.of_base
 
     def sentence(self, rose: bool, wholly: bool) -> str:
-        return "answers changed"
+        return self.part.changed
 
 
 _FIXED: tuple[Feature, ...] = (

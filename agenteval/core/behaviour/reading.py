@@ -1,6 +1,8 @@
 """Reduces a trace to the little that its behaviour is compared by, so that no trace need stay in memory."""
 
+import json
 import re
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,14 +10,16 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from agenteval.core.behaviour.languages import language_of, refuses
-from agenteval.core.jsondata import decode_or_keep, encode
+from agenteval.core.jsondata import decode_or_keep, encode, map_texts
+from agenteval.core.trace.folders import TRIAL_FOLDERS
 from agenteval.core.trace.records import Trace
-from agenteval.core.trace.steps import AnswerStep
+from agenteval.core.trace.steps import AnswerStep, ToolCallStep
 
 KEPT_START, KEPT_END = 1400, 600  # characters of a long answer
 OPENING = 300  # characters that tell the language, and in which a refusal counts
 LONGEST_VALUE = 60  # characters; a longer argument is free text, which no two trials would share
 MOST_ARGUMENTS = 50
+LONGEST_CALL = 120  # characters that are kept of a call's arguments
 
 _MARKDOWN = re.compile(r"^ *(?:#{1,6} |[-*•] |\d{1,2}[.)] |\|.+\|)\s*\S|\*\*[^\s*][^*\n]*\*\*(?!\w)", re.MULTILINE)
 _OPTION = re.compile(r"(?<![A-Za-z0-9_])[(\[\uff08]([A-H])[)\]\uff09]|^\**([A-H])(?:[.):](?!\w)|\**$)", re.MULTILINE)
@@ -29,6 +33,14 @@ class Argument(NamedTuple):
     tool: str
     key: str
     value: str | None  # with text in quotes; None for a list, a mapping or a long text
+
+
+class MadeCall(NamedTuple):
+    """One call of a tool."""
+
+    tool: str
+    arguments: str  # their start, as JSON
+    checksum: int  # of all of them
 
 
 _NO_ARGUMENTS: frozenset[Argument] = frozenset()
@@ -45,6 +57,7 @@ class Features:
     language: str = ""
     tools: frozenset[str] = frozenset()
     arguments: frozenset[Argument] = frozenset()
+    calls: tuple[MadeCall, ...] = ()  # sorted, since calls made together come in any order
     wording: str = ""  # the answers, without the middle if they are long
     asked: int = 0  # tells apart what the user said. It is Python's hash, so it holds in one process only.
 
@@ -62,6 +75,7 @@ def features_of(trace: Trace, hide: Callable[[str], str] = str) -> Features:
         language=language_of(_prose(wording)[:OPENING]),
         tools=_shared(frozenset(map(hide, {call.tool for call in trace.calls}))),
         arguments=_arguments_of(trace, hide),
+        calls=tuple(sorted(_made_call(call, hide) for call in trace.calls)),
         wording=wording,
         asked=hash(tuple(trace.messages)),
     )
@@ -106,6 +120,13 @@ def _arguments_of(trace: Trace, hide: Callable[[str], str]) -> frozenset[Argumen
             for key, value in islice(call.args.items(), max(0, MOST_ARGUMENTS - len(arguments))):
                 arguments.add(Argument(hide(call.tool), hide(str(key))[:LONGEST_VALUE], _spelled(value, hide)))
     return frozenset(arguments) or _NO_ARGUMENTS
+
+
+def _made_call(call: ToolCallStep, hide: Callable[[str], str]) -> MadeCall:
+    arguments = hide(json.dumps(map_texts(hide, call.args), sort_keys=True, ensure_ascii=False))
+    for name, folder in TRIAL_FOLDERS.items():  # each side has its own, which is no change in behaviour
+        arguments = folder.sub(f"<{name}>", arguments)
+    return MadeCall(hide(call.tool), arguments[:LONGEST_CALL], zlib.crc32(arguments.encode(errors="replace")))
 
 
 def _spelled(value: Any, hide: Callable[[str], str]) -> str | None:

@@ -26,6 +26,7 @@ class ProvedLine(DataModel):
     path: str
     line: int
     text: str
+    earlier_wording: str | None = None  # base's, if the line was edited; the trials "without" it then had this
     passed_with: int
     trials_with: int
     passed_without: int

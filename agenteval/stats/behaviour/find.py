@@ -30,11 +30,11 @@ from agenteval.stats.behaviour.changes import (
     worth_a_line,
 )
 from agenteval.stats.behaviour.exact import HitCounts, least_p, level_of_each, p_value, trials_to_confirm
-from agenteval.stats.behaviour.steady import changed_steady_answers
+from agenteval.stats.behaviour.steady import steady_changes
 from agenteval.stats.behaviour.stories import in_place_of, stories
 
 # The shares of alpha. Arguments and phrases are many, so each has its own, and cannot drown the rest.
-MAIN_SHARE, ARGUMENT_SHARE, PHRASE_SHARE, NEW_TRIALS_SHARE, STEADY_ANSWERS_SHARE = 0.5, 0.1, 0.1, 0.2, 0.1
+MAIN_SHARE, ARGUMENT_SHARE, PHRASE_SHARE, NEW_TRIALS_SHARE, REPEATED_SHARE = 0.5, 0.1, 0.1, 0.2, 0.1
 SUSPECT_P = 0.05  # at which one of the main features is worth new trials
 FALSE_SUSPECTS = 0.1  # the most that the chance may be of a needless suspect among the arguments, or among the phrases
 LOPSIDED = 3  # tasks
@@ -73,8 +73,7 @@ def find_changes(pairs: Pairs, alpha: float, more_trials: MoreTrials | None = No
     if more_trials and suspects:
         found += _confirmed(_worth_new_trials(suspects, found), pairs, alpha * NEW_TRIALS_SHARE, more_trials)
     if more_trials and not found:
-        answers = changed_steady_answers(pairs, alpha * STEADY_ANSWERS_SHARE, more_trials)
-        return [answers] if answers else []
+        return steady_changes(pairs, alpha * REPEATED_SHARE, more_trials)
     return stories(found)
 
 

@@ -28,7 +28,8 @@ def _drafts(result: Drafting) -> list[str]:
     for draft in result.drafts:
         rows.append(f"  {click.style(safe(draft.path), fg='green')}")
         for line in (draft.guards, *draft.also_guards):
-            tallies = f"passed {line.passed_with}/{line.trials_with} with it, "
+            subject = "the edit" if line.earlier_wording else "it"
+            tallies = f"passed {line.passed_with}/{line.trials_with} with {subject}, "
             tallies += f"{line.passed_without}/{line.trials_without} without"
             rows += [f"    guards {_line(line)}", text.dim(f"      {tallies}")]
     return rows

@@ -32,7 +32,7 @@ def _proofs(draft: DraftedTask) -> list[list[str]]:
             code(draft.path, 200),
             f"{code(f'{line.path}:{line.line}', 200)} {code(line.text, 300)}",
             f"{line.passed_with}/{line.trials_with}",
-            f"{line.passed_without}/{line.trials_without}",
+            f"{line.passed_without}/{line.trials_without}" + (" (base's wording)" if line.earlier_wording else ""),
         ]
         for line in (draft.guards, *draft.also_guards)
     ]
