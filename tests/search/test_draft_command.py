@@ -261,6 +261,7 @@ def test_a_clause_added_to_a_guarded_line_gets_a_draft_that_is_proved_against_ba
     assert f"{edited}\n#   Edited from: {HELLO}\n" in text and "with the edit, and 0 of" in text
     again = shop.json("diff", "main", "--draft", "--tasks-from", "both")
     assert f"already guard 1 changed line: prompt.txt:1 by {draft['id']}" in again.err
+    assert "not-drafted" in again.codes
     filtered = shop.json("diff", "main", "--draft", "--tasks-from", "both", "--sets", "core")
     assert "was drafted for it already" in filtered.json["undrafted"][0]["reason"]
 

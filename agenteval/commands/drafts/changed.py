@@ -16,7 +16,7 @@ from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.versions.project import Project
 from agenteval.versions.prompts.earlier_wording import Wording, earlier_wordings, words_of
-from agenteval.versions.prompts.lines import lines_of
+from agenteval.versions.prompts.lines import PromptLine, lines_of
 from agenteval.versions.repo.tree import Tree
 
 
@@ -114,7 +114,7 @@ def _changed_lines(prompt: PromptLines, base: Tree, head: Tree) -> list[int]:
 def _earlier_wordings(prompt: PromptLines, changed: list[int], base: Tree) -> dict[int, Wording]:
     """Base's wording of those changed lines that head edits, and does not add."""
     paths = sorted({prompt.lines[at].path for at in changed})
-    wordings = {}
+    wordings: dict[PromptLine, Wording] = {}
     for path, content in base.read([path for path in paths if base.is_file(path)]).items():
         wordings |= earlier_wordings(path, content.decode(errors="surrogateescape"), prompt.sources[path])
     return {at: wordings[prompt.lines[at]] for at in changed if prompt.lines[at] in wordings}
