@@ -146,5 +146,5 @@ def _findings(found: Coverage, tasks: int, not_examined: Sequence[str]) -> Itera
         yield catalogue.COVERAGE_TASK_ERRATIC(f"{message}, such as {found.erratic[0]}.", fix)
     if not_examined:
         example = shorten(not_examined[0], 80)
-        message = f"{plural(len(not_examined), 'line')} that the model is sent went unexamined, such as: {example}"
+        message = f"{plural(len(not_examined), 'line')} that the model is sent went unexamined, such as `{example}`."
         yield catalogue.COVERAGE_LINES_MISSED(message)

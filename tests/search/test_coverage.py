@@ -112,7 +112,7 @@ def test_short_rules_are_examined_and_a_line_with_no_source_is_told_of(project):
     done = project.json("coverage")
     found = {line["text"]: line["status"] for line in done.json["lines"]}
     assert found == {"Be polite to everyone.": "unguarded", "Wifi is free": "guarded", "No dogs.": "guarded"}
-    assert "1 line that the model is sent went unexamined, such as: Close it next" in done.err
+    assert "1 line that the model is sent went unexamined, such as `Close it next`." in done.err
     assert "coverage-lines-missed" in done.codes
 
 

@@ -102,8 +102,13 @@ class Instructions:
 
 
 def _without_users_words(text: str, messages: Iterable[str]) -> str:
-    """Otherwise a sample question in the agent's code would pass for a prompt. Very short messages are kept."""
+    """Otherwise a sample question in the agent's code would pass for a prompt.
+
+    A message of a word or two is removed only where it is the whole text, since it may be part of a prompt by chance.
+    """
     for message in messages:
+        if text.strip() == message.strip():
+            return ""
         if message.count(" ") > 1:
             text = text.replace(message, " ")
     return text
