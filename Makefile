@@ -12,7 +12,7 @@ SLOW := tests/commands/test_judge_recorded.py \
 	tests/hook/test_hook.py tests/environments/test_preloading.py tests/search/test_metric_commands.py \
 	tests/diff/test_behaviour.py tests/checks/test_judge_trust.py tests/search/test_draft_command.py
 
-.PHONY: demo docs test test-slow test-real lint
+.PHONY: demo docs test test-slow test-real test-frameworks lint
 
 demo: .venv/.installed
 	$(BIN)/agenteval demo
@@ -28,7 +28,11 @@ test-slow: .venv/.installed
 
 test-real: test-slow
 	command -v "$${CHROMIUM:-chromium}" >/dev/null || { $(APT) update && $(APT) install --no-install-recommends chromium fonts-dejavu-core; }
-	$(BIN)/pytest -q -n 2 --dist loadfile tests/real
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/real/heavy tests/real
+
+# These frameworks are large and start slowly, so CI has no time for them.
+test-frameworks: .venv/.installed
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/real/heavy
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
