@@ -13,6 +13,7 @@ from typing import Any, Callable
 from . import workspace
 from .entry import advice_for, import_entry
 from .frameworks import framework_of
+from .input_files import files_of
 from .isolation import CheckoutLayout
 from .results import WrongEntry, call_user_code, join_pieces, read_result
 from .toolbox import Toolbox
@@ -50,7 +51,7 @@ class PythonAgent:
             return functools.partial(_call, getattr(agent, "run", agent))
         conversation = self._framework(self._target, first)
         return lambda turn: {
-            **read_result(finish(conversation.reply(turn["message"]))),
+            **read_result(finish(conversation.reply(turn["message"], files_of(turn)))),
             "adds_to_traffic": True,  # a tool may run another agent, whose calls the framework does not list
             "task_tools": conversation.task_tools,
         }

@@ -9,6 +9,7 @@ import dataclasses
 from importlib import import_module
 from typing import Any
 
+from ..input_files import InputFile
 from ..results import WrongEntry
 from ..toolbox import Toolbox
 
@@ -33,8 +34,11 @@ class FrameworkAdapter:
     def begin(self) -> None:
         """Sets up what the turns share."""
 
-    def reply(self, message: str) -> Any:
-        """What a Python agent would return, with the tools that it ran in `trajectory`. It may be async."""
+    def reply(self, message: str, files: list[InputFile]) -> Any:
+        """What a Python agent would return, with the tools that it ran in `trajectory`. It may be async.
+
+        `files` come with the message. A kind that the framework cannot take raises WrongEntry.
+        """
         raise NotImplementedError
 
     def replaces_tool(self, name: str) -> bool:
@@ -48,6 +52,13 @@ class FrameworkAdapter:
         added = [name for name, how in self.task_tools.items() if how != "stand-in"]
         self.task_tools.update(dict.fromkeys(added, "added"))
         return [self.schemas[name] for name in added]
+
+
+def refuse_files(files: list[InputFile], agent: str) -> None:
+    """Raises if there are any, since an agent that never saw them would be scored as if it had."""
+    if files:
+        names = ", ".join(file.name for file in files)
+        raise WrongEntry("python", f"{agent} cannot be given {names}. Name a function that takes `files` and runs it.")
 
 
 def build(kind: Any, context: dict[str, Any]) -> Any:

@@ -7,8 +7,9 @@ from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
+from ..input_files import InputFile
 from ..results import WrongEntry, field_of
-from .conversation import FrameworkAdapter, build
+from .conversation import FrameworkAdapter, build, refuse_files
 
 _MESSAGE_KEYS = ("message", "input", "question", "query", "user_input", "user_message")
 _HISTORY_KEYS = ("messages", "chat_history", "history")
@@ -24,7 +25,8 @@ class LangChain(FrameworkAdapter):
         if self._history and hasattr(self.agent, "get_session_history"):
             self.agent.get_session_history(self.trial_id).add_messages(self._history)
 
-    async def reply(self, message: str) -> dict[str, Any]:
+    async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
+        refuse_files(files, "a LangChain runnable")
         listener, given = _listener_class()(), self._input(message)
         result = await self.agent.ainvoke(given, self._config(listener))
         answer = self._answer(result, given if isinstance(given, dict) else ())
@@ -113,7 +115,8 @@ class LangGraph(LangChain):
         self._runtime = build(kind, self.context) if kind else self.context or None
         self._state: Any = {}
 
-    async def reply(self, message: str) -> dict[str, Any]:
+    async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
+        refuse_files(files, "a LangChain runnable")
         listener, given = _listener_class()(), self._input(message)
         config = self._config(listener)
         asked = field_of(self._state, "__interrupt__")

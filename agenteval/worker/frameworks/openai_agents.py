@@ -7,8 +7,9 @@ import typing
 from importlib import import_module
 from typing import Any
 
+from ..input_files import InputFile
 from ..results import AgentFailed, field_of
-from .conversation import FrameworkAdapter, build
+from .conversation import FrameworkAdapter, build, refuse_files
 
 _TOOL_RAISED = "An error occurred while running the tool"  # what the SDK tells the model
 
@@ -42,7 +43,8 @@ class OpenAIAgents(FrameworkAdapter):
             self.agent = self._with_task_tools(self.agent)
             self.agent.tools += map(self._new_tool, self.tools_to_add())
 
-    async def reply(self, message: str) -> dict[str, Any]:
+    async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
+        refuse_files(files, "an OpenAI Agents SDK agent")
         sdk, items = self._sdk, [*self._items, {"role": "user", "content": message}]
         try:
             result = await sdk.Runner.run(self.agent, items, context=self._context)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from .conversation import FrameworkAdapter, build
+from ..input_files import InputFile
+from .conversation import FrameworkAdapter, build, refuse_files
 
 
 class PydanticAI(FrameworkAdapter):
@@ -27,7 +28,8 @@ class PydanticAI(FrameworkAdapter):
             added.append(import_module("pydantic_ai.capabilities").ReinjectSystemPrompt())
         self._options = {"deps": deps, **({"capabilities": added} if added else {})}
 
-    async def reply(self, message: str) -> dict[str, Any]:
+    async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
+        refuse_files(files, "a pydantic-ai agent")
         known = len(self._messages)
         with self._sdk.capture_run_messages() as messages:
             try:

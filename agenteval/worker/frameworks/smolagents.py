@@ -6,8 +6,9 @@ import copy
 from importlib import import_module
 from typing import Any, Callable
 
+from ..input_files import InputFile
 from ..results import WrongEntry
-from .conversation import FrameworkAdapter
+from .conversation import FrameworkAdapter, refuse_files
 
 
 class Smolagents(FrameworkAdapter):
@@ -19,7 +20,8 @@ class Smolagents(FrameworkAdapter):
         self.agent = self._watched_agent(self.agent)
         self.agent.tools.update({one["name"]: self._new_tool(one) for one in self.tools_to_add()})
 
-    def reply(self, message: str) -> dict[str, Any]:
+    def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
+        refuse_files(files, "a smolagents agent")
         first = self._first
         self._first = False
         self._calls = []
