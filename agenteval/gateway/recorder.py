@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 from agenteval.core.jsondata import decode_or_keep
 from agenteval.core.results.reports import TrialOutcome
+from agenteval.core.trace.files import FileReference
 from agenteval.core.trace.records import Trace, TraceFile, reports_failure, to_jsonl
 from agenteval.core.trace.repeats import Shortener
 from agenteval.core.trace.secrets import Secrets
@@ -89,9 +90,10 @@ class Recorder:
         else:
             self._file.append(line)
 
-    def begin_turn(self, message: str) -> None:
+    def begin_turn(self, message: str, files: Sequence[FileReference] = ()) -> None:
+        """`files` are those that the task gives with the message. `reference_to` makes each."""
         self.turn += 1
-        self.add(MessageStep(text=message))
+        self.add(MessageStep(text=message, files=list(files) or None))
 
     def served_call(self, tool: str, args: Any, result: Any, status: str, latency_ms: float, state_diff: Any) -> None:
         """Records a call that the tool service answered."""

@@ -7,6 +7,8 @@ record from an older release, or a damaged one, still opens.
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, NotRequired, TypedDict, get_args
 
+from agenteval.core.trace.files import FileReference
+
 Record = dict[str, Any]  # a step as JSON data
 WHOLE, SHORTENED = 1, 2  # a record's `format`; see repeats.py
 _OPTIONAL = {"optional": True}  # marks a field that JSON leaves out while it has its default value
@@ -42,6 +44,7 @@ class MessageStep(BaseStep):
 
     type: ClassVar[str] = "message"
     text: str = ""
+    files: list[FileReference] | None = field(default=None, metadata=_OPTIONAL)  # the task's, for this turn
 
 
 class RequestedCall(TypedDict):
