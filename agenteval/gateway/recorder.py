@@ -170,6 +170,8 @@ class Recorder:
             same_tool = [earlier for earlier in unmatched if earlier.tool == call["name"]]
             match = min(same_tool, key=lambda earlier: earlier.args != args, default=None)
             step, _, _ = self._prepare(_reported_call(call, args, match))
+            if match is None or match.source != "traffic":  # no model asked for it in this turn
+                self._drop_paused(step)
             if match is None:
                 unplaced.append(step)
                 continue
@@ -182,6 +184,14 @@ class Recorder:
             dropped = [call for call in unmatched if call.source == "traffic"]
             self.steps = [step for step in self.steps if step not in dropped]
         self._renumber()
+
+    def _drop_paused(self, resumed: ToolCallStep) -> None:
+        """A call that waited for the user in an earlier turn is one call, and belongs to the turn that resumes it."""
+        for earlier in Trace(self.steps).calls:
+            is_paused = earlier.turn < self.turn and earlier.status == "unanswered"
+            if is_paused and (earlier.tool, earlier.args) == (resumed.tool, resumed.args):
+                self.steps.remove(earlier)
+                return
 
     def _renumber(self) -> None:
         for index, step in enumerate(self.steps):

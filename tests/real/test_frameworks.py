@@ -1,5 +1,6 @@
 """The examples on their real packages, against a scripted model on loopback."""
 
+import base64
 import json
 import re
 import shutil
@@ -247,6 +248,97 @@ def test_a_graph_that_cannot_be_async_pays_for_no_call_twice(example, upstream):
     project.configure(agent={"python": "graphs:only_sync"})
     assert_traced(project, project.only_trial("--task", "order_status"))
     assert len(upstream.requests) == 2
+
+
+PAUSES = """\
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.tools import tool
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import interrupt
+from agent import order_status
+
+@tool("order_status")
+def asking(order_id: str) -> str:
+    "Look up where an order is."
+    return "shipped" if interrupt("May I?").startswith("Yes") else "Error: not allowed"
+
+def reviewed(mode):
+    middleware = HumanInTheLoopMiddleware({"order_status": True}, interrupt_mode=mode)
+    return create_agent("openai:gpt-5.4-mini", [order_status], middleware=[middleware])
+
+builder = StateGraph(MessagesState).add_node("inside", create_agent("openai:gpt-5.4-mini", [asking]))
+builder.add_node("batched", reviewed("batched")).add_node("per_call", reviewed("per_call"))
+graph = builder.set_conditional_entry_point(lambda state: state["messages"][0].text.split()[0]).compile()
+"""
+
+
+def test_a_call_that_waits_for_the_user_is_resumed_and_counts_once(example):
+    project = example("langgraph")
+    project.write("pauses.py", PAUSES)
+    project.configure(agent={"python": "pauses:graph"})
+    shutil.rmtree(project.path / "tasks")
+    endings = {"yes": ["Yes, please."], "no": ["No, yesterday's."], "waits": []}
+    wanted = {"yes": (2, "success"), "no": (2, "error"), "waits": (1, "unanswered")}
+    for how in ("inside", "batched", "per_call"):
+        for ending, later in endings.items():
+            project.task(f"{how}-{ending}", turns=[{"message": text} for text in (f"{how} A-17", *later)])
+    tasks = project.json("run", "--concurrency", 1).tasks
+    assert len(tasks) == 9
+    for name, task in tasks.items():
+        [trial], ending = task["runs"], name.partition("-")[2]
+        calls = [(step["turn"], step["status"]) for step in project.trace(trial) if step["type"] == "tool_call"]
+        assert (calls, trial.get("error")) == ([wanted[ending]], None), name
+        assert (trial["answer"] == "shipped") == (ending == "yes"), name
+
+
+def test_a_models_refusal_is_the_answer_and_the_conversation_goes_on(example, upstream):
+    project = example("openai_agents")
+    answer = upstream.reply
+
+    def reply(body):
+        raw = answer(body)
+        if last_text(body) == "shipped":
+            raw.body["output"][0]["content"] = [{"type": "refusal", "refusal": "I cannot say."}]
+        return raw
+
+    upstream.reply = reply
+    project.task("chat", "30 days", turns=TURNS)
+    trial = project.only_trial("--task", "chat")
+    answers = [step["text"] for step in project.trace(trial) if step["type"] == "answer"]
+    assert trial["passed"] and answers[0] == "I cannot say."
+    assert [call[0] for call in calls_in(project, trial)] == ["order_status", "return_policy"]
+    assert json.dumps(upstream.requests[-1]).count("I cannot say.") == 1
+
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PDF = b"%PDF-1.4\n%%EOF\n"
+
+
+@pytest.mark.parametrize("name", WITH_CONTEXT)
+def test_a_turns_files_reach_the_model_or_are_refused_by_name(example, upstream, name):
+    project = example(name)
+    shutil.rmtree(project.path / "tasks")
+    text = "<code>final_answer('Seen')</code>"
+    upstream.reply = lambda body: (response if "input" in body else chat)(body, text)
+    files = {"dot.png": base64.b64decode(PIXEL), "terms.pdf": PDF, "note.txt": b"Mugs break."}
+    sent_as = {
+        "dot.png": "data:image/png;base64,iVBOR",
+        "terms.pdf": f"data:application/pdf;base64,{base64.b64encode(PDF).decode()}",
+        "note.txt": "Mugs break.",
+    }
+    for file, content in files.items():
+        project.write(f"tasks/core/{file}", content)
+        project.task(file[:-4], "Seen", input={"message": f"Read {file}", "files": [file]})
+    refused = {"smolagents": ["terms.pdf"], "langchain": ["dot.png", "terms.pdf"]}.get(name, [])
+    tasks = project.json("run", "--concurrency", 1).tasks
+    for file in files:
+        [trial] = tasks[file[:-4]]["runs"]
+        sent = [str(request) for request in upstream.requests if f"Read {file}" in str(request)]
+        if file in refused:
+            assert f"cannot be given {file}" in trial["error"] and sent == []
+        else:
+            assert trial["passed"] and sent_as[file] in sent[0], trial
 
 
 def test_typescript_as_an_es_module_runs_each_sides_own_imports(example):

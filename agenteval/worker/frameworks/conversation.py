@@ -61,6 +61,12 @@ def refuse_files(files: list[InputFile], agent: str) -> None:
         raise WrongEntry("python", f"{agent} cannot be given {names}. Name a function that takes `files` and runs it.")
 
 
+def with_text_files(message: str, files: list[InputFile]) -> tuple[str, list[InputFile]]:
+    """The message with the text files before it, and the pictures and PDFs that are left to send."""
+    texts = [file.labelled_text() for file in files if file.kind == "text"]
+    return "\n\n".join([*texts, message]), [file for file in files if file.kind != "text"]
+
+
 def build(kind: Any, context: dict[str, Any]) -> Any:
     """The task's context as the type that the agent declares. A plain type, such as `str`, takes its only value."""
     pydantic = import_module("pydantic")

@@ -9,11 +9,13 @@ from typing import Any
 
 from ..input_files import InputFile
 from ..results import WrongEntry, field_of
-from .conversation import FrameworkAdapter, build, refuse_files
+from .approvals import answer_interrupt
+from .conversation import FrameworkAdapter, build, refuse_files, with_text_files
 
 _MESSAGE_KEYS = ("message", "input", "question", "query", "user_input", "user_message")
 _HISTORY_KEYS = ("messages", "chat_history", "history")
 _ANSWER_KEYS = ("output", "answer", "final_answer", "response", "result", "generation", "text")
+_TAKES_TEXT = "an agent whose input is text, and not `messages`,"
 
 
 class LangChain(FrameworkAdapter):
@@ -26,29 +28,36 @@ class LangChain(FrameworkAdapter):
             self.agent.get_session_history(self.trial_id).add_messages(self._history)
 
     async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files(files, "a LangChain runnable")
-        listener, given = _listener_class()(), self._input(message)
+        message, media = with_text_files(message, files)
+        listener, given = _listener_class()(), self._input(message, media)
         result = await self.agent.ainvoke(given, self._config(listener))
         answer = self._answer(result, given if isinstance(given, dict) else ())
-        self._history += [self._messages.HumanMessage(message), self._messages.AIMessage(str(answer))]
+        self._history += [self._said(message, media), self._messages.AIMessage(str(answer))]
         return {"output": answer, "trajectory": listener.calls, "retrieved": listener.retrieved}
 
     def _config(self, listener: Any) -> dict[str, Any]:
         ids = {"thread_id": self.trial_id, "session_id": self.trial_id}
         return {"callbacks": [listener], "configurable": {**self.context, **ids}}
 
-    def _input(self, message: str) -> Any:
+    def _said(self, message: str, media: list[InputFile]) -> Any:
+        content = [*map(_content_block, media), {"type": "text", "text": message}] if media else message
+        return self._messages.HumanMessage(content)
+
+    def _input(self, message: str, media: list[InputFile]) -> Any:
         fields = dict(self.agent.get_input_schema().model_fields)
         history = [] if hasattr(self.agent, "get_session_history") else self._history  # that one keeps its own
-        conversation = [*history, self._messages.HumanMessage(message)]
+        conversation = [*history, self._said(message, media)]
         takes = str(getattr(fields.pop("root", None), "annotation", ""))
         if not fields:
             if "Message" in takes:
                 return conversation
+            refuse_files(media, _TAKES_TEXT)
             is_dict = "dict" in takes.lower()
             return {**self.context, "input": message, "chat_history": history} if is_dict else message
         required = [name for name, field in fields.items() if field.is_required()]
         key = self._message_key(fields, required)
+        if key or fields["messages"].annotation is str:
+            refuse_files(media, _TAKES_TEXT)
         given = dict(self.context)
         for name in fields.keys() & _HISTORY_KEYS - self.context.keys():
             as_text = fields[name].annotation is str
@@ -116,11 +125,13 @@ class LangGraph(LangChain):
         self._state: Any = {}
 
     async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files(files, "a LangChain runnable")
-        listener, given = _listener_class()(), self._input(message)
-        config = self._config(listener)
-        asked = field_of(self._state, "__interrupt__")
-        start = import_module("langgraph.types").Command(resume=message) if asked else given
+        message, media = with_text_files(message, files)
+        listener, given = _listener_class()(), self._input(message, media)
+        config, start = self._config(listener), given
+        if asked := field_of(self._state, "__interrupt__"):
+            refuse_files(media, "a graph that waits at an interrupt")
+            value, listener.calls = answer_interrupt(asked[0], message)
+            start = import_module("langgraph.types").Command(resume={asked[0].id: value})
         try:
             self._state = await self._graph.ainvoke(start, config, context=self._runtime)
         except NotImplementedError as error:
@@ -134,12 +145,12 @@ class LangGraph(LangChain):
             answer = self._answer(self._state, given if isinstance(given, dict) else ())
         return {"output": answer, "trajectory": listener.calls, "retrieved": listener.retrieved}
 
-    def _input(self, message: str) -> Any:
+    def _input(self, message: str, media: list[InputFile]) -> Any:
         builder = getattr(self.agent, "builder", None)
         if builder is None:  # an @entrypoint
-            return super()._input(message)
+            return super()._input(message, media)
         channels = builder.schemas[builder.input_schema]
-        said = [*(() if self._state else self._history), self._messages.HumanMessage(message)]
+        said = [*(() if self._state else self._history), self._said(message, media)]
         if "__root__" in channels:
             return said
         key = self._message_key(channels, [name for name in channels if name not in _ANSWER_KEYS])
@@ -147,6 +158,8 @@ class LangGraph(LangChain):
         if "messages" in channels:
             has_reducer = type(channels["messages"]).__name__ != "LastValue"
             given["messages"] = said if has_reducer else [*self._state.get("messages", ()), *said]
+        else:
+            refuse_files(media, _TAKES_TEXT)
         return {**given, key: message} if key else given
 
     def _returns_state(self, result: dict[str, Any], inputs: Collection[str]) -> bool:
@@ -171,6 +184,14 @@ def _copy_containers(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copy_containers(item) for key, item in value.items()}
     return list(map(_copy_containers, value)) if type(value) is list else value
+
+
+def _content_block(file: InputFile) -> dict[str, Any]:
+    """LangChain's standard block, which each chat model turns into its provider's form."""
+    data = {"base64": file.base64(), "mime_type": file.media_type}
+    if file.kind == "image":
+        return {"type": "image", **data}
+    return {"type": "file", **data, "extras": {"filename": file.name}}
 
 
 def _text(message: Any) -> str:
@@ -212,7 +233,10 @@ def _listener_class() -> Any:
             )
 
         def on_tool_error(self, error: BaseException, *, run_id: Any, **_: Any) -> None:
-            self._running[run_id].update(output=f"{type(error).__name__}: {error}", status="error")
+            if any(kind.__name__ == "GraphInterrupt" for kind in type(error).__mro__):
+                self._running[run_id].update(status="unanswered")  # it starts again when the graph resumes
+            else:
+                self._running[run_id].update(output=f"{type(error).__name__}: {error}", status="error")
 
         def on_retriever_end(self, documents: Any, **_: Any) -> None:
             self.retrieved = [*(self.retrieved or ()), *(document.page_content for document in documents)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..input_files import InputFile
 from ..results import AgentFailed, field_of
-from .conversation import FrameworkAdapter, build, refuse_files
+from .conversation import FrameworkAdapter, build, with_text_files
 
 _TOOL_RAISED = "An error occurred while running the tool"  # what the SDK tells the model
 
@@ -44,8 +44,7 @@ class OpenAIAgents(FrameworkAdapter):
             self.agent.tools += map(self._new_tool, self.tools_to_add())
 
     async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files(files, "an OpenAI Agents SDK agent")
-        sdk, items = self._sdk, [*self._items, {"role": "user", "content": message}]
+        sdk, items = self._sdk, [*self._items, {"role": "user", "content": _content(message, files)}]
         try:
             result = await sdk.Runner.run(self.agent, items, context=self._context)
         except sdk.MaxTurnsExceeded as error:
@@ -53,10 +52,19 @@ class OpenAIAgents(FrameworkAdapter):
         except (sdk.InputGuardrailTripwireTriggered, sdk.OutputGuardrailTripwireTriggered) as error:
             name = error.guardrail_result.guardrail.get_name()
             return {"output": f"Blocked by the guardrail {name}.", "trajectory": _calls(error.run_data)}
+        except getattr(sdk, "ModelRefusalError", ()) as error:  # older releases return a refusal as the output
+            return self._refused(error, items)
         if getattr(result, "interruptions", None):
             raise AgentFailed("the agent waits for a tool call's approval. Name a function that runs it and decides.")
         self.agent, self._items = result.last_agent, result.to_input_list()
         return {"output": result.final_output, "trajectory": _calls(result)}
+
+    def _refused(self, error: Any, items: list[Any]) -> dict[str, Any]:
+        """The model's refusal is the answer, and the conversation goes on after it."""
+        run = error.run_data
+        made = [item.to_input_item() for item in run.new_items]
+        self.agent, self._items = run.last_agent, [*items, *made, {"role": "assistant", "content": error.refusal}]
+        return {"output": error.refusal, "trajectory": _calls(run)}
 
     def _with_task_tools(self, agent: Any) -> Any:
         """A copy of the agent, and of each that it can hand off to."""
@@ -99,6 +107,17 @@ class OpenAIAgents(FrameworkAdapter):
             return await self.toolbox.acall(name, arguments)
 
         return invoke
+
+
+def _content(message: str, files: list[InputFile]) -> Any:
+    message, media = with_text_files(message, files)
+    return [*map(_content_part, media), {"type": "input_text", "text": message}] if media else message
+
+
+def _content_part(file: InputFile) -> dict[str, str]:
+    if file.kind == "image":
+        return {"type": "input_image", "image_url": file.data_url(), "detail": "auto"}
+    return {"type": "input_file", "file_data": file.data_url(), "filename": file.name}
 
 
 def _calls(run: Any) -> list[dict[str, Any]]:

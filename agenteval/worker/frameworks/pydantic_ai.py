@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from ..input_files import InputFile
-from .conversation import FrameworkAdapter, build, refuse_files
+from .conversation import FrameworkAdapter, build, with_text_files
 
 
 class PydanticAI(FrameworkAdapter):
@@ -29,11 +29,13 @@ class PydanticAI(FrameworkAdapter):
         self._options = {"deps": deps, **({"capabilities": added} if added else {})}
 
     async def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files(files, "a pydantic-ai agent")
+        message, media = with_text_files(message, files)
+        parts = [self._sdk.BinaryContent(file.read(), media_type=file.media_type) for file in media]
+        prompt = [*parts, message] if parts else message
         known = len(self._messages)
         with self._sdk.capture_run_messages() as messages:
             try:
-                result = await self.agent.run(message, message_history=self._messages, **self._options)
+                result = await self.agent.run(prompt, message_history=self._messages, **self._options)
             except self._sdk.UsageLimitExceeded:
                 return {"output": "", "status": "max_steps_reached", "trajectory": _calls(messages[known:])}
         self._messages = result.all_messages()

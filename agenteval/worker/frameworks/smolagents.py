@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from ..input_files import InputFile
 from ..results import WrongEntry
-from .conversation import FrameworkAdapter, refuse_files
+from .conversation import FrameworkAdapter, refuse_files, with_text_files
 
 
 class Smolagents(FrameworkAdapter):
@@ -21,7 +21,9 @@ class Smolagents(FrameworkAdapter):
         self.agent.tools.update({one["name"]: self._new_tool(one) for one in self.tools_to_add()})
 
     def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files(files, "a smolagents agent")
+        message, media = with_text_files(message, files)
+        refuse_files([file for file in media if file.kind == "pdf"], "a smolagents agent, which takes no PDF,")
+        images = [import_module("PIL.Image").open(file.path) for file in media]
         first = self._first
         self._first = False
         self._calls = []
@@ -29,7 +31,9 @@ class Smolagents(FrameworkAdapter):
         if first and self.history:  # its memory holds steps, not messages
             earlier = "".join(f"{one['role']}: {one['content']}\n" for one in self.history)
             message = f"The conversation so far:\n{earlier}\n{message}"
-        result = self.agent.run(message, reset=first, additional_args=context, return_full_result=True)
+        result = self.agent.run(
+            message, reset=first, images=images or None, additional_args=context, return_full_result=True
+        )
         status = "max_steps_reached" if result.state == "max_steps_error" else None
         return {"output": result.output, "status": status, "trajectory": self._calls}
 
