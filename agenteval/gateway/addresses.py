@@ -14,6 +14,9 @@ NO_KEY = "agenteval-no-key"  # SDKs refuse to start without a key, even where no
 _DEPLOYMENT = re.compile(r"deployments/([^/?]+)/")
 _NO_TELEMETRY = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "LANGCHAIN_TRACING": "false",

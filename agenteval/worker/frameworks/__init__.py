@@ -7,6 +7,8 @@ from typing import Any
 
 from ..isolation import CheckoutLayout
 from .conversation import FrameworkAdapter
+from .crewai import CrewAIAgent, CrewAICrew, CrewAIFlow
+from .google_adk import GoogleADK
 from .langchain import LangChain, LangGraph
 from .openai_agents import OpenAIAgents
 from .pydantic_ai import PydanticAI
@@ -15,6 +17,14 @@ from .smolagents import Smolagents
 _FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of a base class
     "langgraph.Pregel": LangGraph,
     "langchain_core.Runnable": LangChain,
+    "google.BaseAgent": GoogleADK,
+    "google.BaseNode": GoogleADK,
+    "google.App": GoogleADK,
+    "crewai.Crew": CrewAICrew,
+    "crewai.CrewBaseMeta": CrewAICrew,  # the type of a @CrewBase class
+    "crewai.Agent": CrewAIAgent,
+    "crewai.Flow": CrewAIFlow,
+    "crewai.FlowMeta": CrewAIFlow,  # the type of a Flow's class
     "agents.Agent": OpenAIAgents,
     "pydantic_ai.AbstractAgent": PydanticAI,
     "smolagents.MultiStepAgent": Smolagents,

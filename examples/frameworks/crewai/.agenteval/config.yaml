@@ -1,0 +1,2 @@
+agent:
+  python: shop.crew:ShopCrew
