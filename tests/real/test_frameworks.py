@@ -28,8 +28,9 @@ ENDPOINTS = {
 
 @cache
 def virtualenv():
-    """One for all examples, which share most of their packages."""
-    listed = {line for file in EXAMPLES.glob("*/requirements.txt") for line in file.read_text().split()}
+    """One for all of this file's examples, which share most of their packages."""
+    files = [file for file in EXAMPLES.glob("*/requirements.txt") if file.parent.name in ENDPOINTS]
+    listed = {line for file in files for line in file.read_text().split()}
     return virtualenv_with("frameworks", sorted({*listed, "langchain"}))
 
 
