@@ -13,19 +13,20 @@ from weakref import WeakValueDictionary
 from agenteval.core.behaviour import Features, features_of
 from agenteval.core.observations import Observations, Seen, with_home_advice
 from agenteval.core.results.reports import OnTrial, TrialResult
-from agenteval.core.trace.records import Trace, private_trace, to_jsonl
+from agenteval.core.trace.records import Trace, TraceFile, private_trace, to_jsonl
 from agenteval.core.trace.repeats import shortened
 from agenteval.core.trace.steps import ToolCallStep
 from agenteval.gateway.budget import RAISE_THE_CAP
 from agenteval.runner.execution import RawTrial
 from agenteval.runner.grading import publishable, scorer_sample
 from agenteval.runner.observing import observe_trace
+from agenteval.runner.public_traces import PublicTraceFile
 from agenteval.runner.queue import TrialQueue
 from agenteval.runner.resources import Resources
 from agenteval.runner.runaways import RunawayLimits
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial, TrialRequest
-from agenteval.suite.redaction import PublicTraceFile, Redactor
+from agenteval.suite.redaction import Redactor
 from agenteval.versions.prompts.sent import PhraseSearch
 from agenteval.versions.store.ignored_reads import add_ignored_reads
 
@@ -175,7 +176,11 @@ class Runner:
                 raw = cached
             else:
                 # What to redact is known only once the trace is whole, so until then it is kept out of sight.
-                live = private_trace(resources.repo.private_dir) if redacts else self._public_file(request)
+                live: AbstractContextManager[TraceFile]
+                if redacts:
+                    live = private_trace(resources.repo.private_dir)
+                else:
+                    live = self._public_file(request, resources.redaction.redactor(entry))
                 executor = replace(subject.executor, why_stop=partial(self.limits.why_stop, request))
                 async with resources.task_lock(entry):
                     with live as file:
@@ -187,13 +192,14 @@ class Runner:
             self._save_trace(request, raw.trace, redactor)
         return raw, redactor
 
-    def _public_file(self, request: TrialRequest) -> AbstractContextManager[PublicTraceFile]:
-        path = f"{self.resources.repo.project}/{self._trace_path(request)}"
-        return closing(PublicTraceFile(path, self.resources.redaction.secrets))
+    def _public_file(self, request: TrialRequest, redactor: Redactor) -> AbstractContextManager[TraceFile]:
+        resources = self.resources
+        path = f"{resources.repo.project}/{self._trace_path(request)}"
+        return closing(PublicTraceFile(path, resources.folder, resources.redaction.secrets, redactor, {}))
 
     def _save_trace(self, request: TrialRequest, trace: Trace, redactor: Redactor) -> None:
-        with self._public_file(request) as file:
-            file.append(to_jsonl(redactor.steps(shortened(trace.steps))))
+        with self._public_file(request, redactor) as file:
+            file.append(to_jsonl(shortened(trace.steps)))
 
     def _features(self, trace: Trace, redactor: Redactor) -> Features | None:
         if not (self._reads_behaviour and trace.finished):

@@ -11,6 +11,7 @@ from agenteval.core.observations import Observation, Observations, Seen
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.repeats import restored, shortened
 from agenteval.gateway.requests import ModelRequest
+from agenteval.runner.cached_files import CachedFiles
 from agenteval.runner.environments.host import Host
 from agenteval.runner.environments.variables import VARIABLE_KINDS
 from agenteval.runner.execution import RawTrial
@@ -25,6 +26,7 @@ class TrialCache:
     def __init__(self, cache: Cache, not_before: float) -> None:
         self._cache = cache
         self._not_before = not_before
+        self._files = CachedFiles(cache)
         self._timer: asyncio.TimerHandle | None = None
         # Most trials have the same groups of observations, so a group is stored once, under its digest.
         self._digests: dict[_Group, str] = {}
@@ -44,8 +46,10 @@ class TrialCache:
             return None
         if not all(map(host.variables.is_unchanged, seen.of_kind(*VARIABLE_KINDS))):
             return None
+        if (records := self._files.put_back(stored["trace"], stored["files"])) is None:
+            return None
         return RawTrial(
-            trace=Trace(restored(stored["trace"])),
+            trace=Trace(restored(records)),
             observations=seen,
             model_requests=[ModelRequest(*fields) for fields in stored["requests"]],
             calls_digest=stored["calls"],
@@ -55,8 +59,10 @@ class TrialCache:
     def put(self, identity: str, key: str, trial: RawTrial) -> None:
         if not trial.repeatable:
             return
+        records, files = self._files.take_out(shortened(trial.trace.steps))
         stored = {
-            "trace": shortened(trial.trace.steps),
+            "trace": records,
+            "files": files,
             "observations": [self._store_group(group) for group in trial.observations.groups],
             "requests": trial.model_requests,
             "calls": trial.calls_digest,

@@ -9,7 +9,7 @@ from typing import Any
 
 from agenteval.core.jsondata import decode_or_keep, leaves
 from agenteval.core.patterns import compiled, time_limit
-from agenteval.core.trace.records import Trace, TraceFile, to_jsonl
+from agenteval.core.trace.records import Trace
 from agenteval.core.trace.repeats import shortened
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.trace.sensitive import hide_sensitive
@@ -76,6 +76,9 @@ class Redactor:
         names = (key.lower(), *key.lower().split("."))
         return next((self._fields[name] for name in names if name in self._fields), None)
 
+    def hides_field(self, key: str) -> bool:
+        return self._action(key) is not None
+
     def _collect(self, value: Any) -> None:
         """Remembers the value of each field that a rule names, to hide it wherever else it appears."""
         value = decode_or_keep(value)
@@ -129,29 +132,9 @@ class Redactor:
         action = self._action(key)
         return self._replacement(value, action) if action and value is not None else self.data(value)
 
-    def steps(self, steps: list[Record]) -> list[Record]:
-        """The records of a trace, redacted."""
-        if not self:
-            return steps
-        return [_with_hidden_data(record, self.data) for record in steps]
 
-
-def _with_hidden_data(record: Record, hide: Callable[[Any], Any]) -> Record:
+def with_hidden_data(record: Record, hide: Callable[[Any], Any]) -> Record:
     return {name: value if name in _STRUCTURE else hide(value) for name, value in record.items()}
-
-
-class PublicTraceFile(TraceFile):
-    """A trace's file for people to read, with secrets concealed. The steps that checks see are not changed."""
-
-    def __init__(self, path: str, secrets: Secrets) -> None:
-        super().__init__(path)
-        self._secrets = secrets
-
-    def append(self, lines: bytes) -> None:
-        if self._secrets.may_be_in(lines):
-            records = map(json.loads, lines.splitlines())
-            lines = to_jsonl(_with_hidden_data(record, self._secrets.conceal_in_data) for record in records)
-        super().append(lines)
 
 
 class Redaction:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from agenteval.core.jsondata import decode_object, decode_or_keep, digest, encode
 from agenteval.core.results.reports import FINISHED, TrialOutcome
+from agenteval.core.trace.files import FileReference, references_in
 from agenteval.core.trace.repeats import restored
 from agenteval.core.trace.steps import AnswerStep, EndStep, MessageStep, ModelCallStep, Record, Step, ToolCallStep
 
@@ -51,6 +52,15 @@ class Trace:
     def messages(self) -> list[str]:
         """The user's messages, one for each turn."""
         return [step.text for step in self.of_type(MessageStep)]
+
+    @cached_property
+    def files(self) -> dict[str, FileReference]:
+        """The files that the steps name, by digest, in the order in which they first appear."""
+        found: dict[str, FileReference] = {}
+        for step in self.steps:
+            for file in references_in(step.files):
+                found.setdefault(file["digest"], file)
+        return found
 
     @property
     def end(self) -> EndStep:

@@ -24,6 +24,8 @@ class BaseStep:
     step_index: int = 0
     turn: int = 0
     latency_ms: float = 0
+    # A message has the task's files for its turn. In a stored trace, any step has those that were taken out of it.
+    files: list[FileReference] | None = None
     # These two let a stored record be written back exactly as it was read.
     other_fields: Record | None = None  # what it had that the typed fields would not write
     absent_fields: frozenset[str] = frozenset()  # what it lacked that they would write
@@ -44,7 +46,6 @@ class MessageStep(BaseStep):
 
     type: ClassVar[str] = "message"
     text: str = ""
-    files: list[FileReference] | None = field(default=None, metadata=_OPTIONAL)  # the task's, for this turn
 
 
 class RequestedCall(TypedDict):
@@ -215,8 +216,8 @@ class _Layout(NamedTuple):
 
 def _layout_of(step_class: type[Step]) -> _Layout:
     own = [one for one in fields(step_class)[len(fields(BaseStep)) :] if one.name != "type"]
-    names = (*COMMON_FIELDS, *(one.name for one in own))
-    optional = {one.name: one.default for one in own if one.metadata.get("optional")}
+    names = (*COMMON_FIELDS, *(one.name for one in own), "files")
+    optional = {one.name: one.default for one in own if one.metadata.get("optional")} | {"files": None}
     return _Layout(names, frozenset(names).difference(optional), optional)
 
 

@@ -46,7 +46,8 @@ class Ollama(ApiFormat):
         if "messages" in body:
             return body["messages"]
         system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-        return [*system, {"role": "user", "content": body.get("prompt")}]
+        images = {"images": body["images"]} if body.get("images") else {}
+        return [*system, {"role": "user", "content": body.get("prompt"), **images}]
 
     def settings(self, body: Body) -> Body:
         options = object_in(body.get("options"))

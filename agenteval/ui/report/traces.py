@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agenteval.core.jsondata import as_text, decode_or_keep
+from agenteval.core.trace.files import description, references_in
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import (
     AnswerStep,
@@ -32,6 +33,7 @@ from agenteval.ui.report.diff_table import counts
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.text import paint, safe, score
 from agenteval.versions.prompts.request_diff import request_changes
+from agenteval.versions.store.runs import path_of
 
 if TYPE_CHECKING:
     from agenteval.commands.saved import ChangedResult, ShowResult, TracedTrial
@@ -39,6 +41,10 @@ if TYPE_CHECKING:
 StepPair = tuple[Step | None, Step | None]  # base's step and head's
 _BRIEF = 240
 _MOST_LINES, _LAST_LINES = 30, 8  # of one step
+
+
+class _NewFiles(UnknownStep):
+    """Stands for a model call of which only the files are shown."""
 
 
 def _json(value: Any) -> str:
@@ -52,8 +58,20 @@ def _signature(step: Step) -> str:
 
 
 def worth_showing(trace: Trace, full: bool = False) -> list[Step]:
-    """The steps to show. A successful model call is left out, since the tool calls or the answer after it show it."""
-    return [step for step in trace.steps if full or not isinstance(step, ModelCallStep) or step.status != "success"]
+    """The steps to show. A successful model call is left out, since the tool calls or the answer after it show it.
+
+    Of such a call, only the files that no earlier step named are shown.
+    """
+    shown: list[Step] = []
+    named: set[str] = set()
+    for step in trace.steps:
+        new = [file for file in references_in(step.files) if file["digest"] not in named]
+        named.update(file["digest"] for file in new)
+        if full or not isinstance(step, ModelCallStep) or step.status != "success":
+            shown.append(step)
+        elif new:
+            shown.append(_NewFiles(type="files", step_index=step.step_index, turn=step.turn, files=new))
+    return shown
 
 
 def align(base: list[Step], head: list[Step]) -> tuple[list[StepPair], int | None]:
@@ -106,8 +124,14 @@ def describe(step: Step) -> Iterator[str]:
             yield f"answer: {step.text}"
         case HttpCallStep():
             yield f"http_call: {step.path}"
+        case _NewFiles():
+            yield "in a model call:"
         case UnknownStep():
             yield f"{step.type}: {_json(step.other_fields or {})}"
+
+
+def describe_with_files(step: Step) -> list[str]:
+    return [*describe(step), *(f"file: {description(file)}" for file in references_in(step.files))]
 
 
 def _describe_tool_call(call: ToolCallStep) -> Iterator[str]:
@@ -141,7 +165,7 @@ def _wrap(line: str, width: int) -> Iterator[str]:
 def _cell(step: Step | None, width: int, full: bool) -> list[str]:
     if step is None:
         return []
-    described = list(describe(step))
+    described = describe_with_files(step)
     if not full:
         longest = 2000 if isinstance(step, AnswerStep | EndStep) else _BRIEF
         described = [shorten(line, longest) for line in described]
@@ -191,10 +215,21 @@ def _file(side: "TracedTrial") -> str:
     return f"{path} ({side.skipped_lines} unreadable lines skipped)" if side.skipped_lines else path
 
 
+def _stored_files(sides: Sequence["TracedTrial"]) -> list[str]:
+    """Where each file is. Both sides of a diff share one copy."""
+    places = {path_of(side.trial, file): file for side in sides for file in side.trace.files.values()}
+    return [f"{safe(description(file))} is in {safe(path)}" for path, file in places.items()]
+
+
 def as_data(result: "ShowResult") -> dict[str, Any]:
     """The result as JSON values, with each step as it is stored in a trace."""
     sides = [
-        {"ref": side.ref, "trial": side.trial.model_dump(), "steps": list(map(to_record, side.trace.steps))}
+        {
+            "ref": side.ref,
+            "trial": side.trial.model_dump(),
+            "steps": list(map(to_record, side.trace.steps)),
+            "files": [{**file, "path": path_of(side.trial, file)} for file in side.trace.files.values()],
+        }
         for side in result.sides
     ]
     return {"format": result.format, "id": result.id, "sides": sides}
@@ -222,7 +257,12 @@ def render(result: "ShowResult", options: RenderOptions) -> str:
     sides, full = result.sides, options.full
     files = [text.dim(_file(side)) for side in sides if side.trial.trace]
     return text.paragraphs(
-        [safe(result.id)], list(_sent(sides, full)), _steps(sides, full), list(_problems(sides[-1])), files
+        [safe(result.id)],
+        list(_sent(sides, full)),
+        _steps(sides, full),
+        list(_problems(sides[-1])),
+        _stored_files(sides),
+        files,
     )
 
 

@@ -5,6 +5,8 @@ from difflib import unified_diff
 from itertools import islice
 
 from agenteval.core.jsondata import objects_in, to_text
+from agenteval.core.trace.attachments import links_in
+from agenteval.core.trace.files import MARKER, description
 from agenteval.core.trace.folders import TRIAL_FOLDERS
 from agenteval.core.trace.messages import is_system, text_of
 from agenteval.core.trace.records import Trace
@@ -22,8 +24,8 @@ def request_changes(base: Trace, head: Trace) -> dict[str, str]:
     """
     patches: dict[str, str] = {}
     for number, (old_call, new_call) in enumerate(zip(base.model_calls, head.model_calls, strict=False)):
-        before = _parts(old_call, with_messages=number == 0)
-        after = _parts(new_call, with_messages=number == 0)
+        before = _parts(base, old_call, with_messages=number == 0)
+        after = _parts(head, new_call, with_messages=number == 0)
         for part in before:
             if part not in patches and before[part] != after[part]:
                 patches[part] = unified_patch(before[part], after[part])
@@ -38,12 +40,19 @@ def text_sent(trace: Trace) -> str:
     return "\n".join(dict.fromkeys(texts))
 
 
-def _parts(call: ModelCallStep, *, with_messages: bool) -> dict[str, list[str]]:
+def _files_sent(trace: Trace, call: ModelCallStep) -> list[str]:
+    """A line for each file that the request holds or links to."""
+    digests = MARKER.findall(to_text(call.prompt)) if trace.files else []
+    return [*(description(trace.files[one]) for one in digests if one in trace.files), *links_in(call.prompt)]
+
+
+def _parts(trace: Trace, call: ModelCallStep, *, with_messages: bool) -> dict[str, list[str]]:
     messages, settings = objects_in(call.prompt), dict(call.parameters or {})
     others = [one for one in messages if with_messages and not is_system(one)]
     texts = {
         "system prompt": [text_of(one.get("content")) for one in messages if is_system(one)],
         "first message": [text_of(one.get("content")) for one in others],
+        "files": _files_sent(trace, call),
         "tools": settings.pop("tools", []),
         "model": [str(call.model)],
         "settings": [f"{name}: {to_text(value)}" for name, value in sorted(settings.items())],

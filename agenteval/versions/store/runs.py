@@ -1,5 +1,6 @@
-"""The results and redacted traces of recent commands, in .agenteval/runs/."""
+"""The results, redacted traces and attached files of recent commands, in .agenteval/runs/."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -7,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
@@ -15,6 +16,7 @@ from agenteval.core.errors import AgentevalError
 from agenteval.core.jsondata import decode_object, digest, encode, map_texts
 from agenteval.core.results.reports import Culprit, DiffResult, RunResult, TaskDiff, TaskLabels, TrialResult
 from agenteval.core.results.searches import BlameResult, CoverageResult
+from agenteval.core.trace.files import FileReference, extension_of
 from agenteval.core.trace.records import Trace, from_jsonl, is_abandoned
 from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.versions.store.files import describe_first_error, read_versioned, write_atomically
@@ -71,6 +73,26 @@ def trace_of(project: Path | None, trial: TrialResult, *, for_sharing: bool = Fa
                 content = path.read_bytes()
                 return from_jsonl(_without_sensitive_text(content) if for_sharing else content)[0]
     return Trace([])
+
+
+def path_of(trial: TrialResult, file: FileReference) -> str:
+    """Where a file that the trial's trace names is stored, relative to the project."""
+    return str(PurePosixPath(trial.trace or "").parent.parent / _place_in_run(file))
+
+
+def content_of(project: Path | None, trial: TrialResult, file: FileReference) -> bytes | None:
+    """The stored file. None if it is gone, if it was changed, or if its path leads outside .agenteval/runs/."""
+    if project:
+        with suppress(OSError, ValueError):
+            path = (project / path_of(trial, file)).resolve()
+            if path.is_relative_to((project / RUNS_DIR).resolve()):
+                content = path.read_bytes()
+                return content if hashlib.sha256(content).hexdigest() == file["digest"] else None
+    return None
+
+
+def _place_in_run(file: FileReference) -> str:
+    return f"files/{file['digest']}.{extension_of(file['media_type'])}"
 
 
 def _without_sensitive_text(content: bytes) -> bytes:
@@ -158,6 +180,23 @@ class RunFolder:
             self._sides[side] = f"{RUNS_DIR}/{self.id}/{_file_name(side)}"
             self._prepare(self._project / self._sides[side])
         return f"{self._sides[side]}/{_file_name(task_id)}.{_file_name(trial_key)}.jsonl"
+
+    def store_file(self, file: FileReference, content: bytes) -> None:
+        """Keeps a file for this run's traces.
+
+        If an earlier run has it, this one gets a hard link. It is then on disk once, until its last run is removed.
+        """
+        place = _place_in_run(file)
+        path = self._project / RUNS_DIR / self.id / place
+        if path.exists():
+            return
+        self._prepare(path.parent)
+        for folder in _folders(self._project):
+            with suppress(OSError):
+                if (folder / place).read_bytes() == content:
+                    path.hardlink_to(folder / place)
+                    return
+        write_atomically(path, content)
 
     def save(self, result: RunResult | DiffResult) -> None:
         folder = self._project / RUNS_DIR / self.id

@@ -17,6 +17,7 @@ from agenteval.ui.report import behaviour, run_table
 from agenteval.ui.report.corrected import corrected_lines
 from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.html import breakdowns, confusion, views
+from agenteval.ui.report.html.files import PageFiles
 from agenteval.ui.report.html.templating import document, fill
 from agenteval.ui.report.html.trials import every_trial, of_pair, side_by_side
 from agenteval.ui.report.html.views import Row, View
@@ -46,6 +47,8 @@ def _page(result: VerdictResult, view: View, project: Path | None) -> str:
     findings = _findings(result)
     worst = broken[0] if broken and view.is_diff else None
     groups = changed_tasks(result, _PAIRS_PER_CHANGE) if isinstance(result, DiffResult) else []
+    files = PageFiles(project)
+    details = _details(result, view, files)  # first, so that the worst tasks' files get the room
     return document(
         "result.html",
         result=result,
@@ -57,12 +60,12 @@ def _page(result: VerdictResult, view: View, project: Path | None) -> str:
         reasons=[finding for finding in findings if finding.effect != "note"],
         notes=[finding for finding in findings if finding.effect == "note"],
         unreached=places(view.unreached),
-        changed=[(group, [(pair, of_pair(pair, project)) for pair in group.pairs]) for group in groups],
+        changed=[(group, [(pair, of_pair(pair, files)) for pair in group.pairs]) for group in groups],
         changed_heading=behaviour.HEADING,
         preference=behaviour.preference_sentences(result.preference if isinstance(result, DiffResult) else None),
         status_names={row.status: behaviour.status_name(row.task, row.status) for row in view.rows},
         worst=worst,
-        first_difference=worst and side_by_side(worst, True, project, with_traces=True).first_difference,
+        first_difference=worst and side_by_side(worst, True, files, with_traces=True).first_difference,
         figures=run_table.figures(view.summaries),
         statuses=Counter(row.status for row in view.rows),
         labels=breakdowns.label_counts(view),
@@ -71,8 +74,9 @@ def _page(result: VerdictResult, view: View, project: Path | None) -> str:
         k=breakdowns.least_trials(view),
         pictures=confusion.pictures(view.names, view.confusions),
         no_class=NO_CLASS,
-        details=_details(result, view, project),
+        details=details,
         may_be_noise=run_table.MAY_BE_NOISE,
+        files=files.embedded,  # last, when every step has asked for its own
     )
 
 
@@ -90,14 +94,12 @@ def _next_command(view: View, broken: list[Row]) -> str:
     return f"See the trace: agenteval show {shlex.quote(broken[0].task.id)}" if broken else ""
 
 
-def _details(result: VerdictResult, view: View, project: Path | None) -> dict[Row, Markup]:
+def _details(result: VerdictResult, view: View, files: PageFiles) -> dict[Row, Markup]:
     """What each row opens into. Rows past the budget for the whole page have none."""
 
     def filled(row: Row, with_traces: bool, with_all_traces: bool) -> Markup:
-        shown = side_by_side(row, view.is_diff, project, with_traces=with_traces)
-        groups = [
-            every_trial(side, project, with_traces=with_all_traces) if side.runs[1:] else [] for side in row.sides
-        ]
+        shown = side_by_side(row, view.is_diff, files, with_traces=with_traces)
+        groups = [every_trial(side, files, with_traces=with_all_traces) if side.runs[1:] else [] for side in row.sides]
         return fill("details.html", result=result, view=view, row=row, shown=shown, groups=groups)
 
     details, size = {}, 0

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from pathlib import Path
 
 from agenteval.core.results.changed import TaskPair
 from agenteval.core.results.reports import Scores, TrialResult
 from agenteval.core.results.summary import best_trial, worst_trial
+from agenteval.core.trace.files import references_in
 from agenteval.core.trace.steps import AnswerStep, CommandStep, HistoryStep, MessageStep, Step, WorkspaceStep
 from agenteval.core.wording import shorten
+from agenteval.ui.report.html.files import PageFile, PageFiles
 from agenteval.ui.report.html.views import Row
-from agenteval.ui.report.traces import align, describe, worth_showing
+from agenteval.ui.report.traces import align, describe, describe_with_files, worth_showing
 from agenteval.versions.store.runs import trace_of
 
 _MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 60, 12, 6000
@@ -27,6 +28,7 @@ class Cell:
     lines: list[str]
     faulty: bool  # whether a failed check points at this step
     patch: str = ""
+    files: Sequence[PageFile] = ()
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class TrialGroup:
     first: ShownTrials
 
 
-def side_by_side(row: Row, is_diff: bool, project: Path | None, *, with_traces: bool) -> ShownTrials:
+def side_by_side(row: Row, is_diff: bool, files: PageFiles, *, with_traces: bool) -> ShownTrials:
     """Each side's worst trial. In a diff, head's worst beside base's best, or for a gain the other way round."""
     trials = [worst_trial(side) if side.runs else None for side in row.sides]
     if is_diff:
@@ -67,24 +69,24 @@ def side_by_side(row: Row, is_diff: bool, project: Path | None, *, with_traces: 
         if row.sides[high].runs:
             worst = trials[low]
             trials[high] = best_trial(row.sides[high], worst.key if worst else "")
-    return _compared(trials, project) if with_traces else ShownTrials(trials)
+    return _compared(trials, files) if with_traces else ShownTrials(trials)
 
 
-def of_pair(pair: TaskPair, project: Path | None) -> ShownTrials:
-    return _compared([pair.base, pair.head], project)
+def of_pair(pair: TaskPair, files: PageFiles) -> ShownTrials:
+    return _compared([pair.base, pair.head], files)
 
 
-def every_trial(side: Scores, project: Path | None, *, with_traces: bool) -> list[TrialGroup]:
+def every_trial(side: Scores, files: PageFiles, *, with_traces: bool) -> list[TrialGroup]:
     groups: dict[str, TrialGroup] = {}
     for number, trial in enumerate(side.runs, 1):
-        own = _compared([trial], project) if with_traces else ShownTrials([trial])
+        own = _compared([trial], files) if with_traces else ShownTrials([trial])
         signature = repr([trial.score, trial.error, trial.answer, trial.failures, trial.judge, own.step_rows])
         groups.setdefault(signature, TrialGroup([], own)).numbers.append(number)
     return list(groups.values())
 
 
-def _compared(trials: list[TrialResult | None], project: Path | None) -> ShownTrials:
-    steps = [worth_showing(trace_of(project, trial, for_sharing=True)) if trial else [] for trial in trials]
+def _compared(trials: list[TrialResult | None], files: PageFiles) -> ShownTrials:
+    steps = [worth_showing(trace_of(files.project, trial, for_sharing=True)) if trial else [] for trial in trials]
     rows: Sequence[Sequence[Step | None]]
     first = None
     if len(steps) == 2 and all(steps):
@@ -99,7 +101,7 @@ def _compared(trials: list[TrialResult | None], project: Path | None) -> ShownTr
         middle = max(third, (first or 0) - 2)
         kept = sorted({*kept[:third], *kept[middle : middle + third], *kept[-third:]})
     step_rows = [
-        StepRow(_cells(rows[index], trials), index - before - 1, index == first)
+        StepRow(_cells(rows[index], trials, files), index - before - 1, index == first)
         for before, index in zip([-1, *kept], kept, strict=False)
     ]
     return ShownTrials(trials, step_rows, list(map(bool, steps)))
@@ -107,16 +109,16 @@ def _compared(trials: list[TrialResult | None], project: Path | None) -> ShownTr
 
 def _are_alike(steps: Sequence[Step | None]) -> bool:
     """Whether the steps are the same. Their whole text is compared, since a cell may cut off the difference."""
-    texts = [list(describe(step)) if step else None for step in steps]
+    texts = [describe_with_files(step) if step else None for step in steps]
     return all(one == texts[0] for one in texts)
 
 
-def _cells(steps: Sequence[Step | None], trials: Sequence[TrialResult | None]) -> list[Cell | None]:
-    cells = [_cell(step, trial) if step and trial else None for step, trial in zip(steps, trials, strict=True)]
+def _cells(steps: Sequence[Step | None], trials: Sequence[TrialResult | None], files: PageFiles) -> list[Cell | None]:
+    cells = [_cell(step, trial, files) if step and trial else None for step, trial in zip(steps, trials, strict=True)]
     return cells[:1] if _are_alike(steps) and len({cell and cell.faulty for cell in cells}) == 1 else cells
 
 
-def _cell(step: Step, trial: TrialResult) -> Cell:
+def _cell(step: Step, trial: TrialResult, files: PageFiles) -> Cell:
     index, kind, lines, patch = step.step_index, step.type, list(describe(step)), ""
     if isinstance(step, MessageStep | AnswerStep | HistoryStep):
         by_user = isinstance(step, MessageStep) or (isinstance(step, HistoryStep) and step.role == "user")
@@ -126,4 +128,5 @@ def _cell(step: Step, trial: TrialResult) -> Cell:
     elif isinstance(step, CommandStep):
         lines = [lines[0], "\n".join(lines[1:-1]), lines[-1]]
     shown = [shorten(line, _LONGEST_LINE) for line in lines[:_MOST_LINES]] + ["…"] * (len(lines) > _MOST_LINES)
-    return Cell(index, kind, shown, any(failure.step == index for failure in trial.failures), patch)
+    attached = [files.shown(file, trial) for file in references_in(step.files)]
+    return Cell(index, kind, shown, any(failure.step == index for failure in trial.failures), patch, attached)
