@@ -16,6 +16,7 @@ import errno
 import json
 import os
 import sys
+from collections.abc import Container
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
@@ -247,17 +248,21 @@ def _patch(module: Any) -> None:
         observations.observe(observations.CLIENT_UNHOOKED, client)
 
 
-class _PatchOnImport:
-    """An import finder that patches each known HTTP client as soon as it is imported."""
+class PatchOnImport:
+    """An import finder that patches each of the named modules as soon as it is imported."""
+
+    def __init__(self, names: Container[str], patch: Callable[[Any], None]) -> None:
+        self._names = names
+        self._patch = patch
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = find_later(self, name, path, target) if name in _PATCHES else None
+        spec: Any = find_later(self, name, path, target) if name in self._names else None
         if spec and hasattr(spec.loader, "exec_module"):
             loader, spec.loader = spec.loader, copy.copy(spec.loader)  # a zip file's loader serves many modules
 
             def exec_module(module: Any) -> None:
                 loader.exec_module(module)
-                _patch(module)
+                self._patch(module)
 
             spec.loader.exec_module = exec_module
         return spec or None
@@ -265,7 +270,7 @@ class _PatchOnImport:
 
 def install() -> None:
     """Once in each interpreter. The patches do nothing until `connect`."""
-    sys.meta_path.insert(0, _PatchOnImport())
+    sys.meta_path.insert(0, PatchOnImport(_PATCHES, _patch))
     for name in _PATCHES.keys() & sys.modules.keys():
         _patch(sys.modules[name])
 

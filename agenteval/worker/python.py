@@ -13,6 +13,7 @@ from typing import Any, Callable
 from . import workspace
 from .entry import advice_for, import_entry
 from .frameworks import framework_of
+from .frameworks.llama_index import is_response, read_response
 from .input_files import files_of
 from .isolation import CheckoutLayout
 from .results import WrongEntry, call_user_code, join_pieces, read_result
@@ -74,7 +75,7 @@ def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     result = finish(call_user_code(run, *by_position, **declared(run, offered)))
     if isinstance(result, (Iterator, AsyncIterator)) and not hasattr(result, "output"):
         result = join_pieces(result if isinstance(result, Iterator) else finish(_collect(result)))
-    return read_result(result)
+    return read_result(read_response(result) if is_response(result) else result)
 
 
 async def _collect(pieces: AsyncIterator[Any]) -> list[Any]:

@@ -208,7 +208,11 @@ from agent import order_status
 
 class Shelf(BaseRetriever):
     def _get_relevant_documents(self, query):
-        return [Document("Mugs break.")]
+        return [Document("Cups chip."), Document("Mugs break."), Document("Pots crack.", metadata={"source": __file__})]
+
+class Reranked(BaseRetriever):
+    def _get_relevant_documents(self, query, *, run_manager):
+        return Shelf().invoke(query, {"callbacks": run_manager.get_child()})[1:]
 
 class State(TypedDict):
     question: str
@@ -216,7 +220,7 @@ class State(TypedDict):
     answer: str
 
 def look(state):
-    Shelf().invoke(state["question"])
+    Reranked().invoke(state["question"])
     return {"lock": threading.Lock()}
 
 async def ask(state):
@@ -239,7 +243,8 @@ def test_a_graph_with_its_own_keys_an_interrupt_and_a_retriever(example):
     project.task("chat", "shipped", turns=[{"message": "Where is it?"}, {"message": "A-17"}])
     trial = project.only_trial("--task", "chat")
     answers = [(step["text"], step.get("retrieved")) for step in project.trace(trial) if step["type"] == "answer"]
-    assert answers == [("Which order?", ["Mugs break."]), ("shipped", None)], trial
+    found = ["Mugs break.", '{"id": "graphs.py", "text": "Pots crack."}']
+    assert answers == [("Which order?", found), ("shipped", None)], trial
     assert_traced(project, trial)
 
 

@@ -5,7 +5,8 @@ from agenteval.runner.environments.workers import Launch
 from agenteval.suite.config import AgentConfig
 
 # Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
-_PRELOADED = ("anthropic", "httpx", "openai", "pydantic")
+_LLAMA_INDEX = ("llama_index.core", "llama_index.embeddings.openai", "llama_index.llms.openai")
+_PRELOADED = ("anthropic", "httpx", "openai", "pydantic", *_LLAMA_INDEX)
 
 
 def describe(agent: AgentConfig) -> AgentKind:

@@ -127,7 +127,7 @@ class Host:
         if self.launch.if_imported_by is None:
             return list(self.launch.preload)
         imported = Sources(self.version.revision.tree).packages_imported(self.launch.if_imported_by)
-        return [name for name in self.launch.preload if name in imported]
+        return [name for name in self.launch.preload if name.partition(".")[0] in imported]
 
     def _launcher(self, folder: WorkFolder, for_agent: bool) -> Launcher:
         interpreter = sys.executable if for_agent and self.launch.in_our_interpreter else self.interpreter

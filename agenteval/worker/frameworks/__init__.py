@@ -10,6 +10,7 @@ from .conversation import FrameworkAdapter
 from .crewai import CrewAIAgent, CrewAICrew, CrewAIFlow
 from .google_adk import GoogleADK
 from .langchain import LangChain, LangGraph
+from .llama_index import LlamaAgent, LlamaChatEngine, LlamaIndex, LlamaQueryEngine, LlamaRetriever, LlamaWorkflow
 from .openai_agents import OpenAIAgents
 from .pydantic_ai import PydanticAI
 from .smolagents import Smolagents
@@ -25,6 +26,13 @@ _FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of
     "crewai.Agent": CrewAIAgent,
     "crewai.Flow": CrewAIFlow,
     "crewai.FlowMeta": CrewAIFlow,  # the type of a Flow's class
+    "llama_index.BaseIndex": LlamaIndex,
+    "llama_index.BaseQueryEngine": LlamaQueryEngine,
+    "llama_index.BaseChatEngine": LlamaChatEngine,
+    "llama_index.BaseRetriever": LlamaRetriever,
+    "llama_index.BaseWorkflowAgent": LlamaAgent,
+    "llama_index.AgentWorkflow": LlamaAgent,
+    "workflows.Workflow": LlamaWorkflow,
     "agents.Agent": OpenAIAgents,
     "pydantic_ai.AbstractAgent": PydanticAI,
     "smolagents.MultiStepAgent": Smolagents,

@@ -11,6 +11,7 @@ from ..input_files import InputFile
 from ..results import WrongEntry, field_of
 from .approvals import answer_interrupt
 from .conversation import FrameworkAdapter, build, refuse_files, with_text_files
+from .sources import retrieved_document
 
 _MESSAGE_KEYS = ("message", "input", "question", "query", "user_input", "user_message")
 _HISTORY_KEYS = ("messages", "chat_history", "history")
@@ -217,7 +218,8 @@ def _listener_class() -> Any:
 
         def __init__(self) -> None:
             self.calls: list[dict[str, Any]] = []
-            self.retrieved: list[str] | None = None
+            self.retrieved: list[Any] | None = None
+            self._searches: set[Any] = set()
             self._running: dict[Any, dict[str, Any]] = {}
 
         def on_tool_start(self, serialized: Any, text: str, *, run_id: Any, inputs: Any = None, **_: Any) -> None:
@@ -238,7 +240,13 @@ def _listener_class() -> Any:
             else:
                 self._running[run_id].update(output=f"{type(error).__name__}: {error}", status="error")
 
-        def on_retriever_end(self, documents: Any, **_: Any) -> None:
-            self.retrieved = [*(self.retrieved or ()), *(document.page_content for document in documents)]
+        def on_retriever_start(self, *_: Any, run_id: Any, **__: Any) -> None:
+            self._searches.add(run_id)
+
+        def on_retriever_end(self, documents: Any, *, parent_run_id: Any = None, **_: Any) -> None:
+            if parent_run_id in self._searches:  # the retriever around this one reranks or drops what it found
+                return
+            found = [retrieved_document(one.page_content, (one.metadata.get("source"), one.id)) for one in documents]
+            self.retrieved = [*(self.retrieved or ()), *found]
 
     return Listener
