@@ -23,6 +23,7 @@ class Seen(StrEnum):
     OTHER_VERSION_READ = auto()  # one of another version, such as the working tree's
     SUPPORT_FILE_READ = auto()  # a file of the project that a tool, a hook or a scorer read
     CHECKOUT_WRITTEN = auto()  # a write reached the checkout from a copy of it, so trials must run one at a time
+    FILE_NAMED = auto()  # a word that could be a file's name, in a tool call of a trial that has a workspace
     HOME_FILE_MISSED = auto()  # a path that was looked for in the trial's home, and that only the user's home has
 
     # Environment variables.

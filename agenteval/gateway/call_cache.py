@@ -17,6 +17,7 @@ from agenteval.core.results.reports import Usage
 from agenteval.gateway.accounts import Accounts
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.providers.split_text import replace_across_events
 from agenteval.gateway.requests import MASKED, Masks, ModelRequest, varying_values
 from agenteval.gateway.timeline import Overlap
 from agenteval.gateway.upstream import UpstreamResponse
@@ -145,8 +146,9 @@ class CallCache:
         kept = call.to_store(answer) if delivered and attempt.sample else None
         if kept:
             content, said, more = kept
-            # A folder's path can be replaced on replay, unless a stream has split it across events.
-            fixed = varying_values(request) - (set() if answer.streamed else set(request.folders))
+            # A folder's path is replaced on replay. Of streams, only server-sent events allow that.
+            replaceable = not answer.streamed or _is_event_stream(answer.content_type)
+            fixed = varying_values(request) - (set(request.folders) if replaceable else set())
             stored = {
                 "type": answer.content_type,
                 "content": content.decode("latin-1"),
@@ -215,12 +217,19 @@ class CallCache:
 
 def _stored_answer(stored: dict[str, Any], folders: Sequence[str]) -> UpstreamResponse:
     """The stored reply, with this trial's checkout and workspace in place of the original trial's."""
-    content = stored["content"]
+    content = stored["content"].encode("latin-1")
     for theirs, ours in zip(stored["folders"], folders, strict=False):
-        content = content.replace(theirs, ours) if theirs and ours else content
-    return UpstreamResponse(
-        200, stored["type"], content.encode("latin-1"), stored["seconds"], silence=stored["silence"]
-    )
+        if not (theirs and ours) or theirs == ours:
+            continue
+        if _is_event_stream(stored["type"]):
+            content = replace_across_events(content, theirs, ours)
+        else:
+            content = content.replace(theirs.encode(), ours.encode())
+    return UpstreamResponse(200, stored["type"], content, stored["seconds"], silence=stored["silence"])
+
+
+def _is_event_stream(content_type: str) -> bool:
+    return content_type.lower().startswith("text/event-stream")
 
 
 def _note_answer(attempt: Attempt, key: str, answer: UpstreamResponse, began: float) -> Overlap | None:

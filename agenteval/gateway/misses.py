@@ -9,9 +9,10 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from agenteval.core.jsondata import leaves
+from agenteval.core.jsondata import leaves, map_texts
+from agenteval.core.trace.folders import TRIAL_FOLDERS
 from agenteval.core.trace.steps import ExternalRequestStep, ModelCallStep, Step
-from agenteval.gateway.requests import Masks
+from agenteval.gateway.requests import Masks, ModelRequest
 from agenteval.suite.redaction import Hide
 
 _DATE = r"\d{4}-\d\d-\d\d"
@@ -79,6 +80,7 @@ class Miss:
 
     call: str  # its name in messages
     differences: list[RequestDifference]  # from the first run's most similar call; empty if no trace shows them
+    fields: Sequence[str] = ()  # the headers and nested fields that differ, whose values are not kept
 
     def fix(self, hide: Hide) -> str:
         """A sentence that tells the user how to fix it."""
@@ -105,6 +107,19 @@ def first_miss(first: Sequence[Step], again: Sequence[Step], masks: Masks) -> Mi
     return None
 
 
+def differing_fields(first: Sequence[ModelRequest], again: Sequence[ModelRequest]) -> list[str]:
+    """The headers and nested fields in which the second run's first new request differs from the most similar one."""
+    known = {request.sent for request in first}
+    new = next((request.side_fields for request in again if request.sent not in known), None)
+    if new is None:
+        return []
+    candidates = []
+    for request in first:
+        old = request.side_fields
+        candidates.append([name for name in {**old, **new} if old.get(name) != new.get(name)])
+    return min(candidates, key=len, default=[])
+
+
 def _cacheable(steps: Sequence[Step]) -> list[Cacheable]:
     return [step for step in steps if isinstance(step, Cacheable) and step.cached is not None]
 
@@ -115,7 +130,14 @@ def _request_of(call: Cacheable) -> dict[str, Any]:
     return {"model": call.model, "prompt": call.prompt, **call.parameters, "tool_schemas": call.tool_schemas}
 
 
+def _without_folders(text: str) -> str:
+    """A trial's own folders are not in the cache's key."""
+    for name, pattern in TRIAL_FOLDERS.items():
+        text = pattern.sub(name, text)
+    return text
+
+
 def _unmasked_differences(before: Cacheable, after: Cacheable, masks: Masks) -> list[RequestDifference]:
-    old, new = dict(leaves(_request_of(before))), dict(leaves(_request_of(after)))
+    old, new = (dict(leaves(map_texts(_without_folders, _request_of(call)))) for call in (before, after))
     paths = (path for path in old | new if masks.canonical(old.get(path)) != masks.canonical(new.get(path)))
     return [RequestDifference(path, old.get(path), new.get(path)) for path in paths]

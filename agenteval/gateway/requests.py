@@ -34,6 +34,7 @@ _UNKEYED_HEADER = re.compile(
     r"|x-amz-(date|content-sha256|user-agent)|amz-sdk-.*|x-goog-api-client|x-fern-.*"
     r"|traceparent|tracestate|baggage|sentry-trace|b3|x-b3-.*|x-datadog-.*|x-cloud-trace-context|(x-)?idempotency-key"
     r"|(.*[-_])?(trace|span|session|correlation|request)[-_]?id"
+    r"|thread-id|x-codex-(.*-id|turn-metadata|turn-state)"
 )
 _SDK_HEADERS = "x-stainless-"
 _CLIENT_HEADERS = (*KEY_HEADERS, "key", f"{_SDK_HEADERS}*")
@@ -55,6 +56,7 @@ class ModelRequest(NamedTuple):
     folders: list[str]  # the checkout and the workspace, if it names them; they vary, and are not in `sent`
     model: str = ""  # as the agent asked for it
     has_temporary_token: bool = False  # one of its credentials looks like a token that is made anew for each run
+    side_fields: Mapping[str, str] = {}  # a digest of each keyed header and nested field, which a trace may leave out
     # The other fields are filled in by the cache.
     account: str = ""  # a salted digest of the credentials that the reply was given to
     cache_key: str = ""
@@ -143,7 +145,19 @@ def describe(
     outline = hashlib.sha256(content.translate(None, _HEX_DIGITS)).hexdigest()
     model = str(asked.body.get("model"))
     temporary = any(_TEMPORARY_TOKEN.search(headers.get(name, "")) for name in KEY_HEADERS)
-    return ModelRequest(as_asked[:16], as_sent, outline[:16], withheld, client, folders, model, temporary)
+    side_fields = _side_fields(sent.url, masks.canonical(keyed), body, masks)
+    return ModelRequest(as_asked[:16], as_sent, outline[:16], withheld, client, folders, model, temporary, side_fields)
+
+
+def _side_fields(url: str, headers: Mapping[str, str], body: Body, masks: Masks) -> dict[str, str]:
+    """Digests by which a request that is not replayed can name the field that changed."""
+    fields: Body = {"the address": url} | {f"the header {name}": value for name, value in headers.items()}
+    for name, value in body.items():
+        if isinstance(value, dict):
+            fields |= {f"{name}.{key}": masks.canonical(child, key == "properties") for key, child in value.items()}
+        elif isinstance(value, list) and name not in ("messages", "input", "contents"):
+            fields[name] = masks.canonical(value)
+    return {name: digest(value, sort_keys=False)[:8] for name, value in fields.items()}
 
 
 @lru_cache(maxsize=256)
@@ -165,7 +179,7 @@ def sender(headers: Mapping[str, str], url: str) -> str:
 def split_unkeyed(body: Body) -> tuple[Body, Body]:
     """Splits off the fields that only identify the caller. They are often new in each run, so they are not keyed."""
     rest = dict(body)
-    unkeyed = {"prompt_cache_key": rest.pop("prompt_cache_key", None)}
+    unkeyed = {name: rest.pop(name, None) for name in ("prompt_cache_key", "client_metadata")}
     if isinstance(rest.get("metadata"), dict):
         rest["metadata"] = dict(rest["metadata"])
         unkeyed["metadata.user_id"] = rest["metadata"].pop("user_id", None)

@@ -1,8 +1,14 @@
 """Reads off a trace what the guards need to know, so that the trace itself need not stay in memory."""
 
+import re
+
+from agenteval.core.jsondata import leaves
 from agenteval.core.observations import Observations, Seen
 from agenteval.core.trace.records import Trace
-from agenteval.core.trace.steps import ExternalRequestStep, HttpCallStep, ModelCallStep, ToolCallStep
+from agenteval.core.trace.steps import ExternalRequestStep, HttpCallStep, ModelCallStep, ToolCallStep, WorkspaceStep
+
+_PATH = re.compile(r"[\w./-]+")
+_ESCAPE = re.compile(r"\\[nrt]")
 
 
 def observe_trace(trace: Trace, seen: Observations) -> None:
@@ -20,10 +26,19 @@ def observe_trace(trace: Trace, seen: Observations) -> None:
                 seen.add(Seen.HOST_CALLED, step.host, step.source)
                 if step.source == "unmatched":
                     seen.add(Seen.HTTP_UNMATCHED, f"{step.method} {step.url}")
+            case WorkspaceStep():
+                _observe_named_files(trace, seen)
     for name in trace.offered_tools:
         seen.add(Seen.TOOL_OFFERED, name)
     if trace.tokens:
         seen.add(Seen.TOKENS_COUNTED)
+
+
+def _observe_named_files(trace: Trace, seen: Observations) -> None:
+    arguments = [step.args for step in trace.of_type(ToolCallStep)]
+    for _, value in leaves(arguments):
+        for path in _PATH.findall(_ESCAPE.sub(" ", str(value))):
+            seen.add(Seen.FILE_NAMED, path.rpartition("/")[2])
 
 
 def _observe_model_call(call: ModelCallStep, seen: Observations) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from agenteval.gateway.misses import Miss, first_miss
+from agenteval.gateway.misses import Miss, differing_fields, first_miss
 from agenteval.gateway.requests import ModelRequest
 from agenteval.runner.agents.pool import WorkerAgent
 from agenteval.runner.queue import TrialQueue
@@ -44,6 +44,8 @@ def repeat_trials(runner: Runner, trials: Sequence[Trial], series: str) -> dict[
             resources.trial_cache.put(runner.identity(request), request.key, raw)
         before = runner.cached(first.request)
         miss = first_miss(before.trace.steps, raw.trace.steps, resources.gateway.calls.masks) if before else None
+        if before and miss:
+            miss = replace(miss, fields=differing_fields(before.model_requests, raw.model_requests))
         hide = resources.redaction.hider(entry, raw.trace)
         return Repeat(raw.trace.finished, raw.model_requests, miss, lambda text: hide(first.hide(text)))
 

@@ -45,6 +45,8 @@ class Subject:
             machine = self.host.machine
         except CannotStart as error:
             self.agent.start_failure = machine = str(error)
+        if refusal := self.version.workspace_files.refusal:
+            self.agent.start_failure = machine = refusal
         tree, unwatched = self.version.revision.tree, None
         if not kind_of(self.host.agent).reads_are_watched:  # it may read a file that its fingerprint leaves out
             unwatched = [tree.support_files, tree.fingerprint(ignore=())]
@@ -61,8 +63,9 @@ class Subject:
             inputs: list[Any] = [entry.id, task.messages, given, entry.code, support_data, seen_by_hooks]
             if task.user and entry.scoring.user:
                 inputs.append(entry.scoring.user.model_dump(include={"model", "base_url", "prompt"}))
-            if task.workspace is not None:
-                own = {path: self.version.revision.tree.stamp(path) for path in self.version.workspace_files}
+            if self.version.gives_a_workspace(task):
+                sources = self.version.workspace_files.sources
+                own = {path: self.version.revision.tree.stamp(source) for path, source in sources.items()}
                 inputs += [task.workspace, entry.contents, own, [one.model_dump() for one in task.evaluation.run]]
             # Not sorted: the order of a context's keys reaches the prompt.
             self._task_identities[entry.id] = digest([self.identity, inputs], sort_keys=False)

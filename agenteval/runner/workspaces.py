@@ -1,7 +1,7 @@
 """A trial's workspace. A support worker keeps it, so that it lies on the machine where the agent runs."""
 
 import base64
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from agenteval.gateway.recorder import Recorder
 from agenteval.runner.environments.host import Host
 from agenteval.runner.tools.support import InlineScript, SupportSession
 from agenteval.suite.library.loading import Entry
-from agenteval.suite.library.sources import WORKSPACES_DIR, VersionFiles
+from agenteval.suite.library.sources import VersionFiles
 
 _SECONDS_FOR_FILES = 300
 
@@ -40,14 +40,12 @@ class Workspace:
 @asynccontextmanager
 async def workspace_of(entry: Entry, host: Host, support: SupportSession) -> AsyncIterator[Workspace | None]:
     """If the command is killed meanwhile, the worker's launcher removes the folder. Raises Outage."""
-    if entry.task.workspace is None:
+    if not host.version.gives_a_workspace(entry.task):
         yield None
         return
-    own = host.version.workspace_files
-    support.seen.include(frozenset(one for path in own for one in host.reading(path)))
-    folder = f"{WORKSPACES_DIR}{entry.task.workspace}/"
-    files = _packed(entry.sources.files, entry.sources.in_folder(folder), folder)
-    files |= _packed(host.version.revision.tree, own, "")
+    own = host.version.workspace_files.sources
+    support.seen.include(frozenset(one for path in own.values() for one in host.reading(path)))
+    files = _packed(entry.sources.files, entry.workspace_sources) | _packed(host.version.revision.tree, own)
     support.workspace = path = (await _ask(support, entry, "create", files=files))["path"]
     try:
         yield Workspace(path, files, entry, support)
@@ -62,11 +60,10 @@ async def _remove(support: SupportSession, entry: Entry, path: str) -> None:
         await _ask(support, entry, "remove", path=path)
 
 
-def _packed(files: VersionFiles, paths: Iterable[str], folder: str) -> dict[str, str]:
-    read = files.read_with_modes(list(paths))
-    return {
-        path.removeprefix(folder): f"{mode} {base64.b64encode(data).decode()}" for path, (mode, data) in read.items()
-    }
+def _packed(files: VersionFiles, sources: Mapping[str, str]) -> dict[str, str]:
+    read = files.read_with_modes(list(sources.values()))
+    encoded = {source: f"{mode} {base64.b64encode(data).decode()}" for source, (mode, data) in read.items()}
+    return {path: encoded[source] for path, source in sources.items()}
 
 
 async def _ask(support: SupportSession, entry: Entry, step: str, **offered: Any) -> dict[str, Any]:

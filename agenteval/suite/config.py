@@ -123,6 +123,26 @@ def _in_home(path: str) -> str:
 HomePath = Annotated[Text, AfterValidator(_in_home)]
 
 
+def _in_workspace(path: str) -> str:
+    """A closing slash is kept, since it says that a file goes into this folder."""
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts or path.startswith("~"):
+        raise ValueError(f"`{path}` is outside the workspace. Give a path inside it, such as .agents/skills/.")
+    inside = str(PurePosixPath(path))
+    return f"{inside}/" if path.endswith("/") or inside == "." else inside
+
+
+def _workspace_entry(entry: Any) -> str | dict[str, str]:
+    paths = [*entry, *entry.values()] if isinstance(entry, dict) else [entry]
+    if not all(isinstance(path, str) and path.strip() for path in paths):
+        raise ValueError("give a path, or a path and its place in the workspace, as in {skills/: .agents/skills/}.")
+    if isinstance(entry, dict):
+        return {_inside_project(source): _in_workspace(destination) for source, destination in entry.items()}
+    return _inside_project(entry)
+
+
+WorkspaceEntry = Annotated[str | dict[str, str], BeforeValidator(_workspace_entry)]
+
+
 class AgentConfig(Schema):
     """How to start the agent, and what it needs in order to run."""
 
@@ -144,7 +164,7 @@ class AgentConfig(Schema):
     setup_timeout: Seconds = 1800
     env_file: Text | None = None
     include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
-    workspace_files: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
+    workspace_files: Annotated[list[WorkspaceEntry], BeforeValidator(as_list)] = []
     home: Annotated[list[HomePath], BeforeValidator(as_list)] = []
     home_shared: Annotated[list[HomePath], BeforeValidator(as_list)] = []
     env: Texts = []
@@ -172,6 +192,12 @@ class AgentConfig(Schema):
             if not re.match(r"https?://(\[.+\]|[^:/?]+)(:\d{1,5})?([/?]|$)", self.url):
                 raise ValueError("the port in `url` must be a number.")
         return self
+
+    @property
+    def workspace_destinations(self) -> list[tuple[str, str]]:
+        """Each file or folder of `workspace_files`, with its place in the workspace."""
+        mappings = (entry if isinstance(entry, dict) else {entry: entry} for entry in self.workspace_files)
+        return [pair for mapping in mappings for pair in mapping.items()]
 
     @property
     def variables(self) -> list[str]:

@@ -170,11 +170,20 @@ def _library(tree: Tree, config: Config | None, *, is_own: bool) -> Library:
     """The tasks of a tree. If it runs under another version's config, it may lack that version's examples."""
     scoring = config.scoring if config else Scoring()
     library = load_library(tree, scoring)
+    if config and not config.agent.workspace_files:
+        library = replace(library, gaps=(*library.gaps, *_checks_without_a_workspace(library)))
     path = scoring.judge.examples if scoring.judge else None
     if not path or not (is_own or os.path.normpath(path) in tree.paths):
         return library
     examples = read_examples(tree, path, library)
     return replace(library, entries=with_examples(library.entries, examples), examples=examples)
+
+
+def _checks_without_a_workspace(library: Library) -> Iterator[Problem]:
+    for entry in library.entries.values():
+        if entry.task.checks_a_workspace and entry.task.workspace is None:
+            text = "`files` and `run` need a `workspace` in the task, or agent.workspace_files in the config."
+            yield Problem(entry.path, entry.line, text)
 
 
 def _linked_task_folders(tree: Tree) -> list[Problem]:

@@ -16,9 +16,11 @@ from typing import Any
 from agenteval.core.errors import AgentevalError
 from agenteval.suite.config import CONFIG_PATH, AgentConfig, Config
 from agenteval.suite.documents.parse import decode, parse
+from agenteval.suite.library.task import Task
 from agenteval.versions.repo.git import Repo, clean_environment
 from agenteval.versions.repo.revisions import Revision
 from agenteval.versions.repo.tree import Tree
+from agenteval.versions.workspace_files import WorkspaceFiles, find_workspace_files
 
 WORKER_DIR = Path(str(files("agenteval"))) / "worker"
 
@@ -38,19 +40,17 @@ class Version:
         return self.revision.tree.fingerprint(self.ignore)
 
     @cached_property
-    def workspace_files(self) -> list[str]:
-        """Those of its files that go into each workspace."""
-        named = self.config.agent.workspace_files
-        return [path for path in self.revision.tree.paths if any(is_under(path, one) for one in named)] if named else []
+    def workspace_files(self) -> WorkspaceFiles:
+        return find_workspace_files(self.revision.tree, self.config.agent.workspace_destinations)
+
+    def gives_a_workspace(self, task: Task) -> bool:
+        """Whether its trials of this task have a workspace. That of a task which names none starts empty."""
+        return task.workspace is not None or task.checks_a_workspace or bool(self.config.agent.workspace_files)
 
     def where(self, key: str) -> str:
         """The place of a key under `agent`, for a message. A config copied from another version has no line number."""
         documents = parse(CONFIG_PATH, self.revision.tree.read_if_present(CONFIG_PATH) or b"", [])
         return f"{CONFIG_PATH}:{documents[0].line(('agent', key))}" if documents else CONFIG_PATH
-
-
-def is_under(path: str, file_or_folder: str) -> bool:
-    return f"{path}/".startswith(f"{os.path.normpath(file_or_folder)}/")
 
 
 def read_env_file(tree: Tree, agent: AgentConfig) -> dict[str, str]:

@@ -16,6 +16,7 @@ from .isolation import CheckoutLayout
 from .results import MAX_ANSWER_BYTES, AgentFailed, WrongEntry, read_printed
 
 MESSAGE = "${MESSAGE}"
+_NO_MORE_INPUT = re.compile(r"\bEOF(Error)?\b|\bAborted[.!]|not a (tty|terminal)", re.IGNORECASE)
 
 
 def in_checkout(command: list[str], layout: CheckoutLayout, key: str) -> list[str]:
@@ -33,13 +34,29 @@ def in_checkout(command: list[str], layout: CheckoutLayout, key: str) -> list[st
     return [redirected(program), *arguments]
 
 
-def exited(what: str, code: int, errors: IO[bytes], layout: CheckoutLayout) -> AgentFailed:
-    errors.seek(max(0, errors.seek(0, os.SEEK_END) - 16_000))
-    log = errors.read().decode(errors="replace").strip().replace(layout.project + os.sep, "")
+def _end_of(output: IO[bytes], layout: CheckoutLayout) -> str:
+    output.seek(max(0, output.seek(0, os.SEEK_END) - 16_000))
+    return output.read().decode(errors="replace").strip().replace(layout.project + os.sep, "")
+
+
+def _last_lines(text: str) -> str:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return " / ".join(lines[-3:])[-400:]
+
+
+def exited(what: str, code: int, errors: IO[bytes], layout: CheckoutLayout, printed: str = "") -> AgentFailed:
+    """`printed` is the end of its standard output, which is where a program asks a question."""
+    log = _end_of(errors, layout)
     # Node prints the exception first, and then its stack and every property.
     exceptions = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", log, re.MULTILINE)
-    cause = exceptions[-1:] or log.splitlines()[-1:]
-    return AgentFailed(": ".join([f"{what} exited with code {code}", *cause])[:1000], log[-1000:])
+    cause = exceptions[-1][:500] if exceptions else _last_lines(log)
+    message = f"{what} exited with code {code}" + (f": {cause}" if cause else "")
+    wanted_input = _NO_MORE_INPUT.search(cause)
+    if printed and (wanted_input or not exceptions):
+        message = f'{message.rstrip(".")}. Its output ended with "{_last_lines(printed)}"'
+    if wanted_input:
+        message = f"{message.rstrip('.')}. If it asked a question, nobody can answer: give it a flag that skips that."
+    return AgentFailed(message, log[-1000:])
 
 
 def with_message(command: list[str], message: str) -> list[str]:
@@ -104,7 +121,7 @@ class CommandAgent:
                     f"the message is too long for an argument. Leave out {MESSAGE}, and read stdin."
                 ) from None
             if code:
-                raise exited("the command", code, errors, self._layout)
+                raise exited("the command", code, errors, self._layout, _end_of(out, self._layout))
             if out.seek(0, os.SEEK_END) > MAX_ANSWER_BYTES:
                 raise AgentFailed(f"the command printed more than {MAX_ANSWER_BYTES // 1_000_000} MB")
             out.seek(0)

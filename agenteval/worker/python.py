@@ -65,8 +65,9 @@ def _can_be_run(target: Any) -> bool:
 def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     offered = {name: turn[name] for name in ("context", "history", "trial_id")}
     offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
-    if "workspace" in turn:
-        offered["workspace"] = turn["workspace"]
+    parameter = inspect.signature(run).parameters.get("workspace")
+    if "workspace" in turn or (parameter and parameter.default is parameter.empty):
+        offered["workspace"] = turn.get("workspace")
     first = next(iter(inspect.signature(run).parameters.values()), None)
     by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
     if by_name:

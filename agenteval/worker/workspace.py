@@ -6,6 +6,7 @@ import base64
 import contextlib
 import difflib
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -83,7 +84,9 @@ def run(path: str, command: str, seconds: float) -> dict[str, Any]:
     `exit_code` is null where time ran out.
     """
     os.makedirs(path, exist_ok=True)  # the agent may have removed it
+    _remove_bytecode(path)
     code, env = None, {**os.environ, VARIABLE: path, "PWD": path}
+    env.pop("PYTHONPYCACHEPREFIX", None)  # bytecode that is kept there cannot be removed
     with tempfile.TemporaryFile() as out:
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": out}
         with subprocess.Popen(["sh", "-c", command], cwd=path, env=env, start_new_session=True, **streams) as process:
@@ -93,6 +96,14 @@ def run(path: str, command: str, seconds: float) -> dict[str, Any]:
                 os.killpg(process.pid, signal.SIGKILL)
         out.seek(max(0, out.seek(0, os.SEEK_END) - LONGEST_OUTPUT))
         return {"exit_code": code, "output": out.read().decode(errors="replace").replace(path + os.sep, "")}
+
+
+def _remove_bytecode(top: str) -> None:
+    """Python trusts bytecode while its source has the same size and second, so it can miss the agent's last edit."""
+    for parent, folders, _ in os.walk(top):
+        if "__pycache__" in folders:
+            shutil.rmtree(os.path.join(parent, "__pycache__"), ignore_errors=True)
+        folders[:] = [name for name in folders if name not in _GENERATED_FOLDERS]
 
 
 def remove(path: str) -> dict[str, Any]:

@@ -133,3 +133,16 @@ def test_limits_that_a_bypass_blinds_are_not_ok_but_its_fix_is(one, upstream):
     one.write("agent.py", sound)
     mended = one.json("diff", "HEAD")
     assert mended.code == 0 and "base-calls-unseen" in mended.codes
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("**more}", "'extra': {'run': os.urandom(8).hex()}}", "differs in extra.run"),
+        ('"Content-Type"', '"X-Run": os.urandom(8).hex(), "Content-Type"', "differs in the header x-run"),
+    ],
+)
+def test_a_field_that_no_trace_keeps_is_named(one, old, new, named):
+    one.write("llm.py", (one.path / "llm.py").read_text().replace(old, new))
+    one.write("agent.py", "import llm, os\ndef answer(m): return llm.ask('good ' + os.environ['HOME'])")
+    assert named in one.cli("check").err

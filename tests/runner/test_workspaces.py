@@ -151,3 +151,25 @@ def test_mistakes_are_named(calc):
 )
 def test_patterns(pattern, fitting):
     assert [path for path in ("a.py", "src/a.py", "ba.py", "ab.py") if matches(path, pattern)] == fitting.split()
+
+
+def test_a_command_tests_the_source_and_not_stale_bytecode(calc, upstream):
+    compiled = f"{FIX}; __import__('py_compile').compile(here / 'calc.py'); was = (here / 'calc.py').stat().st_mtime"
+    upstream.reply = lambda body: f"{compiled}; {FIX.replace('+', '*')}; os.utime(here / 'calc.py', (was, was))"
+    assert messages(calc.only_trial())[0].startswith("`python test_calc.py` exited with code 1")
+
+
+def test_an_agent_that_asks_for_a_workspace_gets_none_where_the_task_has_none(project):
+    project.write("agent.py", "def answer(message, workspace):\n    return f'got {workspace}'")
+    project.task("plain", "got None")
+    assert project.only_trial()["passed"]
+
+
+def test_a_command_that_dies_at_a_question_shows_the_question(project):
+    script = "echo 'Add calc.py to the chat? [y/N]'; read reply || { echo Aborted. >&2; exit 1; }"
+    project.configure(agent={"command": ["sh", "-c", script, "sh", "${MESSAGE}"]})
+    project.task("plain", "good")
+    assert project.only_trial()["error"] == (
+        'the command exited with code 1: Aborted. Its output ended with "Add calc.py to the chat? [y/N]". '
+        "If it asked a question, nobody can answer: give it a flag that skips that."
+    )

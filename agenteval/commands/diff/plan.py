@@ -30,6 +30,7 @@ from agenteval.suite.library.under_test import edits_under_test, measures_the_sa
 from agenteval.suite.options import Options, TrialSettings, with_thresholds
 from agenteval.versions.project import Project, stamp, with_default_sets
 from agenteval.versions.prompts.edits import EditedFile, edited_files
+from agenteval.versions.prompts.instructions import EditedInstructions, edited_instructions
 from agenteval.versions.repo.revisions import WORKING_TREE, Range
 from agenteval.versions.repo.tree import LeftOut
 from agenteval.versions.version import Version
@@ -127,9 +128,14 @@ class DiffPlan:
         return edited_files(self.base.version.revision.tree, self.head.revision.tree, self.head.ignore)
 
     @cached_property
+    def edited_instructions(self) -> list[EditedInstructions]:
+        return edited_instructions(self.base.version, self.head) if self.base.version else []
+
+    @cached_property
     def phrases(self) -> set[str]:
         """The phrases of the edited files that each trial's trace is searched for."""
-        return {phrase for file in self.edits for phrase in file.phrases}
+        files: list[EditedFile | EditedInstructions] = [*self.edits, *self.edited_instructions]
+        return {phrase for file in files for phrase in file.phrases}
 
     @cached_property
     def criteria(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from agenteval.commands.diff.comparison import Comparison
 from agenteval.commands.diff.withheld import WHOLE, Gap, credential_gaps, gaps, text_of, withholds
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
+from agenteval.core.wording import first_few
 from agenteval.gateway.misses import RequestDifference
 from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED
 from agenteval.runner.facts import SubjectFacts
@@ -77,9 +78,11 @@ def varying_requests(side: SubjectFacts) -> Iterator[Finding]:
     for trial, repeat in side.repeats.items():
         if miss := repeat.miss:
             task, hide = trial.entry.id, repeat.hide
-            how = "differs in a header or a schema, or has effects at the provider and is never replayed"
+            how = "has effects at the provider, or its reply repeats a value that varies, so it is never replayed"
             if miss.differences:
                 how = f"first differs at {miss.differences[0].shown(hide)}"
+            elif miss.fields:
+                how = f"differs in {hide(first_few(list(miss.fields), 5))}"
             message = (
                 "The agent's requests vary from run to run, which defeats the cache. "
                 f"In {task}, {hide(miss.call)} {how}."

@@ -11,8 +11,6 @@ from agenteval.core.observations import Seen
 from agenteval.core.wording import shorten
 from agenteval.runner.facts import SubjectFacts
 from agenteval.suite.checks.workspace import matches
-from agenteval.suite.library.sources import WORKSPACES_DIR
-from agenteval.versions.version import is_under
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not have to import the diff's modules
     from agenteval.commands.diff.comparison import Comparison
@@ -51,18 +49,18 @@ def _context_was_passed(side: SubjectFacts) -> Iterator[Finding]:
 
 
 def _workspaces_had_their_files(side: SubjectFacts) -> Iterator[Finding]:
-    entries = {trial.entry.id: trial.entry for trial in side.finished if trial.entry.task.workspace is not None}
+    entries = {
+        trial.entry.id: trial.entry for trial in side.finished if side.version.gives_a_workspace(trial.entry.task)
+    }
     own = side.version.workspace_files
-    for named in side.version.config.agent.workspace_files if entries else ():
-        if not any(is_under(path, named) for path in own):
-            message = f"At {side.ref} git has no {named}, so agent.workspace_files put nothing in for it."
-            yield catalogue.WORKSPACE_FILE_ABSENT(message)
+    for named in own.absent if entries else ():
+        message = f"At {side.ref} git has no {named}, so agent.workspace_files put nothing in for it."
+        yield catalogue.WORKSPACE_FILE_ABSENT(message)
     reported = set()
     for entry in entries.values():
         if entry.is_base_copy:  # a branch that corrects a pattern must be able to pass
             continue
-        folder = f"{WORKSPACES_DIR}{entry.task.workspace}/"
-        paths = [*own, *(path.removeprefix(folder) for path in entry.sources.in_folder(folder))]
+        paths = [*own.sources, *entry.workspace_sources]
         for pattern in entry.task.evaluation.files.unchanged:
             if pattern in entry.task.as_written or (entry.path, pattern) in reported:
                 continue

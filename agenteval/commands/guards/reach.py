@@ -11,6 +11,7 @@ from functools import cached_property
 
 from agenteval.commands.diff.comparison import Comparison
 from agenteval.commands.diff.plan import ACCEPT_TRAILER, REACH_UNKNOWN
+from agenteval.commands.guards.instructions import InstructionReach
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
 from agenteval.core.observations import Observation, Seen
@@ -23,7 +24,6 @@ from agenteval.versions.prompts.formats import CODE, Format, format_of, is_proje
 from agenteval.versions.prompts.lines import PromptLine
 from agenteval.versions.prompts.passages import Passage, Purpose
 from agenteval.versions.prompts.references import References
-from agenteval.versions.version import is_under
 
 # Any other setup command may build something from the project's files, and nothing watches it.
 _ONLY_INSTALLS = re.compile(
@@ -63,7 +63,7 @@ def _what_could_not_be_checked(comparison: Comparison, reach: "_Reach") -> str |
         adds_the_agent = plan.base.version is not None
         is_same = plan.heading.base.fingerprint == plan.heading.head.fingerprint
         return None if adds_the_agent or is_same else "any change, because base was not run"
-    causes = {file.path: reach.why_unknown(file) for file in reach.edits}
+    causes = reach.causes_of_doubt()
     paths = [path for path, cause in causes.items() if cause]
     if not paths:
         return None
@@ -102,6 +102,10 @@ class _Reach:
         self._watched = head.seen.subjects(Seen.CALLS_WATCHED) - head.seen.subjects(Seen.CALLS_UNWATCHED)
         self._unsent_phrases = comparison.plan.phrases - head.seen.subjects(Seen.PHRASE_SENT)
         self._references = References(head.version.revision.tree, self._read)
+        # A copied file that the agent also imports from its checkout is watched like any other code.
+        self._copied = set(head.version.workspace_files.sources.values()) - self._watched
+        self._instructions = [file for file in self._plan.edited_instructions if file.path in self._copied]
+        self._instruction_reach = InstructionReach(head, self._why_requests_are_unknown)
 
     # What the trials could not show. Each property is the reason, or None where they could.
 
@@ -136,6 +140,10 @@ class _Reach:
         """The edited files, less manuals, tests and the like that the agent has no use for."""
         return [file for file in self._plan.edits if may_hold_a_prompt(file.path) or self._agent_uses(file.path)]
 
+    @cached_property
+    def _edits_in_checkout(self) -> list[EditedFile]:
+        return [file for file in self.edits if file.path not in self._copied]
+
     def _agent_uses(self, path: str) -> bool:
         """Whether a trial read the file or others like it in its folder, or the agent's code names it."""
         return path in self._read_by_either or self._reads_others_like(path) or self._references.names(path)
@@ -161,8 +169,7 @@ class _Reach:
     # What the trials did with them.
 
     def _was_never_read(self, path: str) -> bool:
-        is_copied = any(is_under(path, named) for named in self._agent.workspace_files)
-        return not (path in self._read or is_copied or self._why_reads_are_unknown)
+        return not (path in self._read or self._why_reads_are_unknown)
 
     def _was_sent(self, phrases: Iterable[str]) -> bool:
         return self._unsent_phrases.isdisjoint(phrases)
@@ -190,7 +197,13 @@ class _Reach:
     def unreached(self) -> list[Unreached]:
         if self._base is None or not self._head.finished:
             return []
-        return [change for file in self.edits for change in self._unreached_in(file)]
+        found = [change for file in self._edits_in_checkout for change in self._unreached_in(file)]
+        return found + [change for file in self._instructions for change in self._instruction_reach.unreached(file)]
+
+    def causes_of_doubt(self) -> dict[str, str | None]:
+        """For each edited file, why its change is neither known to be reached nor listed, or None."""
+        causes = {file.path: self._why_unknown(file) for file in self._edits_in_checkout}
+        return causes | {file.path: self._instruction_reach.why_unknown(file) for file in self._instructions}
 
     def _unreached_in(self, file: EditedFile) -> list[Unreached]:
         if file.path.startswith("../") and file.path not in self._read:  # another project in the same repository
@@ -224,7 +237,7 @@ class _Reach:
             return []
         return [Unreached(kind="line", path=file.path, line=number, name=name) for number, name in names.items()]
 
-    def why_unknown(self, file: EditedFile) -> str | None:
+    def _why_unknown(self, file: EditedFile) -> str | None:
         """Why part of the file's change is neither known to be reached nor listed. None if no part is."""
         if self._was_never_read(file.path):
             return None

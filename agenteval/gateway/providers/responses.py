@@ -15,6 +15,7 @@ from agenteval.gateway.providers.base import (
     first_count,
     uncounted_reasoning,
 )
+from agenteval.gateway.providers.codex import is_from_codex, steady_item
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
@@ -33,16 +34,35 @@ class Responses(ApiFormat):
         body = self.with_settings(body, model, "max_output_tokens")
         if model.system_prompt is not None:
             items = objects_in(body.get("input"))
-            if not body.get("instructions") and items and is_system(items[0]):
-                body["input"] = [items[0] | {"content": model.system_prompt}, *items[1:]]
+            tools = [item for item in items if _offers_tools(item)]
+            said = [item for item in items if not _offers_tools(item)]
+            if not body.get("instructions") and said and is_system(said[0]):
+                body["input"] = [*tools, said[0] | {"content": model.system_prompt}, *said[1:]]
             else:
                 body["instructions"] = model.system_prompt
         return body
 
+    def steady(self, body: Body) -> Body:
+        if not (is_from_codex(body) and isinstance(body.get("input"), list)):
+            return body
+        return body | {"input": [steady_item(item) if isinstance(item, dict) else item for item in body["input"]]}
+
+    def tools(self, body: Body) -> list[Body]:
+        """Tools may also be offered by an item of the input, and grouped in namespaces."""
+        offered = super().tools(body)
+        for item in filter(_offers_tools, objects_in(body.get("input"))):
+            offered += super().tools(item)
+        tools = []
+        for tool in offered:
+            tools += objects_in(tool.get("tools")) if tool.get("type") == "namespace" else [tool]
+        return tools
+
     def prompt(self, body: Body) -> Any:
-        given = body.get("input")
+        given = self.steady(body).get("input")
         system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-        return system + ([{"role": "user", "content": given}] if isinstance(given, str) else objects_in(given))
+        if isinstance(given, str):
+            return [*system, {"role": "user", "content": given}]
+        return system + [item for item in objects_in(given) if not _offers_tools(item)]
 
     def continues(self, body: Body) -> str | None:
         return body.get("previous_response_id")
@@ -94,6 +114,10 @@ class Responses(ApiFormat):
             held_ids=[str(held["id"]) for held in (raw, *items) if held.get("id")],
             had_effects=bool(raw.get("conversation")) or any(call["type"] == "mcp_call" for call in calls),
         )
+
+
+def _offers_tools(item: Body) -> bool:
+    return item.get("type") == "additional_tools"
 
 
 def _request(call: Body) -> ToolRequest:

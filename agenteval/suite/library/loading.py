@@ -18,7 +18,7 @@ from agenteval.suite.library.examples import JudgeExample
 from agenteval.suite.library.inputs import INPUTS_SET, InputsFile, saved_input_path
 from agenteval.suite.library.pinned_rows import PinnedRows, is_row_checks
 from agenteval.suite.library.placeholders import unfilled_placeholders
-from agenteval.suite.library.sources import TASKS_DIR, Sources, VersionFiles, is_task_file
+from agenteval.suite.library.sources import TASKS_DIR, WORKSPACES_DIR, Sources, VersionFiles, is_task_file
 from agenteval.suite.library.support import HOOK_NAMES, NotInSupport, Support, SupportFunction, Tool
 from agenteval.suite.library.task import Task, ToolSpec
 from agenteval.suite.library.unread import files_passed_over
@@ -61,6 +61,14 @@ class Entry:
     def files(self) -> VersionFiles:
         """The files of the version whose scorers apply."""
         return self.scorer_sources.files
+
+    @property
+    def workspace_sources(self) -> dict[str, str]:
+        """The files of the task's `workspace` folder, by their paths in a trial's copy."""
+        if self.task.workspace is None:
+            return {}
+        folder = f"{WORKSPACES_DIR}{self.task.workspace}/"
+        return {path.removeprefix(folder): path for path in self.sources.in_folder(folder)}
 
     @property
     def is_base_copy(self) -> bool:

@@ -252,8 +252,8 @@ class Task(Schema):
         for turn, evaluation in self.evaluations():
             if turn and evaluation.prefer:
                 mistakes.append("`prefer` compares whole conversations. Move it to the task's own `evaluation`.")
-            if (evaluation.run or evaluation.files != NO_CHECKS.files) and (turn or not self.workspace):
-                mistakes.append("`files` and `run` need a `workspace`, and belong in the task's own `evaluation`.")
+            if turn and (evaluation.run or evaluation.files != NO_CHECKS.files):
+                mistakes.append("`files` and `run` belong in the task's own `evaluation`, and not in a turn's.")
         states_nothing = not self.expected and all(evaluation == NO_CHECKS for _, evaluation in self.evaluations())
         if states_nothing and "evaluation" in self.model_fields_set:
             mistakes.append(
@@ -265,6 +265,10 @@ class Task(Schema):
         if mistakes:
             raise ValueError(" Also, ".join(mistakes))
         return self
+
+    @property
+    def checks_a_workspace(self) -> bool:
+        return bool(self.evaluation.run) or self.evaluation.files != NO_CHECKS.files
 
     @property
     def messages(self) -> list[str]:
