@@ -61,6 +61,8 @@ def _is_v1(url: str) -> bool:
 def sdk_environment(endpoint_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
     """The variables that send an agent's model calls to the gateway, and turn off its telemetry."""
     env = dict(_NO_TELEMETRY)
+    # Otherwise LiteLLM downloads its list of models at each import, and no such trial could be cached.
+    env["LITELLM_LOCAL_MODEL_COST_MAP"] = inherited.get("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     for name in ("openai", "anthropic"):
         env |= dict.fromkeys(FAMILIES[name].url_variables, f"{endpoint_url}/{name}/v1")
     # Only where it is set already, since some libraries take it as the sign to use Azure.

@@ -183,6 +183,11 @@ def test_telemetry_is_off_whatever_the_caller_has_set():
     assert WorkerEndpoint("", "").environment({"LANGSMITH_TRACING": "true"})["LANGSMITH_TRACING"] == "false"
 
 
+def test_litellm_downloads_its_model_list_only_if_the_caller_says_so():
+    name, endpoint = "LITELLM_LOCAL_MODEL_COST_MAP", WorkerEndpoint("", "")
+    assert [endpoint.environment(given)[name] for given in ({}, {name: "False"})] == ["True", "False"]
+
+
 LOGINS = dict.fromkeys(["CLAUDE_CODE_OAUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_ENDPOINT"], "x")
 
 

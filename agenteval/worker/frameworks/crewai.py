@@ -13,7 +13,7 @@ from typing import Any
 
 from ..input_files import InputFile
 from ..results import WrongEntry, call_user_code
-from .conversation import FrameworkAdapter, refuse_files
+from .conversation import FrameworkAdapter, refuse_files, with_text_files
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}", re.ASCII)  # the names that CrewAI fills in
 _MESSAGE_FIELDS = ("message", "user_message", "user_input", "input", "question", "query", "topic")
@@ -38,8 +38,8 @@ class CrewAI(FrameworkAdapter):
         raise NotImplementedError
 
     def reply(self, message: str, files: list[InputFile]) -> dict[str, Any]:
-        refuse_files([file for file in files if file.kind != "text"], "a CrewAI object")
-        message = "\n\n".join([message, *(file.labelled_text() for file in files)])
+        message, media = with_text_files(message, files)
+        refuse_files(media, "a CrewAI object")
         hooks = import_module("crewai.hooks")
         calls: list[dict[str, Any]] = []
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..input_files import InputFile
 from ..results import AgentFailed, WrongEntry
-from .conversation import FrameworkAdapter
+from .conversation import FrameworkAdapter, with_text_files
 
 _USER = "user"
 _ASKS_A_PERSON = {
@@ -38,7 +38,9 @@ class GoogleADK(FrameworkAdapter):
         if self._session is None:
             await self._open_session()
         self._calls = []
-        said = self._types.Content(role="user", parts=[self._types.Part(text=message), *map(self._part, files)])
+        message, media = with_text_files(message, files)
+        parts = [self._types.Part.from_bytes(data=file.read(), mime_type=file.media_type) for file in media]
+        said = self._types.Content(role="user", parts=[*parts, self._types.Part(text=message)])
         run = self._runner.run_async(user_id=_USER, session_id=self._session.id, new_message=said)
         try:
             events = [event async for event in run]
@@ -65,11 +67,6 @@ class GoogleADK(FrameworkAdapter):
             await sessions.append_event(self._session, event(invocation_id="history", author=author, content=content))
         if self.schemas:
             await self._find_tools(root, sees_plugins=True)
-
-    def _part(self, file: InputFile) -> Any:
-        if file.kind == "text":
-            return self._types.Part(text=file.labelled_text())
-        return self._types.Part.from_bytes(data=file.read(), mime_type=file.media_type)
 
     async def _find_tools(self, node: Any, sees_plugins: bool) -> None:
         """Notes which of the task's tools some agent has already, so that they are not added to the first one too."""

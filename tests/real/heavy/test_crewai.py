@@ -1,7 +1,6 @@
 """CrewAI's objects on the real package, against a scripted model on loopback."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -24,7 +23,7 @@ def reply(body):
         return Raw({"error": {"type": "invalid_request_error", "message": "Not allowed."}}, 400)
     if "use your tools" not in messages[0]["content"]:
         return "I suppose so."
-    return calls(tool_for(re.search("(?:writes|Current Task): (?!A customer)(.*)", messages[-1]["content"])[1]))
+    return calls(tool_for(messages[-1]["content"].partition("Welcome back")[0]))  # without the earlier turns
 
 
 @pytest.fixture

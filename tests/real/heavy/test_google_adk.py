@@ -30,10 +30,10 @@ def gemini(body):
         part = {"text": told[1]}
     elif result := parts[0].get("functionResponse"):
         part = {"text": str(result["response"]["result"])}
-    elif parts[0]["text"] == "forbidden":
+    elif parts[-1]["text"] == "forbidden":
         return Raw({"candidates": [{"finishReason": "SAFETY"}]})
     else:
-        name, args = tool_for(parts[0]["text"])
+        name, args = tool_for(parts[-1]["text"])
         part = {"functionCall": {"name": name, "args": args}}
     content = {"role": "model", "parts": [{"text": "Thinking.", "thought": True}, part]}
     usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
@@ -98,6 +98,7 @@ orders = Agent(name="orders", model=model, instruction="Find.", tools=[order_sta
 finder = Agent(name="finder", model=model, instruction="Find.", tools=[order_status])
 tools = [AgentTool(finder), FunctionTool(return_policy, require_confirmation=True)]
 front = Agent(name="front", model=model, instruction="Answer {name}.", tools=tools, sub_agents=[orders])
+sealed = Agent(name="sealed", model=model, tools=[AgentTool(finder, include_plugins=False)])
 app = App(name="shop", root_agent=front, plugins=[Signed("signed")])
 """
 
@@ -131,13 +132,20 @@ def test_an_app_with_sub_agents_state_history_files_and_a_tasks_tools(project, u
     ]
     first = next(body for body in upstream.requests if "Marta" in str(body))
     assert [content["role"] for content in first["contents"]] == ["user", "model", "user"]
-    _, picture, terms = first["contents"][-1]["parts"]
+    picture, terms = first["contents"][-1]["parts"]
     assert base64.urlsafe_b64decode(picture["inlineData"]["data"]) == PICTURE and "No refunds" in terms["text"]
     assert "Answer Ada." in str(first) and "Sign each answer." in str(first)
     assert "order_status" not in str(first["tools"])
     assert "needs `name`" in trials["nameless"]["error"] and "`input.context`" in trials["nameless"]["error"]
     assert "`front` gave no answer" in trials["forbidden"]["error"]
     assert "waits for a tool call's approval" in trials["approval"]["error"]
+
+
+def test_a_real_tool_does_not_run_where_its_stand_in_cannot_reach(project, upstream):
+    project.write("shop/team.py", TEAM)
+    project.task("order", "lost", tools=TOOLS)
+    assert "cannot stand in for `order_status`" in run_only(project, "shop.team:sealed")["order"]["error"]
+    assert upstream.requests == []
 
 
 def handed_over(body):
