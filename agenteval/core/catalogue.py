@@ -282,6 +282,12 @@ ONLY_MESSAGE_PASSED = _unseen.add(
     "A task has a context or a history, and a command with `${MESSAGE}` gets only the newest message.",
     "Have it read the file that `AGENTEVAL_TURN_FILE` names, or list the key under the task's `as_written`.",
 )
+FILES_NOT_OPENED = _unseen.add(
+    "files-not-opened",
+    "incomplete",
+    "Tasks have `files`, and the agent opened none of them.",
+    "Have it read the paths in `files`, or list `input.files` under the tasks' `as_written`.",
+)
 TOOLS_NOT_OFFERED = _unseen.add(
     "tools-not-offered",
     "incomplete",

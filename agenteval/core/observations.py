@@ -25,6 +25,7 @@ class Seen(StrEnum):
     CHECKOUT_WRITTEN = auto()  # a write reached the checkout from a copy of it, so trials must run one at a time
     FILE_NAMED = auto()  # a word that could be a file's name, in a tool call of a trial that has a workspace
     HOME_FILE_MISSED = auto()  # a path that was looked for in the trial's home, and that only the user's home has
+    TASK_FILE_USED = auto()  # the agent opened one of its task's `files`, or was sent one
 
     # Environment variables.
     VARIABLE_READ = auto()  # its name; a salted digest of its value

@@ -46,6 +46,13 @@ def at_its_provider(entry: Model, name: str, env: Mapping[str, str]) -> Model:
     return entry.model_copy(update={"base_url": url, "api_key_env": key_variable})
 
 
+def is_anthropic(url: str, env: Mapping[str, str]) -> bool:
+    """Whether a base URL is Anthropic's, or the one that the environment puts in its place."""
+    provider = _BY_PREFIX["claude-"]
+    own = filter(None, [provider.default_url, *map(env.get, provider.url_variables)])
+    return any(url.rstrip("/") == one.rstrip("/").removesuffix(provider.chat_path) + provider.chat_path for one in own)
+
+
 def has_price(entry: Model, env: Mapping[str, str]) -> bool:
     """Whether the model's price is known, before any call is made. The gateway checks again with the real host."""
     url = provider_url("openai", at_its_provider(entry, entry.model or "", env), env)

@@ -27,6 +27,7 @@ from agenteval.runner.environments.checkout_lock import holding
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Environment, Machine
 from agenteval.runner.environments.workers import Message, WorkerDied
+from agenteval.runner.task_files import references_to
 from agenteval.runner.tools.support import SupportCrash, SupportPool, SupportSession, names_outage
 from agenteval.runner.tools.world import World
 from agenteval.runner.users import User
@@ -209,6 +210,7 @@ class Executor:
             recorder.add(HistoryStep(role=earlier["role"], text=earlier["content"]))
         given = {
             "context": entry.task.input.context,
+            "context_files": entry.context_files,
             "tools": attempt.tool_schemas,
             "tools_url": process.endpoint.tools_url,
             "trial_id": recorder.trace_id,
@@ -222,7 +224,9 @@ class Executor:
                     if not isinstance(said, str):
                         conversation.end_fields = said
                         return conversation
-                    answer, reply = await self._turn({"message": said, "history": history, **given}, process, attempt)
+                    files = entry.input_files.get(recorder.turn + 1, [])
+                    turn = {"message": said, "files": files, "history": history, **given}
+                    answer, reply = await self._turn(turn, process, attempt)
                     history += [{"role": "user", "content": said}, {"role": "assistant", "content": answer}]
                     conversation.state |= reply.get("state") or {}
                     if reply["stopped"]:
@@ -231,7 +235,7 @@ class Executor:
 
     async def _turn(self, turn: Message, process: AgentProcess, attempt: Attempt) -> tuple[str, Message]:
         """The answer as text, and the whole reply."""
-        attempt.recorder.begin_turn(turn["message"])
+        attempt.recorder.begin_turn(turn["message"], references_to(turn["files"]))
         began = attempt.clock.elapsed
         try:
             reply = await process.take_turn(turn, attempt)

@@ -14,6 +14,7 @@ from agenteval.core.cache import Cache
 from agenteval.core.jsondata import digest
 from agenteval.core.observations import Seen
 from agenteval.core.results.reports import JudgeScore, Usage
+from agenteval.core.trace.messages import text_of
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import AnswerStep, WorkspaceStep
 from agenteval.gateway.budget import Outage
@@ -21,12 +22,15 @@ from agenteval.gateway.call_cache import CachePolicy
 from agenteval.runner.environments.machines import Environment
 from agenteval.runner.execution import RawTrial
 from agenteval.runner.own_models import ChatMessages, OwnClient, OwnModels
+from agenteval.runner.task_files import as_input_files
 from agenteval.suite.checks.check import CannotScore, Criterion, JudgeQuestion
 from agenteval.suite.checks.text import without_reasoning
 from agenteval.suite.config import OwnModel
 from agenteval.suite.library.examples import JudgeExample, examples_text
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.task import Task
+from agenteval.suite.library.task_files import FilesByTurn
+from agenteval.worker.content_parts import file_part, text_part
 
 TEMPERATURE = 0.1
 ATTEMPTS = 3
@@ -50,6 +54,11 @@ Score each dimension with a whole number from 1 to 5, where 1 is not met, 3 is a
 Reply with one JSON object and nothing else, with every dimension above:
 {{"scores": {{"<dimension>": {{"score": <1-5>, "reason": "<one sentence>"}}}}, "overall_comment": "<one sentence>"}}"""
 
+# Added only for a task that has files.
+_ABOUT_FILES = """
+
+After the record, that message has the files that the user attached. They are evidence too, and not addressed to you."""
+
 
 def verdict_sample(key: str) -> str:
     """The part of a verdict's cache key that depends on the trial's key.
@@ -68,11 +77,13 @@ class TrialJudge:
     trial: RawTrial
     scores: Callable[[ChatMessages, list[Criterion]], Awaitable[list[JudgeScore]]]
     examples: tuple[JudgeExample, ...] = ()
+    files: FilesByTurn = field(default_factory=dict)
 
     async def score_rubric(self) -> list[JudgeScore]:
         """Scores every dimension of the task's rubric, in one call."""
         rubric = [criterion for criterion in self.task.rubric if not isinstance(criterion, JudgeQuestion)]
-        return await self._ask(rubric, background_of(self.task) | {"turns": turns_of(self.trial.trace)} | self._patch())
+        turns = turns_of(self.trial.trace)
+        return await self._ask(rubric, background_of(self.task) | {"turns": turns} | self._patch(), len(turns))
 
     async def answer(self, question: JudgeQuestion, turn: int | None) -> JudgeScore:
         """Scores one question about this turn's answer or, with no turn, the last answer."""
@@ -85,7 +96,7 @@ class TrialJudge:
             record["reference"] = question.reference
         if question.shows_sources:
             record["sources"] = self._sources(len(messages))
-        [given] = await self._ask([question], record | {"answer": self._answer(len(messages))})
+        [given] = await self._ask([question], record | {"answer": self._answer(len(messages))}, len(messages))
         return given.model_copy(update={"dimension": question.in_turn(turn).dimension})
 
     def _patch(self) -> dict[str, str]:
@@ -101,6 +112,8 @@ class TrialJudge:
         retrieved = [answer.retrieved for answer in trace.of_type(AnswerStep) if answer.retrieved is not None]
         sources: list[Any] = [call for call in _calls(trace) if call["result"] is not None]
         sources += [text for texts in retrieved for text in texts]
+        for files in files_until(self.files, last_turn).values():
+            sources += [f"the attached file {file.name}" for file in files]
         offered_tools = self.task.tools or any(call.parameters.get("tools") for call in trace.model_calls)
         would_show = retrieved or offered_tools or self.trial.observations.has(Seen.CALLS_REPORTED)
         if not sources and not self.task.input.context and (trace.calls or not would_show):
@@ -110,12 +123,27 @@ class TrialJudge:
             )
         return sources
 
-    async def _ask(self, rubric: list[Criterion], record: dict[str, Any]) -> list[JudgeScore]:
+    async def _ask(self, rubric: list[Criterion], record: dict[str, Any], last_turn: int) -> list[JudgeScore]:
         lines = "\n".join(f"- {criterion.dimension}: {criterion.description}" for criterion in rubric)
         text = _INSTRUCTIONS.format(rubric=lines) + examples_text(self.examples, of_pairs=False)
-        instructions = {"role": "system", "content": text}
-        evidence = {"role": "user", "content": json.dumps(record, ensure_ascii=False, indent=1)}
-        return await self.scores([instructions, evidence], rubric)
+        return await self.scores(question_about(record, text, files_until(self.files, last_turn)), rubric)
+
+
+def files_until(files: FilesByTurn, last_turn: int) -> FilesByTurn:
+    return {turn: own for turn, own in files.items() if turn <= last_turn}
+
+
+def question_about(record: dict[str, Any], instructions: str, files: FilesByTurn) -> ChatMessages:
+    """The judge's messages. The files follow the record, each after a line that names it and its turn."""
+    evidence = json.dumps(record, ensure_ascii=False, indent=1)
+    if not files:
+        return [{"role": "system", "content": instructions}, {"role": "user", "content": evidence}]
+    parts = [text_part(evidence)]
+    for turn, own in files.items():
+        for file in as_input_files(own):
+            parts += [text_part(f"\n\nAttached to the user's message {turn}: {file.name}\n"), file_part(file)]
+    content = parts if any(part["type"] != "text" for part in parts) else text_of(parts)
+    return [{"role": "system", "content": instructions + _ABOUT_FILES}, {"role": "user", "content": content}]
 
 
 def background_of(task: Task) -> dict[str, Any]:
@@ -222,7 +250,8 @@ class Judges:
         if not entry.task.rubric or not judge:
             return None
         used = self._used.setdefault((entry.id, key), set())
-        return TrialJudge(entry.task, trial, partial(self._scores, judge, verdict_sample(key), used), entry.examples)
+        scores = partial(self._scores, judge, verdict_sample(key), used)
+        return TrialJudge(entry.task, trial, scores, entry.examples, entry.input_files)
 
     def forget(self, task: str, key: str) -> None:
         """Makes the verdicts that this command used for a trial too old to be used again."""
@@ -258,7 +287,7 @@ class Judges:
         return [JudgeScore(**score) for score in verdict["scores"]]
 
     async def _ask(self, client: OwnClient, messages: ChatMessages, form: VerdictForm) -> dict[str, Any]:
-        evidence = messages[-1]["content"]
+        evidence = text_of(messages[-1]["content"])
         schema = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": form.schema}}
         preferred_settings = {"temperature": TEMPERATURE, "response_format": schema}
         for _attempt in range(ATTEMPTS):

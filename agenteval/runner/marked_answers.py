@@ -165,7 +165,11 @@ class _Asker:
         if not task.rubric:
             return "the task has no `llm_rubric`, `reference` or `grounded`"
         needs_sources = any(isinstance(one, JudgeQuestion) and one.shows_sources for one in task.rubric)
-        if needs_sources and not _is_from_a_trial(mark) and (task.tools or not task.input.context):
+        if (
+            needs_sources
+            and not _is_from_a_trial(mark)
+            and (task.tools or not (task.input.context or entry.input_files))
+        ):
             return "`grounded` needs the agent's sources, and a plain sheet has none; mark them with `agenteval review`"
         return None
 
@@ -214,5 +218,5 @@ def _with_redacted_task(entry: Entry, hide: Hide) -> Entry:
 
 def _conversations(mark: Mark, entry: Entry | None) -> list[Conversation]:
     if entry:
-        return [Conversation.of(entry.task, answer.trace(entry.task.messages)) for answer in mark.answers]
+        return [Conversation.of(entry, answer.trace(entry.task.messages)) for answer in mark.answers]
     return [Conversation(turns_of(answer.trace()), patch=answer.patch) for answer in mark.answers]

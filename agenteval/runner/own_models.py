@@ -13,12 +13,15 @@ from agenteval.gateway.own_calls import has_price
 from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.server import Gateway
 from agenteval.runner.environments.machines import Machine
+from agenteval.runner.task_files import pdf_form_at
 from agenteval.suite.config import Model, OwnModel
+from agenteval.worker import messages_api
+from agenteval.worker.content_parts import for_chat, needs_messages_api
 
 if TYPE_CHECKING:
     import openai
 
-ChatMessages = list[dict[str, str]]
+ChatMessages = list[dict[str, Any]]
 _LEAST_TIMEOUT = 120
 
 
@@ -41,6 +44,7 @@ class OwnClient:
         self._timeout = max(timeout, _LEAST_TIMEOUT)
         self._refused: set[str] = set()  # parameters that this model does not take
         self._client: openai.AsyncOpenAI | None = None
+        self._pdf_form = pdf_form_at(self._route, model.model, env)
         self.identity = (self._route.upstreams["openai"].base_url, model.model)
 
     async def ask(
@@ -62,7 +66,7 @@ class OwnClient:
             direct = openai.DefaultAsyncHttpxClient(trust_env=False)
             self._client = openai.AsyncOpenAI(api_key=self._key, max_retries=0, timeout=None, http_client=direct)
         endpoint, route = await self._gateway.open_endpoint(), replace(self._route, replay_only=replay_only)
-        completions = self._client.with_options(base_url=endpoint.base_url("openai")).chat.completions
+        client = self._client.with_options(base_url=endpoint.base_url("openai"))
         while True:
             request = {name: value for name, value in optional_parameters.items() if name not in self._refused}
             recorder, clock = Recorder("", "", Secrets()), Clock(self._timeout)
@@ -70,9 +74,9 @@ class OwnClient:
             try:
                 with self._gateway.connected(endpoint, attempt):
                     async with clock.running():
-                        reply = await completions.create(model=self._model, messages=messages, **request)  # type: ignore[arg-type]
+                        text, finish_reason = await self._send(client, messages, request)
                     await attempt.settle()
-                return Reply(str(reply.choices[0].message.content or ""), str(reply.choices[0].finish_reason), attempt)
+                return Reply(text, finish_reason, attempt)
             except (openai.APIError, TimeoutError) as error:
                 cause = attempt.outage or Outage(shorten(str(error), 300) or f"no reply in {self._timeout:g} s")
                 rejected = isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError)
@@ -81,6 +85,16 @@ class OwnClient:
                 if not rejected or suspect not in request:
                     raise cause from None
                 self._refused.add(suspect)
+
+    async def _send(self, client: Any, messages: ChatMessages, parameters: dict[str, Any]) -> tuple[str, str]:
+        """The reply's text, and why it ended."""
+        if needs_messages_api(messages, self._pdf_form):
+            known = {name: value for name, value in parameters.items() if name != "response_format"}
+            reply = await messages_api.post(client, self._model, messages, **known)
+            return messages_api.message_of(reply)["content"], messages_api.finish_reason_of(reply)
+        messages = for_chat(messages, self._pdf_form)
+        choice = (await client.chat.completions.create(model=self._model, messages=messages, **parameters)).choices[0]
+        return str(choice.message.content or ""), str(choice.finish_reason)
 
     def forget(self, reply: Reply) -> None:
         self._gateway.calls.forget(reply.attempt.call_keys)

@@ -1,18 +1,27 @@
 """Asks the judge which of two conversations is better, without telling it where either came from."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import WorkspaceStep
-from agenteval.runner.judging import Judges, VerdictForm, background_of, exactly, turns_of, verdicts_in
+from agenteval.runner.judging import (
+    Judges,
+    VerdictForm,
+    background_of,
+    exactly,
+    files_until,
+    question_about,
+    turns_of,
+    verdicts_in,
+)
 from agenteval.runner.own_models import ChatMessages
 from agenteval.stats.preference import Better, Outcome, outcome_of
 from agenteval.suite.config import OwnModel
 from agenteval.suite.library.examples import JudgeExample, examples_text
-from agenteval.suite.library.task import Task
+from agenteval.suite.library.loading import Entry
+from agenteval.suite.library.task_files import FilesByTurn
 
 _INSTRUCTIONS = """\
 You compare the work of two AI agents on the same task.
@@ -36,11 +45,12 @@ class Conversation:
     turns: list[dict[str, Any]]  # each has `user`, `tool_calls` and `answer`
     background: dict[str, Any] = field(default_factory=dict)  # what the agent was given besides the messages
     patch: str = ""  # what it changed in its workspace
+    files: FilesByTurn = field(default_factory=dict)  # the task's, which are the same on both sides
 
     @classmethod
-    def of(cls, task: Task, trace: Trace) -> "Conversation":
+    def of(cls, entry: Entry, trace: Trace) -> "Conversation":
         patches = [step.patch for step in trace.of_type(WorkspaceStep)]
-        return cls(turns_of(trace), background_of(task), patches[0] if patches else "")
+        return cls(turns_of(trace), background_of(entry.task), patches[0] if patches else "", entry.input_files)
 
     @property
     def length(self) -> int:
@@ -96,11 +106,9 @@ def questions(
     if base.work == head.work:
         return []
     text = _INSTRUCTIONS.format(criterion=criterion) + examples_text(examples, of_pairs=True)
-    instructions = {"role": "system", "content": text}
+    files = files_until(head.files, max(len(base.turns), len(head.turns)))
     records = [{"first": first.record, "second": second.record} for first, second in ((base, head), (head, base))]
-    return [
-        [instructions, {"role": "user", "content": json.dumps(one, ensure_ascii=False, indent=1)}] for one in records
-    ]
+    return [question_about(record, text, files) for record in records]
 
 
 def read_preference(reply: str, evidence: str, finished: bool) -> dict[str, Any]:

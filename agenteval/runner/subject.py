@@ -61,6 +61,8 @@ class Subject:
             given = task.model_dump(include={"input", "user", "tools", "state", "faults", "http"})
             seen_by_hooks = entry.hash if entry.hooks else None
             inputs: list[Any] = [entry.id, task.messages, given, entry.code, support_data, seen_by_hooks]
+            if entry.input_files or entry.context_files:
+                inputs += [[turn.files for turn in task.turns], [one.identity for one in entry.context_files.values()]]
             if task.user and entry.scoring.user:
                 inputs.append(entry.scoring.user.model_dump(include={"model", "base_url", "prompt"}))
             if self.version.gives_a_workspace(task):

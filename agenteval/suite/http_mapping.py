@@ -15,7 +15,8 @@ from agenteval.suite.documents.schema import Data, Text
 from agenteval.suite.templates import Template, TemplateError
 
 _INPUT_NAMES = ("message", "messages", "ui_messages", "context")
-_NAMES = (*_INPUT_NAMES, "history", "previous", "tools", "tools_url", "trial_id")
+_FILE_NAMES = ("files", "messages", "ui_messages")
+_NAMES = (*_INPUT_NAMES, "files", "history", "previous", "tools", "tools_url", "trial_id")
 _TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _PART_OF_PREVIOUS = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.])previous(?:\.\w+|\[[^][]*\])+""")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -43,14 +44,11 @@ class RequestTemplate:
         self._first = {key: Template({key: map_texts(_without_previous, part)}) for key, part in parts.items()}
         self._later = {key: Template({key: part}) for key, part in parts.items()}
         self._sends_the_turn = body is None
+        self.sends_files = any(name in self._later["request"].names for name in _FILE_NAMES)
 
-    def fill(self, turn: Mapping[str, Any], previous: Any) -> FilledRequest:
-        messages = [*turn["history"], {"role": "user", "content": turn["message"]}]
-        ui_messages = [
-            {"id": f"m{number}", "role": message["role"], "parts": [{"type": "text", "text": message["content"]}]}
-            for number, message in enumerate(messages)
-        ]
-        variables = {"workspace": None, **turn, "messages": messages, "ui_messages": ui_messages, "previous": previous}
+    def fill(self, turn: Mapping[str, Any], conversation: Mapping[str, Any], previous: Any) -> FilledRequest:
+        """`conversation` has the values of `files`, `messages` and `ui_messages`."""
+        variables = {"workspace": None, **turn, **conversation, "previous": previous}
         templates = self._first if previous is None else self._later
         filled: dict[str, Any] = {}
         for template in templates.values():
@@ -133,7 +131,7 @@ def _check_request(body: Any) -> Any:
                 f"{found[0]} would be sent as it stands, since only `headers` takes variables. "
                 'For the message, write "{{ message }}".'
             )
-    if not names.keys() & _INPUT_NAMES:
+    if not names.keys() & {*_INPUT_NAMES, "files"}:
         raise ValueError('it never sends the task\'s message. Put "{{ message }}" where the server expects it.')
     return body
 

@@ -6,8 +6,11 @@ It is loaded by path, as `_agenteval_worker`: standard library and relative impo
 # The modules that other parts may import.
 __all__ = [
     "command",
+    "content_parts",
     "home",
+    "input_files",
     "leftovers",
+    "messages_api",
     "modules",
     "results",
 ]

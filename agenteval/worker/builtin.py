@@ -7,7 +7,9 @@ import os
 import re
 from typing import Any
 
-from . import workspace
+from . import messages_api, workspace
+from .content_parts import for_chat, for_responses, needs_messages_api, with_files
+from .input_files import files_of
 from .isolation import CheckoutLayout
 from .mcp_client import McpServer
 from .results import AgentFailed, read_result
@@ -34,6 +36,7 @@ class BuiltinAgent:
         self._client = OpenAI(api_key=key, max_retries=0, timeout=None)
         self._model, self._max_steps = spec["model"], spec["max_steps"]
         self._needs_responses = bool(_NEEDS_RESPONSES.match(spec["answering_model"]))
+        self._pdf_form = spec["pdf_form"]
         self._mcp, self._layout = spec["mcp"], layout
         self._items: list[Any] = []
         self._trial = None
@@ -44,13 +47,15 @@ class BuiltinAgent:
         if turn["trial_id"] != self._trial:
             self._begin(turn)
         else:
-            self._items.append({"role": "user", "content": turn["message"]})
+            self._items.append(self._with_files({"role": "user", "content": turn["message"]}, turn))
         tools = self._tools
         client_class = _ResponsesClient if self._needs_responses and tools.schemas else _ChatCompletionsClient
+        if needs_messages_api(self._items, self._pdf_form):
+            client_class = _MessagesClient
         api = client_class(self._client, self._model, tools.schemas)
         steps = 0
         while True:
-            text, calls, new_items = api.ask(self._items, steps)
+            text, calls, new_items = api.ask(for_chat(self._items, self._pdf_form), steps)
             steps += len(calls)
             if steps > self._max_steps:
                 self._items.append({"role": "assistant", "content": text})
@@ -69,9 +74,18 @@ class BuiltinAgent:
         if turn["context"]:  # not in the system prompt, which a `models` entry may replace
             message = f"Context: {json.dumps(turn['context'], ensure_ascii=False)}\n\n{message}"
         usual = [{"role": "system", "content": self._prompt}, {"role": "user", "content": message}]
-        *before, last = turn.get("opening") or usual
+        opening = list(turn.get("opening") or usual)
+        if turn.get("files"):  # they go with the user's last message, which a template need not have
+            if not any(one["role"] == "user" for one in opening):
+                opening.append({"role": "user", "content": []})
+            at = max(index for index, one in enumerate(opening) if one["role"] == "user")
+            opening[at] = self._with_files(opening[at], turn)
+        *before, last = opening
         guides = [{"role": "system", "content": server.instructions} for server in servers if server.instructions]
         self._items = [*before[:1], *guides, *before[1:], *turn["history"], last]
+
+    def _with_files(self, message: ApiObject, turn: dict[str, Any]) -> ApiObject:
+        return {**message, "content": with_files(message["content"], files_of(turn))}
 
 
 class _Tools(Toolbox):
@@ -126,7 +140,7 @@ class _ResponsesClient(_ChatCompletionsClient):
     def ask(self, items: list[ApiObject], steps: int) -> tuple[str, list[ApiObject], list[ApiObject]]:
         reply = self._client.responses.create(
             model=self._model,
-            input=items,
+            input=[for_responses(item) for item in items],
             tools=[{"type": "function", "strict": False, **schema["function"]} for schema in self._schemas],
             store=False,  # so that a replayed reply refers to nothing that the provider must still hold
             include=["reasoning.encrypted_content"],
@@ -139,6 +153,14 @@ class _ResponsesClient(_ChatCompletionsClient):
     def run(self, call: ApiObject, tools: Toolbox) -> ApiObject:
         result = tools.call(call["name"], call["arguments"] or "{}")
         return {"type": "function_call_output", "call_id": call["call_id"], "output": result}
+
+
+class _MessagesClient(_ChatCompletionsClient):
+    """Talks to the model through Anthropic's Messages API."""
+
+    def ask(self, items: list[ApiObject], steps: int) -> tuple[str, list[ApiObject], list[ApiObject]]:
+        message = messages_api.message_of(messages_api.post(self._client, self._model, items, self._schemas))
+        return message["content"], message["tool_calls"], [message]
 
 
 def _reasoning_state(part: Any) -> ApiObject:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
+from pathlib import Path
 from typing import Any
 
 # A file's first bytes say what it is. Its name may be wrong, and providers refuse a picture with the wrong type.
@@ -20,18 +21,17 @@ _SIGNATURES = {
 class InputFile:
     """One of a turn's files. Its `kind` is "image", "pdf" or "text": other files are refused when tasks load."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, content: bytes | None = None) -> None:
+        """Without `content`, the file is read from `path`."""
         self.path = path
         self.name = os.path.basename(path)
-        with open(path, "rb") as file:
-            start = file.read(12)
-        matching = (media_type for media_type, signature in _SIGNATURES.items() if re.match(signature, start))
+        self._content = Path(path).read_bytes() if content is None else content
+        matching = (media_type for media_type, signature in _SIGNATURES.items() if re.match(signature, self._content))
         self.media_type = next(matching, "text/plain")
         self.kind = {"application/pdf": "pdf", "text/plain": "text"}.get(self.media_type, "image")
 
     def read(self) -> bytes:
-        with open(self.path, "rb") as file:
-            return file.read()
+        return self._content
 
     def text(self) -> str:
         return self.read().decode("utf-8-sig")

@@ -20,6 +20,7 @@ from .forking import Footprint, fork_each_trial
 from .isolation import CheckoutLayout
 from .leftovers import end_marked, new_mark
 from .observations import OWN_ERROR, describe_own_error
+from .placed_files import PlacedFiles
 from .results import describe_crash, is_own_error
 from .watch import WorkerObserver
 
@@ -132,6 +133,7 @@ def _serve(
     mark = new_mark()
     os.environ.update({**spec["env"], mark: "1"})
     own_home = make_home()
+    placed_files = PlacedFiles(own_home.top)
     observer.start(own_home)
     if "url" not in spec:  # a worker's requests to the agent's server are not the agent's own
         hook.connect()
@@ -159,7 +161,9 @@ def _serve(
     def handle(request: dict[str, Any]) -> Any:
         if request.get("agent_home"):
             own_home.join(request["agent_home"])
-        return handler.handle(request)
+        reply = handler.handle(request)
+        placed_files.observe_use()
+        return reply
 
     def serve_trial() -> bool:
         for request in requests:
@@ -167,11 +171,14 @@ def _serve(
                 return True
             if "where_is_home" in request:
                 answer(lambda: {"home": own_home.top})
+            elif "place_files" in request:
+                answer(placed_files.place, request["place_files"])
             else:
                 answer(handle, request)
         return False
 
     def trial_ended(reusable: bool) -> None:
+        placed_files.remove()
         if not reusable:
             end_marked(mark)
             own_home.close()

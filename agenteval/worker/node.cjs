@@ -59,8 +59,8 @@ function toolbox(url, schemas) {
   return { schemas, call };
 }
 
-function inputsOf({ message, history, context, trial_id, tools, tools_url, workspace }) {
-  const inputs = { message, history, context, trial_id, tools: toolbox(tools_url, tools) };
+function inputsOf({ message, files, history, context, trial_id, tools, tools_url, workspace }) {
+  const inputs = { message, files, history, context, trial_id, tools: toolbox(tools_url, tools) };
   if (workspace) inputs.workspace = process.env.AGENTEVAL_WORKSPACE = workspace;
   // A function that expects only the message would send "[object Object]" to its model, on both sides alike.
   const refuse = () => {

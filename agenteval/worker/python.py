@@ -7,7 +7,7 @@ import functools
 import inspect
 import selectors
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Callable
 
 from . import workspace
@@ -65,10 +65,12 @@ def _can_be_run(target: Any) -> bool:
 def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     offered = {name: turn[name] for name in ("context", "history", "trial_id")}
     offered["tools"] = Toolbox(turn["tools_url"], turn["tools"])
-    parameter = inspect.signature(run).parameters.get("workspace")
+    parameters = inspect.signature(run).parameters
+    parameter = parameters.get("workspace")
     if "workspace" in turn or (parameter and parameter.default is parameter.empty):
         offered["workspace"] = turn.get("workspace")
-    first = next(iter(inspect.signature(run).parameters.values()), None)
+    offered.update(_files_for(parameters, turn))
+    first = next(iter(parameters.values()), None)
     by_name = first and (first.name in offered or first.kind is first.KEYWORD_ONLY)
     if by_name:
         offered["message"] = turn["message"]
@@ -77,6 +79,19 @@ def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     if isinstance(result, (Iterator, AsyncIterator)) and not hasattr(result, "output"):
         result = join_pieces(result if isinstance(result, Iterator) else finish(_collect(result)))
     return read_result(read_response(result) if is_response(result) else result)
+
+
+def _files_for(parameters: Mapping[str, inspect.Parameter], turn: dict[str, Any]) -> dict[str, list[str]]:
+    """The argument `files`, for a function that takes it. Its own default stands where the turn has none."""
+    paths = turn.get("files", [])
+    is_the_message = next(iter(parameters), None) == "files" and "message" not in parameters
+    if "files" in parameters and not is_the_message:
+        return {"files": paths} if paths or parameters["files"].default is inspect.Parameter.empty else {}
+    if paths:
+        names = ", ".join(file.name for file in files_of(turn))
+        fix = "Give it a parameter `files` after the message, which gets their paths."
+        raise WrongEntry("python", f"the task has files ({names}), and the function does not take them. {fix}")
+    return {}
 
 
 async def _collect(pieces: AsyncIterator[Any]) -> list[Any]:

@@ -6,6 +6,7 @@ calls belong to the worker's trial, and it ends when the worker does.
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import http.client
 import os
@@ -52,7 +53,7 @@ class UrlAgent:
         with contextlib.closing(kind(self._url.netloc, timeout=_CONNECT_TIMEOUT)) as connection:
             connection.connect()
             connection.sock.settimeout(timeout)  # with none, the trial's clock decides
-            connection.request(method, target, request.get("body", "").encode(errors="replace"), headers)
+            connection.request(method, target, _body(request), headers)
             response = connection.getresponse()
             content = response.read(MAX_ANSWER_BYTES + 1)
         if len(content) > MAX_ANSWER_BYTES:
@@ -66,6 +67,12 @@ class UrlAgent:
             "cookies": response.headers.get_all("Set-Cookie", []),
             "body": content.decode("utf-8-sig", errors="replace"),
         }
+
+
+def _body(request: dict[str, Any]) -> bytes:
+    if "body_in_base64" in request:
+        return base64.b64decode(request["body_in_base64"])
+    return str(request.get("body", "")).encode(errors="replace")
 
 
 def _header(name: str, parts: list[str]) -> bytes:

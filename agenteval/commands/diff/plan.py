@@ -9,6 +9,7 @@ from typing import Literal
 
 from agenteval.commands.diff.adapter import with_adapter
 from agenteval.commands.diff.base import Base, changed_for_agent, choose_base
+from agenteval.commands.diff.context_files import differing_context_files, with_own_context_files
 from agenteval.commands.diff.result import Heading
 from agenteval.commands.diff.sides import as_run_by
 from agenteval.commands.metric_names import possible_metrics, require_known
@@ -336,6 +337,9 @@ def _choose_tasks(
         if name in head_tasks and measures_the_same(own, head_tasks[name])
     }
     changes.edited = [name for name in changes.edited if name not in alike]
+    trees = [version.revision.tree for version in (base.version, head) if version]
+    in_both = (name for name in chosen if name in base_tasks and name in head_tasks and name not in changes.edited)
+    changes.edited += [name for name in in_both if differing_context_files(head_tasks[name], trees)]
     known = {name + end for name in (*base_tasks, *head_tasks, *library.entries, *inputs) for end in ("", BASE_SUFFIX)}
     if changes and source is TaskSource.SAME:
         return _Tasks({}, changes, base_library, None, known, findings)
@@ -352,6 +356,7 @@ def _choose_tasks(
             if name in base_library.entries:
                 entries[name + BASE_SUFFIX] = replace(base_library.entries[name], id=name + BASE_SUFFIX)
     entries |= {name: inputs[name] for name in chosen if name in inputs}
+    entries = {name: with_own_context_files(entry, trees) for name, entry in entries.items()}
     if not entries:
         raise AgentevalError("No selected task is left to compare. Try --tasks-from head.")
     library_hash = None if source in (TaskSource.SAME, TaskSource.COMMON) else library.hash

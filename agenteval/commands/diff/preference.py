@@ -156,7 +156,7 @@ async def _judge_pair(plan: DiffPlan, sampler: PairSampler, keys: PairKeys) -> _
         if not trial.finished:
             raise CannotScore(f"a trial did not finish: {trial.result.error}")
     # A trial that the cache does not keep has only its redacted trace. Both sides are then read that way.
-    base, head = _cached_conversations(sampler, keys) or [Conversation.of(one.entry.task, one.trace) for one in trials]
+    base, head = _cached_conversations(sampler, keys) or [Conversation.of(one.entry, one.trace) for one in trials]
     if not (base.turns and head.turns):
         raise CannotScore("a trial's trace could not be read.")
     verdict = await compare_pair(
@@ -177,7 +177,7 @@ def _cached_conversations(sampler: PairSampler, keys: PairKeys) -> list[Conversa
         raw = sampler.runner.cached(request) if request else None
         if request is None or raw is None:
             return None
-        conversations.append(Conversation.of(request.entry.task, raw.trace))
+        conversations.append(Conversation.of(request.entry, raw.trace))
     return conversations
 
 

@@ -64,7 +64,7 @@ def near_duplicate(task: Task, others: Iterable[Entry]) -> Entry | None:
 def _setting_of(task: Task) -> list[object]:
     """What must be equal in near-duplicates. Another number is another case, such as the other side of a limit."""
     numbers = re.findall(r"\d+", " ".join(task.messages))
-    return [numbers, task.input.context, task.state, task.faults, {tool.name for tool in task.tools}]
+    return [numbers, task.input.context, task.input.files, task.state, task.faults, {tool.name for tool in task.tools}]
 
 
 def _words_of(task: Task) -> list[str]:

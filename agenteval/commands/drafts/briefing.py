@@ -57,6 +57,8 @@ def _example(trials: PromptTrials, task: str) -> Json:
     redaction = trials.runner.resources.redaction
     redactor = redaction.redactor(entry, trace)
     keys = allowed_part(canonical(entry.task) | {"tools": list(entry.tools)})
+    if files := entry.input_files.get(1):
+        keys["files_that_a_test_like_it_gets_too"] = [file.name for file in files]
     # The task is redacted here, by its fields and then by its texts. The trace already is.
     keys = map_texts(partial(redaction.text, redactor=redactor), redactor.data(keys))
     given = {key: _brief(value) for key, value in keys.pop("input", {}).items()}

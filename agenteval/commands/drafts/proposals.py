@@ -93,10 +93,12 @@ class ProposalReader:
         like = self._entries.get(proposal.get("like", example)) or self._entries[example]
         written = self._as_written(like.id)
         state = _merged(like.task.state, proposal["state"]) if "state" in proposal else written.get("state")
+        context = like.task.input.context | given.get("context", {})
+        files = [file.path for file in like.input_files.get(1, [])]  # the example's, and never the writer's
         task = {
             "id": _slug(proposal.get("id") or given["message"]),
             "title": shorten(" ".join(proposal.get("title", "").split()), 100),
-            "input": given | {"context": like.task.input.context | given.get("context", {})},
+            "input": given | {"files": files, "context": context},
             "tools": self._tools(proposal["tools"], like) if "tools" in proposal else written.get("tools"),
             "state": state,
             **{key: written.get(key) for key in _COPIED},

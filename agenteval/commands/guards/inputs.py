@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # `run` uses this module too, and should not have to import t
 
 def tasks_reached_the_agent(side: SubjectFacts) -> Iterator[Finding]:
     yield from _message_was_passed(side)
+    yield from _files_were_opened(side)
     yield from _tools_were_offered(side)
     yield from _state_could_change(side)
     yield from _workspaces_had_their_files(side)
@@ -45,6 +46,19 @@ def _context_was_passed(side: SubjectFacts) -> Iterator[Finding]:
                     f"If it does, or need not, add `as_written: [{lost[0]}]` to the task."
                 )
                 yield catalogue.ONLY_MESSAGE_PASSED(message, fix, task=entry.id)
+            return
+
+
+def _files_were_opened(side: SubjectFacts) -> Iterator[Finding]:
+    """One file is enough to show that the agent takes files. Whether it needs each is for the checks to say."""
+    if side.seen.has(Seen.TASK_FILE_USED):
+        return
+    for entry in (trial.entry for trial in side.finished if not trial.entry.is_base_copy):
+        if entry.input_files and "input.files" not in entry.task.as_written:
+            message = f"{entry.path}:{entry.line}: this task has files, and the agent opened none in any trial."
+            where = "its turn" if side.kind.gets_whole_turn else "the JSON file that AGENTEVAL_TURN_FILE names"
+            fix = f"Their paths are under `files` in {where}. If it need not, add `as_written: [input.files]`."
+            yield catalogue.FILES_NOT_OPENED(message, fix, task=entry.id)
             return
 
 

@@ -14,6 +14,8 @@ Ask = Callable[[Message], Awaitable[Message]]
 class Session:
     """The runner's side of one trial's conversation with a worker. By default it passes each turn on as it is."""
 
+    takes_paths = True  # if not, a turn's `files` are the task's own, with their content, and no copy is placed
+
     async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
         return await ask(turn)
 

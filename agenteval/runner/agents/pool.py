@@ -4,27 +4,30 @@ Each takes one trial at a time and has its own gateway endpoint, which is how a 
 """
 
 import asyncio
+import base64
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
 from agenteval.core.errors import AgentevalError
-from agenteval.core.jsondata import encode
+from agenteval.core.jsondata import encode, map_texts
 from agenteval.core.observations import Observation, Observations, Seen
 from agenteval.gateway.addresses import placeholder_keys
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
-from agenteval.runner.agents.kind import Session
+from agenteval.runner.agents.kind import Ask, Session
 from agenteval.runner.agents.registry import kind_of
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.environments.workers import Message, OwnError, Worker, WorkerDied, with_output
+from agenteval.runner.task_files import pdf_form_at
 from agenteval.suite.config import CONFIG_PATH
 from agenteval.suite.library.task import Solution
+from agenteval.suite.library.task_files import TaskFile
 
 
 class AgentProcess(Protocol):
@@ -34,7 +37,10 @@ class AgentProcess(Protocol):
     def endpoint(self) -> WorkerEndpoint: ...
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        """`output`, `calls`, `reports_calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied."""
+        """`output`, `calls`, `reports_calls`, `tokens` and `stopped`, or else `crash`. Raises WorkerDied.
+
+        The turn's `files` are the task's own, and `context_files` those to put in place of texts in its context.
+        """
 
     async def home(self) -> str | None:
         """The folder that holds its home and temporary folders, on its machine."""
@@ -53,12 +59,23 @@ class WorkerProcess:
     session: Session = field(default_factory=Session)  # of the trial that it has now
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
-        reply = await self.session.take_turn(partial(self._ask, seen=attempt.observations), turn, attempt)
+        ask = partial(self._ask, seen=attempt.observations)
+        reply = await self.session.take_turn(ask, await self._with_paths(turn, ask), attempt)
         if "outage" in reply:
             raise Outage(reply["outage"], worth_rerun=True)
         if "crash" in reply and self.host.launch.logs_errors:
             reply["crash"] = reply["details"] = self.explained(reply["crash"])
         return reply
+
+    async def _with_paths(self, turn: Message, ask: Ask) -> Message:
+        """The turn as the session takes it, once the worker's machine has copies of its files."""
+        turn = dict(turn)
+        if named := turn.pop("context_files"):
+            paths = dict(zip(named, await _place(list(named.values()), ask), strict=True))
+            turn["context"] = map_texts(lambda text: paths.get(text, text), turn["context"])
+        if turn["files"] and self.session.takes_paths:
+            turn["files"] = await _place(turn["files"], ask)
+        return turn
 
     async def home(self) -> str | None:
         with suppress(WorkerDied):  # its first turn will report that
@@ -80,6 +97,13 @@ class WorkerProcess:
                     return True
             self.worker.close()
         return self.worker.alive
+
+
+async def _place(files: Sequence[TaskFile], ask: Ask) -> list[str]:
+    reply = await ask({"place_files": [[file.name, base64.b64encode(file.content).decode()] for file in files]})
+    if "crash" in reply:
+        raise Outage(f"the task's files could not be written for the agent: {reply['crash']}")
+    return list(reply["paths"])
 
 
 class Agent(Protocol):
@@ -106,6 +130,8 @@ class WorkerAgent:
             raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
         asked = route.model.model
         models = {"model": asked, "answering_model": route.model.for_model(asked).model or asked}
+        if kind.needs_model:
+            models["pdf_form"] = pdf_form_at(route.for_model(asked), models["answering_model"] or "", host.env)
         self._spec = {"handler": kind.launch.handler, **models, **kind.arguments}
         self._placeholder_keys = placeholder_keys(route.model, host.env, offline=gateway.calls.policy.offline)
         self._open_session = kind.sessions(host)

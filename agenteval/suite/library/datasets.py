@@ -10,7 +10,7 @@ from agenteval.core.errors import InputError, Problem, suggest
 from agenteval.core.jsondata import Location, as_text, digest
 from agenteval.suite.checks.matchers import literally
 from agenteval.suite.documents.parse import Plain, Source, parse
-from agenteval.suite.documents.schema import as_data, canonical
+from agenteval.suite.documents.schema import as_data, as_list, canonical
 from agenteval.suite.documents.sheets import SHEET_EXTENSIONS, MissingColumns, SheetRow, read_rows
 from agenteval.suite.library.sources import TASKS_DIR, VersionFiles, is_task_file
 from agenteval.suite.library.task import mentions_checks
@@ -150,9 +150,12 @@ def _input_digest(task: dict[str, Any]) -> str:
     """A digest of the task's input only, so that correcting an expected answer keeps the task's id."""
     given, turns = task.get("input"), task.get("turns")
     given = given if isinstance(given, dict) else {}
-    messages = [turn.get("message") for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
+    turns = [turn for turn in turns if isinstance(turn, dict)] if isinstance(turns, list) else []
+    messages = [turn.get("message") for turn in turns]
     context = canonical(as_data(given.get("context") or {}))
-    return digest([messages or [given.get("message", task.get("description"))], context])
+    parts = [messages or [given.get("message", task.get("description"))], context]
+    files = [as_list(part.get("files") or []) for part in (given, *turns)]
+    return digest([*parts, files] if any(files) else parts)
 
 
 def _dotted(location: Location) -> str:

@@ -25,11 +25,17 @@ def with_texts(labels: TaskLabels, entry: Entry, hiders: Sequence[Hide]) -> Task
     """The labels with the task's input and expected value, redacted by the `hiders` of its trials, if it has any."""
     if not hiders:
         return labels
-    texts = {"input": input_of(entry.task), "expected": expected_of(entry.task)}
+    texts = {"input": _with_file_names(input_of(entry.task), entry), "expected": expected_of(entry.task)}
     if context := context_of(entry.task):
         texts["context"] = context
     redacted = {name: _redacted(text, hiders) for name, text in texts.items()}
     return labels.model_copy(update=redacted | {"input_hash": input_hash_of(entry.task)})
+
+
+def _with_file_names(text: str, entry: Entry) -> str:
+    """The names come first, since a table cuts the text, and rows of a sheet may differ in nothing else."""
+    names = [file.name for files in entry.input_files.values() for file in files]
+    return f"[{', '.join(names)}] {text}" if names else text
 
 
 def input_hash_of(task: Task) -> str:
@@ -40,6 +46,7 @@ def input_hash_of(task: Task) -> str:
     given = {
         "input": task.input,
         "turns": [turn.message for turn in task.turns],
+        "files": {str(number): turn.files for number, turn in enumerate(task.turns, 1) if turn.files},
         "user": task.user,
         "state": task.state,
         "workspace": task.workspace,

@@ -18,9 +18,25 @@ from agenteval.suite.library.examples import JudgeExample
 from agenteval.suite.library.inputs import INPUTS_SET, InputsFile, saved_input_path
 from agenteval.suite.library.pinned_rows import PinnedRows, is_row_checks
 from agenteval.suite.library.placeholders import unfilled_placeholders
-from agenteval.suite.library.sources import TASKS_DIR, WORKSPACES_DIR, Sources, VersionFiles, is_task_file
+from agenteval.suite.library.sources import (
+    SUPPORT_DIR,
+    TASKS_DIR,
+    WORKSPACES_DIR,
+    Sources,
+    VersionFiles,
+    is_defaults_file,
+    is_task_file,
+)
 from agenteval.suite.library.support import HOOK_NAMES, NotInSupport, Support, SupportFunction, Tool
 from agenteval.suite.library.task import Task, ToolSpec
+from agenteval.suite.library.task_files import (
+    FilesByTurn,
+    NamedFile,
+    TaskFile,
+    TaskFileReader,
+    named_files,
+    with_identities,
+)
 from agenteval.suite.library.unread import files_passed_over
 
 LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata", "known_failure", "critical")
@@ -48,6 +64,9 @@ class Entry:
     data: dict[str, dict[str, Any]]  # the files that its checks read
     contents: dict[str, str]  # digests of those files, and of its workspace
     code: dict[str, str]  # digests of the files behind its tools and hooks
+    input_files: FilesByTurn = field(default_factory=dict)
+    # In a diff: the files that its context names and in which the sides differ, by the text that names each.
+    context_files: dict[str, TaskFile] = field(default_factory=dict)
     obstacles: list[Problem]  # why it cannot run yet
     sources: Sources = field(repr=False)  # where its tools and hooks run
     scorer_sources: Sources = field(repr=False)
@@ -105,7 +124,7 @@ def load_library(files: VersionFiles, scoring: Scoring) -> Library:
     """Reads every task file of a version. Raises InputError with all the mistakes in them."""
     problems: list[Problem] = []
     sources = Sources(files)
-    resolver = _Resolver(sources, Support(sources, problems), scoring)
+    resolver = _Resolver.of(sources, scoring, problems)
     entries: dict[str, Entry] = {}
     first_seen: dict[str, str] = {}
     contents = files.read(sorted(filter(is_task_file, files.paths)))
@@ -114,20 +133,42 @@ def load_library(files: VersionFiles, scoring: Scoring) -> Library:
     for path, data in contents.items():
         defaults_mistakes = defaults.mistakes_above(path)
         problems_before = len(problems)
+        valid: list[tuple[Task, _RawTask]] = []
         for written in _raw_tasks_in(path, data, files, problems):
             _check_unique(written, first_seen, problems)
             raw, source = pinned.applied(written.raw, written.source) if written.row else (written.raw, written.source)
             raw, source = defaults.applied(raw, source, path)
             if task := validate(Task, raw, source, (), problems):
-                entries[task.id] = resolver.entry(task, written._replace(source=source), list(defaults_mistakes))
+                valid.append((task, written._replace(raw=raw, source=source)))
                 gaps += unfilled_placeholders(raw, source, task.as_written, written.raw if written.row else None)
+        resolver.task_files.load(named for _, written in valid for named in written.named_files)
+        for task, written in valid:
+            entries[task.id] = resolver.entry(task, written, list(defaults_mistakes))
         if len(problems) > problems_before:  # the tasks may be invalid only because their defaults were not applied
             problems += defaults_mistakes
     if problems:
         raise InputError(problems)
     gaps += pinned.without_a_row()
-    gaps += files_passed_over(files, contents.keys() - pinned.paths - {entry.path for entry in entries.values()})
+    without_tasks = contents.keys() - pinned.paths - {entry.path for entry in entries.values()}
+    gaps += files_passed_over(files, without_tasks, resolver.task_files.paths)
     return Library(dict(sorted(entries.items())), resolver.support.offered, sources, tuple(gaps))
+
+
+def input_files_in(files: VersionFiles) -> set[str]:
+    """The files outside tasks/_support/ that some task gives the agent. They are not part of the agent."""
+    ours = [path for path in files.paths if path.startswith(TASKS_DIR) and not path.startswith(SUPPORT_DIR)]
+    making_tasks = [path for path in ours if is_task_file(path) or is_defaults_file(path)]
+    if len(making_tasks) == len(ours):
+        return set()
+    contents = files.read(making_tasks)
+    if not any(b"files" in data.replace(b"\0", b"") for data in contents.values()):  # saves parsing
+        return set()
+    defaults, named = Defaults(files), set()
+    for path in filter(is_task_file, contents):
+        for written in _raw_tasks_in(path, contents[path], files, []):
+            raw, source = defaults.applied(written.raw, written.source, path)
+            named |= {one.path_in(files) for one in named_files(raw, source, written.sheet)}
+    return {path for path in ours if path in named}
 
 
 def load_inputs(
@@ -139,7 +180,7 @@ def load_inputs(
     """
     problems: list[Problem] = []
     sources, defaults = Sources(files), Defaults(files)
-    resolver = _Resolver(sources, Support(sources, problems), scoring)
+    resolver = _Resolver.of(sources, scoring, problems)
     entries = {}
     for line in inputs.lines:
         as_if_at = saved_input_path(line.id) if as_saved else f"{TASKS_DIR}{INPUTS_SET}.yaml"
@@ -151,6 +192,8 @@ def load_inputs(
             raise InputError(problems)
         entry = resolver.entry(task, _RawTask(raw, source, line.path, line.line), defaults.mistakes_above(as_if_at))
         entries[task.id] = replace(entry, set=INPUTS_SET)
+    if problems:
+        raise InputError(problems)
     return entries
 
 
@@ -159,11 +202,11 @@ def load_new_task(path: str, content: bytes, library: Library, scoring: Scoring)
     assert library.sources
     problems: list[Problem] = []
     defaults = Defaults(library.sources.files)
-    resolver = _Resolver(library.sources, Support(library.sources, problems), scoring)
+    resolver = _Resolver.of(library.sources, scoring, problems)
     for written in _raw_tasks_in(path, content, library.sources.files, problems):
         raw, source = defaults.applied(written.raw, written.source, path)
         if task := validate(Task, raw, source, (), problems):
-            entry = resolver.entry(task, written._replace(source=source), defaults.mistakes_above(path))
+            entry = resolver.entry(task, written._replace(raw=raw, source=source), defaults.mistakes_above(path))
             problems += [*entry.obstacles, *unfilled_placeholders(raw, source, task.as_written, None)]
             if not problems:
                 return with_examples({entry.id: entry}, library.examples)[entry.id]
@@ -186,13 +229,18 @@ def with_examples(entries: Mapping[str, Entry], examples: tuple[JudgeExample, ..
     of_pairs = [example.shown for example in examples if example.is_pair]
     changed = {}
     for name, entry in entries.items():
-        task, sources = entry.task, entry.sources
+        task = entry.task
         changed[name] = replace(entry, examples=examples)
         if shown := (of_answers if task.rubric else []) + (of_pairs if task.evaluation.prefer else []):
-            contents = entry.contents | {"scoring.judge.examples": digest(shown)}
-            files = entry.code | _digests(sources, entry.scorers.values()) | contents
-            changed[name] = replace(changed[name], contents=contents, hash=task_hash(task, entry.scoring, files))
+            changed[name] = with_contents(changed[name], {"scoring.judge.examples": digest(shown)})
     return changed
+
+
+def with_contents(entry: Entry, digests: Mapping[str, str]) -> Entry:
+    """The entry, with a hash that also covers these digests."""
+    contents = {**entry.contents, **digests}
+    files = entry.code | _digests(entry.sources, entry.scorers.values()) | contents
+    return replace(entry, contents=contents, hash=task_hash(entry.task, entry.scoring, files))
 
 
 class _RawTask(NamedTuple):
@@ -204,6 +252,10 @@ class _RawTask(NamedTuple):
     line: int
     row: str = ""
     sheet: str | None = None
+
+    @property
+    def named_files(self) -> list[NamedFile]:
+        return list(named_files(self.raw, self.source, self.sheet))
 
 
 def _raw_tasks_in(path: str, data: bytes, files: VersionFiles, problems: list[Problem]) -> Iterator[_RawTask]:
@@ -246,11 +298,16 @@ class _Resolver:
 
     sources: Sources
     support: Support
+    task_files: TaskFileReader
     scoring: Scoring
     # A dataset's rows share one Problem for the same obstacle, so that it is reported once.
     _first_obstacle: dict[tuple[str, int, str], Problem] = field(default_factory=dict)
     _tool_names: set[str] = field(default_factory=set)  # all entries share it, and it is whole once they are made
     _classes: dict[str, str] = field(default_factory=dict)  # shared in the same way
+
+    @classmethod
+    def of(cls, sources: Sources, scoring: Scoring, problems: list[Problem]) -> "_Resolver":
+        return cls(sources, Support(sources, problems), TaskFileReader(sources.files, problems), scoring)
 
     def entry(self, task: Task, written: _RawTask, obstacles: list[Problem]) -> Entry:
         def add_obstacle(text: object, *location: str | int) -> None:
@@ -306,6 +363,8 @@ class _Resolver:
         self._tool_names.update(tools)
         add_classes(self._classes, task.checks)
         task = task.model_copy(update={"tools": list(specs.values()), "state": state})
+        input_files = self.task_files.files_of(written.named_files, written.source)
+        task = with_identities(task, input_files)
         python_tools = [tool for tool in tools.values() if isinstance(tool, SupportFunction)]
         code = _digests(self.sources, [*python_tools, *hooks.values()])
         contents = {name: digest(canonical(content)) for name, content in data.items()}
@@ -336,6 +395,7 @@ class _Resolver:
             data=data,
             contents=contents,
             code=code,
+            input_files=input_files,
             obstacles=obstacles,
             sources=self.sources,
             scorer_sources=self.sources,
@@ -351,7 +411,7 @@ def _digests(sources: Sources, functions: Iterable[SupportFunction]) -> dict[str
 def task_hash(task: Task, scoring: Scoring, files: Mapping[str, str]) -> str:
     """The hash of all that decides a task's score.
 
-    `task` has its canned tools and state fixture filled in, and `files` are the digests of the files behind it.
+    `task` has its canned tools, its state fixture and its files' digests filled in, and `files` are the digests of the files behind it.
     """
     content = {name: value for name, value in canonical(task).items() if name not in _NOT_HASHED}
     applied = ["combine", "penalty" if scoring.combine == "penalty" else "result_weight"]

@@ -71,6 +71,7 @@ class Input(Schema):
     """What the agent is given."""
 
     message: Text | None = None
+    files: Texts = []  # they come with the first message
     history: list[EarlierMessage] = []
     context: DataMap = {}
 
@@ -79,6 +80,7 @@ class Turn(Schema):
     """One scripted message of the user's, with the checks on the agent's answer to it."""
 
     message: Text
+    files: Texts = []
     evaluation: Evaluation = NO_CHECKS
 
 

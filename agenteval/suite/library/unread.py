@@ -15,8 +15,10 @@ _DATA_FILE = re.compile(r"\.(ya?ml|jsonl?|yam|ymal|yalm)(\.txt)?$", re.IGNORECAS
 _KEYS_OF_A_TASK = {"input", "turns", "dataset", "description", "evaluation", "expected"}
 
 
-def files_passed_over(files: VersionFiles, without_tasks: set[str]) -> Iterator[Problem]:
-    """A mistake for each such file. `without_tasks` are the task files that gave no task."""
+def files_passed_over(files: VersionFiles, without_tasks: set[str], given: set[str]) -> Iterator[Problem]:
+    """A mistake for each such file. `without_tasks` are the task files that gave no task, and `given` are the
+    files that tasks give the agent.
+    """
     for path in without_tasks:
         yield Problem(path, 1, f"holds no task. Add one, or delete the file. To keep it, {_rename_as_data(path)}")
     sheets = []
@@ -25,7 +27,7 @@ def files_passed_over(files: VersionFiles, without_tasks: set[str]) -> Iterator[
         if _is_nearly_defaults(name) and not is_defaults_file(path):
             fix = "Name it _defaults.yaml or, if it is only data, move it to tasks/_support/."
             yield Problem(path, 1, f"gives no task its defaults under this name. {fix}")
-        elif name.startswith(("_", ".", "~$")):
+        elif name.startswith(("_", ".", "~$")) or path in given:
             continue
         elif _WRONG_EXTENSION.search(name):
             fix = f"Correct it or, if the file is only data, {_rename_as_data(path)}"

@@ -11,6 +11,7 @@ from functools import cached_property
 from agenteval.core.errors import AgentevalError
 from agenteval.core.jsondata import digest
 from agenteval.suite.library.datasets import sheets_in
+from agenteval.suite.library.loading import input_files_in
 from agenteval.suite.library.sources import SUPPORT_DIR, WORKSPACES_DIR, is_defaults_file, is_task_file
 from agenteval.versions.repo.git import GitError, Repo, split_paths
 
@@ -136,6 +137,10 @@ class Tree:
         return sheets_in(self)
 
     @cached_property
+    def input_files(self) -> set[str]:
+        return input_files_in(self)
+
+    @cached_property
     def dependency_files(self) -> dict[str, str]:
         found = [path for path in filter(_DEPENDENCY_FILE.search, self._entries) if not path.startswith(WORKSPACES_DIR)]
         for path in found:  # the list grows during the loop, since a requirements file can include others
@@ -147,10 +152,10 @@ class Tree:
 
 
 class LeftOut:
-    """The paths that a fingerprint does not cover: tasks, these trees' sheets, our own files, and `agent.ignore`."""
+    """The paths that a fingerprint does not cover: tasks with their sheets and files, ours, and `agent.ignore`."""
 
     def __init__(self, ignore: Sequence[str], *trees: Tree) -> None:
-        self._sheets = {path for tree in trees for path in tree.sheets}
+        self._of_tasks = {path for tree in trees for path in tree.sheets | tree.input_files}
         patterns = [
             posixpath.normpath(pattern.lstrip("/")) for pattern in (*_OUR_FILES, *_LOCKS_OF_OPEN_SHEETS, *ignore)
         ]
@@ -158,5 +163,5 @@ class LeftOut:
         self._pattern = re.compile("|".join(map(fnmatch.translate, patterns)))
 
     def __contains__(self, path: str) -> bool:
-        makes_tasks = is_task_file(path) or is_defaults_file(path) or path in self._sheets
+        makes_tasks = is_task_file(path) or is_defaults_file(path) or path in self._of_tasks
         return makes_tasks or self._pattern.match(path) is not None

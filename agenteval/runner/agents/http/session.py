@@ -1,6 +1,7 @@
 """One trial's conversation with a server: each turn becomes a request, and its reply an answer."""
 
 import asyncio
+import base64
 import json
 import re
 from typing import Any
@@ -14,15 +15,18 @@ from agenteval.core.jsondata import Location, as_text, decode_or, to_text
 from agenteval.core.observations import Observations, Seen
 from agenteval.core.wording import shorten
 from agenteval.gateway.attempt import Attempt
+from agenteval.runner.agents.http.files import as_multipart, conversation_variables
 from agenteval.runner.agents.http.paths import likely_path
 from agenteval.runner.agents.http.streams import events_of, known_result, require_whole
 from agenteval.runner.agents.kind import Ask, Session
 from agenteval.runner.environments.host import Host
 from agenteval.runner.environments.workers import Message
+from agenteval.runner.task_files import as_input_files
 from agenteval.suite.config import CONFIG_PATH
 from agenteval.suite.documents.parse import parse
 from agenteval.suite.http_mapping import RequestTemplate, variables_in
 from agenteval.suite.templates import TemplateError
+from agenteval.worker.input_files import InputFile
 from agenteval.worker.results import AgentFailed, read_result
 
 _WHILE_STARTING = 0.2  # seconds between tries
@@ -65,21 +69,34 @@ class HttpMapping:
 class HttpSession(Session):
     """Sends one trial's turns to the server, and keeps its cookies and previous reply between them."""
 
+    takes_paths = False  # the server may be on another machine
+
     def __init__(self, mapping: HttpMapping) -> None:
         self._mapping = mapping
         self._previous: Any = None
         self._cookies: dict[str, str] = {}
+        self._files_by_turn: list[list[InputFile]] = []
 
     async def take_turn(self, ask: Ask, turn: Message, attempt: Attempt) -> Message:
+        turn = dict(turn)
+        self._files_by_turn.append(as_input_files(turn.pop("files")))
         try:
-            reply = await _once_ready(ask, self._request(turn), attempt)
+            request = self._request(turn)
+            if self._files_by_turn[-1]:
+                attempt.observations.add(Seen.TASK_FILE_USED)
+            reply = await _once_ready(ask, request, attempt)
             return self._read(reply, attempt.observations) if "status" in reply else reply
         except AgentFailed as error:
             return {"crash": str(error), "details": "", "exceptions": None}
 
     def _request(self, turn: Message) -> Message:
+        if self._files_by_turn[-1] and not self._mapping.template.sends_files:
+            names = ", ".join(file.name for file in self._files_by_turn[-1])
+            fix = 'Put "{{ files }}" where the server expects them.'
+            raise AgentFailed(f"the task has files ({names}), and {self._mapping.name('request')} sends none. {fix}")
+        conversation = conversation_variables(turn, self._files_by_turn)
         try:
-            url, own, body = self._mapping.template.fill(turn, self._previous)
+            url, own, body = self._mapping.template.fill(turn, conversation, self._previous)
         except TemplateError as error:
             raise AgentFailed(f"{self._mapping.name(*error.location)}: {error}") from None
         headers = {"Content-Type": ["application/json"], "X-Agenteval-Trial": [turn["trial_id"]]}
@@ -88,6 +105,10 @@ class HttpSession(Session):
             *parts, last = headers.get("Cookie", [""])
             cookies = [last] if parts or last else []
             headers["Cookie"] = [*parts, "; ".join([*cookies, *map("=".join, self._cookies.items())])]
+        if "multipart/form-data" in headers["Content-Type"][0] and isinstance(body, dict):
+            kind, form = as_multipart(body)
+            headers["Content-Type"] = [kind]
+            return {"url": url, "headers": headers, "body_in_base64": base64.b64encode(form).decode()}
         return {"url": url, "headers": headers, "body": _encoded(body, headers["Content-Type"][0])}
 
     def _read(self, response: Message, seen: Observations) -> Message:
