@@ -123,12 +123,12 @@ def test_what_is_filled_into_a_request_stays_data():
         {"text": "{{ message }}", "thread": "{{ previous.ids[0] }}", "new": "{{ previous is none }}"},
     )
     turn = {"message": "${HOME}/{{ 1 }}&", "history": [], "trial_id": "t"}
-    assert template.fill(turn, None) == (
+    assert template.fill(turn, {}, None) == (
         "http://host/t?q=%24%7BHOME%7D%2F%7B%7B%201%20%7D%7D%26",
         {"X-Key": ["a ", "KEY", " ${HOME}/{{ 1 }}&"]},
         {"text": turn["message"], "thread": None, "new": True},
     )
-    later = template.fill(turn, {"ids": [7]})
+    later = template.fill(turn, {}, {"ids": [7]})
     assert (later.headers["X-Thread"], later.body["thread"], later.body["new"]) == (["7"], 7, False)
 
 

@@ -11,6 +11,9 @@ class Memory:
     def read(self, paths):
         return {path: self.paths[path] for path in paths}
 
+    def read_with_modes(self, paths):
+        return {path: ("100644", content) for path, content in self.read(paths).items()}
+
 
 def load(files, **scoring):
     return load_library(

@@ -84,6 +84,15 @@ def test_a_diff_equals_the_local_one_and_fills_the_callers_cache(regressed, upst
     assert (replayed.code, replayed.statuses) == (1, remote.statuses)  # by now, history stands in for some of base
 
 
+def test_a_tasks_files_reach_the_workers(project, cluster):
+    project.write("agent.py", "def answer(message, files): return open(files[0]).read()")
+    project.branch()
+    project.write("tasks/core/note.txt", "only on the branch")
+    project.task("read", "only on the branch", input={"message": "Read it", "files": ["note.txt"]})
+    done = project.json("diff", "main", "--tasks-from", "head", "--scheduler", cluster.address)
+    assert outcome(done) == (0, "ok", {"read": ("unchanged", 1, 1)})
+
+
 def test_the_request_hook_works_through_the_relay(project, upstream, outside, cluster, monkeypatch):
     monkeypatch.setenv("AGENTEVAL_SCHEDULER", cluster.address)
     project.write("agent.py", CLIENTS["urllib"] + TOUR.format(outside=outside.url, model=upstream.url))

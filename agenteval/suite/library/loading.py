@@ -411,7 +411,8 @@ def _digests(sources: Sources, functions: Iterable[SupportFunction]) -> dict[str
 def task_hash(task: Task, scoring: Scoring, files: Mapping[str, str]) -> str:
     """The hash of all that decides a task's score.
 
-    `task` has its canned tools, its state fixture and its files' digests filled in, and `files` are the digests of the files behind it.
+    `task` has its canned tools, its state fixture and its input files' digests filled in. `files` are the digests of
+    the other files behind it.
     """
     content = {name: value for name, value in canonical(task).items() if name not in _NOT_HASHED}
     applied = ["combine", "penalty" if scoring.combine == "penalty" else "result_weight"]
