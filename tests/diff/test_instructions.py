@@ -90,7 +90,7 @@ def test_a_link_that_leads_elsewhere_is_a_change(skills):
 
 
 def test_edits_that_were_sent_are_reached(skills):
-    edit(skills, "skills/bill/SKILL.md", "a customer", "any paying client")
+    edit(skills, "skills/bill/SKILL.md", "a customer", "a client. For example: a shop")
     edit(skills, "skills/greet/SKILL.md", "Keep it short when you greet them.\n", "")
     edit(skills, "CLAUDE.md", "people", "everyone you meet")
     skills.write("skills/README.md", "These are the skills that we share.\n")
@@ -128,13 +128,13 @@ def test_a_task_needs_no_folder_for_its_checks(skills):
     assert skills.only_trial()["passed"]
 
 
-def test_a_broken_link_is_named_before_any_call_and_its_repair_passes(skills, upstream):
+def test_a_broken_link_is_named_before_any_call_and_its_repair_is_no_regression(skills, upstream):
     link(skills, "AGENTS.md", "GONE.md")
     done = skills.cli("check")
     assert done.code and "the link AGENTS.md -> GONE.md" in done.out + done.err and not upstream.requests
     skills.commit()
     link(skills, "AGENTS.md", "CLAUDE.md")
-    assert skills.json("diff", "HEAD").json["verdict"] != "regressed"
+    assert skills.json("diff", "HEAD").json["verdict"] == "incomplete"  # as for any base that does not start
 
 
 def copied(project, entries):

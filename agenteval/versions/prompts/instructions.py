@@ -7,10 +7,7 @@ other files only when the body sends it there. So being copied shows nothing, an
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-
-import yaml
 
 from agenteval.versions.prompts.edits import EditedLine
 from agenteval.versions.prompts.formats import Format, format_of, is_project_document
@@ -23,6 +20,8 @@ from agenteval.versions.version import Version
 _SKILL_FILE = "SKILL.md"
 _READ_BY_CODEX = "agents/openai.yaml"  # a skill's settings, which are loaded with no tool call
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
+# Not read as YAML, since many descriptions have an unquoted colon, which agents put up with.
+_DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -120,13 +119,8 @@ def _text_of(path: str, content: bytes) -> _Text:
 def _description_span(source: str) -> tuple[int, int]:
     """Where the value of `description` lies in the front matter."""
     front = _FRONT_MATTER.match(source)
-    if front:
-        with suppress(yaml.YAMLError):
-            node = yaml.compose(front[1], yaml.SafeLoader)
-            for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-                if key.value == "description":
-                    return front.start(1) + value.start_mark.index, front.start(1) + value.end_mark.index
-    return 0, 0
+    found = front and _DESCRIPTION.search(source, *front.span(1))
+    return found.span(1) if found else (0, 0)
 
 
 def _edited_parts(path: str, before: _Text, texts: Mapping[str, _Text]) -> Iterator[EditedPart]:
