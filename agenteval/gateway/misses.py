@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 from agenteval.core.jsondata import leaves, map_texts
-from agenteval.core.trace.folders import TRIAL_FOLDERS
+from agenteval.core.trace.folders import without_trial_folders
 from agenteval.core.trace.steps import ExternalRequestStep, ModelCallStep, Step
 from agenteval.gateway.requests import Masks, ModelRequest
 from agenteval.suite.redaction import Hide
@@ -130,14 +130,7 @@ def _request_of(call: Cacheable) -> dict[str, Any]:
     return {"model": call.model, "prompt": call.prompt, **call.parameters, "tool_schemas": call.tool_schemas}
 
 
-def _without_folders(text: str) -> str:
-    """A trial's own folders are not in the cache's key."""
-    for name, pattern in TRIAL_FOLDERS.items():
-        text = pattern.sub(name, text)
-    return text
-
-
 def _unmasked_differences(before: Cacheable, after: Cacheable, masks: Masks) -> list[RequestDifference]:
-    old, new = (dict(leaves(map_texts(_without_folders, _request_of(call)))) for call in (before, after))
+    old, new = (dict(leaves(map_texts(without_trial_folders, _request_of(call)))) for call in (before, after))
     paths = (path for path in old | new if masks.canonical(old.get(path)) != masks.canonical(new.get(path)))
     return [RequestDifference(path, old.get(path), new.get(path)) for path in paths]

@@ -94,6 +94,11 @@ def test_show_marks_the_first_call_that_differs(project, upstream):
     assert any("refund_amount 349, expected 299" in line for line in lines)
 
 
+def test_calls_that_differ_only_in_their_workspace_are_the_same():
+    sides = ([ToolCallStep(tool="read", args={"path": f"/agenteval-workspace-{digit * 16}/a"})] for digit in "12")
+    assert align(*sides)[1] is None
+
+
 def test_of_two_equal_calls_the_second_is_the_extra():
     start, call, end = MessageStep(), ToolCallStep(tool="pay"), [AnswerStep(), EndStep()]
     rows, first = align([start, call, *end], [start, call, call, *end])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from agenteval.core.behaviour.languages import language_of, refuses
 from agenteval.core.jsondata import decode_or_keep, encode, map_texts
-from agenteval.core.trace.folders import TRIAL_FOLDERS
+from agenteval.core.trace.folders import without_trial_folders
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import AnswerStep, ToolCallStep
 
@@ -124,8 +124,7 @@ def _arguments_of(trace: Trace, hide: Callable[[str], str]) -> frozenset[Argumen
 
 def _made_call(call: ToolCallStep, hide: Callable[[str], str]) -> MadeCall:
     arguments = hide(json.dumps(map_texts(hide, call.args), sort_keys=True, ensure_ascii=False))
-    for name, folder in TRIAL_FOLDERS.items():  # each side has its own, which is no change in behaviour
-        arguments = folder.sub(f"<{name}>", arguments)
+    arguments = without_trial_folders(arguments)  # each side has its own, which is no change in behaviour
     return MadeCall(hide(call.tool), arguments[:LONGEST_CALL], zlib.crc32(arguments.encode(errors="replace")))
 
 

@@ -11,6 +11,7 @@ import click
 
 from agenteval.core.jsondata import as_text, decode_or_keep
 from agenteval.core.trace.files import description, references_in
+from agenteval.core.trace.folders import without_trial_folders
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import (
     AnswerStep,
@@ -53,7 +54,7 @@ def _json(value: Any) -> str:
 
 def _signature(step: Step) -> str:
     if isinstance(step, ToolCallStep):
-        return json.dumps([step.tool, step.args], sort_keys=True)
+        return without_trial_folders(json.dumps([step.tool, step.args], sort_keys=True))
     return f"{step.type} {step.turn}"
 
 
