@@ -1,10 +1,9 @@
 """Makes tasks from what a team already has: logs, traces, a promptfoo suite, or a conversation with the agent."""
 
 import asyncio
-import json
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
@@ -30,7 +29,7 @@ from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.server import Gateway
 from agenteval.suite.config import AgentConfig, Config, Model
 from agenteval.versions.project import Project
-from agenteval.versions.version import WORKER_DIR, agent_environment
+from agenteval.versions.version import agent_environment, hook_variables
 
 
 def import_files(project: Project, cache: Cache, paths: Sequence[Path], task_set: str) -> ImportResult:
@@ -85,7 +84,7 @@ async def _run_through_the_gateway(
         endpoint = await gateway.open_endpoint()
         route = gateway.route(model, env, agent.model_copy(update={"record": []}))
         attempt = Attempt(route=route, network=network, clock=Clock(inf), recorder=recorder, sample=None)
-        env |= endpoint.environment(env) | placeholder_keys(model, env, offline=False) | dict(_with_the_hook(env))
+        env |= endpoint.environment(env) | placeholder_keys(model, env, offline=False) | hook_variables(env)
         with gateway.connected(endpoint, attempt):
             code = await _in_the_foreground(command, env)
             with suppress(TimeoutError):  # the end of a stream may still be on its way
@@ -94,13 +93,6 @@ async def _run_through_the_gateway(
         await gateway.close()
         await network.close()
     return Trace(recorder.steps), code
-
-
-def _with_the_hook(env: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """The variables that make Python and Node load our request hook."""
-    yield "PYTHONPATH", os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")]))
-    preload = json.dumps(str(WORKER_DIR / "record.cjs"), ensure_ascii=False)
-    yield "NODE_OPTIONS", f"--require {preload} {env.get('NODE_OPTIONS', '')}".strip()
 
 
 async def _in_the_foreground(command: Sequence[str], env: dict[str, str]) -> int:

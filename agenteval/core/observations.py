@@ -53,6 +53,7 @@ class Seen(StrEnum):
     STREAM_CUT_SHORT = auto()  # the agent hung up on a stream that was held back to test its timeouts
     PHRASE_SENT = auto()  # a phrase of a changed prompt that is in the trace
     TOKENS_COUNTED = auto()
+    TEXT_EMBEDDED = auto()  # the agent asked for an embedding, which is no conversation with a model
     CALL_NOT_TRACED = auto()  # the path of a request that was passed on to the provider unread
     FORMAT_UNREAD = auto()  # the API format of a call that was cached, but whose tool calls and tokens are unknown
     OVERRIDES_SKIPPED = auto()  # the model of a call that the `models` entry should have changed, and could not

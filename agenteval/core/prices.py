@@ -37,10 +37,10 @@ def listed_rates(host: str, model: str) -> Rates | None:
         return None
     import genai_prices
 
-    def find(url: str | None) -> Rates | None:
+    def find(url: str | None, vendor: str | None = None) -> Rates | None:
         try:
             found = genai_prices.calc_price(
-                genai_prices.Usage(), model, provider_api_url=url, genai_request_timestamp=_NOW
+                genai_prices.Usage(), model, provider_id=vendor, provider_api_url=url, genai_request_timestamp=_NOW
             )
         except LookupError:
             return None
@@ -56,4 +56,5 @@ def listed_rates(host: str, model: str) -> Rates | None:
 
         return rates
 
-    return find(f"https://{host}/") or (find(None) if is_proprietary else None)
+    vendor = "openai" if model.startswith("text-embedding-") else None  # the list cannot tell that by the name
+    return find(f"https://{host}/") or (find(None, vendor) if is_proprietary else None)

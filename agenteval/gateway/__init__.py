@@ -9,6 +9,7 @@ __all__ = [
     "attempt",
     "budget",
     "call_cache",
+    "embedding_cache",
     "external_rules",
     "listening",
     "misses",
@@ -18,4 +19,5 @@ __all__ = [
     "recorder",
     "requests",
     "server",
+    "startup",
 ]

@@ -21,14 +21,14 @@ class Accounts:
     def identified(self, request: ModelRequest) -> ModelRequest:
         """The request with its account, and with salt in each digest that may be of a secret."""
         withheld = {
-            part: self._salted(text) if part.startswith(UNKEYED) else text for part, text in request.withheld.items()
+            part: self.salted(text) if part.startswith(UNKEYED) else text for part, text in request.withheld.items()
         }
         steady = {
             part: text for part, text in withheld.items() if is_credential(part) and not self._varies(request, part)
         }
-        return request._replace(withheld=withheld, client=self._salted(request.client), account=self._salted(steady))
+        return request._replace(withheld=withheld, client=self.salted(request.client), account=self.salted(steady))
 
-    def _salted(self, value: object) -> str:
+    def salted(self, value: object) -> str:
         return digest([self._salt, value])[:12]
 
     def _varies(self, request: ModelRequest, part: str) -> bool:

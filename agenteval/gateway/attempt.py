@@ -130,6 +130,8 @@ class Attempt:
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
     settling: bool = False  # the agent's turn is over, and its open calls are being waited for
+    waited_for_embeddings: bool = False  # it got vectors that were not in the cache
+    embedding_seconds: float = 0  # that its own live embedding calls took, which are not on its clock
     listed_tools: bool = False  # the agent asked for the task's tools over MCP
     external: ExternalRequests = field(default_factory=ExternalRequests)
 

@@ -1,10 +1,12 @@
 """The limits on a command's model calls and cost, and on a trial's calls and time."""
 
 import asyncio
+import copy
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 
 from agenteval.core.errors import AgentevalError
 from agenteval.core.prices import Rates, Tokens
@@ -64,6 +66,13 @@ def unpriced(model: str) -> AgentevalError:
     return AgentevalError(f"max_cost needs a `price` for `{model}`, since none is listed. Add one, or use max_calls.")
 
 
+@dataclass
+class _Spent:
+    """What counts against `max_cost` so far."""
+
+    dollars: float
+
+
 class Budget:
     """Keeps a command within `max_calls` and `max_cost`."""
 
@@ -71,10 +80,16 @@ class Budget:
         self._usage = usage
         self._max_calls = max_calls
         self._max_cost = max_cost
-        self._spent = math.inf if usage.cost is None else usage.cost  # an unknown cost uses up any cap
+        self._spent = _Spent(math.inf if usage.cost is None else usage.cost)  # an unknown cost uses up any cap
         self._reserved: list[float] = []  # the upper bound on the cost of each call in flight
         self._highest_cost: float | None = None  # of any one call so far
         self._settled = asyncio.Event()
+
+    def for_another_loop(self) -> "Budget":
+        """A budget with the same caps and totals, for calls on another thread's event loop."""
+        other = copy.copy(self)
+        other._reserved, other._settled = [], asyncio.Event()
+        return other
 
     def require_price(self, model: str, rates: Rates | None) -> None:
         if rates is None and self._max_cost is not None:
@@ -111,7 +126,7 @@ class Budget:
         if self._max_cost is not None:
             # The first call runs alone, to learn what a call costs.
             first_is_running = self._highest_cost is None and self._reserved
-            if first_is_running or self._spent + sum(self._reserved) + bound > self._max_cost:
+            if first_is_running or self._spent.dollars + sum(self._reserved) + bound > self._max_cost:
                 return f"max_cost (${self._max_cost:g})"
         if self._max_calls is not None and self._usage.model_calls >= self._max_calls:
             return f"max_calls ({self._max_calls})"
@@ -125,7 +140,7 @@ class Budget:
         """Counts an answered call's cost. If that is unknown, its upper bound counts against the cap."""
         cost = rates(tokens) if rates and tokens else None
         self._usage.add_answer(model, tokens.input + tokens.output if tokens else 0, cost)
-        self._spent += bound if cost is None else cost
+        self._spent.dollars += bound if cost is None else cost
         self._highest_cost = max(self._highest_cost or 0, bound if cost is None else cost)
 
 

@@ -17,6 +17,7 @@ from agenteval.core.results.reports import Usage
 from agenteval.gateway.accounts import Accounts
 from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
+from agenteval.gateway.embedding_cache import EmbeddingCache
 from agenteval.gateway.providers.split_text import replace_across_events
 from agenteval.gateway.requests import MASKED, Masks, ModelRequest, varying_values
 from agenteval.gateway.timeline import Overlap
@@ -63,6 +64,7 @@ class CallCache:
         self.policy = policy
         self.masks = Masks(policy.ignore)
         self.accounts = Accounts(cache, policy.not_before)
+        self.embeddings = EmbeddingCache(cache, self.masks, policy.not_before, offline=policy.offline)
         self._cache = cache
         self.usage = usage
         self._live_only: set[tuple[str, str] | None] = set()

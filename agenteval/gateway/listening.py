@@ -4,7 +4,7 @@ It is imported only when a trial runs, since aiohttp is slow to import.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
 from aiohttp import web
@@ -14,15 +14,18 @@ from agenteval.core.jsondata import decode_object, encode
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.url_patterns import host_of
 from agenteval.gateway import mcp
-from agenteval.gateway.addresses import HOOK_HEADER
-from agenteval.gateway.attempt import Attempt, GuardedEndpoint
+from agenteval.gateway.addresses import HOOK_HEADER, Target
+from agenteval.gateway.attempt import Attempt, GuardedEndpoint, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.destinations import by_hook, by_variable, model_api
 from agenteval.gateway.external_calls import ExternalCall, is_intercepted, note_host, unsupported_client
 from agenteval.gateway.external_rules import NotSent, Ruling, is_for_the_model, is_loopback, ruling_on
 from agenteval.gateway.model_calls import ModelCall
+from agenteval.gateway.providers.embeddings import EmbeddingFormat
+from agenteval.gateway.providers.registry import ModelApi, api_at
 from agenteval.gateway.requests import key_in_query
+from agenteval.gateway.startup import Startup
 
 LARGEST_REQUEST = 2**27
 LONGEST_LINE = 2**16  # of a request's URL, or a header
@@ -36,15 +39,18 @@ class HttpServer:
         self,
         attempts: Mapping[str, Attempt],
         guarded: Mapping[str, GuardedEndpoint],
+        startups: Mapping[str, Startup],
         calls: CallCache,
         secrets: Secrets,
     ) -> None:
         self.fault: Exception | None = None  # an error in agenteval's own code, which `Gateway.connected` raises
         self._attempts = attempts
         self._guarded = guarded
+        self._startups = startups
         self._calls = calls
         self._secrets = secrets
-        redirected = self._in_attempt(self._redirected, self._keep_in)
+        redirected = self._in_attempt(self._redirected, self._redirected_between_trials)
+        model = self._in_attempt(self._model, self._model_between_trials)
 
         @web.middleware
         async def any_path(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -55,8 +61,8 @@ class HttpServer:
         app.router.add_post("/{token}/mcp", self._mcp)
         app.router.add_get("/{token}/tools", self._in_attempt(self._list_tools))
         app.router.add_post("/{token}/tools/{name:.*}", self._in_attempt(self._call_tool))
-        app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", self._in_attempt(self._model))
-        app.router.add_route("*", "/{token}/{family:azure}/openai/{path:.*}", self._in_attempt(self._model))
+        app.router.add_route("*", "/{token}/{family:openai|anthropic}/v1/{path:.*}", model)
+        app.router.add_route("*", "/{token}/{family:azure}/openai/{path:.*}", model)
         self._runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.1, max_line_size=LONGEST_LINE, max_field_size=LONGEST_LINE
         )
@@ -76,24 +82,55 @@ class HttpServer:
             attempt = self._attempts.get(_token_of(request))
             if attempt is None:
                 return await between_trials(request) if between_trials else _no_trial()
-            task = asyncio.ensure_future(handler(request, attempt))
-            attempt.in_flight.add(task)
-            task.add_done_callback(attempt.in_flight.discard)
-            try:
-                return await task
-            except Outage as outage:
-                # A failed external request comes first, since it may be why a tool crashed.
-                attempt.outage = attempt.outage or attempt.external.failure or outage
-            except (ConnectionError, web.HTTPException):
-                pass  # the agent hung up in the middle of its request, or sent too much
-            except Exception as error:
-                self.fault = error
-            return web.json_response({"error": "agenteval could not serve this call"}, status=400)
+            return await self._serve(handler, request, attempt, attempt.in_flight)
 
         return handle
 
+    async def _serve(
+        self, handler: _Handler, request: web.Request, attempt: Attempt, in_flight: set[asyncio.Task[Any]]
+    ) -> web.StreamResponse:
+        task = asyncio.ensure_future(handler(request, attempt))
+        in_flight.add(task)
+        task.add_done_callback(in_flight.discard)
+        try:
+            return await task
+        except Outage as outage:
+            # A failed external request comes first, since it may be why a tool crashed.
+            attempt.outage = attempt.outage or attempt.external.failure or outage
+        except (ConnectionError, web.HTTPException):
+            pass  # the agent hung up in the middle of its request, or sent too much
+        except Exception as error:
+            self.fault = error
+        return web.json_response({"error": "agenteval could not serve this call"}, status=400)
+
+    async def _serve_between_trials(self, handler: _Handler, request: web.Request, route: Route) -> web.StreamResponse:
+        startup = self._startups[_token_of(request)]
+        attempt = startup.attempt(route)
+        response = await self._serve(handler, request, attempt, startup.in_flight)
+        startup.learn_from(attempt)
+        # A worker that still has a connection open once it has loaded the agent cannot be forked.
+        response.force_close()
+        return response
+
+    async def _model_between_trials(self, request: web.Request) -> web.StreamResponse:
+        startup = self._startups.get(_token_of(request))
+        route = startup and _route_for(startup, api_at(Target(_path_at_provider(request)).endpoint))
+        return await self._serve_between_trials(self._model, request, route) if route else _no_trial()
+
+    async def _redirected_between_trials(self, request: web.Request) -> web.StreamResponse:
+        url = request.headers[HOOK_HEADER].partition(" ")[2] + request.raw_path
+        if route := self._hooked_route(request, request.method, url, decode_object(await request.read()) or ()):
+            return await self._serve_between_trials(self._redirected, request, route)
+        return await self._keep_in(request)
+
+    def _hooked_route(self, request: web.Request, method: str, url: str, fields: Collection[str]) -> Route | None:
+        """The route for a request that the hook saw outside a trial, if it is a model call that is served there."""
+        startup = self._startups.get(_token_of(request))
+        api = startup and model_api(startup.route, method, url, fields)
+        return _route_for(startup, api) if startup and api else None
+
     async def _model(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
-        family, path = request.match_info["family"], request.raw_path.split("/", 4)[4].lstrip("/")
+        family, path = request.match_info["family"], _path_at_provider(request)
         if family not in attempt.route.upstreams:
             raise web.HTTPNotFound
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -130,7 +167,12 @@ class HttpServer:
         return web.Response(status=204)
 
     async def _advise_between_trials(self, request: web.Request) -> web.StreamResponse:
-        return web.Response() if self._is_kept_in(request, await request.json()) else _no_trial()
+        asked = await request.json()
+        if "method" in asked:
+            url = asked["origin"] + asked["path"]
+            if self._hooked_route(request, asked["method"], url, asked["fields"]):
+                return web.Response()
+        return web.Response() if self._is_kept_in(request, asked) else _no_trial()
 
     def _is_kept_in(self, request: web.Request, asked: dict[str, Any]) -> bool:
         """Whether the request that the hook asks about must not leave the machine."""
@@ -209,6 +251,14 @@ class HttpServer:
 
 def _token_of(request: web.Request) -> str:
     return request.headers.get(HOOK_HEADER, "").partition(" ")[0] or request.match_info.get("token", "")
+
+
+def _path_at_provider(request: web.Request) -> str:
+    return request.raw_path.split("/", 4)[4].lstrip("/")
+
+
+def _route_for(startup: Startup, api: ModelApi | None) -> Route | None:
+    return startup.route if api and isinstance(api.wire, EmbeddingFormat) else startup.chat_route
 
 
 def _no_trial() -> web.Response:

@@ -17,7 +17,9 @@ from agenteval.gateway.attempt import Attempt, Slowness
 from agenteval.gateway.budget import GaveUpWaiting, Outage
 from agenteval.gateway.call_cache import CacheableCall, CallCache
 from agenteval.gateway.destinations import Destination
+from agenteval.gateway.embedding_calls import EmbeddingCall
 from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, count
+from agenteval.gateway.providers.embeddings import EmbeddingFormat
 from agenteval.gateway.requests import Addressed, ModelRequest, describe, replaced_settings, split_unkeyed
 from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, UpstreamResponse
 from agenteval.suite.config import OVERRIDES, Model
@@ -67,7 +69,11 @@ class ModelCall:
             if self._attempt.outage:
                 raise self._attempt.outage
             wire = self._to.wire
-            if wire and body is not None and wire.handles(body):
+            if isinstance(wire, EmbeddingFormat) and body is not None:
+                call = EmbeddingCall(wire, body, content, self._to, self._attempt, self._cache)
+                answer = await call.answer(self._listener.hung_up)
+                _record_http_call(self._attempt, self._to.endpoint, answer, cached=call.replayed)
+            elif wire and body is not None and wire.handles(body):
                 answer = await self._cached(wire, body, content)
             else:
                 answer = await self._passed_through(content)

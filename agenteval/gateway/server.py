@@ -16,6 +16,7 @@ from agenteval.gateway.budget import Budget
 from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.network import own_settings
 from agenteval.gateway.own_calls import at_its_provider
+from agenteval.gateway.startup import Startup
 from agenteval.gateway.upstream import Paces, Upstream
 from agenteval.suite.config import AgentConfig, Model
 
@@ -58,6 +59,7 @@ class Gateway:
         self._secrets = secrets
         self._attempts: dict[str, Attempt] = {}
         self._guarded: dict[str, GuardedEndpoint] = {}
+        self._startups: dict[str, Startup] = {}
         self._upstreams: dict[tuple[str | None, ...], Upstream] = {}
         self._paces: Paces = {}
         self._starting = asyncio.Lock()
@@ -105,18 +107,25 @@ class Gateway:
         """The server's URL. It is None until the first endpoint is opened."""
         return self._server.url if self._server else None
 
-    async def open_endpoint(self, relay_url: str | None = None, guarded_by: Route | None = None) -> WorkerEndpoint:
-        """A new endpoint. `guarded_by` says which hosts its worker may write to. Without it, any is allowed."""
+    async def open_endpoint(
+        self, relay_url: str | None = None, guarded_by: Route | None = None, startup: Startup | None = None
+    ) -> WorkerEndpoint:
+        """A new endpoint. `guarded_by` says which hosts its worker may write to. Without it, any is allowed.
+
+        With `startup`, it also serves embeddings while no trial is running.
+        """
         async with self._starting:
             if self._server is None:
                 from agenteval.gateway.listening import HttpServer
 
-                server = HttpServer(self._attempts, self._guarded, self.calls, self._secrets)
+                server = HttpServer(self._attempts, self._guarded, self._startups, self.calls, self._secrets)
                 await server.start()
                 self._server = server
         token = randomness.token_urlsafe(18)
         if guarded_by:
             self._guarded[token] = GuardedEndpoint(guarded_by)
+        if startup:
+            self._startups[token] = startup
         return WorkerEndpoint(token, f"{relay_url or self.url}/{token}")
 
     def require_nothing_refused(self, endpoint: WorkerEndpoint) -> None:
@@ -126,20 +135,26 @@ class Gateway:
 
     @contextmanager
     def connected(self, endpoint: WorkerEndpoint, attempt: Attempt) -> Iterator[None]:
-        """Counts the endpoint's calls towards this attempt. At other times they are refused, as no trial owns them."""
+        """Counts the endpoint's calls towards this attempt."""
         self._attempts[endpoint.token] = attempt
         if guarded := self._guarded.get(endpoint.token):
             attempt.outage = attempt.outage or guarded.refusal
+        if startup := self._startups.get(endpoint.token):
+            attempt.outage = attempt.outage or startup.outage
         try:
             yield
         finally:
             del self._attempts[endpoint.token]
             for task in attempt.in_flight:
                 task.cancel()
-            # A bug in the gateway, or a full disk, must not be scored as the agent's crash.
-            if self._server and self._server.fault:
-                raise self._server.fault
+            self.require_no_fault()
+
+    def require_no_fault(self) -> None:
+        """A bug in the gateway, or a full disk, must not be scored as the agent's crash."""
+        if self._server and self._server.fault:
+            raise self._server.fault
 
     async def close(self) -> None:
+        await self.calls.embeddings.close()
         if self._server:
             await self._server.close()

@@ -40,6 +40,7 @@ class Outgoing:
     wire: ApiFormat | None = None
     model: str = "other"
     output_limit: int | None = None
+    rates: Rates | None = None  # of a call that is no conversation, where the config has a price for its model
 
 
 @dataclass(frozen=True)
@@ -222,7 +223,7 @@ class Upstream:
         if request.wire and not request.wire.billed:
             return free
         if request.wire and not request.wire.converses:  # the entry's price is for the chat model, not this one
-            return listed_rates(self.host, request.model)
+            return request.rates or listed_rates(self.host, request.model)
         rates = self.endpoint.rates(self.host, request.model)
         if request.wire:
             self.budget.require_price(request.model, rates)

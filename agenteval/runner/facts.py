@@ -84,6 +84,7 @@ def facts_of(runner: Runner, subject: Subject) -> SubjectFacts:
     host, trials, failure = subject.host, runner.trials[subject], subject.agent.start_failure
     seen = Observations.of_all(trial.observations for trial in trials)
     lacks_module = "ModuleNotFoundError" in seen.subjects(Seen.START_RAISED)
+    was_set_up = host.agent.setup and not host.preparation.met_outage
     return SubjectFacts(
         version=subject.version,
         model=subject.route.model,
@@ -92,5 +93,5 @@ def facts_of(runner: Runner, subject: Subject) -> SubjectFacts:
         unsent_writes=sorted(subject.route.unsent_writes),
         start_failure=failure and runner.resources.redaction.text(failure),
         interpreter=host.interpreter if lacks_module and not host.agent.setup else None,
-        own_packages=host.own_packages if host.agent.setup and trials and not failure else None,
+        own_packages=host.own_packages if was_set_up and trials and not failure else None,
     )

@@ -14,11 +14,13 @@ from agenteval.core.results.reports import Usage
 from agenteval.core.trace.records import remove_abandoned_traces
 from agenteval.gateway.budget import Budget
 from agenteval.gateway.call_cache import CachePolicy, CallCache
+from agenteval.gateway.embedding_cache import VECTOR_KIND
 from agenteval.gateway.server import Gateway
 from agenteval.runner.agents.pool import WorkerAgent
 from agenteval.runner.agents.registry import kind_of
 from agenteval.runner.environments.choose import open_environment
 from agenteval.runner.environments.host import Host
+from agenteval.runner.environments.setup_gateway import SetupGateway
 from agenteval.runner.execution import Executor
 from agenteval.runner.grading import Grader
 from agenteval.runner.history import ScoreHistory
@@ -37,7 +39,7 @@ from agenteval.versions.repo.checkout import KEPT_CHECKOUTS, remove_idle_checkou
 from agenteval.versions.repo.env_files import reachable_env_files
 from agenteval.versions.store.reviews import REVIEWS_PATH, Reviews, parse_reviews, read_reviews
 from agenteval.versions.store.runs import RunFolder
-from agenteval.versions.version import Version
+from agenteval.versions.version import Version, may_build
 
 _LEAST_START_TIMEOUT = 60
 T = TypeVar("T")
@@ -69,9 +71,9 @@ class Resources:
         self.trial_cache = TrialCache(self.cache, policy.not_before)
         self.history = ScoreHistory(self.cache, policy.not_before, fresh=settings.cache_mode is CacheMode.FRESH)
 
-        budget = Budget(self.usage, settings.run.max_calls, settings.run.max_cost)
+        self._budget = Budget(self.usage, settings.run.max_calls, settings.run.max_cost)
         calls = CallCache(self.cache, policy, self.usage)
-        self.gateway = Gateway(calls, budget, self.redaction.secrets, self.repo.project)
+        self.gateway = Gateway(calls, self._budget, self.redaction.secrets, self.repo.project)
         reviews = _reviews(versions)
         self._hosts: dict[Version, Host] = {}
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -119,7 +121,16 @@ class Resources:
             self.redaction.secrets.add_environment(host.env, header_secrets(host.agent.headers, host.env))
             for variables in reachable_env_files(version.revision.tree):
                 self.redaction.secrets.add_env_file(variables)
+            if may_build(host.agent.setup):
+                host.preparation.gateway = SetupGateway(self._gateway_for_setup, version.config.choose_model(None))
         return self._hosts[version]
+
+    def _gateway_for_setup(self) -> tuple[Gateway, Cache]:
+        """It runs on another thread, so it has its own connection to the cache. The caps and the totals are shared."""
+        cache = Cache(self.repo.private_dir, self.findings.append)
+        cache.secrets = secrets = self.redaction.secrets
+        calls = CallCache(cache, self.gateway.calls.policy, self.usage)
+        return Gateway(calls, self._budget.for_another_loop(), secrets, self.repo.project), cache
 
     def _open_pool(self, version: Version) -> SupportPool:
         return SupportPool(self.host(version), self.settings.run.tool_timeout, self.gateway)
@@ -145,6 +156,8 @@ class Resources:
         if not kind.versioned and (model_name or self._offline):
             flag = "--model" if model_name else "--offline"
             raise AgentevalError(f"{flag} cannot apply to a server that agenteval did not start. Add agent.serve.")
+        if host.preparation.gateway:
+            host.preparation.gateway.model = model
         route = self.gateway.route(model, host.env, host.agent, own=kind.needs_model)
         agent = WorkerAgent(host, self.gateway, route, limits.retries)
         executor = Executor(
@@ -191,7 +204,7 @@ class Resources:
         except AgentevalError:
             # Any trial of this command may be affected, so none stays in the cache. Model calls and the judge's
             # verdicts do stay, since each answers its own request, whichever code made that.
-            self.cache.discard_writes(keep=("step", "account", "verdict"))
+            self.cache.discard_writes(keep=("step", "account", "verdict", VECTOR_KIND))
             raise
 
 

@@ -9,10 +9,11 @@ from agenteval.gateway.attempt import Route
 from agenteval.runner.agents.pool import WorkerAgent
 from agenteval.runner.agents.registry import kind_of
 from agenteval.runner.environments.host import CannotStart, Host
+from agenteval.runner.environments.preparation import SetupOutage
 from agenteval.runner.execution import RUNNER_VERSION, Executor
 from agenteval.suite.checks.registry import SCORING_VERSION
 from agenteval.suite.library.loading import Entry
-from agenteval.versions.version import Version
+from agenteval.versions.version import Version, may_build
 
 _NOT_BEHAVIOUR = {"name", "price", "concurrency", "retry", "api_key_env"}
 
@@ -44,11 +45,14 @@ class Subject:
         try:
             machine = self.host.machine
         except CannotStart as error:
-            self.agent.start_failure = machine = str(error)
+            machine = str(error)
+            if not isinstance(error, SetupOutage):
+                self.agent.start_failure = machine
         if refusal := self.version.workspace_files.refusal:
             self.agent.start_failure = machine = refusal
         tree, unwatched = self.version.revision.tree, None
-        if not kind_of(self.host.agent).reads_are_watched:  # it may read a file that its fingerprint leaves out
+        # It may read a file that its fingerprint leaves out.
+        if not kind_of(self.host.agent).reads_are_watched or may_build(self.host.agent.setup):
             unwatched = [tree.support_files, tree.fingerprint(ignore=())]
         urls = [upstream.base_url for route in self.route.all for upstream in route.upstreams.values()]
         keys = [route.model.api_key_env for route in self.route.all]

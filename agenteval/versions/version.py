@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,10 @@ from agenteval.versions.repo.tree import Tree
 from agenteval.versions.workspace_files import WorkspaceFiles, find_workspace_files
 
 WORKER_DIR = Path(str(files("agenteval"))) / "worker"
+
+_ONLY_INSTALLS = re.compile(
+    r"\s*((\S*python[\d.]* -m |uv )?(\S*pip[\d.]* install|venv)|uv sync|(poetry|pdm|pipenv) (install|sync))\b.*|\s*"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,3 +121,18 @@ def file_stamp(path: str | Path) -> list[int] | None:
 def folder_stamp(path: Path) -> list[Any]:
     inside = sorted(file for file in path.rglob("*") if "__pycache__" not in file.parts and not file.is_dir())
     return [[str(file.relative_to(path)), file_stamp(file)] for file in (inside if path.is_dir() else [path])]
+
+
+def may_build(setup: str | None) -> bool:
+    """Whether `agent.setup` does more than install Python packages, and so may use the project's files unwatched."""
+    commands = re.split(r"&&|[;|\n]", setup or "")
+    return not all(map(_ONLY_INSTALLS.fullmatch, commands))
+
+
+def hook_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that make Python and Node load the request hook, in a program that no worker starts."""
+    preload = json.dumps(str(WORKER_DIR / "record.cjs"), ensure_ascii=False)
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(WORKER_DIR / "site"), env.get("PYTHONPATH")])),
+        "NODE_OPTIONS": f"--require {preload} {env.get('NODE_OPTIONS', '')}".strip(),
+    }

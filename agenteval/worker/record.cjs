@@ -1,2 +1,2 @@
-// For `agenteval record`: the request hook, and nothing else.
+// For `agenteval record` and `agent.setup`: the request hook, and nothing else.
 require("./hook.cjs")(() => {});

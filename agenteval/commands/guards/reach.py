@@ -5,7 +5,6 @@ could not have shown gets a finding of its own.
 """
 
 import posixpath
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -24,11 +23,7 @@ from agenteval.versions.prompts.formats import CODE, Format, format_of, is_proje
 from agenteval.versions.prompts.lines import PromptLine
 from agenteval.versions.prompts.passages import Passage, Purpose
 from agenteval.versions.prompts.references import References
-
-# Any other setup command may build something from the project's files, and nothing watches it.
-_ONLY_INSTALLS = re.compile(
-    r"\s*((\S*python[\d.]* -m |uv )?(\S*pip[\d.]* install|venv)|uv sync|(poetry|pdm|pipenv) (install|sync))\b.*|\s*"
-)
+from agenteval.versions.version import may_build
 
 
 def changes_were_reached(comparison: Comparison) -> Iterator[Finding]:
@@ -113,8 +108,7 @@ class _Reach:
     def _why_calls_are_unknown(self) -> str | None:
         if any(trial.cut_short for trial in self._head.trials):
             return "a trial was cut short"
-        commands = re.split(r"&&|[;|\n]", self._agent.setup or "")
-        if not all(map(_ONLY_INSTALLS.fullmatch, commands)):
+        if may_build(self._agent.setup):
             return "agent.setup may use the changed files"
         return None
 

@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from agenteval.gateway.providers.base import ApiFormat
 from agenteval.gateway.providers.bedrock import ClaudeOnBedrock, Converse
 from agenteval.gateway.providers.chat import ChatCompletions
-from agenteval.gateway.providers.embeddings import Embeddings
+from agenteval.gateway.providers.embeddings import (
+    CohereEmbeddings,
+    EmbeddingFormat,
+    Embeddings,
+    GeminiEmbeddings,
+    OllamaEmbeddings,
+    VertexEmbeddings,
+)
 from agenteval.gateway.providers.gemini import Gemini
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.ollama import Ollama
@@ -51,19 +58,23 @@ APIS = (
     ModelApi(Unread("OpenAI Completions"), "/v1/completions", ("model", "prompt")),
     ModelApi(Gemini(), rf"/{_MODEL}:(streamG|g)enerateContent", ("contents",)),
     ModelApi(Unread("Gemini Interactions"), "/interactions", ("model", "input")),
-    ModelApi(Unread("Gemini", converses=False), rf"/{_MODEL}:(embedContent|batchEmbedContents)", ()),
+    ModelApi(GeminiEmbeddings(), rf"/{_MODEL}:(embedContent|batchEmbedContents)", ()),
+    ModelApi(VertexEmbeddings(), r"/(?P<model>[^/]*embedding[^/]*):predict", ("instances",)),
     ModelApi(Messages(), rf"/{_MODEL}:(streamR|r)awPredict", ("anthropic_version", "messages")),
     ModelApi(Unread("Vertex"), rf"/{_MODEL}:(streamR|r)awPredict", ("messages",)),
     ModelApi(Converse(), rf"/model/{_MODEL}/converse(-stream)?", ()),
     ModelApi(ClaudeOnBedrock(), _BEDROCK_INVOKE, ("anthropic_version", "messages")),
-    ModelApi(Unread("Bedrock", converses=False), r"/model/(?P<model>[^/]*embed[^/]*)/invoke", (), host="bedrock"),
+    ModelApi(CohereEmbeddings(), r"/model/(?P<model>[^/]*cohere\.embed[^/]*)/invoke", (), host="bedrock"),
+    ModelApi(EmbeddingFormat(), r"/model/(?P<model>[^/]*embed[^/]*)/invoke", (), host="bedrock"),
     ModelApi(Unread("Bedrock"), _BEDROCK_INVOKE, (), host="bedrock"),
     ModelApi(Ollama(), "/api/chat", ("model", "messages")),
     ModelApi(Ollama(), "/api/generate", ("model", "prompt")),
-    ModelApi(Unread("Ollama", converses=False), "/api/embed(dings)?", ("model",)),
+    ModelApi(OllamaEmbeddings(), "/api/embed", ("model",)),
+    ModelApi(EmbeddingFormat(), "/api/embeddings", ("model",)),
     ModelApi(Unread("Cohere"), "/v2/chat", ("model", "messages")),
     ModelApi(Unread("Cohere"), "/v1/chat", ("message",), host="cohere"),
-    ModelApi(Unread("Cohere", converses=False), "/v[12]/(embed|rerank)", ("model",)),
+    ModelApi(CohereEmbeddings(), "/v[12]/embed", ("model",)),
+    ModelApi(Unread("Cohere", converses=False), "/v[12]/rerank", ("model",)),
 )
 
 

@@ -19,15 +19,23 @@ from agenteval.gateway.addresses import placeholder_keys
 from agenteval.gateway.attempt import Attempt, Route
 from agenteval.gateway.budget import Outage
 from agenteval.gateway.server import Gateway, WorkerEndpoint
+from agenteval.gateway.startup import Startup
 from agenteval.runner.agents.kind import Ask, Session
 from agenteval.runner.agents.registry import kind_of
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Machine
+from agenteval.runner.environments.preparation import SetupOutage
 from agenteval.runner.environments.workers import Message, OwnError, Worker, WorkerDied, with_output
 from agenteval.runner.task_files import pdf_form_at
 from agenteval.suite.config import CONFIG_PATH
 from agenteval.suite.library.task import Solution
 from agenteval.suite.library.task_files import TaskFile
+
+_MOST_STARTS_THAT_WAIT = 5
+_STILL_EMBEDDING = (
+    "the agent had new texts to embed each time that it tried to start. Those are kept, so run again, or build its "
+    "index in agent.setup."
+)
 
 
 class AgentProcess(Protocol):
@@ -113,6 +121,10 @@ class Agent(Protocol):
         """A process for the length of one attempt. What it observes is added to `seen`. Raises CannotStart."""
 
 
+class _StartOutage(Outage):
+    """The agent could not get the embeddings that it needs to start, and no other trial would fare better."""
+
+
 class WorkerAgent:
     """A version's agent, of any kind. Its workers start when first needed, and are reused if they can be."""
 
@@ -125,6 +137,7 @@ class WorkerAgent:
         self._idle: dict[Machine, list[WorkerProcess]] = defaultdict(list)
         self._first_start = asyncio.Lock()
         self._has_started = False
+        self._start_outage: Outage | None = None
         kind = kind_of(host.agent)
         if kind.needs_model and not route.model.model:
             raise AgentevalError(f"This agent needs a model. Add `models: [{{model: NAME}}]` to {CONFIG_PATH}.")
@@ -164,6 +177,8 @@ class WorkerAgent:
         async with self._first_start:
             if self.start_failure:
                 raise CannotStart(self.start_failure)
+            if self._start_outage:
+                raise self._start_outage
             if not self._has_started:
                 try:
                     process = await self._start(machine)
@@ -171,22 +186,48 @@ class WorkerAgent:
                     if Observation(Seen.CONTAMINATED) not in error.observed:  # otherwise it gets another try
                         self.start_failure = str(error)
                     raise
+                except Outage as outage:
+                    self._start_outage = outage if isinstance(outage, _StartOutage) and not outage.worth_rerun else None
+                    raise
                 self._has_started = True
                 return process
         return await self._start(machine)
 
     async def _start(self, machine: Machine) -> WorkerProcess:
-        endpoint = await self._gateway.open_endpoint(machine.gateway_url, self._route)
-        spec: Message = self._spec | {"env": endpoint.environment(self._host.env) | self._placeholder_keys}
-        spec["lease"] = self._host.checkout_lock.lease
-        for _ in range(self._retries):
-            with suppress(CannotStart):
-                return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
-        try:
-            return WorkerProcess(endpoint, await machine.start_worker(self._host, spec), self._host)
-        except CannotStart:
-            self._gateway.require_nothing_refused(endpoint)
-            raise
+        """A start that failed after it waited for embeddings is not counted: with those cached, it may be in time."""
+        failures = waits = 0
+        while True:
+            startup = Startup(self._route, machine.network)
+            endpoint = await self._gateway.open_endpoint(machine.gateway_url, self._route, startup)
+            spec: Message = self._spec | {"env": endpoint.environment(self._host.env) | self._placeholder_keys}
+            spec["lease"] = self._host.checkout_lock.lease
+            try:
+                worker = await machine.start_worker(self._host, spec)
+            except SetupOutage as error:
+                raise Outage(str(error)) from None
+            except CannotStart as error:
+                await startup.settle()
+                self._gateway.require_no_fault()
+                if startup.outage and not startup.outage.worth_rerun:
+                    raise _while_starting(startup.outage) from None
+                if startup.waited_for_embeddings:
+                    waits += 1
+                    if waits == _MOST_STARTS_THAT_WAIT:
+                        raise _StartOutage(f"{_STILL_EMBEDDING} The last try ended with: {error}") from None
+                    continue
+                failures += 1
+                if failures > self._retries:
+                    self._gateway.require_nothing_refused(endpoint)
+                    raise
+                continue
+            if startup.outage:  # the agent went on, perhaps with half an index
+                worker.close()
+                raise _while_starting(startup.outage)
+            return WorkerProcess(endpoint, worker, self._host)
+
+
+def _while_starting(outage: Outage) -> Outage:
+    return _StartOutage(f"the agent could not embed while it started: {outage}", worth_rerun=outage.worth_rerun)
 
 
 @dataclass

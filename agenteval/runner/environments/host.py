@@ -30,7 +30,7 @@ from agenteval.runner.environments.workers import (
     free_port,
     with_output,
 )
-from agenteval.suite.library.sources import SUPPORT_DIR, Sources
+from agenteval.suite.library.sources import SUPPORT_DIR, TASKS_DIR, Sources
 from agenteval.versions.repo.checkout import checkouts_dir
 from agenteval.versions.version import (
     WORKER_DIR,
@@ -64,6 +64,7 @@ class Host:
         self.checkout_lock = CheckoutLock()
         self._start_timeout = start_timeout
         self._groups: dict[frozenset[Observation], frozenset[Observation]] = {}  # so that trials share equal ones
+        self._listings: dict[str, str] = {}  # a digest of the paths in a folder
         self._folders = WorkFolders(self.preparation)
 
     @cached_property
@@ -266,7 +267,14 @@ class Host:
         read = Observation(Seen.FILE_READ, path)
         if path not in self.preparation.left_out:
             return [read]
-        return [read, Observation(Seen.IGNORED_FILE_READ, path, str(self.version.revision.tree.stamp(path)))]
+        return [read, Observation(Seen.IGNORED_FILE_READ, path, self._stamp(path))]
+
+    def _stamp(self, path: str) -> str:
+        """It also covers the names in the file's folder, since an agent that reads one document may read them all."""
+        tree, folder = self.version.revision.tree, os.path.dirname(path)
+        if folder and folder not in self._listings and not path.startswith(TASKS_DIR):
+            self._listings[folder] = digest(sorted(other for other in tree.paths if other.startswith(f"{folder}/")))
+        return f"{tree.stamp(path)}{self._listings.get(folder, '')}"
 
     def _outside_checkout_error(self, path: str) -> AgentevalError:
         """The error for an agent that used a file from outside its version's checkout."""
@@ -279,7 +287,7 @@ class Host:
     def is_unchanged(self, one: Observation) -> bool:
         """Whether a file that a cached trial used, beyond its fingerprint, is as it was then."""
         if one.kind is Seen.IGNORED_FILE_READ:
-            return str(self.version.revision.tree.stamp(one.subject)) == one.detail
+            return self._stamp(one.subject) == one.detail
         return one.kind is not Seen.OUTSIDE_FILE_READ or str(file_stamp(one.subject)) == one.detail
 
     def close(self) -> None:

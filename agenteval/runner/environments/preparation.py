@@ -21,6 +21,7 @@ from agenteval.core.jsondata import digest
 from agenteval.core.observations import Observation, Observations, Seen, with_home_advice
 from agenteval.runner.environments.children import Children, descendants
 from agenteval.runner.environments.homes import plan_home, remove_unchanged_copies
+from agenteval.runner.environments.setup_gateway import SetupGateway
 from agenteval.runner.environments.workers import LOG_TAIL
 from agenteval.suite.library.sources import SUPPORT_DIR
 from agenteval.versions.repo.checkout import Checkout, checkouts_dir
@@ -43,6 +44,10 @@ class CannotStart(Exception):
     """This version's code does not load, or its setup fails."""
 
     observed: frozenset[Observation] = frozenset()  # while it tried
+
+
+class SetupOutage(CannotStart):
+    """A model call of `setup` failed, through no fault of this version's."""
 
 
 def cannot_start(cause: str, observed: Iterable[Observation] = ()) -> CannotStart | AgentevalError:
@@ -136,6 +141,7 @@ class Setup:
     """Runs `agent.setup`. What that starts may serve the trials, so a watchdog ends it only with the command."""
 
     def __init__(self) -> None:
+        self.timed_out = False
         self._mark = leftovers.new_mark()
         self._watchdog = subprocess.Popen(
             [sys.executable, "-I", "-S", leftovers.__file__, self._mark],
@@ -163,6 +169,7 @@ class Setup:
                 code = shell.wait(timeout)
                 failure = f"exited with code {code}" if code else None
             except subprocess.TimeoutExpired:
+                self.timed_out = True
                 failure = f"did not finish within {timeout:g} s (agent.setup_timeout)"
             finally:
                 if shell.returncode != 0:
@@ -193,6 +200,7 @@ class Preparation:
         self.left_out = LeftOut(version.ignore, version.revision.tree)
         self.links_node_modules = False
         self.children = Children()
+        self.gateway: SetupGateway | None = None  # a cluster's worker has none
         self._revision = version.revision
         self._tree = version.revision.tree
         self._repo = self._tree.repo
@@ -225,6 +233,10 @@ class Preparation:
         if self._checkout:
             self._checkout.require_intact()
         self.children.require_none_escaped()
+
+    @property
+    def met_outage(self) -> bool:
+        return isinstance(self._failure, SetupOutage)
 
     def has_service(self) -> bool:
         """Whether a process that `setup` started is still running."""
@@ -279,11 +291,14 @@ class Preparation:
         setup = self._agent.setup
         dependencies = digest([setup, self._tree.dependency_files, self.private_inputs]) if setup else ""
         set_up = partial(self._set_up, checkout) if setup else None
+        version = self._tree.id + (self.gateway.addresses(self._env) if self.gateway else "")
         try:
-            checkout.fill(dependencies, self._tree.id, set_up, self._is_needed)
+            checkout.fill(dependencies, version, set_up, self._is_needed)
+        except SetupOutage:
+            raise
         except CannotStart:  # a package index may have been down, or what an earlier setup left may be in the way
             checkout.require_intact()
-            checkout.fill(dependencies, self._tree.id, set_up, self._is_needed)
+            checkout.fill(dependencies, version, set_up, self._is_needed)
         self._add_unversioned(checkout)
         self.links_node_modules = self.node_modules.link_into(checkout.top)
 
@@ -297,12 +312,16 @@ class Preparation:
         plan = plan_home(self._agent, env, checkout.downloads)
         home.remove(str(checkout.setup_home))
         env |= home.furnish(str(checkout.setup_home), plan)
+        if self.gateway:
+            env |= self.gateway.begin(env)
         self._setup = Setup()
         try:
             failure = self._setup.run(self._agent.setup or "", checkout.project, env, self._agent.setup_timeout)
         finally:
             self.node_modules.unlink_above(checkout.top)
             remove_unchanged_copies(checkout.setup_home, plan)
+        if self.gateway and (outage := self.gateway.end(timed_out=self._setup.timed_out)):
+            raise SetupOutage(f"agent.setup could not call its model: {outage}")
         if failure:
             named = home.paths_named_in(failure, str(checkout.setup_home))
             missed = filter(None, (home.left_in_real_home(path, str(checkout.setup_home), plan) for path in named))
@@ -348,5 +367,7 @@ class Preparation:
         if self._setup:
             self._setup.close()
             self._setup = None
+        if self.gateway:
+            self.gateway.close()
         if self._checkout:
             self._checkout.close()

@@ -17,6 +17,7 @@ from agenteval.gateway.budget import Clock, Outage
 from agenteval.gateway.external_rules import NotSent
 from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.server import Gateway, WorkerEndpoint
+from agenteval.gateway.startup import Startup
 from agenteval.runner.environments.checkout_lock import holding
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Machine
@@ -101,11 +102,15 @@ class SupportPool:
         for position, worker in enumerate(idle):
             if worker.paths == paths and worker.process.alive:
                 return idle.pop(position)
-        endpoint = await self.gateway.open_endpoint(machine.gateway_url, self.route)
+        startup = Startup(self.route, machine.network)
+        endpoint = await self.gateway.open_endpoint(machine.gateway_url, self.route, startup)
         # It gets no placeholder key, since a tool may take a key as the sign to use a model.
         env = endpoint.environment(self.host.env)
         spec = {"handler": SUPPORT_HANDLER, "paths": paths, "env": env, "lease": self.host.checkout_lock.lease}
-        process = await machine.start_worker(self.host, spec)
+        try:
+            process = await machine.start_worker(self.host, spec)
+        except CannotStart as error:
+            raise startup.outage or error from None
         return SupportWorker(paths, process, endpoint)
 
     def give_back(self, machine: Machine, worker: SupportWorker) -> None:

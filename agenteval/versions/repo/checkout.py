@@ -32,6 +32,8 @@ _OWNER = "repository"
 # Package managers search parent folders for a project. These files end that search, so that nothing is installed
 # into a project of the user's.
 _STOP_FILES = {"package.json": "{}", "pyproject.toml": ""}
+_PACKAGE_FOLDERS = ("node_modules", "vendor", ".yarn", ".pixi", ".gradle", ".next")
+_MARKS_OF_PACKAGES = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def checkouts_dir(repo: Repo) -> Path:
@@ -164,6 +166,12 @@ def _lock_a_slot(folder: Path, tree_id: str) -> tuple[Path, IO[bytes]]:
             return slot, lock
 
 
+def _suits_any_version(made: Path) -> bool:
+    """Whether `setup` made this by installing packages, or it is the cache of a build tool that checks its sources."""
+    is_marked = any((made / name).exists() for name in _MARKS_OF_PACKAGES)
+    return is_marked or made.name in _PACKAGE_FOLDERS or any(made.glob("*.dist-info"))
+
+
 class Checkout:
     """A folder with one tree's files. It locks its slot, also against other commands, until it is closed."""
 
@@ -187,7 +195,7 @@ class Checkout:
     ) -> None:
         """Make the folder hold exactly this tree, plus what `setup` makes.
 
-        What `setup` made is kept while `dependencies` is unchanged. It still runs for each new `version`,
+        What `setup` installed is kept while `dependencies` is unchanged. It still runs for each new `version`,
         because it may also build the code. `needed` says which submodules and LFS files must be there.
         """
         self._filled = False
@@ -203,6 +211,9 @@ class Checkout:
         reusable = reusable and not (self._slot / _SETUP_TAINTED).exists()
         self.trust_setup_outputs()
         products: list[str] = state["products"] if reusable else []
+        if reusable and state["version"] != version:
+            # A script may skip its work where its output exists, which would leave another version's index in place.
+            products = [path for path in products if _suits_any_version(self.top / path)]
         repo = self._repo
         folders = Folder(self.top, repo.git_dir, self._slot / "index", repo.top, object_store=repo.object_store).reset(
             self.tree.id, products, lambda path: needed(self._repo.from_project(path))

@@ -28,7 +28,7 @@ def _isolate() -> None:
         isolation.redirect_imports(layout)
         importlib.import_module("_agenteval_worker.watch").report_to_worker(layout)
         importlib.import_module("_agenteval_worker.document_paths").shorten_on_import(layout)
-    if os.environ.keys() & {"AGENTEVAL_LAYOUT", "AGENTEVAL_GATEWAY"}:  # `agenteval record` sets only the second
+    if os.environ.keys() & {"AGENTEVAL_LAYOUT", "AGENTEVAL_GATEWAY"}:  # `record` and `setup` set only the second
         hook = importlib.import_module("_agenteval_worker.hook")
         hook.install()
         hook.connect()
