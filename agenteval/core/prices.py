@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # At a host that the price list does not know, an open model may be self-hosted and free. These models cannot be
 # self-hosted, so their vendor's price applies at any host.
@@ -37,11 +37,9 @@ def listed_rates(host: str, model: str) -> Rates | None:
         return None
     import genai_prices
 
-    def find(url: str | None, vendor: str | None = None) -> Rates | None:
+    def find(**provider: Any) -> Rates | None:
         try:
-            found = genai_prices.calc_price(
-                genai_prices.Usage(), model, provider_id=vendor, provider_api_url=url, genai_request_timestamp=_NOW
-            )
+            found = genai_prices.calc_price(genai_prices.Usage(), model, genai_request_timestamp=_NOW, **provider)
         except LookupError:
             return None
 
@@ -57,4 +55,4 @@ def listed_rates(host: str, model: str) -> Rates | None:
         return rates
 
     vendor = "openai" if model.startswith("text-embedding-") else None  # the list cannot tell that by the name
-    return find(f"https://{host}/") or (find(None, vendor) if is_proprietary else None)
+    return find(provider_api_url=f"https://{host}/") or (find(provider_id=vendor) if is_proprietary else None)

@@ -8,10 +8,12 @@ keeps the absolute path, since an app may open it.
 from __future__ import annotations
 
 import functools
+import json
 import os
 import re
 import sys
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 from .hook import PatchOnImport
 from .isolation import CheckoutLayout
@@ -21,6 +23,12 @@ _WORKSPACE = re.compile(r"(/[^/\s]+)*/agenteval-workspace-[0-9a-f]{16}/")
 
 def shorten_on_import(layout: CheckoutLayout) -> None:
     sys.meta_path.insert(0, PatchOnImport(["llama_index.core.schema"], functools.partial(_patch, layout)))
+
+
+def shorten_in_setup() -> None:
+    """`agent.setup` has no layout, and is told only its `checkout` and `project` folders."""
+    folders = SimpleNamespace(**json.loads(os.environ["AGENTEVAL_SETUP_FOLDERS"]))
+    shorten_on_import(cast(CheckoutLayout, folders))
 
 
 def with_relative_paths(text: str, layout: CheckoutLayout) -> str:

@@ -207,6 +207,15 @@ def test_setup_may_also_converse_with_a_model(app, upstream):
     assert sum("Sum it up" in str(body) for body in upstream.requests) == 1
 
 
+def test_llamaindex_embeds_no_checkouts_path_in_setup(app, upstream):
+    project = app("setup")
+    node = "import os\nclass Node:\n def get_metadata_str(self): return os.path.abspath('data/a.md')\n"
+    project.write("llama_index/core/schema.py", node)
+    project.write("ingest.py", INGEST + "from llama_index.core.schema import Node\nembed([Node().get_metadata_str()])")
+    project.cli("run")
+    assert "data/a.md" in embedded(upstream)
+
+
 def packed(vector):
     return base64.b64encode(struct.pack("<2f", *vector)).decode()
 

@@ -314,6 +314,8 @@ class Preparation:
         env |= home.furnish(str(checkout.setup_home), plan)
         if self.gateway:
             env |= self.gateway.begin(env)
+            folders = {"checkout": str(checkout.top), "project": str(checkout.project)}
+            env["AGENTEVAL_SETUP_FOLDERS"] = json.dumps(folders)  # for worker/document_paths.py
         self._setup = Setup()
         try:
             failure = self._setup.run(self._agent.setup or "", checkout.project, env, self._agent.setup_timeout)

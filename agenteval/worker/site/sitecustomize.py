@@ -28,6 +28,8 @@ def _isolate() -> None:
         isolation.redirect_imports(layout)
         importlib.import_module("_agenteval_worker.watch").report_to_worker(layout)
         importlib.import_module("_agenteval_worker.document_paths").shorten_on_import(layout)
+    elif "AGENTEVAL_SETUP_FOLDERS" in os.environ:
+        importlib.import_module("_agenteval_worker.document_paths").shorten_in_setup()
     if os.environ.keys() & {"AGENTEVAL_LAYOUT", "AGENTEVAL_GATEWAY"}:  # `record` and `setup` set only the second
         hook = importlib.import_module("_agenteval_worker.hook")
         hook.install()
