@@ -125,8 +125,8 @@ def test_an_app_with_sub_agents_state_history_files_and_a_tasks_tools(project, u
     assert trials["chat"]["passed"], trials["chat"]
     assert [(name, result) for name, _, result in calls_in(project, trials["chat"]) if "transfer" not in name] == [
         ("weigh", "heavy"),
+        ("order_status", "lost"),  # inside `finder`, so it ends first
         ("finder", "lost"),
-        ("order_status", "lost"),
         ("order_status", {"result": "refused"}),
         ("order_status", "lost"),
     ]
