@@ -1,9 +1,14 @@
 """The types that importers share: a logged conversation, and the tasks and files that are to be written."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from agenteval.core.jsondata import digest
+from agenteval.core.trace.attachments import Attachment
+
+NO_TEXT = "(no text)"  # a task needs a message, also where the user sent only a picture
+LoggedFile = Attachment | str  # text is the URL or the id of a file that the log does not hold
 
 
 @dataclass
@@ -25,6 +30,7 @@ class LoggedTurn:
     calls: list[LoggedCall] = field(default_factory=list)
     answer: str = ""
     has_reply: bool = False
+    files: list[LoggedFile] = field(default_factory=list)  # those that came with the message
 
     @property
     def made(self) -> list[LoggedCall]:
@@ -47,7 +53,8 @@ class LoggedConversation:
         digests = []
         latest = digest(self.history)
         for turn in self.turns:
-            steps: list[Any] = [turn.message]
+            files = [file if isinstance(file, str) else file.reference["digest"] for file in turn.files]
+            steps: list[Any] = [{turn.message: files} if files else turn.message]
             steps += [[call.tool, call.args, call.result] for call in turn.made]
             if with_answers and turn.answer:
                 steps.append([turn.answer])
@@ -70,6 +77,8 @@ class Draft(NamedTuple):
     task: dict[str, Any]
     header: str  # the comment at the top of its file
     where: str
+    files: Mapping[str, bytes] = {}  # those that it names, by their path in the project
+    skipped: Sequence[Skipped] = ()  # what it had to leave out
 
 
 @dataclass

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agenteval.commands.importers.conversation import Draft, LoggedCall, LoggedConversation, LoggedTurn
+from agenteval.commands.importers.conversation import NO_TEXT, Draft, LoggedCall, LoggedConversation, LoggedTurn
+from agenteval.commands.importers.files import DraftFiles
 from agenteval.core.jsondata import Json, map_texts
 from agenteval.core.trace.records import reports_failure
 from agenteval.core.trace.secrets import Secrets
@@ -56,13 +57,10 @@ def without_repeats(conversations: Sequence[LoggedConversation]) -> list[LoggedC
 
 def drafts_of(conversations: Iterable[LoggedConversation], rules: Sequence[RedactionRule], salt: bytes) -> list[Draft]:
     secrets = Secrets.of_this_process()
-    return [
-        Draft(_task(one, secrets, [*rules, *DEFAULT_RULES], salt), _HEADER, one.where)
-        for one in without_repeats(list(conversations))
-    ]
+    return [_draft(one, secrets, [*rules, *DEFAULT_RULES], salt) for one in without_repeats(list(conversations))]
 
 
-def _task(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[RedactionRule], salt: bytes) -> Json:
+def _draft(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[RedactionRule], salt: bytes) -> Draft:
     turns = conversation.turns
     logged = secrets.conceal_in_data([_calls_as_data(turn) for turn in turns])
     redactor = Redactor(rules, salt, logged)
@@ -79,7 +77,12 @@ def _task(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[Re
         every_call += calls
         calls_by_turn.append([{"tool": call.tool, "args": call.args} for call in calls])
     succeeded = list(dict.fromkeys(call.tool for call in every_call if not reports_failure(call.result)))
-    messages = [{"message": clean(turn.message) or "(no text)"} for turn in turns]
+    task_id = f"logged_{conversation.name[:10]}"
+    files = DraftFiles(task_id, lambda text: redactor.data(secrets.conceal(text)))
+    messages: list[Json] = []
+    for turn in turns:
+        names = [] if redactor.hides_field("files") else files.names_for(turn.files)
+        messages.append({"message": clean(turn.message) or NO_TEXT} | ({"files": names} if names else {}))
     history = [one | {"content": clean(one["content"])} for one in conversation.history]
     given = (messages[0] if len(messages) == 1 else {}) | ({"history": history} if history else {})
     # In a schema, a key such as `email` holds a description and not a value, so rules on fields do not apply.
@@ -87,7 +90,7 @@ def _task(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[Re
         name: map_texts(redactor.text, secrets.conceal_in_data(about)) for name, about in conversation.tools.items()
     }
     task = {
-        "id": f"logged_{conversation.name[:10]}",
+        "id": task_id,
         "tags": ["draft"],
         "input": given,
         "turns": messages if len(messages) > 1 else [],
@@ -97,7 +100,9 @@ def _task(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[Re
             {"calls": own, "answer": clean(turn.answer)} for turn, own in zip(turns, calls_by_turn, strict=True)
         ],
     }
-    return {key: value for key, value in task.items() if value}
+    header = "\n".join([_HEADER, *(f"It {one.reason}." for one in files.skipped)])
+    filled = {key: value for key, value in task.items() if value}
+    return Draft(filled, header, conversation.where, files.contents, files.skipped)
 
 
 def _calls_as_data(turn: LoggedTurn) -> list[list[Any]]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from agenteval.commands.importers.conversation import LoggedCall, LoggedTurn
+from agenteval.commands.importers.conversation import LoggedCall, LoggedFile, LoggedTurn
 from agenteval.core.jsondata import Json, decode_or_keep, objects_in
+from agenteval.core.trace.attachments import attachments_in, links_in
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 _TEXTS = (None, "text", "input_text", "output_text", "refusal")
@@ -15,10 +16,11 @@ _NAMES = ("name", "toolName", "tool.name")
 
 
 class Said(NamedTuple):
-    """The text of one message, and the role that sent it."""
+    """The text of one message, the role that sent it, and the files that a user attached to it."""
 
     role: str
     text: str
+    files: tuple[LoggedFile, ...] = ()
 
 
 class ToolResult(NamedTuple):
@@ -77,8 +79,9 @@ def _of_message(message: Json, usual_role: str) -> Iterator[MessageEvent]:
         yield ToolResult(str(first_of(message, *_CALL_IDS) or ""), str(message.get("name") or ""), _result(content))
         return
     text = content if isinstance(content, str) else _text(parts)
+    files = _files(message, parts) if role == "user" else ()
     if text or (role == "user" and not events):
-        yield Said(role, text)
+        yield Said(role, text, files)
     yield from events
     for call in objects_in(message.get("tool_calls") or message.get("toolCalls") or [message.get("function_call")]):
         call = call.get("tool_call", call)
@@ -114,6 +117,12 @@ def _text(parts: Iterable[Json]) -> str:
     return "".join(texts)
 
 
+def _files(message: Json, parts: list[Json]) -> tuple[LoggedFile, ...]:
+    """The files beside a message's text. Ollama has its pictures in a field of the message."""
+    attached = [part for part in parts if not _text([part]) and not _call_or_result(part)]
+    return (*attachments_in([attached, message.get("images")]), *links_in(attached))
+
+
 def _result(content: Any) -> Any:
     if isinstance(content, list) and content and all(isinstance(p, dict) and "text" in p for p in content):
         content = _text(content)
@@ -141,6 +150,7 @@ def turns_of(events: Iterable[MessageEvent]) -> list[LoggedTurn]:
             if not turns or turns[-1].has_reply:
                 turns.append(LoggedTurn(""))
             turns[-1].message = f"{turns[-1].message}\n\n{event.text}".strip()
+            turns[-1].files += event.files
         elif turns and not (isinstance(event, Said) and event.role != "assistant"):
             turn = turns[-1]
             turn.has_reply = True

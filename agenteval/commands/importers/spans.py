@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from agenteval.commands.importers import conventions
-from agenteval.commands.importers.conversation import LoggedCall, LoggedConversation, LoggedTurn, Skipped
+from agenteval.commands.importers.conversation import NO_TEXT, LoggedCall, LoggedConversation, LoggedTurn, Skipped
 from agenteval.commands.importers.messages import (
     MessageEvent,
     Said,
@@ -84,6 +84,7 @@ class _ConversationBuilder:
             where, [LoggedTurn("")]
         )  # a tool may run before any model sees the question
         self._asked: list[str] = []  # the user's messages, as the main agent's model got them
+        self._files_given = 0  # how many files those messages had
         self._waiting: list[LoggedCall] = []  # the calls of this turn that have no result yet
 
     @property
@@ -150,6 +151,9 @@ class _ConversationBuilder:
             questions = (_question_in(span) for span in reversed(ancestors))
             message = next((question for question in questions if question and question in message), message)
         self._turn.message = message.strip()
+        # A task's history cannot hold files, so those of earlier messages come with its first turn.
+        files = [file for event in given if isinstance(event, Said) for file in event.files]
+        self._turn.files, self._files_given = files[self._files_given :], len(files)
         if not self._turn.calls:  # calls that the messages show were asked for by model calls that have no span
             self._turn.calls = [call for turn in turns_of(given[last:]) for call in turn.calls]
 
@@ -177,7 +181,9 @@ class _ConversationBuilder:
 
 
 def _user_text(event: MessageEvent) -> str:
-    return event.text if isinstance(event, Said) and event.role == "user" else ""
+    if not isinstance(event, Said) or event.role != "user":
+        return ""
+    return event.text or (NO_TEXT if event.files else "")
 
 
 def _question_in(span: Span) -> str | None:

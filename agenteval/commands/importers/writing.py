@@ -37,6 +37,8 @@ def write(project: Path, harvest: PendingImport, task_set: str) -> ImportResult:
             continue
         path = f"tasks/{task_set}/{name}.yaml"
         contents[path] = content
+        harvest.files |= draft.files
+        harvest.skipped += draft.skipped
         result.tasks.append(ImportedTask(id=name, path=path))
         if "partial" in draft.task["tags"]:
             result.partial.append(name)

@@ -52,6 +52,8 @@ def render_import(result: ImportResult, _: RenderOptions) -> str:
         lines.append(
             "Redaction finds common fields and patterns, not everything. Read each draft, and give it real checks."
         )
+        if result.files:
+            lines.append("Pictures and PDFs are not redacted. Look at each before you commit it.")
     elif result.tasks:
         lines.append("Commit them, and try them with `agenteval check`.")
     return "\n".join(lines)
