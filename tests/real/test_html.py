@@ -17,6 +17,7 @@ from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.core.results.summary import scores_of
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.renderers import render
+from tests.harness.pictures import ATTACHING_AGENT, PDF, png
 from tests.real.installs import node_modules_with
 from tests.report.built import compared, diff, drafted, hostile, large, run, traced, trial
 
@@ -118,6 +119,34 @@ def test_every_page_fits_and_is_accessible(visit, pages, axe, name, screen, sche
     page.evaluate(axe)
     found = page.evaluate("axe.run({preload: false})")
     assert [(one["id"], one["nodes"][0]["html"]) for one in found["violations"]] == [] and found["passes"]
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_pictures_show_a_pdf_is_saved_and_nothing_attached_runs(project, upstream, visit, axe, scripts):
+    upstream.reply = lambda body: "A receipt."
+    large_pdf = PDF + bytes(3_000_000)
+    project.write("agent.py", ATTACHING_AGENT)
+    project.write("attached/receipt.png", png(side=600))
+    project.write("attached/terms.pdf", large_pdf)
+    project.write("attached/logo.svg", '<svg xmlns="http://www.w3.org/2000/svg" onload="console.log(1)"/>')
+    project.write("attached/page.html", "</pre></style><script>console.log(2)</script>" + "x" * 300)
+    project.task("total", "receipt")
+    project.commit()
+    project.spawn("run", "-o", "report.html").communicate()  # Playwright has an event loop running in this process
+    page = visit(f"{(project.path / 'report.html').as_uri()}#total", java_script_enabled=scripts, **PHONE)
+    small = page.locator(".attached .picture")
+    assert small.bounding_box()["width"] == small.bounding_box()["height"] == 200
+    small.click()
+    expect(page.locator("[role=img].picture")).to_be_in_viewport()
+    page.locator(".attached", has_text="page.html").click()
+    expect(page.locator("pre", has_text="<script>console.log(2)")).to_be_visible()
+    with page.expect_download() as saved:
+        page.get_by_text("Save terms.pdf").click()
+    assert saved.value.path().read_bytes() == large_pdf
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    if scripts:
+        page.evaluate(axe)
+        assert [one["id"] for one in page.evaluate("axe.run({preload: false})")["violations"]] == []
 
 
 def test_the_first_screen_of_a_phone_has_the_decision_the_task_and_the_next_command(visit, pages):

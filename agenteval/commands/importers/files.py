@@ -12,7 +12,7 @@ _FOLDER = "logged"  # in tasks/_support/, so that a draft still finds its files 
 
 
 class DraftFiles:
-    """The files of one draft. Each is named by its digest, so that drafts share it and its logged name stays private."""
+    """The files of one draft. Each is named by its digest, so that drafts share it and its own name stays private."""
 
     def __init__(self, task_id: str, redact: Callable[[str], str]) -> None:
         self.contents: dict[str, bytes] = {}  # by their path in the project

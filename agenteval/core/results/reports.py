@@ -125,6 +125,7 @@ class TaskLabels(DataModel):
     input: str = ""  # the user's messages, redacted. Like `expected`, it is empty in a result from stored scores.
     expected: str = ""  # what its checks ask of the answer and the state, redacted
     context: str = ""  # its context and history, redacted, if a judge or a person reads its answers
+    files: list[str] = []  # the names of the files that it gives the agent, redacted
     input_hash: str = ""  # of what the agent is given, without the checks; marks belong to this
 
 

@@ -75,7 +75,7 @@ def _xml_safe(line: str) -> str:
 
 
 def _task_case(task: TaskLabels, scores: Scores, outcome: str | None, message: str) -> _Case:
-    lines = []
+    lines = [f"files: {', '.join(task.files)}"] if task.files else []
     for run in scores.runs:
         if run.is_error:
             lines.append(f"not evaluated: {run.error}")

@@ -279,10 +279,16 @@ def _changes(result: DiffResult) -> list[str]:
     return lines + bullets("**Config changed:** ", gate_first)
 
 
+def _task_cell(task: TaskDiff | TaskResult) -> str:
+    name = behaviour.task_name(task)
+    unnamed = [file for file in task.files if file not in name]
+    return f"{code(name)} with {text.some(unnamed, 3, code)}" if unnamed else code(name)
+
+
 def _diff_cells(tasks: list[TaskDiff]) -> list[list[str]]:
     return [
         [
-            code(behaviour.task_name(task)),
+            _task_cell(task),
             code(behaviour.status_name(task, task.status), 20) + (", drift" if task.drift else ""),
             f"{base_score(task)} → {score(task.head.score)}",
             signed_points(task.delta),
@@ -302,7 +308,7 @@ def _is_failing(task: TaskResult) -> bool:
 def _run_cells(tasks: list[TaskResult]) -> list[list[str]]:
     return [
         [
-            code(behaviour.task_name(task)),
+            _task_cell(task),
             *map(score, (task.score, task.result_score, task.process_score)),
             counts(task),
             _why(task),

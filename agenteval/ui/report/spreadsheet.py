@@ -60,7 +60,8 @@ def render_models(result: ModelsResult, options: RenderOptions) -> str:
 
 def _about(task: TaskLabels) -> _Row:
     tags = ", ".join(task.tags)
-    return {"task": task.id, "set": task.set, "tags": tags, "input": task.input, "expected": task.expected}
+    row: _Row = {"task": task.id, "set": task.set, "tags": tags, "input": task.input, "expected": task.expected}
+    return row | {"files": ", ".join(task.files)} if task.files else row
 
 
 def _side(prefix: str, scores: Scores, project: Path | None, *, best: bool = False) -> _Row:
