@@ -195,7 +195,8 @@ class Runner:
     def _public_file(self, request: TrialRequest, redactor: Redactor) -> AbstractContextManager[TraceFile]:
         resources = self.resources
         path = f"{resources.repo.project}/{self._trace_path(request)}"
-        return closing(PublicTraceFile(path, resources.folder, resources.redaction.secrets, redactor, {}))
+        task_files = {file.digest: file.content for files in request.entry.input_files.values() for file in files}
+        return closing(PublicTraceFile(path, resources.folder, resources.redaction.secrets, redactor, task_files))
 
     def _save_trace(self, request: TrialRequest, trace: Trace, redactor: Redactor) -> None:
         with self._public_file(request, redactor) as file:

@@ -25,6 +25,7 @@ _STRUCTURE = frozenset(
     | {"cached_tokens", "cache_write_tokens", "reasoning_tokens", "prompt_repeats", "tool_schemas_from"}
     | {"role", "exit_code", "timeout", "unlisted", "patch_cut", "out_of_turns"}
 )
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{[]")  # of a task's file, whose fields the rules may name
 
 
 def user_data(steps: list[Step]) -> list[Any]:
@@ -155,6 +156,8 @@ class Redaction:
             return self._general
         task = entry.task
         context = [task.input.context, task.state, task.expected, trace and user_data(trace.steps)]
+        given = (file.content for files in entry.input_files.values() for file in files)
+        context += [content.decode("utf-8-sig") for content in given if _JSON_START.match(content)]
         for _, checks in task.evaluations():
             context += [call.args for call in (*checks.trajectory.calls, *checks.trajectory.forbidden_calls)]
             context.append(getattr(checks.json, "fields", None))

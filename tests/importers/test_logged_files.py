@@ -25,7 +25,7 @@ def chat(*parts):
 
 def traced(*parts):
     given = json.dumps([{"role": "user", "parts": list(parts)}])
-    return otlp([span("chat", {"gen_ai.input.messages": given, "gen_ai.output.messages": json.dumps([REPLY])})])
+    return otlp([span({"gen_ai.input.messages": given, "gen_ai.output.messages": json.dumps([REPLY])})])
 
 
 def contents(project, turn):

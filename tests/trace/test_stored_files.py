@@ -122,3 +122,26 @@ def test_show_and_the_page_have_each_file_once(attaching, monkeypatch):
     assert ENCODED not in page() and "left out, as a page holds 1 kB of files" in page()
     shutil.rmtree(stored(attaching)[0].parent)
     assert "not on this machine" in page()
+
+
+def test_a_tasks_files_are_stored_shown_and_named_in_every_format(project, upstream):
+    upstream.reply = lambda body: "A receipt."
+    project.write("prompt.txt", "Read it.")
+    project.configure(
+        agent={"builtin": {"prompt": "prompt.txt"}},
+        models=[{"name": "small", "model": "small"}],
+        redact=[{"field": "by"}],
+    )
+    project.write("tasks/core/receipt.png", PICTURE)
+    project.write("tasks/core/note.txt", '{"by": "Ann"}')
+    project.task("total", "receipt", input={"message": "How much?", "files": ["receipt.png", "note.txt"]})
+    project.commit()
+    for _ in ("live", "cached"):
+        said, call, *_ = project.trace(project.only_trial())
+        assert [file["name"] for file in said["files"]] == ["receipt.png", "note.txt"]
+        assert call["files"] == said["files"][:1] and "Ann" not in str(call)
+    assert sorted(path.read_bytes() for path in stored(project)) == [b'{"by": "[redacted]"}'] * 2 + [PICTURE] * 2
+    assert project.cli("show", "total").out.count("file: receipt.png (image/png, 270 kB") == 1
+    for name in ("html", "markdown", "junit", "csv"):
+        report = project.cli("report", "--format", name).out
+        assert "receipt.png" in report and "note.txt" in report and report.count(ENCODED) == (name == "html")

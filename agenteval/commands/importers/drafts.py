@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agenteval.commands.importers.conversation import NO_TEXT, Draft, LoggedCall, LoggedConversation, LoggedTurn
-from agenteval.commands.importers.files import DraftFiles
+from agenteval.commands.importers.files import KeptFiles
 from agenteval.core.jsondata import Json, map_texts
 from agenteval.core.trace.records import reports_failure
 from agenteval.core.trace.secrets import Secrets
@@ -78,7 +78,7 @@ def _draft(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[R
         calls_by_turn.append([{"tool": call.tool, "args": call.args} for call in calls])
     succeeded = list(dict.fromkeys(call.tool for call in every_call if not reports_failure(call.result)))
     task_id = f"logged_{conversation.name[:10]}"
-    files = DraftFiles(task_id, lambda text: redactor.data(secrets.conceal(text)))
+    files = KeptFiles(task_id, lambda text: redactor.data(secrets.conceal(text)))
     messages: list[Json] = []
     for turn in turns:
         names = [] if redactor.hides_field("files") else files.names_for(turn.files)

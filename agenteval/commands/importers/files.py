@@ -11,7 +11,7 @@ from agenteval.suite.library.task_files import LARGEST_FILE, LARGEST_TOTAL
 _FOLDER = "logged"  # in tasks/_support/, so that a draft still finds its files once it is moved to another set
 
 
-class DraftFiles:
+class KeptFiles:
     """The files of one draft. Each is named by its digest, so that drafts share it and its own name stays private."""
 
     def __init__(self, task_id: str, redact: Callable[[str], str]) -> None:

@@ -29,7 +29,8 @@ def with_texts(labels: TaskLabels, entry: Entry, hiders: Sequence[Hide]) -> Task
     if context := context_of(entry.task):
         texts["context"] = context
     redacted = {name: _redacted(text, hiders) for name, text in texts.items()}
-    return labels.model_copy(update=redacted | {"input_hash": input_hash_of(entry.task)})
+    names = [_redacted(file.name, hiders) for files in entry.input_files.values() for file in files]
+    return labels.model_copy(update={**redacted, "files": names, "input_hash": input_hash_of(entry.task)})
 
 
 def _with_file_names(text: str, entry: Entry) -> str:
