@@ -17,6 +17,7 @@ from agenteval.commands.guards.bans import banned_tools_exist
 from agenteval.commands.guards.differences import varying_requests
 from agenteval.commands.guards.external import external_requests_were_handled, hosts_called_between_trials
 from agenteval.commands.guards.inputs import tasks_reached_the_agent
+from agenteval.commands.guards.message import message_was_sent
 from agenteval.commands.guards.running import one_version_ran, server_can_be_judged
 from agenteval.commands.run import RunRequest, selected
 from agenteval.core.findings import Finding
@@ -30,7 +31,8 @@ from agenteval.runner.repeats import repeat_trials
 from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.runner.solutions import Played, play_solutions
-from agenteval.runner.trial import TrialRequest
+from agenteval.runner.trial import Trial, TrialRequest
+from agenteval.suite.config import CONFIG_PATH
 from agenteval.suite.library.loading import Entry
 from agenteval.versions.project import Project
 
@@ -133,6 +135,8 @@ def _live_items(
         yield CheckItem(name="the model answers", status="skipped", detail="no call was seen")
 
     finished = result.outcome in FINISHED
+    if finished and facts.models:
+        yield from _message_item(trial)
     score = "awaits a person's score" if result.nothing_to_score else f"scored {result.score or 0:.2f}"
     if not trial.entry.task.checked:
         score = "has no check, and so no score"
@@ -148,6 +152,23 @@ def _live_items(
         else:
             cause = "its requests vary" if repeat.miss else "it did not finish"
             yield CheckItem(name="a second run is replayed", status="skipped", detail=cause)
+
+
+def _message_item(trial: Trial) -> Iterator[CheckItem]:
+    """An item if the task's message is in no model request."""
+    task, sent = trial.entry.task, message_was_sent(trial.trace)
+    if sent == "yes" or "input.message" in task.as_written:
+        return
+    item = partial(CheckItem, name="the model gets the message")
+    if sent == "unknown":
+        yield item(status="skipped", detail="its text is in no prompt, but may have been embedded or stand for a file")
+        return
+    detail = (
+        f"the message of {trial.entry.id} is in no model request, so the agent may answer every task alike. "
+        f"See that `agent` in {CONFIG_PATH} names what takes the user's message, and that it passes the message on. "
+        "If it is meant not to, add `as_written: [input.message]` to the task."
+    )
+    yield item(status="failed", detail=detail)
 
 
 def _external_hosts(facts: SubjectFacts, findings: list[Finding]) -> Iterator[CheckItem]:

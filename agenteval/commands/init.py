@@ -52,6 +52,8 @@ def init(repo: Repo, python: str | None, command: str | None) -> tuple[dict[str,
     config = _CONFIG.format(agent="\n".join(f"  {line}" for line in proposal.lines), run=run)
     parse_config(config.encode())
     files = {CONFIG_PATH: config, ".agenteval/.gitignore": "runs/\n"}
+    if not (repo.project / CONFIG_PATH).exists() and not (repo.project / "tasks").exists():
+        files |= proposal.starter_files
     written = write_new(repo.project, files)
     return written, proposal.steps if written[CONFIG_PATH] else []
 

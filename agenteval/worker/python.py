@@ -32,7 +32,8 @@ class PythonAgent:
         entry, self._trial = spec["entry"], None
         module, self._target = import_entry(entry, layout)
         said = f"`{entry}` is"
-        if inspect.isfunction(self._target) and not inspect.signature(self._target).parameters:
+        is_function = inspect.isfunction(inspect.unwrap(self._target))  # also behind a decorator such as lru_cache
+        if is_function and not inspect.signature(self._target).parameters:
             self._target, said = finish(self._target()), f"`{entry}` takes no message, and returns"
         self._framework = framework_of(self._target, layout)
         if not self._framework and not _can_be_run(self._target):

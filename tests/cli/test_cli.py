@@ -27,7 +27,7 @@ def test_from_init_to_a_first_regression(empty):
 
 def test_init_in_a_monorepo_writes_beside_the_manifest_and_says_what_it_found(empty):
     empty.write("bot/requirements.txt", "openai")
-    empty.write("bot/app/chat.py", "import openai\ndef reply(message): return openai.chat.completions.create()")
+    empty.write("bot/app/chat.py", "import openai\ndef reply(message): openai.responses.create(input=message)")
     assert "See that `python: app/chat.py:reply`" in empty.cli("init", cwd="bot/app").out
     assert (empty.path / "bot/.agenteval/config.yaml").exists()
     assert "No agent was found" in Project(empty.path.with_name("bare")).cli("init").out

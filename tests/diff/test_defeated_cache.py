@@ -52,6 +52,7 @@ def test_the_diff_shows_a_timestamp_redacted_and_its_fix_works(one, upstream):
 
 
 def test_check_sees_whole_seconds_and_pays_once(one, upstream):
+    one.task("kind", "good", as_written=["input.message"])
     one.write("agent.py", STAMPED % "seconds")
     done = one.cli("check")
     assert (done.code, len(upstream.requests)) == (0, 1)

@@ -135,7 +135,7 @@ def test_a_word_in_a_replys_sources_does_not_make_a_broken_answer_ok(project):
     project.write("server.py", SERVER)
     project.write("agent.py", agent.format("30 days"))
     project.configure(agent=SERVED)
-    project.task("kind", "30 days")
+    project.task("kind", "30 days", as_written=["input.message"])
     project.branch()
     project.write("agent.py", agent.format("No idea."))
     done = project.json("diff")

@@ -4,7 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -23,12 +23,14 @@ ANSWERING_NAME = re.compile(
     r"(^|_)(answer|run|chat|ask|respond|reply|handle|agent|invoke)(_|$|[A-Z])|Agent|Assistant|Bot|Answer|Reply|Chat"
 )
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
-_PYTHON_SDK = re.compile(
-    r"openai|anthropic|litellm|agents$|pydantic_ai|lang(chain|graph)|llama_index|crewai|autogen|smolagents|dspy"
-    r"|instructor|haystack|semantic_kernel|agno|deepagents"
+PYTHON_SDK = re.compile(
+    r"(openai|anthropic|litellm|agents|pydantic_ai|lang(chain|graph)\w*|llama_index|crewai|autogen\w*|smolagents|dspy"
+    r"|instructor|haystack|semantic_kernel|agno|deepagents|google\.(adk|genai|generativeai)|ollama|groq|mistralai"
+    r"|cohere|together)\b"
 )
 _SDK_IN_TEXT = re.compile(
-    rf"""^\s*(from|import) ({_PYTHON_SDK.pattern}|agents import)|(OPENAI|ANTHROPIC)_(BASE_URL|API_KEY)"""
+    rf"""^\s*(from|import) {PYTHON_SDK.pattern}|(OPENAI|ANTHROPIC)_(BASE_URL|API_KEY)"""
+    r"""|^\s*from google import (genai|adk)|bedrock-runtime|/chat/completions"""
     r"""|(from|require\(|import\()\s*["'](openai|ai|langchain|@(anthropic-ai|openai|langchain|ai-sdk|mastra)/.+?)["']""",
     re.MULTILINE,
 )
@@ -53,10 +55,16 @@ class Candidate:
     env_file: str | None = None
     needs_setup: bool = False  # it cannot run on the working tree's packages
     heavy: bool = False  # running ten at once would overload a laptop
+    starter_files: dict[str, str] = field(default_factory=dict)  # a first task, by path, if it cannot run without one
 
     @property
     def language(self) -> Language:
         return "node" if self.path.endswith(("js", "ts", "sx")) else "python"
+
+    @property
+    def is_code(self) -> bool:
+        """False for a prompt or a coding agent's instructions."""
+        return not self.path.lower().endswith((".md", ".txt"))
 
     @property
     def lines(self) -> list[str]:
@@ -72,21 +80,28 @@ def yaml_line(key: str, value: Any) -> str:
 
 
 class Code:
-    """The repository's source files, without tests, docs and vendored code. Each is read and parsed once."""
+    """The repository's source files, without tests, docs, skills and vendored code. Each is parsed once."""
 
     def __init__(self, files: Tree) -> None:
         self.files = files
         self._sources = Sources(files)
+        self.skills = [path for path in files.paths if posixpath.basename(path) == "SKILL.md"]
+        of_skills = tuple(f"{posixpath.dirname(path) or 'scripts'}/" for path in self.skills)
         self.paths = [
             path
             for path in files.paths
-            if re.fullmatch(r"[\w./()\[\]@-]+", path) and not _IGNORED_PATH.search(path) and files.is_file(path)
+            if re.fullmatch(r"[\w./()\[\]@-]+", path)
+            and not _IGNORED_PATH.search(path)
+            and files.is_file(path)
+            and not path.startswith(of_skills)
         ]
         self.python = [path for path in self.paths if re.fullmatch(r"[\w./-]+\.py", path)]
         self.node = [path for path in self.paths if re.search(r"(?<!\.d)\.[cm]?[jt]sx?$", path)]
         self._sources.load(self.python + self.node)
         self.text = cache(self._text)
         self.body = cache(self._body)
+        self.top_level_names = cache(lambda path: {name for name, _ in assignments(self.body(path))})
+        self.uses_a_model = cache(self._uses_a_model)
         self._imports = cache(self._find_imports)
         self._has_sdk = cache(lambda path: bool(_SDK_IN_TEXT.search(self.text(path))))
 
@@ -128,7 +143,7 @@ class Code:
             found += self._imports(one) - set(found)
         return found
 
-    def uses_a_model(self, path: str) -> bool:
+    def _uses_a_model(self, path: str) -> bool:
         """Whether the file, or one that it imports, uses a model's SDK."""
         return any(map(self._has_sdk, self.reached_from(path)))
 
@@ -169,6 +184,24 @@ def walk(body: list[ast.stmt]) -> Iterator[ast.AST]:
         yield from ast.walk(statement)
 
 
+def run_at_import(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements, with those inside `if`, `try` and `with` in their place. A `__main__` block is left out."""
+    found = []
+    for node in body:
+        if isinstance(node, ast.If):
+            found += run_at_import(node.orelse if "__main__" in ast.unparse(node.test) else node.body + node.orelse)
+        elif isinstance(node, ast.Try | ast.With):
+            found += run_at_import(node.body)
+        else:
+            found.append(node)
+    return found
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`client` for both `client` and `self.client`. Empty for anything but a name or an attribute."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
 def names_in(node: ast.AST) -> frozenset[str]:
     return frozenset(name.id for name in ast.walk(node) if isinstance(name, ast.Name))
 
@@ -185,7 +218,7 @@ def callee(node: ast.AST | None) -> str:
     """The last name of what is called: `Agent` for `agents.Agent[Context](…)`. Empty for anything but a call."""
     called = node.func if isinstance(node, ast.Call) else None
     called = called.value if isinstance(called, ast.Subscript) else called
-    return getattr(called, "attr", None) or getattr(called, "id", "")
+    return last_name(called)
 
 
 def string_arguments(call: ast.Call, keyword: str | None = None) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agenteval.commands.candidates.code import ANSWERING_NAME, MESSAGE_NAME, Candidate, Code, in_folder
+from agenteval.commands.candidates.node_flow import reaches_a_model
 from agenteval.commands.candidates.routes import PostRoute
 from agenteval.commands.candidates.scripts import node_command
 
@@ -18,6 +19,7 @@ _FUNCTION = re.compile(
 _POST_ROUTE = re.compile(r"""\.post\(\s*["'`](/[\w/:-]*)["'`]""")
 _NEXT_ROUTE = re.compile(r"(?:src/)?(?:app((?:/.*)?)/route|pages(/api/.*?)(?:/index)?)\.[cm]?[jt]sx?")
 _BODY = r"(?:await [\w.]*json\b|\w+\.body\b|JSON\.parse\()"
+_REQUEST = ("req", "request", "c", "ctx")  # what handlers call the parameter that has the body
 _FASTER = "`next dev` starts anew for each trial. For many tasks, add `next build` to `setup` and serve `next start`."
 
 
@@ -35,6 +37,8 @@ def exports(code: Code) -> Iterator[Candidate]:
             takes_object = re.search(r"\bmessage\b", first) if first[0] == "{" else f"{first}.message" in body
             if not takes_object and not MESSAGE_NAME.fullmatch(first):
                 continue
+            if not reaches_a_model(code, path, body, re.findall(r"[\w$]+", first)):
+                continue
             advice = [] if takes_object else [f"`{name}` will get one object, so declare it as ({{ message }})."]
             if path.endswith(("ts", "sx")) and not _version(code, path, "tsx"):
                 advice.append("TypeScript needs Node 22.18 or later, or `npm install --save-dev tsx`.")
@@ -49,6 +53,8 @@ def servers(code: Code) -> Iterator[Candidate]:
         text = code.text(path)
         if re.search(r"\.listen\(|\bserve\(", text) and code.uses_a_model(path):
             for url_path, source in _post_handlers(text) or [("/", text)]:
+                if not reaches_a_model(code, path, source, _REQUEST):
+                    continue
                 route = _route(code, path, url_path, source)
                 advice = route.advice if "env.PORT" in text else "Have it listen on process.env.PORT."
                 yield Candidate(route.score - bool(advice) / 2, path, route.entry(node_command(path)), advice)
@@ -69,6 +75,7 @@ def next_routes(code: Code) -> Iterator[Candidate]:
             and _version(code, path, "next")
             and (found[2] or "POST" in code.text(path))
             and code.uses_a_model(path)
+            and reaches_a_model(code, path, code.text(path), _REQUEST)
         ):
             url_path = re.sub(r"/\([^/]*\)", "", found[1] or found[2] or "") or "/"  # a (group) is not part of the URL
             route = _route(code, path, url_path, code.text(path))

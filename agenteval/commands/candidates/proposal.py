@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from agenteval.commands.candidates.code import Candidate, Code, in_folder, yaml_line
 from agenteval.commands.candidates.keys import keys_needed
-from agenteval.commands.candidates.ranking import find_candidates, rivals
+from agenteval.commands.candidates.ranking import find_candidates, is_aside, rivals, streamlit_apps
+from agenteval.commands.candidates.texts import instructions, prompts
 from agenteval.core.errors import AgentevalError
+from agenteval.core.wording import shorten
 from agenteval.suite.config import CONFIG_PATH, AgentConfig
 from agenteval.versions.installers import Language, home_of, runs_node
 from agenteval.versions.repo.git import Repo
@@ -24,6 +26,10 @@ _EXAMPLE_LINES = [
     "# builtin: {prompt: prompts/system.md}   # no code: our own tool-calling loop",
 ]
 _OTHERS_LISTED = 5
+_NONE_FOUND = (
+    f"No agent was found. Name yours under `agent` in {CONFIG_PATH}, which has an example of each kind:\n"
+    "`python: myapp.agent:answer`, say, for a function that takes the message and returns the answer."
+)
 
 
 @dataclass
@@ -33,6 +39,7 @@ class Proposal:
     lines: list[str]  # under `agent:`
     steps: list[str] = field(default_factory=list)
     heavy: bool = False  # running ten such agents at once would overload a laptop
+    starter_files: dict[str, str] = field(default_factory=dict)
 
     def add(self, key: str, value: str, why: str, *, enabled: bool = True) -> None:
         """Add a key with `why` as its comment. Unless `enabled`, the line is commented out."""
@@ -50,16 +57,37 @@ def propose(repo: Repo, python: str | None, command: str | None) -> Proposal:
         proposal = Proposal([yaml_line("command", words), *_EXAMPLE_LINES])
     elif python:
         proposal = Proposal([yaml_line("python", python), *_EXAMPLE_LINES])
-    elif found := find_candidates(code):
+    elif found := _candidates(code):
         chosen = found[0]
         language = chosen.language
         proposal = _of_candidates(found)
+        proposal.steps += _about_streamlit(code)
     else:
         lines = ["python: agent:answer   # no agent was found, so name yours", *_EXAMPLE_LINES]
-        proposal = Proposal(lines, [f"No agent was found. Name yours in {CONFIG_PATH}."])
-    _add_packages(proposal, code, language, chosen)
+        proposal = Proposal(lines, [_NONE_FOUND, *_about_streamlit(code)])
+    if not (chosen and chosen.starter_files):  # a coding agent works in the task's workspace, without these packages
+        _add_packages(proposal, code, language, chosen)
     _add_variables(proposal, code, chosen)
     return proposal
+
+
+def _candidates(code: Code) -> list[Candidate]:
+    """What may be the agent, the likeliest first.
+
+    Where code calls a model, the agent is in that code, found or not, and no prompt or AGENTS.md stands for it.
+    """
+    if in_code := find_candidates(code):
+        return [*in_code, *prompts(code)]
+    if code.any_uses_a_model(path for path in code.python + code.node if not is_aside(path)):
+        return []
+    return sorted([*instructions(code), *prompts(code)], key=lambda candidate: -candidate.score)
+
+
+def _about_streamlit(code: Code) -> list[str]:
+    return [
+        f"{path} is a Streamlit app. To test it, follow the recipe under Streamlit in agenteval's docs/frameworks.md."
+        for path in streamlit_apps(code)[:1]
+    ]
 
 
 def _split_command(command: str) -> list[str]:
@@ -71,13 +99,14 @@ def _split_command(command: str) -> list[str]:
 
 def _of_candidates(found: list[Candidate]) -> Proposal:
     chosen, others = found[0], found[1 : _OTHERS_LISTED + 1]
-    lines, step = chosen.lines, f"See that `{chosen.lines[0]}` in {CONFIG_PATH} is your agent."
+    shown = chosen.lines[-1 if chosen.starter_files else 0]  # a coding agent's command is too long to show
+    lines, step = chosen.lines, f"See that `{shorten(shown, 200)}` in {CONFIG_PATH} is your agent."
     if others:
         lines += ["# Also found:", *(f"# {line}" for other in others for line in other.lines)]
     if close := rivals(found)[:_OTHERS_LISTED]:
         step += " It could also be one of these, which the file has as comments:"
         step += "".join(f"\n  {other.lines[0]}" for other in close)
-    return Proposal(lines, [step, *filter(None, [chosen.advice])], chosen.heavy)
+    return Proposal(lines, [step, *filter(None, [chosen.advice])], chosen.heavy, chosen.starter_files)
 
 
 def _add_packages(proposal: Proposal, code: Code, language: Language, chosen: Candidate | None) -> None:
@@ -100,7 +129,7 @@ def _add_packages(proposal: Proposal, code: Code, language: Language, chosen: Ca
 def _add_variables(proposal: Proposal, code: Code, chosen: Candidate | None) -> None:
     """Add `env_file`, and a step for any key that the agent seems to need and that is not set."""
     project = code.files.repo.project
-    is_code = bool(chosen and "builtin" not in chosen.entry)
+    is_code = bool(chosen and chosen.is_code)
     folders = [code.home(chosen.path), ""] if chosen and is_code else [""]
     names = [posixpath.join(folder, name) for folder in folders for name in (".env.local", ".env")]
     if chosen and chosen.env_file:

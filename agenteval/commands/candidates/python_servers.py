@@ -19,12 +19,15 @@ from agenteval.commands.candidates.code import (
     string_arguments,
     walk,
 )
+from agenteval.commands.candidates.model_calls import Definition
+from agenteval.commands.candidates.python_flow import Flow
 from agenteval.commands.candidates.routes import PostRoute
 
 _FIELD_READ = re.compile(r"(?:json|data|body|payload|json\([^()]*\)|or \{\})\)?(\[|\.get\()'(\w+)'")
 
 
-def servers(code: Code) -> Iterator[Candidate]:
+def servers(flow: Flow) -> Iterator[Candidate]:
+    code = flow.code
     models = {node.name: node for path in code.python for node in code.body(path) if isinstance(node, ast.ClassDef)}
     for app in code.python:
         serve = _serve_command(code, app)
@@ -32,6 +35,12 @@ def servers(code: Code) -> Iterator[Candidate]:
             continue
         for path in code.reached_from(app):
             for function, owner, url_path in _post_routes(code.body(path)):
+                request = {
+                    "request",
+                    *(one.arg for one, default in parameters(function) if callee(default) != "Depends"),
+                }
+                if not flow.reaches_a_model({Definition(path, function): request}):
+                    continue
                 reads, query = _reads(function, models)
                 route = PostRoute(_prefix(code, app, path, owner) + url_path + query, reads, _returns(function, models))
                 advice, score = ("", 5.25) if query else (route.advice, route.score)

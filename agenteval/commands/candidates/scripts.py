@@ -17,45 +17,46 @@ from agenteval.commands.candidates.code import (
     string_arguments,
     walk,
 )
+from agenteval.commands.candidates.model_calls import Definition
+from agenteval.commands.candidates.node_flow import reaches_a_model
+from agenteval.commands.candidates.python_flow import ARGUMENT, STDIN, Flow
 
 _MESSAGE = "${MESSAGE}"
 _SKIPS_QUESTIONS = re.compile(r"--(yolo|yes|no-confirm|non-interactive|headless|auto-approve|exit-immediately)")
 _STDIN = re.compile(r"process\.stdin\b(?!\s*,)|readFileSync\(\s*(0|./dev/stdin)|json\.loads?\((sys\.)?stdin")
+_ARGV = re.compile(r"process\.argv(\[2\]|\.slice\(2\))")
+_READS_STDIN_AS_A_FILE = re.compile(r"readFileSync\(\s*(0|./dev/stdin.)")
 
 
-def python_scripts(code: Code) -> Iterator[Candidate]:
-    if not code.any_uses_a_model(code.python):
-        return
-    declared: dict[str, str] = {}
-    for path, name in _declared_scripts(code):
-        declared.setdefault(path, name)
-    for path in code.python:
+def python_scripts(flow: Flow) -> Iterator[Candidate]:
+    code = flow.code
+    declared: dict[str, tuple[str, str]] = {}
+    for path, name, function in _declared_scripts(code):
+        declared.setdefault(path, (name, function))
+    for path in filter(code.uses_a_model, code.python):
         is_main = bool(re.search(r"__name__ == .__main__.", code.text(path))) or path.endswith("/__main__.py")
         if not is_main and path not in declared:
             continue
-        arguments, flags = _python_arguments(code, path)
+        options = list(_options(code.body(path), typer="typer" in code.text(path)))
+        arguments = _python_arguments(flow, path, options, "" if is_main else declared[path][1])
         if arguments is None:
             continue
         root, module = code.module(path)
         if not is_main:
-            program = [declared[path]]
+            program = [declared[path][0]]
         elif "." in module and root in ("", "src"):
             program = ["python", "-m", module.removesuffix(".__main__")]
         else:
             program = ["python", path]
-        if path in declared:
-            score = 5.5
-        elif code.uses_a_model(path):
-            score = 3.5
-        else:
-            score = 0
+        score = 5.5 if path in declared else 3.5
+        flags = [name for name in options if _SKIPS_QUESTIONS.fullmatch(name)]
         # These flags let the program act without asking, so they are suggested and never added.
         advice = f"It must not wait for a person. If it is safe to, add {' and '.join(flags)}." if flags else ""
         yield Candidate(score, path, {"command": [*program, *arguments]}, advice)
 
 
-def _declared_scripts(code: Code) -> Iterator[tuple[str, str]]:
-    """For each script that a pyproject.toml declares, every file that it could be in, with the script's name."""
+def _declared_scripts(code: Code) -> Iterator[tuple[str, str, str]]:
+    """For each script that a pyproject.toml declares, every file that it could be in, its name and its function."""
     for manifest in code.named("pyproject.toml"):
         with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
             data = tomllib.loads(code.text(manifest))
@@ -63,19 +64,29 @@ def _declared_scripts(code: Code) -> Iterator[tuple[str, str]]:
             for name, target in (data.get("project", {}).get("scripts", {}) | poetry.get("scripts", {})).items():
                 stem = str(target).partition(":")[0].replace(".", "/")
                 for file in (f"{stem}.py", f"{stem}/__init__.py", f"src/{stem}.py", f"src/{stem}/__init__.py"):
-                    yield posixpath.join(posixpath.dirname(manifest), file), name
+                    yield posixpath.join(posixpath.dirname(manifest), file), name, str(target).partition(":")[2]
 
 
-def _python_arguments(code: Code, path: str) -> tuple[list[str] | None, list[str]]:
-    """The arguments that pass the message to a script, or None if there are none, and its flags to run unattended."""
-    options = list(_options(code.body(path), typer="typer" in code.text(path)))
-    flags = [name for name in options if _SKIPS_QUESTIONS.fullmatch(name)]
-    for name in options:
-        if MESSAGE_NAME.fullmatch(name.lstrip("-").replace("-", "_")):
-            return ([name, _MESSAGE] if name.startswith("-") else [_MESSAGE]), flags
-    if _STDIN.search(code.text(path)):
-        return [], flags
-    return ([_MESSAGE] if not options and "argv[1" in code.text(path) else None), flags
+def _python_arguments(flow: Flow, path: str, options: list[str], entry: str) -> list[str] | None:
+    """The arguments with which a script sends the message to a model: none for stdin, and None if there is no way.
+
+    `entry` names the function that a manifest starts it with, if any.
+    """
+    functions = [node for node in flow.code.body(path) if isinstance(node, FunctionNode)]
+    starts: dict[Definition, set[str]] = {Definition(path, node): set() for node in functions if node.name == entry}
+    starts[flow.top_level(path)] = set()
+    commands = [node for node in functions if re.search("command|callback|main", _name_and_decorators(node))]
+    for option in options:
+        name = option.lstrip("-").replace("-", "_")
+        # click and Typer pass it as a parameter, and argparse as an attribute.
+        given = {
+            Definition(path, node): {name} for node in commands if name in (one.arg for one, _ in parameters(node))
+        }
+        if MESSAGE_NAME.fullmatch(name) and flow.reaches_a_model(starts | given, [f".{name}"]):
+            return [option, _MESSAGE] if option.startswith("-") else [_MESSAGE]
+    if _STDIN.search(flow.code.text(path)) and flow.reaches_a_model(starts, [STDIN]):
+        return []
+    return [_MESSAGE] if not options and flow.reaches_a_model(starts, [ARGUMENT]) else None
 
 
 def _options(body: list[ast.stmt], *, typer: bool) -> Iterator[str]:
@@ -115,19 +126,13 @@ def node_command(path: str) -> list[str]:
 
 def node_scripts(code: Code) -> Iterator[Candidate]:
     started = {path for manifest in code.named("package.json") for path in _started_by(code, manifest)}
-    any_model = code.any_uses_a_model(code.node)
-    for path in code.node:
+    for path in filter(code.uses_a_model, code.node):
         text = code.text(path)
-        model_score = 3 if code.uses_a_model(path) else 2 * any_model
         if _STDIN.search(text) and not re.search(r"\.question\(", text):
-            yield Candidate(model_score + 3, path, {"command": node_command(path)})
-        elif re.search(r"process\.argv(\[2\]|\.slice\(2\))", text) and ".listen(" not in text:
-            yield Candidate(
-                model_score + (2.5 if path in started else 1), path, {"command": [*node_command(path), _MESSAGE]}
-            )
-        elif code.any_uses_a_model([path]) and not re.search(r"^export |\bexports\b|\.listen\(", text, re.MULTILINE):
-            advice = "Have it read the message from process.argv[2], and print the answer."
-            yield Candidate(3, path, {"command": [*node_command(path), _MESSAGE]}, advice)
+            if reaches_a_model(code, path, _READS_STDIN_AS_A_FILE.sub("read(stdin", text), ["stdin"]):
+                yield Candidate(6, path, {"command": node_command(path)})
+        elif _ARGV.search(text) and ".listen(" not in text and reaches_a_model(code, path, text, ["argv"]):
+            yield Candidate(5.5 if path in started else 4, path, {"command": [*node_command(path), _MESSAGE]})
 
 
 def _started_by(code: Code, manifest: str) -> Iterator[str]:
