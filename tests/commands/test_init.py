@@ -196,6 +196,10 @@ NO_AGENT = {
         "def run(task):\n ask(task, 'm')\n sh(f'do {task}', '.')"
     },
     "a search tool": {"tools.py": "from langchain_tavily import TavilySearch\ndef ask(q): TavilySearch().invoke(q)"},
+    "an argument that names the model": {
+        "main.py": f"import openai, sys{MAIN}openai.responses.create(model=sys.argv[1], input='Hi')",
+        "main.js": "import OpenAI from 'openai'\nai.responses.create({ model: process.argv[2], input: 'Hi' })",
+    },
     "eval": {"bot.py": ASK + "def answer(question): return ask(eval(question), 'm')"},
     "a message that is only printed": {"bot.py": ASK + "def answer(message):\n print(message)\n return ask('Hi', 'm')"},
     "a script that ignores its arguments": {"main.py": f"{ASK}import sys{MAIN}print(sys.argv[1], ask('AI', 'm'))"},

@@ -22,6 +22,8 @@ MESSAGE_NAME = re.compile(
 ANSWERING_NAME = re.compile(
     r"(^|_)(answer|run|chat|ask|respond|reply|handle|agent|invoke)(_|$|[A-Z])|Agent|Assistant|Bot|Answer|Reply|Chat"
 )
+# The arguments of a model call that the model does not read.
+SETTING_NAME = re.compile(r"model(_?(name|id))?|temperature|max_?\w*tokens|seed|stream|api_?key|base_?url|headers")
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 PYTHON_SDK = re.compile(
     r"(openai|anthropic|litellm|agents|pydantic_ai|lang(chain|graph)\w*|llama_index|crewai|autogen\w*|smolagents|dspy"

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from agenteval.commands.candidates.code import Code
+from agenteval.commands.candidates.code import SETTING_NAME, Code
 
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 _QUOTED = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?<!:)//.*""")
+_SETTING = re.compile(rf"(?<![\w$.])({SETTING_NAME.pattern})(: [\w$.\[\]]+)?,", re.IGNORECASE)
 _CALL = re.compile(r"([\w$.]+)(?:<[^()]*>)?\(")
 _BINDING = re.compile(
     r"(?:(?:const|let|var) (\{[^}]*\}|\[[^\]]*\]|[\w$]+)(?:\s*:[^=;]+?)?|([\w$]+))\s*(?:\+?=(?![=>])|\bof\b)\s*"
@@ -30,7 +31,7 @@ def reaches_a_model(code: Code, path: str, source: str, holders: Iterable[str]) 
     is_sent = False
     pending = [(path, source, frozenset(holders))]
     for file, text, names in pending:
-        bare = _QUOTED.sub('""', text)
+        bare = _SETTING.sub("", _QUOTED.sub('""', text))
         held = _spread(code, file, bare, set(names))
         for call in _CALL.finditer(bare):
             if held.isdisjoint(_NAME.findall(_expression(bare, call.end() - 1))):

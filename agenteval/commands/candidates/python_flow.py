@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from agenteval.commands.candidates.code import Code, FunctionNode, callee, last_name, parameters
+from agenteval.commands.candidates.code import SETTING_NAME, Code, FunctionNode, callee, last_name, parameters
 from agenteval.commands.candidates.model_calls import CallReader, Definition
 
 ARGUMENT, STDIN = "sys.argv", "sys.stdin"
@@ -133,6 +133,8 @@ class _Search:
         """Whether the expression's value may have the message's text in it. A model's reply does not count."""
         path = function.path
         if node is None or isinstance(node, ast.Compare | ast.Constant):
+            return False
+        if isinstance(node, ast.keyword) and SETTING_NAME.fullmatch(node.arg or ""):
             return False
         if isinstance(node, ast.Name | ast.Attribute) and self._calls.full_name(path, node) in self._shared:
             return True
