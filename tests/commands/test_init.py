@@ -139,6 +139,10 @@ REPOSITORIES = {
             "env_file": ".env.local",
         },
     ),
+    "a script with no main block": (
+        {"ask.py": f"import sys\n{ASK}print(ask(sys.argv[1], 'm'))", "AGENTS.md": ""},
+        {"command": ["python", "ask.py", "${MESSAGE}"]},
+    ),
     "only a prompt": ({"prompts/system.md": "", "prompts/a.md": ""}, {"builtin": {"prompt": "prompts/system.md"}}),
 }
 ENTRIES = {

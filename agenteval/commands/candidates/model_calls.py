@@ -13,7 +13,7 @@ _RUNS_ITS_ARGUMENT = re.compile(
     r"|(subprocess|pexpect|pty|runpy|sh|plumbum)\.[a-z_P]\w*|.*\.(exec_command|exec_run|run_cell|runsource)"
 )
 _PROVIDER_CALL = re.compile(
-    r"(^|\.)(completions|messages|responses|(Chat)?Completion)\.(with_\w+\.)?(a?create\w*|parse|stream)$"
+    r"(^|\.)(completions|messages|responses|(Chat)?Completion)\.(with_\w+\.)?(a?create\w*|parse|stream|tool_runner)$"
     r"|\.(generate_content\w*|converse(_stream)?|invoke_model\w*|a?kickoff\w*|initiate_chat)$"
 )
 # These ask a model only when they are an SDK's, or are called on an object that an SDK made.

@@ -35,6 +35,8 @@ def python_scripts(flow: Flow) -> Iterator[Candidate]:
         declared.setdefault(path, (name, function))
     for path in filter(code.uses_a_model, code.python):
         is_main = bool(re.search(r"__name__ == .__main__.", code.text(path))) or path.endswith("/__main__.py")
+        if path not in declared:  # a small script often has no `__main__` block
+            is_main = is_main or bool(re.search(r"\bargv\b|parse_args|\bstdin\b", code.text(path)))
         if not is_main and path not in declared:
             continue
         options = list(_options(code.body(path), typer="typer" in code.text(path)))
