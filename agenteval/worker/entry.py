@@ -64,7 +64,10 @@ def _agents_in(module: ModuleType, layout: CheckoutLayout) -> list[str]:
     runnable = (
         name for name, v in public.items() if inspect.isfunction(v) or (inspect.isclass(v) and hasattr(v, "run"))
     )
-    objects = [name for name, value in public.items() if framework_of(value, layout)]
+    imported = [
+        name for name, value in public.items() if inspect.isclass(value) and value.__module__ != module.__name__
+    ]
+    objects = [name for name, value in public.items() if name not in imported and framework_of(value, layout)]
     return objects + [name for name in runnable if public[name].__module__ == module.__name__]
 
 

@@ -171,6 +171,31 @@ def _patch_botocore(botocore: Any) -> None:
     botocore.URLLib3Session.send = send
 
 
+def _patch_lm15(transports: Any) -> None:
+    """DSPy's own client, which speaks HTTP on a bare socket. One module has its sync transport, and one its async."""
+    import dataclasses
+
+    transport = getattr(transports, "StdlibTransport", None) or transports.StdlibAsyncTransport
+    real_stream = transport.stream
+
+    def stream(self: Any, request: Any) -> Any:
+        if found := _diverted(request.method, request.url, request.body):
+            request = dataclasses.replace(request, url=found[0], headers=[*request.headers, *found[1].items()])
+        return real_stream(self, request)
+
+    transport.stream = stream
+
+
+def _patch_dspy_cache(cache: Any) -> None:
+    """DSPy would answer from its own cache, so that the gateway saw no call and trials were copies of one another."""
+    real_init = cache.Cache.__init__
+
+    def init(self: Any, *_: Any, **__: Any) -> None:
+        real_init(self, enable_disk_cache=False, enable_memory_cache=False, disk_cache_dir=None)
+
+    cache.Cache.__init__ = init
+
+
 def _patch_http_client(client: Any) -> None:
     """urllib3 ends here too. The body is not known yet, so the connection itself is moved to the gateway."""
     real_put = client.HTTPConnection.putrequest
@@ -235,6 +260,9 @@ _PATCHES: dict[str, Callable[[Any], None]] = {
     "aiohttp": _patch_aiohttp,
     "urllib.request": _patch_urllib,
     "botocore.httpsession": _patch_botocore,
+    "dspy._vendor.lm15.transports._sync": _patch_lm15,
+    "dspy._vendor.lm15.transports._async": _patch_lm15,
+    "dspy.clients.cache": _patch_dspy_cache,
     "http.client": _patch_http_client,
     "socket": _patch_socket,
 }

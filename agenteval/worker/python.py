@@ -30,6 +30,7 @@ class PythonAgent:
 
     def __init__(self, spec: dict[str, Any], layout: CheckoutLayout) -> None:
         entry, self._trial = spec["entry"], None
+        self._model = spec["model"]
         module, self._target = import_entry(entry, layout)
         said = f"`{entry}` is"
         is_function = inspect.isfunction(inspect.unwrap(self._target))  # also behind a decorator such as lru_cache
@@ -51,7 +52,7 @@ class PythonAgent:
         if not self._framework:
             agent: Any = call_user_code(self._target) if inspect.isclass(self._target) else self._target
             return functools.partial(_call, getattr(agent, "run", agent))
-        conversation = self._framework(self._target, first)
+        conversation = self._framework(self._target, {**first, "model": self._model})
         return lambda turn: {
             **read_result(finish(conversation.reply(turn["message"], files_of(turn)))),
             "adds_to_traffic": True,  # a tool may run another agent, whose calls the framework does not list

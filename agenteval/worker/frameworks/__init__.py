@@ -8,6 +8,7 @@ from typing import Any
 from ..isolation import CheckoutLayout
 from .conversation import FrameworkAdapter
 from .crewai import CrewAIAgent, CrewAICrew, CrewAIFlow
+from .dspy import DSPy
 from .google_adk import GoogleADK
 from .langchain import LangChain, LangGraph
 from .llama_index import LlamaAgent, LlamaChatEngine, LlamaIndex, LlamaQueryEngine, LlamaRetriever, LlamaWorkflow
@@ -36,12 +37,16 @@ _FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of
     "agents.Agent": OpenAIAgents,
     "pydantic_ai.AbstractAgent": PydanticAI,
     "smolagents.MultiStepAgent": Smolagents,
+    "dspy.Module": DSPy,
+    "dspy.ProgramMeta": DSPy,  # the type of a Module's class
 }
 
 
 def framework_of(target: Any, layout: CheckoutLayout) -> type[FrameworkAdapter] | None:
     for base in type(target).__mro__:
         if framework := _FRAMEWORKS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+            if framework is DSPy and hasattr(target, "run"):  # its author gave it an agent's own interface
+                return None
             file = sys.modules[base.__module__].__file__ or ""
             if layout.is_installed(file) or not layout.is_here(file):  # a project may have its own `agents.Agent`
                 return framework

@@ -26,6 +26,7 @@ class FrameworkAdapter:
         self.context: dict[str, Any] = first_turn["context"]
         self.history: list[dict[str, str]] = first_turn["history"]  # from before the trial
         self.trial_id: str = first_turn["trial_id"]
+        self.model: str | None = first_turn["model"]  # the config's, for an agent that has none of its own
         self.toolbox = Toolbox(first_turn["tools_url"], first_turn["tools"])
         self.schemas: dict[str, Any] = {tool["function"]["name"]: tool["function"] for tool in first_turn["tools"]}
         self.task_tools = dict.fromkeys(self.schemas, "not-offered")

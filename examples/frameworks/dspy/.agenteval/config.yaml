@@ -1,0 +1,2 @@
+agent:
+  python: agent:agent

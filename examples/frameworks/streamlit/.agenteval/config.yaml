@@ -1,0 +1,2 @@
+agent:
+  python: chat_session:ChatSession
