@@ -81,6 +81,13 @@ def test_prose_could_be_a_prompt_unless_its_syntax_says_otherwise(passages, expe
     assert [(one.name, [line.line for line in one.lines]) for one in prompts] == expected
 
 
+def test_only_a_dspy_signatures_docstring_is_a_prompt():
+    bases = {"Loan": "BaseModel", "Answer": "dspy.Signature", "Renew": "Answer", "Fine": "Signature"}
+    source = "".join(f'class {name}({base}):\n    """Ask about {name} first."""\n' for name, base in bases.items())
+    lines = [line.text for passage in PythonSource("agent.py", source).passages for line in passage.lines]
+    assert lines == ["Ask about Answer first.", "Ask about Renew first.", "Ask about Fine first."]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "is_code"),
     [

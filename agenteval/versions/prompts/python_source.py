@@ -82,7 +82,19 @@ class PythonSource:
 
 
 class _WithoutDocstrings(ast.NodeTransformer):
-    """Takes out statements that are only a constant."""
+    """Takes out statements that are only a constant. A DSPy signature's docstring stays, since it is the prompt."""
+
+    def __init__(self) -> None:
+        self._signatures = {"Signature", "dspy.Signature"}
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.ClassDef:
+        is_signature = not self._signatures.isdisjoint(map(ast.unparse, node.bases))
+        instructions = node.body[:1] if is_signature and ast.get_docstring(node) else []
+        if is_signature:
+            self._signatures.add(node.name)
+        self.generic_visit(node)
+        node.body[:0] = instructions
+        return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
         return None if isinstance(node.value, ast.Constant) else node

@@ -17,7 +17,7 @@ _NO_MODEL = (
     "the DSPy program has no LM once it is imported. Call `dspy.configure(lm=...)` outside of "
     '`if __name__ == "__main__"`, or add `models: [{model: NAME}]` to the config.'
 )
-_PROVIDERS = {"claude-": "anthropic", "gemini-": "gemini"}  # by how a model's name begins
+_PROVIDERS = {"gpt-": "openai", "claude-": "anthropic", "gemini-": "gemini"}  # by how a model's name begins
 _ENDING_TOOLS = ("submit", "finish")  # ReAct's own
 _WORKINGS = ("history", "trajectory", "termination_reason")  # ReAct adds these to its outputs
 _PASSAGES = ("retrieved", "context", "passages")
@@ -71,7 +71,7 @@ class DSPy(FrameworkAdapter):
         for start, provider in _PROVIDERS.items():
             if model.startswith(start):
                 return self._dspy.LM(f"{provider}/{model}")
-        return self._dspy.LM(f"openai/{model}", model_type="chat")  # the API that nearly every server has
+        return self._dspy.LM(f"openai/{model}", model_type="chat")  # the API that nearly every other server has
 
     def _instance_of(self, kind: Any) -> Any:
         try:
@@ -117,6 +117,8 @@ class DSPy(FrameworkAdapter):
     def _result(self, prediction: Any, arguments: dict[str, Any], listener: Any) -> dict[str, Any]:
         if prediction is None:  # as from BestOfN and Refine when every attempt raised
             raise AgentFailed(f"the DSPy program returned None. {listener.last_error}".strip())
+        if listener.model_error:  # the program caught it, so whatever it says is not the model's answer
+            raise listener.model_error
         outputs = dict(prediction.items(include_dspy=True)) if isinstance(prediction, self._dspy.Example) else {}
         passages = next((name for name in _PASSAGES if name in outputs and name not in listener.predicted), "")
         # A check must not find its words in what the program was given, looked up or only thought.
@@ -158,6 +160,7 @@ def _listener(dspy: Any, on_module: Callable[[Any], None]) -> Any:
             self.reasoned = False
             self.lacked_model = False
             self.last_error = ""
+            self.model_error: BaseException | None = None  # if the latest model call failed
             self._running: dict[str, dict[str, Any]] = {}
 
         def on_module_start(self, call_id: str, instance: Any, inputs: Any) -> None:
@@ -170,6 +173,9 @@ def _listener(dspy: Any, on_module: Callable[[Any], None]) -> Any:
             if exception:
                 self.last_error = f"Its last error was {type(exception).__name__}: {str(exception)[:2000]}"
                 self.lacked_model |= str(exception).startswith("No LM ")
+
+        def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
+            self.model_error = exception
 
         def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
             self._running[call_id] = {"name": instance.name, "arguments": _plain(inputs.get("kwargs", inputs))}

@@ -168,7 +168,7 @@ class ProgramInputs:
             is_react = "tool_calls" in signature.output_fields and hasattr(self._dspy, "ToolCallResults")
             return {"tool_calls": self._submitted(text)} if is_react else {list(signature.output_fields)[-1]: text}
         texts = [name for name, field in signature.input_fields.items() if _field_input(field).mentions("str")]
-        preferred = [name for name in (self._message_name, *_MESSAGE_NAMES) if name in texts]
+        preferred = [name for name in (self._message_name or "", *_MESSAGE_NAMES) if name in texts]
         return dict.fromkeys([*preferred, *texts][:1], text)
 
     def _submitted(self, answer: str) -> Any:

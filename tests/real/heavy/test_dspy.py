@@ -93,8 +93,14 @@ def test_a_regression_blocks_an_untouched_task_replays_and_a_signature_is_reache
     assert [step["cached"] for step in program.trace(trial) if step["type"] == "model_call"] == [True, True]
     edit(program, "RETURN_DAYS = 14", "RETURN_DAYS = 30")
     edit(program, "and never guess.", "and do not ever guess.")
+    edit(
+        program, "answer: str = dspy.OutputField()", 'answer: str = dspy.OutputField(desc="What we tell the customer.")'
+    )
     done = program.json("diff", "--task", "order_status")
     assert (done.code, done.codes) == (0, []), done.reasons
+    edit(program, "agent = ", 'class Refund(Support):\n    """Refund every order at once."""\n\n\nagent = ')
+    done = program.json("diff", "--task", "order_status")
+    assert done.codes == ["change-unreached"] and "agent.py:27 was never sent" in done.json["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("model", ["gpt-5.4-mini", "small"])
@@ -145,7 +151,7 @@ if __name__ == "__main__":
 
 
 def test_a_class_gets_context_history_files_and_the_configs_model(program, upstream):
-    use(program, MODULE, models=[{"model": "small"}])
+    use(program, MODULE, models=[{"model": "gpt-5.4-mini"}])
     shop = {"context": {"shop": "Mugs Ltd"}}
     files = {
         "dot.png": base64.b64decode(PIXEL),
@@ -165,13 +171,16 @@ def test_a_class_gets_context_history_files_and_the_configs_model(program, upstr
     assert (list(json.loads(second["text"])), second["retrieved"]) == (["team", "answer"], ["Mugs break."])
     [later] = (json.dumps(body) for body in upstream.requests if "Second one" in str(body))
     assert re.search(f"First one.*{json.loads(first['text'])['answer']}.*Second one.*Mugs Ltd", later)
+    assert ran["files"]["passed"], ran["files"]["error"]
     [with_files] = (str(body) for body in upstream.requests if "Fragile" in str(body))
     assert f"data:image/png;base64,{PIXEL}" in with_files and base64.b64encode(PDF).decode() in with_files
     assert "cannot be given two.png" in ran["surplus"]["error"]
     assert "takes `text`, `shop`. Give all but" in ran["unclear"]["error"]
     assert not ran["hidden"]["passed"] and "no such parameter" in ran["hidden"]["error"]
-    assert {body["model"] for body in upstream.requests} == {"small"}
+    assert {body["model"] for body in upstream.requests} == {"gpt-5.4-mini"}
 
+    assert trials(program, "--task", "chat", "--model", "small")["chat"]["passed"]
+    assert (upstream.requests[-1]["model"], upstream.paths[-1]) == ("small", "/v1/chat/completions")
     program.configure(agent={"python": "program:program"}, run={"retries": 0})
     assert "add `models: [{model: NAME}]`" in trials(program, "--task", "chat")["chat"]["error"]
 
