@@ -49,8 +49,12 @@ class Version:
         return find_workspace_files(self.revision.tree, self.config.agent.workspace_destinations)
 
     def gives_a_workspace(self, task: Task) -> bool:
-        """Whether its trials of this task have a workspace. That of a task which names none starts empty."""
-        return task.workspace is not None or task.checks_a_workspace or bool(self.config.agent.workspace_files)
+        """Whether its trials of this task have a workspace. That of a task which names none starts empty.
+
+        An agent that runs in its checkout finds listed files in place there, but not those that a mapping places.
+        """
+        has_mapping = any(isinstance(entry, dict) for entry in self.config.agent.workspace_files)
+        return task.workspace is not None or task.checks_a_workspace or has_mapping
 
     def where(self, key: str) -> str:
         """The place of a key under `agent`, for a message. A config copied from another version has no line number."""
