@@ -157,7 +157,7 @@ def test_the_trial_that_pays_is_no_slower_for_it(app, upstream, monkeypatch, pla
     assert embedded(upstream) == sorted([REFUND, SHIPPING, *WORDS])
     runs = done.tasks["refund"]["runs"]
     assert [run["tokens"] for run in runs] == [15, 15]
-    assert all("embedding" not in step for run in runs for step in project.trace(run))
+    assert all("[1.0, 0.0]" not in str(project.trace(run)) for run in runs)
 
 
 @pytest.mark.parametrize("place", ["import", "setup"])
@@ -216,6 +216,42 @@ def test_llamaindex_embeds_no_checkouts_path_in_setup(app, upstream):
     assert "data/a.md" in embedded(upstream)
 
 
+def prebuilt(app, project, **gate):
+    project.write("storage/index.json", json.dumps([(text, vector_of(text)) for text in (REFUND, SHIPPING)]))
+    project.write("rag.py", RAG + "CHUNK_SIZE = 512\n")
+    app("setup", agent=PYTHON | {"include": ["storage"]}, gate=DELTA | gate)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "kind"),
+    [
+        ("data/a.md", EDITED, "file"),
+        ("data/c.pdf", b"%PDF\xff", "file"),
+        ("rag.py", RAG + "CHUNK_SIZE = 9", "chunking"),
+    ],
+    ids=["document", "pdf", "chunker"],
+)
+def test_a_change_that_an_included_index_hides_is_untested(app, project, path, text, kind):
+    prebuilt(app, project, require_reach=True)
+    project.write(path, text)
+    done = project.json("diff")
+    assert (done.code, [(one["path"], one["kind"]) for one in done.json["unreached"]]) == (4, [(path, kind)])
+    assert "Build the index in agent.setup" in done.out and "agent.ignore" not in done.out
+
+
+def test_a_manual_is_no_document_of_the_index(app, project):
+    prebuilt(app, project, require_reach=True)
+    for path in ("README.md", "docs/deploying.md", "data/README.md"):
+        project.write(path, "This is how the app is deployed to the servers.")
+    assert project.json("diff").code == 0
+
+
+def test_an_embedded_document_that_no_task_retrieves_is_untested(app):
+    project = app("import")
+    project.write("data/c.md", "The shop is closed on every public holiday.")
+    assert [(one["path"], one["kind"]) for one in project.json("diff").json["unreached"]] == [("data/c.md", "line")]
+
+
 def packed(vector):
     return base64.b64encode(struct.pack("<2f", *vector)).decode()
 
@@ -224,10 +260,10 @@ def content(text):
     return {"model": "models/e", "content": {"parts": [{"text": text}]}}
 
 
-def replies_to(project, upstream, requests):
+def replies_to(project, upstream, requests, origin=None, code=RAG):
     """What an agent gets for these (path, body) requests, which it sends to the provider's own address."""
-    origin = upstream.url.removesuffix("/v1")
-    project.write("rag.py", RAG)
+    origin = origin or upstream.url.removesuffix("/v1")
+    project.write("rag.py", code)
     code = f"REPLIES = [post({origin!r} + path, body) for path, body in {requests!r}]"
     project.write("agent.py", f"from rag import *\n{code}\ndef answer(message): return json.dumps(REPLIES)")
     project.task("any", "[")
@@ -309,3 +345,17 @@ def test_an_api_for_single_texts_is_cached_by_its_request(project, upstream):
     asked = [("/api/embeddings", {"model": "e", "prompt": text}) for text in (*WORDS, *WORDS)]
     assert [one["embedding"] for one in replies_to(project, upstream, asked)] == [[1, 0], [0, 1]] * 2
     assert len(upstream.requests) == 2
+
+
+def test_a_signed_request_to_bedrock_is_sent_whole_or_not_at_all(project, upstream, monkeypatch):
+    monkeypatch.setenv("http_proxy", upstream.url.removesuffix("/v1"))
+    signed = RAG.replace('"Bearer " +', '"AWS4-HMAC-SHA256 Credential=AKIA/x, SignedHeaders=host, Signature=" +')
+    upstream.reply = lambda body: Raw(
+        {"embeddings": list(map(vector_of, body["texts"]))} if "texts" in body else {"embedding": [1, 0]}
+    )
+    batches = [["refund"], ["shipping", "refund"], ["shipping"]]
+    asked = [("/model/cohere.embed-english-v3/invoke", {"texts": texts}) for texts in batches]
+    asked += [("/model/amazon.titan-embed-text-v2%3A0/invoke", {"inputText": "refund"})] * 2
+    replies = replies_to(project, upstream, asked, "http://bedrock-runtime.test", signed)
+    assert upstream.requests == [asked[0][1], asked[1][1], asked[3][1]]
+    assert (replies[2]["embeddings"], replies[4]) == ([[0, 1]], {"embedding": [1, 0]})

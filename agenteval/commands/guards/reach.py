@@ -10,6 +10,7 @@ from functools import cached_property
 
 from agenteval.commands.diff.comparison import Comparison
 from agenteval.commands.diff.plan import ACCEPT_TRAILER, REACH_UNKNOWN
+from agenteval.commands.guards.documents import PrebuiltIndex
 from agenteval.commands.guards.instructions import InstructionReach
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
@@ -32,8 +33,12 @@ def changes_were_reached(comparison: Comparison) -> Iterator[Finding]:
     if unreached:
         message = in_one_sentence(unreached)
         fix = "Add a task that reaches it." if len(places(unreached)) == 1 else "Add tasks that reach them."
+        in_index = {change.path for change in reach.index.untested}
+        others = [change for change in unreached if change.path not in in_index]
+        if in_index:
+            fix = f"{reach.index.advice} {fix}" if others else reach.index.advice
         if plan.gate.require_reach:
-            unused = next((change.path for change in unreached if reach.seems_unused(change.path)), None)
+            unused = next((change.path for change in others if reach.seems_unused(change.path)), None)
             if unused:
                 fix += f" If the agent can never use {unused}, list it under agent.ignore, and merge that first."
             yield catalogue.REACH_REQUIRED(f"{message} gate.require_reach does not allow that.", fix)
@@ -94,6 +99,7 @@ class _Reach:
         self._agent = head.version.config.agent
         self._read = _files_read(head)
         self._read_by_either = self._read | _files_read(comparison.base)
+        self.index = PrebuiltIndex(comparison, self._read_by_either)
         self._watched = head.seen.subjects(Seen.CALLS_WATCHED) - head.seen.subjects(Seen.CALLS_UNWATCHED)
         self._unsent_phrases = comparison.plan.phrases - head.seen.subjects(Seen.PHRASE_SENT)
         self._references = References(head.version.revision.tree, self._read)
@@ -192,6 +198,8 @@ class _Reach:
         if self._base is None or not self._head.finished:
             return []
         found = [change for file in self._edits_in_checkout for change in self._unreached_in(file)]
+        unread = {change.path for change in found if change.kind == "file"}
+        found += [change for change in self.index.untested if change.path not in unread]
         return found + [change for file in self._instructions for change in self._instruction_reach.unreached(file)]
 
     def causes_of_doubt(self) -> dict[str, str | None]:

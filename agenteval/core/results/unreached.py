@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 from agenteval.core.results.reports import Unreached
 
-_WHAT = {"file": "was never read", "line": "was never sent to the model", "function": "was never called"}
+_WHAT = {
+    "file": "was never read",
+    "line": "was never sent to the model",
+    "function": "was never called",
+    "chunking": "was not used to build the index",
+}
 
 
 class UnreachedPlace(NamedTuple):
