@@ -1,0 +1,2 @@
+agent:
+  python: app:engine
