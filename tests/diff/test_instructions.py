@@ -117,6 +117,23 @@ def test_a_line_removed_from_a_skill_that_no_task_loads_is_untested(skills):
     assert unreached(skills.json("diff")) == [("skills/bill/SKILL.md", 5)]
 
 
+@pytest.mark.parametrize("options", [[], ["--quick"]])
+def test_deleting_what_no_task_loads_is_untested(skills, options):
+    skills.json("run")  # so that base's scores are known, and the gate has no need to run it
+    skills.git("rm", "-r", "skills/bill", "skills/greet/reference.md")
+    done = skills.json("diff", *options)
+    assert done.code == 4 and unreached(done) == [("skills/bill/SKILL.md", None), ("skills/greet/reference.md", None)]
+
+
+@pytest.mark.parametrize("options", [[], ["--quick"]])
+def test_deleting_a_skill_that_a_task_loads_or_moving_one_is_not_listed(skills, options):
+    skills.json("run")
+    skills.git("rm", "-r", "skills/greet")
+    skills.git("mv", "skills/bill", "skills/invoice")
+    done = skills.json("diff", *options)
+    assert (done.code, unreached(done)) == (0, [])
+
+
 def test_a_script_that_was_started_is_neither_listed_nor_vouched_for(skills):
     edit(skills, "skills/greet/scripts/wave.sh", "1", "2")
     done = skills.json("diff")

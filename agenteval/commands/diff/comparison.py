@@ -207,7 +207,9 @@ def _run_base_for_the_guards(plan: DiffPlan, runner: Runner, sampler: PairSample
         names = set(rounds)
     elif plan.heading.base.fingerprint != plan.heading.head.fingerprint:
         to_compare = (t for t in head.trials if withholds(t, head.model) or t.task_tools("added"))
-        names = {trial.entry.id for trial in to_compare} - {trial.entry.id for trial in base.trials}
+        # Only base's requests can show whether a task used a skill that head removes.
+        wanted = set(rounds) if plan.removed_instructions else {trial.entry.id for trial in to_compare}
+        names = wanted - {trial.entry.id for trial in base.trials}
     series = MEASURED if is_stored else ""
     sampler.run([SampleKey(name, side, 0, series) for name in rounds if name in names for side in sampler.subjects])
 

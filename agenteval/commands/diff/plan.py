@@ -31,7 +31,7 @@ from agenteval.suite.library.under_test import edits_under_test, measures_the_sa
 from agenteval.suite.options import Options, TrialSettings, with_thresholds
 from agenteval.versions.project import Project, stamp, with_default_sets
 from agenteval.versions.prompts.edits import EditedFile, edited_files
-from agenteval.versions.prompts.instructions import EditedInstructions, edited_instructions
+from agenteval.versions.prompts.instructions import EditedInstructions, edited_instructions, removed_instructions
 from agenteval.versions.repo.revisions import WORKING_TREE, Range
 from agenteval.versions.repo.tree import LeftOut
 from agenteval.versions.version import Version
@@ -133,9 +133,17 @@ class DiffPlan:
         return edited_instructions(self.base.version, self.head) if self.base.version else []
 
     @cached_property
+    def removed_instructions(self) -> list[EditedInstructions]:
+        return removed_instructions(self.base.version, self.head) if self.base.version else []
+
+    @cached_property
     def phrases(self) -> set[str]:
         """The phrases of the edited files that each trial's trace is searched for."""
-        files: list[EditedFile | EditedInstructions] = [*self.edits, *self.edited_instructions]
+        files: list[EditedFile | EditedInstructions] = [
+            *self.edits,
+            *self.edited_instructions,
+            *self.removed_instructions,
+        ]
         return {phrase for file in files for phrase in file.phrases}
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Which changes to the instructions and skills in the workspace did head's trials reach?"""
+"""Which changes to the instructions and skills in the workspace did one side's trials reach?"""
 
 import posixpath
 from collections.abc import Iterable
@@ -12,9 +12,9 @@ from agenteval.versions.prompts.instructions import EditedInstructions, EditedPa
 class InstructionReach:
     """Holds the edits to copied files against what the trials sent to a model, and named in its tool calls."""
 
-    def __init__(self, head: SubjectFacts, why_requests_are_unknown: str | None) -> None:
-        self._sent = head.seen.subjects(Seen.PHRASE_SENT)
-        self._named = head.seen.subjects(Seen.FILE_NAMED)
+    def __init__(self, side: SubjectFacts, why_requests_are_unknown: str | None) -> None:
+        self._sent = side.seen.subjects(Seen.PHRASE_SENT)
+        self._named = side.seen.subjects(Seen.FILE_NAMED)
         self._why_requests_are_unknown = why_requests_are_unknown
 
     def unreached(self, file: EditedInstructions) -> list[Unreached]:

@@ -86,6 +86,12 @@ def _files_read(side: SubjectFacts | None) -> set[str]:
     return side.seen.subjects(Seen.FILE_READ, Seen.SUPPORT_FILE_READ, Seen.CALLS_WATCHED, Seen.CALLS_UNWATCHED)
 
 
+def _why_traces_are_partial(side: SubjectFacts) -> str | None:
+    has_unread_calls = side.seen.has(Seen.FORMAT_UNREAD, Seen.CALL_NOT_TRACED)
+    bypasses_gateway = side.seen.has(Seen.SUPPORT_CALLED_MODEL, Seen.CLIENT_UNHOOKED, Seen.CALLED_BETWEEN_TRIALS)
+    return "some model calls may be in no trace" if side.silent or has_unread_calls or bypasses_gateway else None
+
+
 def _shown_name(qualified: str) -> str:
     return qualified.replace(".<locals>", "")
 
@@ -126,12 +132,7 @@ class _Reach:
 
     @cached_property
     def _why_requests_are_unknown(self) -> str | None:
-        head = self._head
-        has_unread_calls = head.seen.has(Seen.FORMAT_UNREAD, Seen.CALL_NOT_TRACED)
-        bypasses_gateway = head.seen.has(Seen.SUPPORT_CALLED_MODEL, Seen.CLIENT_UNHOOKED, Seen.CALLED_BETWEEN_TRIALS)
-        if head.silent or has_unread_calls or bypasses_gateway:
-            return "some model calls may be in no trace"
-        return None
+        return _why_traces_are_partial(self._head)
 
     # Which files belong to the agent.
 
@@ -200,11 +201,21 @@ class _Reach:
         found = [change for file in self._edits_in_checkout for change in self._unreached_in(file)]
         unread = {change.path for change in found if change.kind == "file"}
         found += [change for change in self.index.untested if change.path not in unread]
-        return found + [change for file in self._instructions for change in self._instruction_reach.unreached(file)]
+        found += [change for file in self._instructions for change in self._instruction_reach.unreached(file)]
+        return found + self._untested_removals(self._base)
+
+    def _untested_removals(self, base: SubjectFacts) -> list[Unreached]:
+        """Taking a file out of the workspace is tested only by a task that used it on base."""
+        on_base = InstructionReach(base, _why_traces_are_partial(base))
+        unused = (file for file in self._plan.removed_instructions if on_base.unreached(file))
+        return [Unreached(kind="removal", path=file.path) for file in unused]
 
     def causes_of_doubt(self) -> dict[str, str | None]:
         """For each edited file, why its change is neither known to be reached nor listed, or None."""
         causes = {file.path: self._why_unknown(file) for file in self._edits_in_checkout}
+        if self._base:
+            on_base = InstructionReach(self._base, _why_traces_are_partial(self._base))
+            causes |= {file.path: on_base.why_unknown(file) for file in self._plan.removed_instructions}
         return causes | {file.path: self._instruction_reach.why_unknown(file) for file in self._instructions}
 
     def _unreached_in(self, file: EditedFile) -> list[Unreached]:

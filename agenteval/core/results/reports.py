@@ -421,7 +421,7 @@ class Unreached(DataModel):
     path: str
     line: int | None = None  # in head. None for a whole file.
     name: str | None = None  # of the function, or of the variable or key that holds the line
-    kind: Literal["file", "line", "function", "chunking"]
+    kind: Literal["file", "line", "function", "chunking", "removal"]
 
 
 class DiffResult(Drafting, VerdictResult):

@@ -10,6 +10,7 @@ _WHAT = {
     "line": "was never sent to the model",
     "function": "was never called",
     "chunking": "was not used to build the index",
+    "removal": "is removed, and no task used it on base",
 }
 
 

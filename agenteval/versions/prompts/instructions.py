@@ -6,7 +6,7 @@ other files only when the body sends it there. So being copied shows nothing, an
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from agenteval.versions.prompts.edits import EditedLine
@@ -35,7 +35,7 @@ class EditedPart:
 
 @dataclass(frozen=True)
 class EditedInstructions:
-    """One of head's copied files that differs from what base has at the same place in the workspace."""
+    """A copied file that differs between the sides' workspaces, or that only one of them has."""
 
     path: str  # in the project
     parts: list[EditedPart]  # of prose
@@ -75,8 +75,7 @@ def edited_instructions(base: Version, head: Version) -> list[EditedInstructions
     if not changed:
         return []
     left_out = LeftOut(head.ignore, old_tree, new_tree)
-    to_read = {source for source in new.values() if new_tree.is_file(source) and _is_prose(source)}
-    texts = {path: _text_of(path, content) for path, content in new_tree.read(sorted(to_read)).items()}
+    texts = _copied_texts(head)
     old_contents = old_tree.read(
         [path for path in changed.values() if path and _is_prose(path) and old_tree.is_file(path)]
     )
@@ -94,6 +93,46 @@ def edited_instructions(base: Version, head: Version) -> list[EditedInstructions
     return edited
 
 
+def removed_instructions(base: Version, head: Version) -> list[EditedInstructions]:
+    """Base's copied files that head's workspaces lack, with the same exceptions. A whole skill is its SKILL.md."""
+    old_tree, new_tree = base.revision.tree, head.revision.tree
+    old, new = base.workspace_files.sources, head.workspace_files.sources
+    moved = {new_tree.stamp(source) for destination, source in new.items() if destination not in old}
+    gone = {place: source for place, source in old.items() if place not in new and old_tree.stamp(source) not in moved}
+    if not gone:
+        return []
+    left_out = LeftOut(head.ignore, old_tree, new_tree)
+    skills = tuple(_skill_folders(gone))
+    texts = _copied_texts(base)
+    removed = {}
+    for destination, path in gone.items():
+        goes_with_its_skill = destination.startswith(skills) and posixpath.basename(destination) != _SKILL_FILE
+        if goes_with_its_skill or not old_tree.is_file(path) or path in left_out or is_project_document(path):
+            continue
+        if not _is_prose(path):
+            removed[path] = EditedInstructions(path, [], False, _skill_resources([destination], old))
+        elif body := texts[path].body:
+            elsewhere = _letters_of_others(path, texts) + texts[path].normalised_description
+            removed[path] = EditedInstructions(path, [_edited_part(None, body, body, elsewhere)], True)
+    return list(removed.values())
+
+
+def _copied_texts(version: Version) -> dict[str, _Text]:
+    tree = version.revision.tree
+    paths = {
+        source for source in version.workspace_files.sources.values() if tree.is_file(source) and _is_prose(source)
+    }
+    return {path: _text_of(path, content) for path, content in tree.read(sorted(paths)).items()}
+
+
+def _letters_of_others(path: str, texts: Mapping[str, _Text]) -> str:
+    return "".join(text.letters for other, text in texts.items() if other != path)
+
+
+def _skill_folders(destinations: Iterable[str]) -> list[str]:
+    return [path.removesuffix(_SKILL_FILE) for path in destinations if posixpath.basename(path) == _SKILL_FILE]
+
+
 def _is_prose(path: str) -> bool:
     return format_of(path) is Format.TEXT
 
@@ -101,8 +140,7 @@ def _is_prose(path: str) -> bool:
 def _skill_resources(destinations: list[str], copied: Mapping[str, str]) -> list[str]:
     if any(path.endswith(_READ_BY_CODEX) for path in destinations):
         return []
-    skills = (path.removesuffix(_SKILL_FILE) for path in copied if posixpath.basename(path) == _SKILL_FILE)
-    own = tuple(folder for folder in skills if any(path.startswith(folder) for path in destinations))
+    own = tuple(folder for folder in _skill_folders(copied) if any(path.startswith(folder) for path in destinations))
     return [path for path, source in copied.items() if path.startswith(own) and not _is_prose(source)]
 
 
@@ -125,7 +163,7 @@ def _description_span(source: str) -> tuple[int, int]:
 
 def _edited_parts(path: str, before: _Text, texts: Mapping[str, _Text]) -> Iterator[EditedPart]:
     after = texts[path]
-    others = "".join(text.letters for other, text in texts.items() if other != path)
+    others = _letters_of_others(path, texts)
     if after.normalised_description != before.normalised_description and after.description:
         yield _edited_part("description", before.description, after.description, others)
     if after.normalised_rest != before.normalised_rest and after.body:
