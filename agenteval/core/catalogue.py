@@ -288,6 +288,12 @@ FILES_NOT_OPENED = _unseen.add(
     "Tasks have `files`, and the agent opened none of them.",
     "Have it read the paths in `files`, or list `input.files` under the tasks' `as_written`.",
 )
+FILES_NOT_SENT = _unseen.add(
+    "files-not-sent",
+    "incomplete",
+    "Base sent the tasks' pictures or PDFs to a model, head sends none, and those tasks have only bans and limits.",
+    "Add a check on what a file says, or list `input.files` under the tasks' `as_written`.",
+)
 TOOLS_NOT_OFFERED = _unseen.add(
     "tools-not-offered",
     "incomplete",

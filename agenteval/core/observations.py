@@ -26,6 +26,7 @@ class Seen(StrEnum):
     FILE_NAMED = auto()  # a word that could be a file's name, in a tool call of a trial that has a workspace
     HOME_FILE_MISSED = auto()  # a path that was looked for in the trial's home, and that only the user's home has
     TASK_FILE_USED = auto()  # the agent opened one of its task's `files`, or was sent one
+    FILE_ATTACHED = auto()  # in a task that has `files`, a model was sent some picture, PDF or other attachment
 
     # Environment variables.
     VARIABLE_READ = auto()  # its name; a salted digest of its value

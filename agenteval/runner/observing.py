@@ -4,8 +4,17 @@ import re
 
 from agenteval.core.jsondata import leaves
 from agenteval.core.observations import Observations, Seen
+from agenteval.core.trace.attachments import attachments_in
+from agenteval.core.trace.files import references_in
 from agenteval.core.trace.records import Trace
-from agenteval.core.trace.steps import ExternalRequestStep, HttpCallStep, ModelCallStep, ToolCallStep, WorkspaceStep
+from agenteval.core.trace.steps import (
+    ExternalRequestStep,
+    HttpCallStep,
+    MessageStep,
+    ModelCallStep,
+    ToolCallStep,
+    WorkspaceStep,
+)
 
 _PATH = re.compile(r"[\w./-]+")
 _ESCAPE = re.compile(r"\\[nrt]")
@@ -28,10 +37,22 @@ def observe_trace(trace: Trace, seen: Observations) -> None:
                     seen.add(Seen.HTTP_UNMATCHED, f"{step.method} {step.url}")
             case WorkspaceStep():
                 _observe_named_files(trace, seen)
+    _observe_attachments(trace, seen)
     for name in trace.offered_tools:
         seen.add(Seen.TOOL_OFFERED, name)
     if trace.tokens:
         seen.add(Seen.TOKENS_COUNTED)
+
+
+def _observe_attachments(trace: Trace, seen: Observations) -> None:
+    """A task's file that reached a model was read, even if that left no mark, as through a read-only mount."""
+    given = {file["digest"] for step in trace.of_type(MessageStep) for file in references_in(step.files)}
+    for call in trace.model_calls if given else ():
+        for attachment in attachments_in(call.prompt):
+            seen.add(Seen.FILE_ATTACHED)
+            if attachment.reference["digest"] in given:
+                seen.add(Seen.TASK_FILE_USED)
+                return
 
 
 def _observe_named_files(trace: Trace, seen: Observations) -> None:

@@ -7,6 +7,7 @@ import hashlib
 import os
 
 from . import home, observations
+from .open_notices import OpenNotices
 
 # Fixed times, or a listing of the folder would defeat the cache. A read moves the first, since it is the earlier one.
 _TIMES = (1_500_000_000, 1_600_000_000)
@@ -18,10 +19,16 @@ class PlacedFiles:
     def __init__(self, home_top: str) -> None:
         self._folder = os.path.join(home_top, "files")
         self._paths: list[str] = []
+        self._notices: OpenNotices | None = None  # only where reads leave no mark
 
     def place(self, files: list[list[str]]) -> dict[str, list[str]]:
         """Writes each file, given as its name and its content in base64, and returns their paths."""
         paths = [self._write(name, base64.b64decode(content)) for name, content in files]
+        if not self._paths and not self._reads_leave_a_mark():
+            self._notices = OpenNotices()
+        if self._notices:
+            for path in paths:
+                self._notices.watch(path)
         self._paths += paths
         return {"paths": paths}
 
@@ -37,7 +44,7 @@ class PlacedFiles:
 
     def observe_use(self) -> None:
         """Notes that the agent opened one of the files, which works for a program in any language."""
-        if self._paths and (any(map(_was_used, self._paths)) or not self._reads_leave_a_mark()):
+        if any(map(_was_used, self._paths)) or (self._notices and not self._notices.none_was_opened()):
             observations.seen.add((observations.TASK_FILE_USED, "", ""))
 
     def _reads_leave_a_mark(self) -> bool:
@@ -48,7 +55,9 @@ class PlacedFiles:
         return _was_used(path)
 
     def remove(self) -> None:
-        self._paths = []
+        if self._notices:
+            self._notices.close()
+        self._paths, self._notices = [], None
         home.remove(self._folder)
 
 

@@ -4,11 +4,13 @@ import base64
 import email
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 from agenteval.runner.agents.http.files import as_multipart, conversation_variables
+from agenteval.worker import placed_files
 from agenteval.worker.input_files import InputFile
 from tests.harness.upstream import Raw, echo
 
@@ -105,6 +107,51 @@ def test_a_command_gets_paths_and_must_open_one(receipts):
     assert done.code == 4 and "files-not-opened" in done.codes
     receipts.task("total", "old", input={"message": "Total?", "files": ["r.png"]}, as_written=["input.files"])
     assert receipts.json("run").code == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_an_open_is_seen_where_reads_leave_no_mark(tmp_path, monkeypatch):
+    monkeypatch.setattr(placed_files, "_was_used", lambda path: False)  # as under `noatime`
+    monkeypatch.setattr(placed_files.observations, "seen", seen := set())
+    files = placed_files.PlacedFiles(str(tmp_path))
+    [path] = files.place([["r.png", PNG_64]])["paths"]
+    files.observe_use()
+    assert not seen
+    subprocess.run(["cat", path], capture_output=True, check=True)
+    files.observe_use()
+    files.remove()
+    assert seen == {("task_file_used", "", "")}
+
+
+ATTACHES = """\
+import base64, os
+from llm import chat
+def answer(message, files):
+    before = os.stat(files[0])
+    url = "data:image/png;base64," + base64.b64encode(open(files[0], "rb").read()).decode()
+    parts = [{"type": "text", "text": message}]
+    parts.append({"type": "image_url", "image_url": {"url": url}})
+    return chat([{"role": "user", "content": parts}])["content"]
+"""
+
+
+def test_a_file_that_reached_the_model_was_opened_whatever_its_times_say(receipts, upstream):
+    upstream.reply = lambda body: "old"
+    leaves_no_mark = "    os.utime(files[0], (before.st_atime, before.st_mtime))\n    return"
+    receipts.write("agent.py", ATTACHES.replace("    return", leaves_no_mark))
+    assert receipts.json("run").code == 0
+
+
+@pytest.mark.parametrize(("check", "code"), [({"must_not_contain": ["sorry"]}, 4), ({"must_contain": ["old"]}, 0)])
+def test_dropping_the_picture_passes_only_if_a_check_asks_what_it_says(receipts, upstream, check, code):
+    upstream.reply = lambda body: "old"
+    receipts.write("agent.py", ATTACHES)
+    receipts.task("total", input={"message": "Total?", "files": ["r.png"]}, evaluation=check)
+    receipts.branch()
+    assert receipts.json("run").code == 0
+    receipts.write("agent.py", ATTACHES.replace("parts.append", "print"))
+    done = receipts.json("diff", "main", "--quick")
+    assert (done.code, "files-not-sent" in done.codes) == (code, bool(code))
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")

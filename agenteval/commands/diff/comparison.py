@@ -14,6 +14,7 @@ from agenteval.commands.diff.plan import BASE_SUFFIX, DiffPlan
 from agenteval.commands.diff.preference import Judged, judge_sides, pairs_to_judge, require_judge
 from agenteval.commands.diff.result import MEASURED, Scoreboard, Trials, scoreboard
 from agenteval.commands.diff.withheld import in_doubt, withholds
+from agenteval.core.observations import Seen
 from agenteval.core.results.reports import TaskLabels, TrialResult
 from agenteval.core.results.summary import never_ran
 from agenteval.runner.facts import SubjectFacts, facts_of
@@ -24,6 +25,7 @@ from agenteval.runner.runner import Runner
 from agenteval.runner.subject import Subject
 from agenteval.stats.gate import Decision, GateQuestion, SampleKey, Side, first_sample_keys
 from agenteval.stats.metrics.interface import MetricDecision
+from agenteval.suite.checks.answer import Silence
 from agenteval.suite.checks.check import Needs
 from agenteval.suite.library.labels import with_texts
 from agenteval.suite.library.loading import Entry
@@ -167,9 +169,18 @@ def _question(plan: DiffPlan, runner: Runner, sampler: PairSampler, rounds: Mapp
 
 def _only_forbids(entry: Entry) -> bool:
     """Whether its checks are all bans and limits, which a useless answer meets too."""
-    return all(
-        check.only_forbids or check.must_see or check.needs is Needs.OUTCOME for check, _, _ in entry.task.checks
-    )
+    stated = (check for check, _, _ in entry.task.checks if not isinstance(check, Silence))
+    return all(check.only_forbids or check.must_see or check.needs is Needs.OUTCOME for check in stated)
+
+
+def tasks_that_would_not_miss_their_files(side: SubjectFacts) -> set[str]:
+    """The tasks with files, if the agent opened some, attached none, and no task's checks ask what a file says."""
+    if side.seen.has(Seen.FILE_ATTACHED) or not side.seen.has(Seen.TASK_FILE_USED):
+        return set()
+    entries = [trial.entry for trial in side.finished if trial.entry.input_files and trial.entry.task.checked]
+    if not all(map(_only_forbids, entries)):
+        return set()
+    return {entry.id for entry in entries if not entry.is_base_copy and "input.files" not in entry.task.as_written}
 
 
 def _ask_the_gate(plan: DiffPlan, runner: Runner, sampler: PairSampler, rounds: Mapping[str, int]) -> Decision:
@@ -209,6 +220,7 @@ def _run_base_for_the_guards(plan: DiffPlan, runner: Runner, sampler: PairSample
         to_compare = (t for t in head.trials if withholds(t, head.model) or t.task_tools("added"))
         # Only base's requests can show whether a task used a skill that head removes.
         wanted = set(rounds) if plan.removed_instructions else {trial.entry.id for trial in to_compare}
+        wanted |= tasks_that_would_not_miss_their_files(head)
         names = wanted - {trial.entry.id for trial in base.trials}
     series = MEASURED if is_stored else ""
     sampler.run([SampleKey(name, side, 0, series) for name in rounds if name in names for side in sampler.subjects])

@@ -12,6 +12,7 @@ from agenteval.commands.diff.result import Scoreboard, diff_result
 from agenteval.commands.diff.trust import add_corrected_rates, trust_in_judge
 from agenteval.commands.diff.why import changes_sent
 from agenteval.commands.guards import (
+    attachments,
     bans,
     baselines,
     behaviour,
@@ -67,6 +68,7 @@ GUARDS: tuple[Guard, ...] = (
     scores.what_was_spared,
     tools.edited_tools_did_no_harm,
     reach.changes_were_reached,
+    attachments.files_are_still_sent,
     scores.head_meets_thresholds,
     metrics.head_meets_minimums,
     scores.usage_is_within_limits,
