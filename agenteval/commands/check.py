@@ -20,6 +20,7 @@ from agenteval.commands.guards.inputs import tasks_reached_the_agent
 from agenteval.commands.guards.message import message_was_sent
 from agenteval.commands.guards.running import one_version_ran, server_can_be_judged
 from agenteval.commands.run import RunRequest, selected
+from agenteval.core import catalogue
 from agenteval.core.findings import Finding
 from agenteval.core.observations import Seen
 from agenteval.core.results.reports import FINISHED, Result, TrialResult
@@ -98,6 +99,9 @@ def check(project: Project, request: RunRequest) -> CheckResult:
     about_hosts = list(external_requests_were_handled(facts))
     about_checks = [*server_can_be_judged(facts), *banned_tools_exist(facts)]
     findings = list(one_version_ran(facts))
+    if trial.result.passed and any(entry.input_files for entry in entries if entry is not tried):
+        # This one task may need no file. Only a run of the others can show that the agent opens none.
+        findings = [one for one in findings if one.code != catalogue.FILES_NOT_OPENED.code]
     findings += [*varying_requests(facts), *resources.findings]
     others = [one for one in findings if one not in about_hosts + about_checks]
     items = list(_live_items(facts, trial.result, others, project.root))
@@ -118,7 +122,7 @@ def _live_items(
         yield CheckItem(name="the agent starts", status="failed", detail=untested or "")
         return
     yield CheckItem(name="the agent starts", status="ok")
-    if gaps := [str(one) for one in tasks_reached_the_agent(facts) if one.effect == "incomplete"]:
+    if gaps := [str(one) for one in tasks_reached_the_agent(facts) if one.effect == "incomplete" and one in findings]:
         yield CheckItem(name="the task fits the agent", status="failed", detail=" ".join(gaps))
         return
 

@@ -123,6 +123,16 @@ def test_an_open_is_seen_where_reads_leave_no_mark(tmp_path, monkeypatch):
     assert seen == {("task_file_used", "", "")}
 
 
+def test_check_does_not_fail_on_the_one_task_that_needs_no_file(receipts):
+    receipts.write(
+        "agent.py", READS.replace("    said =", "    files = files if 'Total' in message else []\n    said =")
+    )
+    receipts.task("a_refusal", input={"message": "PIN?", "files": ["r.png"]}, evaluation={"must_not_contain": ["old"]})
+    receipts.branch()
+    done = receipts.cli("check")
+    assert done.code == 0 and "a_refusal.check.jsonl" in done.out, done.out
+
+
 ATTACHES = """\
 import base64, os
 from llm import chat
