@@ -244,6 +244,25 @@ def test_a_crew_that_runs_on_import_is_pointed_out(empty):
     assert "team.py:3 runs on import" in said
 
 
+def test_a_chat_loop_that_starts_on_import_is_pointed_out(empty):
+    source = "from llama_index.core import VectorStoreIndex\nbot = index.as_chat_engine()\nbot.chat_repl()"
+    said, _ = init(empty, {"bot.py": source})
+    assert "bot.py:3 runs on import" in said
+
+
+def test_a_reply_with_several_answers_has_the_unchecked_ones_named(empty):
+    route = "@app.post('/chat')\ndef chat(request): return {'old': {'answer': ask(request)}, 'new': {'answer': two}}"
+    said, agent = init(empty, {"app.py": f"{ASK}app = FastAPI()\n{route}"})
+    assert agent.answer == "old.answer"
+    assert "check only `old.answer` of its reply. To check `new.answer` instead" in said
+
+
+def test_two_servers_with_the_same_route_are_told_apart(empty):
+    server = f"{ASK}app = FastAPI()\n@app.post('/chat')\ndef chat(request): return {{'reply': ask(request), 'id': 1}}"
+    said, _ = init(empty, {"app.py": server, "other.py": server})
+    assert "/chat, in other.py" in said and "check only" not in said
+
+
 @pytest.mark.parametrize(
     ("files", "program", "places"),
     [

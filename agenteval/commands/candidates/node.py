@@ -57,7 +57,8 @@ def servers(code: Code) -> Iterator[Candidate]:
                     continue
                 route = _route(code, path, url_path, source)
                 advice = route.advice if "env.PORT" in text else "Have it listen on process.env.PORT."
-                yield Candidate(route.score - bool(advice) / 2, path, route.entry(node_command(path)), advice)
+                score, entry = route.score - bool(advice) / 2, route.entry(node_command(path))
+                yield Candidate(score, path, entry, f"{advice} {route.answer_advice}".strip())
 
 
 def _post_handlers(text: str) -> list[tuple[str, str]]:
@@ -81,7 +82,8 @@ def next_routes(code: Code) -> Iterator[Candidate]:
             route = _route(code, path, url_path, code.text(path))
             entry = route.entry(in_folder(home, "npx --no -- next dev --hostname 127.0.0.1"))
             # It needs `setup`, because Next's bundler does not follow links out of the checkout.
-            yield Candidate(route.score + 1, path, entry, route.advice or _FASTER, needs_setup=True, heavy=True)
+            advice = f"{route.advice or _FASTER} {route.answer_advice}".strip()
+            yield Candidate(route.score + 1, path, entry, advice, needs_setup=True, heavy=True)
 
 
 def _route(code: Code, path: str, url_path: str, source: str) -> PostRoute:

@@ -105,8 +105,14 @@ def _of_candidates(found: list[Candidate]) -> Proposal:
         lines += ["# Also found:", *(f"# {line}" for other in others for line in other.lines)]
     if close := rivals(found)[:_OTHERS_LISTED]:
         step += " It could also be one of these, which the file has as comments:"
-        step += "".join(f"\n  {other.lines[0]}" for other in close)
+        step += "".join(f"\n  {_told_apart(other, found)}" for other in close)
     return Proposal(lines, [step, *filter(None, [chosen.advice])], chosen.heavy, chosen.starter_files)
+
+
+def _told_apart(candidate: Candidate, found: list[Candidate]) -> str:
+    """The first line of its entry, with its file if that line is another's too, as for two servers with one route."""
+    is_shared = any(other is not candidate and other.lines[0] == candidate.lines[0] for other in found)
+    return f"{candidate.lines[0]}, in {candidate.path}" if is_shared else candidate.lines[0]
 
 
 def _add_packages(proposal: Proposal, code: Code, language: Language, chosen: Candidate | None) -> None:

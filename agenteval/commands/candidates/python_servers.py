@@ -44,9 +44,8 @@ def servers(flow: Flow) -> Iterator[Candidate]:
                 reads, query = _reads(function, models)
                 route = PostRoute(_prefix(code, app, path, owner) + url_path + query, reads, _returns(function, models))
                 advice, score = ("", 5.25) if query else (route.advice, route.score)
-                yield Candidate(
-                    score, app, route.entry(serve), advice, uses=frozenset() if advice else names_in(function)
-                )
+                uses = frozenset() if advice else names_in(function)
+                yield Candidate(score, app, route.entry(serve), f"{advice} {route.answer_advice}".strip(), uses=uses)
 
 
 def _serve_command(code: Code, path: str) -> str | None:

@@ -12,7 +12,7 @@ from agenteval.commands.candidates.python_flow import Flow
 
 _WORTH_TRYING = 3
 _CLEAR_LEAD = 1
-_RUNS_THE_SCRIPT = ("input", "kickoff", "run_sync")
+_RUNS_THE_SCRIPT = ("input", "kickoff", "run_sync", "chat_repl", "streaming_chat_repl")
 
 
 def find_candidates(code: Code) -> list[Candidate]:

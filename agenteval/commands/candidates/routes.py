@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteval.commands.candidates.code import MESSAGE_NAME
-from agenteval.runner.agents.http.paths import likely_path
+from agenteval.runner.agents.http.paths import likely_paths
 
 _SESSION = re.compile(r"(?i)(session|thread|conversation|chat)(_?id)?|id")
 _CHAT_PATH = re.compile(r"chat|ask|agent|answer|message|query|invoke|complet|assistant")
@@ -41,11 +41,23 @@ class PostRoute:
         # `request` is needed only if the route's fields differ from those that agenteval sends by default.
         if self._message_field and any(name != value or name == "messages" for name, value in values.items()):
             entry["request"] = {name: f"{{{{ {value} }}}}" for name, value in values.items()}
-        if isinstance(self.returns, dict) and "output" not in self.returns:
-            answer = likely_path(self.returns, streamed=False)
-            if answer:
-                entry["answer"] = answer
+        if self._answers:
+            entry["answer"] = self._answers[0]
         return entry
+
+    @property
+    def _answers(self) -> list[str]:
+        """The paths in the reply that are equally likely to be the answer. Empty if it needs no `answer`."""
+        if isinstance(self.returns, dict) and "output" not in self.returns:
+            return likely_paths(self.returns, streamed=False)
+        return []
+
+    @property
+    def answer_advice(self) -> str:
+        if len(self._answers) < 2:
+            return ""
+        chosen, *others = (f"`{path}`" for path in self._answers)
+        return f"Tasks will check only {chosen} of its reply. To check {' or '.join(others)} instead, change `answer`."
 
     def _template_for(self, name: str) -> str | None:
         """The template expression that fills this field of the body. None if the field can be left out."""
