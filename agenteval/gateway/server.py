@@ -112,7 +112,7 @@ class Gateway:
     ) -> WorkerEndpoint:
         """A new endpoint. `guarded_by` says which hosts its worker may write to. Without it, any is allowed.
 
-        With `startup`, it also serves embeddings while no trial is running.
+        With `startup`, it also serves the model calls that this allows while no trial is running.
         """
         async with self._starting:
             if self._server is None:

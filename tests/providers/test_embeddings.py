@@ -198,6 +198,18 @@ def test_a_cached_trial_does_not_hide_a_new_document_in_an_ignored_folder(app, p
     assert project.only_trial("--task", "refund")["passed"]
 
 
+@pytest.mark.parametrize("place", ["import", "server"])
+def test_an_app_may_ask_a_question_while_it_starts(app, upstream, place):
+    project = app(place)
+    source = PLACES[place][0].replace("INDEX = build()", "INDEX = build()\nask('Is anyone there?')")
+    project.write("agent.py", source)
+    project.commit()
+    project.write("data/a.md", EDITED)
+    done = project.json("diff")
+    assert (done.code, done.statuses["refund"]) == (1, "regressed"), done.reasons
+    assert sum("Is anyone there?" in json.dumps(body) for body in upstream.requests) == 1
+
+
 def test_setup_may_also_converse_with_a_model(app, upstream):
     project = app("setup")
     project.write("ingest.py", INGEST + "ask('Sum it up')\n")

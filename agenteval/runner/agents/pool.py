@@ -197,7 +197,9 @@ class WorkerAgent:
         """A start that failed after it waited for embeddings is not counted: with those cached, it may be in time."""
         failures = waits = 0
         while True:
-            startup = Startup(self._route, machine.network)
+            # Each try is a sample of its own, so that one bad reply in the cache cannot keep the agent from starting.
+            sample = ("the agent's start", str(failures))
+            startup = Startup(self._route, machine.network, chat_route=self._route, sample=sample)
             endpoint = await self._gateway.open_endpoint(machine.gateway_url, self._route, startup)
             spec: Message = self._spec | {"env": endpoint.environment(self._host.env) | self._placeholder_keys}
             spec["lease"] = self._host.checkout_lock.lease
@@ -220,6 +222,8 @@ class WorkerAgent:
                     self._gateway.require_nothing_refused(endpoint)
                     raise
                 continue
+            finally:
+                startup.chat_route = None  # a later call belongs to a trial, and must not escape its trace
             if startup.outage:  # the agent went on, perhaps with half an index
                 worker.close()
                 raise _while_starting(startup.outage)

@@ -15,12 +15,18 @@ _LEVELS = 8
 
 def likely_path(reply: Any, *, streamed: bool) -> str | None:
     """The path of the longest text in the reply. Keys such as `answer` or `content` are strongly preferred."""
+    return next(iter(likely_paths(reply, streamed=streamed)), None)
+
+
+def likely_paths(reply: Any, *, streamed: bool) -> list[str]:
+    """The likeliest path, and all that are just as likely, in the reply's order."""
     weights: dict[str, float] = defaultdict(float)
     for start, value in map(_selector, reply) if streamed else [("", reply)]:
         for path, key, text in _texts(value, start, "", _LEVELS):
             if not _OTHER_KEY.search(key) and not _NOT_THE_ANSWER.search(path):
                 weights[path] += min(len(text), 200) * (100 if _ANSWER_KEY.search(key) else 1)
-    return max(weights, key=weights.__getitem__, default=None)
+    highest = max(weights.values(), default=0)
+    return [path for path, weight in weights.items() if weight == highest]
 
 
 def _selector(event: Any) -> tuple[str, Any]:
