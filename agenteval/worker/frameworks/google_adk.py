@@ -29,7 +29,8 @@ class GoogleADK(FrameworkAdapter):
         if not isinstance(app, app_class):
             app = app_class(name="app", root_agent=app)
         watched = app.model_copy(update={"plugins": [self._plugin(), *app.plugins]})
-        self._runner = import_module("google.adk.runners").InMemoryRunner(app=watched)
+        # Early releases of ADK have a default for `app_name`, and refuse it beside an app.
+        self._runner = import_module("google.adk.runners").InMemoryRunner(app=watched, app_name=None)
         self._session: Any = None
         self._first_agent: str | None = None  # the first to call a model, which gets the added tools
         self._calls: list[dict[str, Any]] = []

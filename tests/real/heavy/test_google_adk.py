@@ -78,6 +78,26 @@ def test_a_regression_is_found_and_an_untouched_task_replays(project):
     assert all(step["cached"] for step in project.trace(head) if step["type"] == "model_call")
 
 
+EARLY_RUNNER = """
+from google.adk import runners
+
+class EarlyRunner(runners.InMemoryRunner):
+    def __init__(self, *, app=None, app_name="InMemoryRunner"):
+        if app and app_name:
+            raise ValueError("When app is provided, app_name should not be provided.")
+        super().__init__(app=app, app_name=app_name)
+
+runners.InMemoryRunner = EarlyRunner
+"""
+
+
+def test_a_runner_that_refuses_its_own_default_name_as_in_adk_1_15(project):
+    project.write("shop/agent.py", (project.path / "shop/agent.py").read_text() + EARLY_RUNNER)
+    trial = project.only_trial("--task", "order_status")
+    assert trial["answer"] == "shipped", trial
+    assert_traced(project, trial)
+
+
 TEAM = """\
 from google.adk.agents import Agent
 from google.adk.apps import App
