@@ -89,7 +89,9 @@ CommandLine = Annotated[list[str], BeforeValidator(_words, json_schema_input_typ
 Serve = Annotated[
     list[str], BeforeValidator(_words_or_shell, json_schema_input_type=list[str] | str), Field(min_length=1)
 ]
-EntryPoint = Annotated[str, _shaped(r"[\w./-]+:[\w.]+", "write it as module:name, such as myapp.agent:answer.")]
+EntryPoint = Annotated[
+    str, _shaped(r"[\w./-]+(:[\w.]+|\.jsonc?)", "write it as module:name, such as myapp.agent:answer.")
+]
 NodeEntry = Annotated[
     str,
     _shaped(r"[^:]+:[\w$.]+", "write it as file:export, such as src/agent.ts:answer."),

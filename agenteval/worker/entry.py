@@ -10,10 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from .frameworks import framework_of
+from .frameworks.crewai import CrewFile
 from .isolation import CheckoutLayout
 from .modules import module_of
 from .results import OutsideCheckout, WrongEntry
 from .suggestions import nearest, project_files
+
+_GIVE_ITS_PATH = "Give its path from the folder that holds .agenteval/, and see that git has it."
 
 
 def import_entry(entry: str, layout: CheckoutLayout) -> tuple[ModuleType, Any]:
@@ -43,6 +46,14 @@ def import_entry(entry: str, layout: CheckoutLayout) -> tuple[ModuleType, Any]:
             raise WrongEntry("python", f"`{owner}` has no `{attribute}`. {fix}".strip())
         target, owner = getattr(target, attribute), attribute
     return module, target
+
+
+def crew_file(entry: str, layout: CheckoutLayout) -> CrewFile:
+    path = os.path.join(layout.project, entry)
+    if not os.path.isfile(path):
+        fix = nearest(entry, list(project_files(layout, (".json", ".jsonc")))) or _GIVE_ITS_PATH
+        raise WrongEntry("python", f"there is no file `{entry}`. {fix}")
+    return CrewFile(path)
 
 
 def advice_for(target: Any, module: ModuleType, layout: CheckoutLayout) -> str:
@@ -80,5 +91,5 @@ def _no_module(given: str, layout: CheckoutLayout) -> WrongEntry:
         paths = [
             path.removesuffix(".py").removesuffix("/__init__").removeprefix("src/").replace("/", ".") for path in paths
         ]
-    fix = nearest(given, paths) or "Give its path from the folder that holds .agenteval/, and see that git has it."
+    fix = nearest(given, paths) or _GIVE_ITS_PATH
     return WrongEntry("python", f"{found}. {fix}")

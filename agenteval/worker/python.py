@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Callable
 
 from . import workspace
-from .entry import advice_for, import_entry
+from .entry import advice_for, crew_file, import_entry
 from .frameworks import framework_of
 from .frameworks.llama_index import is_response, read_response
 from .input_files import files_of
@@ -31,14 +31,8 @@ class PythonAgent:
     def __init__(self, spec: dict[str, Any], layout: CheckoutLayout) -> None:
         entry, self._trial = spec["entry"], None
         self._model = spec["model"]
-        module, self._target = import_entry(entry, layout)
-        said = f"`{entry}` is"
-        is_function = inspect.isfunction(inspect.unwrap(self._target))  # also behind a decorator such as lru_cache
-        if is_function and not inspect.signature(self._target).parameters:
-            self._target, said = finish(self._target()), f"`{entry}` takes no message, and returns"
+        self._target: Any = _imported_agent(entry, layout) if ":" in entry else crew_file(entry, layout)
         self._framework = framework_of(self._target, layout)
-        if not self._framework and not _can_be_run(self._target):
-            raise WrongEntry("python", f"{said} {advice_for(self._target, module, layout)}")
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         if turn["trial_id"] != self._trial:
@@ -58,6 +52,18 @@ class PythonAgent:
             "adds_to_traffic": True,  # a tool may run another agent, whose calls the framework does not list
             "task_tools": conversation.task_tools,
         }
+
+
+def _imported_agent(entry: str, layout: CheckoutLayout) -> Any:
+    """What `module:name` names or, if that is a function with no parameters, what it returns."""
+    module, target = import_entry(entry, layout)
+    said = f"`{entry}` is"
+    is_function = inspect.isfunction(inspect.unwrap(target))  # also behind a decorator such as lru_cache
+    if is_function and not inspect.signature(target).parameters:
+        target, said = finish(target()), f"`{entry}` takes no message, and returns"
+    if not framework_of(target, layout) and not _can_be_run(target):
+        raise WrongEntry("python", f"{said} {advice_for(target, module, layout)}")
+    return target
 
 
 def _can_be_run(target: Any) -> bool:

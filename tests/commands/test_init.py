@@ -159,6 +159,10 @@ ENTRIES = {
         },
         "news.crew:News",
     ),
+    "CrewAI's JSON template": (
+        {"crew.jsonc": '// A crew.\n{"agents": ["writer"], "tasks": []}', "pyproject.toml": "", "AGENTS.md": ""},
+        "crew.jsonc",
+    ),
     "a flow of crews": (
         {
             "crew.py": CREW,

@@ -61,7 +61,7 @@ class Candidate:
 
     @property
     def language(self) -> Language:
-        return "node" if self.path.endswith(("js", "ts", "sx")) else "python"
+        return _language_of(self.path)
 
     @property
     def is_code(self) -> bool:
@@ -71,6 +71,10 @@ class Candidate:
     @property
     def lines(self) -> list[str]:
         return [yaml_line(key, value) for key, value in self.entry.items()]
+
+
+def _language_of(path: str) -> Language:
+    return "node" if path.endswith(("js", "ts", "sx")) else "python"
 
 
 def yaml_line(key: str, value: Any) -> str:
@@ -124,7 +128,7 @@ class Code:
 
     def home(self, path: str) -> str:
         """The nearest folder with a manifest of the file's language. "" is the project's own."""
-        return manifest_folder(self.files.paths, "python" if path.endswith(".py") else "node", path)
+        return manifest_folder(self.files.paths, _language_of(path), path)
 
     def module(self, path: str) -> tuple[str, str]:
         """The folder from which a Python file is imported, and its name there."""

@@ -1,4 +1,4 @@
-"""Finds frameworks' agents in Python source: objects, classes, their factories, and langgraph.json's graphs."""
+"""Finds frameworks' agents in Python source (objects, classes and factories), langgraph.json and crew.jsonc."""
 
 import ast
 import posixpath
@@ -140,3 +140,10 @@ def declared_graphs(code: Code) -> Iterator[Candidate]:
             path = next((path for path in paths if path in code.python), None)
             if name.isidentifier() and path:
                 yield Candidate(8 - order / 4, path, code.python_entry(path, name), env_file=env_file)
+
+
+def declared_crews(code: Code) -> Iterator[Candidate]:
+    """CrewAI's crews that are written in JSON."""
+    for path in (*code.named("crew.jsonc"), *code.named("crew.json")):
+        if '"agents"' in code.text(path) and '"tasks"' in code.text(path):
+            yield Candidate(_BY_CONVENTION, path, {"python": path})

@@ -20,6 +20,7 @@ def find_candidates(code: Code) -> list[Candidate]:
     flow = Flow(code)
     everything = chain(
         objects.declared_graphs(code),
+        objects.declared_crews(code),
         python.functions(flow),
         objects.objects(code),
         python_servers.servers(flow),

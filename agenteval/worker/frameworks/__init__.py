@@ -7,7 +7,7 @@ from typing import Any
 
 from ..isolation import CheckoutLayout
 from .conversation import FrameworkAdapter
-from .crewai import CrewAIAgent, CrewAICrew, CrewAIFlow
+from .crewai import CrewAIAgent, CrewAICrew, CrewAIFlow, CrewFile
 from .dspy import DSPy
 from .google_adk import GoogleADK
 from .langchain import LangChain, LangGraph
@@ -43,6 +43,8 @@ _FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of
 
 
 def framework_of(target: Any, layout: CheckoutLayout) -> type[FrameworkAdapter] | None:
+    if isinstance(target, CrewFile):
+        return CrewAICrew
     for base in type(target).__mro__:
         if framework := _FRAMEWORKS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
             if framework is DSPy and hasattr(target, "run"):  # its author gave it an agent's own interface

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import json
 import re
@@ -18,6 +19,20 @@ from .conversation import FrameworkAdapter, refuse_files, with_text_files
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}", re.ASCII)  # the names that CrewAI fills in
 _MESSAGE_FIELDS = ("message", "user_message", "user_input", "input", "question", "query", "topic")
 _KEPT_BY_A_STAND_IN = ("name", "description", "args_schema", "result_as_answer", "max_usage_count", "cache_function")
+
+
+class CrewFile:
+    """A crew that is defined in a `crew.jsonc` or `crew.json`, with no Python."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            loader = import_module("crewai.project.crew_loader")
+        except ModuleNotFoundError as error:
+            if error.name != "crewai.project.crew_loader":
+                raise
+            raise WrongEntry("python", "this release of CrewAI cannot read a crew from JSON. Upgrade it.") from None
+        # Each trial loads its own crew, since a crew's memory opens a database that a fork cannot share.
+        self.load = functools.partial(loader.load_crew, path)
 
 
 class CrewAI(FrameworkAdapter):
@@ -109,11 +124,14 @@ class CrewAIAgent(CrewAI):
 
 
 class CrewAICrew(CrewAI):
-    """Runs a trial's turns on a `Crew`, or on the one that a `@CrewBase` class makes."""
+    """Runs a trial's turns on a `Crew`, or on the one that a `@CrewBase` class or a `CrewFile` makes."""
 
     def begin(self) -> None:
         super().begin()
-        if hasattr(self.agent, "is_crew_class"):
+        self._defaults: dict[str, Any] = {}
+        if isinstance(self.agent, CrewFile):
+            self.agent, self._defaults = call_user_code(self.agent.load)
+        elif hasattr(self.agent, "is_crew_class"):
             if not hasattr(self.agent, "crew"):
                 cause = f"{type(self.agent).__name__} has no method called `crew`."
                 raise WrongEntry("python", f"{cause} Name a function with no parameters that returns the Crew.")
@@ -126,7 +144,7 @@ class CrewAICrew(CrewAI):
         self._message_key = self._open_placeholder()
 
     def kickoff(self, message: str) -> Any:
-        inputs = {**self.context, self._message_key: message}
+        inputs = {**self._defaults, **self.context, self._message_key: message}
         if self._said:
             inputs["crew_chat_messages"] = json.dumps(self._said)  # as `crewai chat` passes them
         task = self.agent.tasks[0]
@@ -139,6 +157,7 @@ class CrewAICrew(CrewAI):
         texts += _templates(self._members, "role", "goal", "backstory")
         names = list(dict.fromkeys(_PLACEHOLDER.findall("\n".join(texts))))
         left = [name for name in names if name not in self.context]
+        left = [name for name in left if self._defaults.get(name) in (None, "")] or left
         if len(left) == 1:
             return str(left[0])
         if left:

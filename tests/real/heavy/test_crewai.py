@@ -138,3 +138,31 @@ def test_a_flow_that_returns_nothing_answers_with_its_state(project):
     trial = run_only(project, "others:Desk")["order"]
     assert_traced(project, trial)
     assert json.loads(trial["answer"]) == {"found": "shipped"}
+
+
+JSON_CREW = """\
+{
+  // As `crewai create crew` lays it out.
+  "name": "shop",
+  "agents": ["clerk"],
+  "tasks": [{"name": "reply", "description": "{name} asks: {question}", "expected_output": "Brief.", "agent": "clerk"}],
+  "inputs": {"name": "Ada"},
+}
+"""
+
+
+def test_a_crew_in_json_is_an_agent_and_its_inputs_are_defaults(empty, upstream, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(virtualenv_with("crewai", ["crewai>=1.15"])))
+    clerk = {"role": "Clerk", "goal": "Answer.", "backstory": "You are polite.", "llm": "openai/gpt-4o"}
+    empty.write("crew.jsonc", JSON_CREW)
+    empty.write("agents/clerk.jsonc", json.dumps(clerk))
+    empty.task("default", "Ada asks: Why?", input={"message": "Why?"})
+    empty.task("given", "Bo asks: How?", input={"message": "How?", "context": {"name": "Bo"}})
+    empty.task("over_default", "Cy asks: When?", input={"message": "Cy", "context": {"question": "When?"}})
+    empty.configure(agent={"python": "crew.jsonc"}, gate={"method": "delta"}, run={"retries": 0})
+    empty.commit()
+    upstream.reply = lambda body: body["messages"][-1]["content"] if "polite" in str(body) else "Go away."
+    edit(empty, "agents/clerk.jsonc", "polite", "rude")
+    done = empty.json("diff", "--concurrency", 1)
+    assert (done.code, done.statuses) == (1, dict.fromkeys(["default", "given", "over_default"], "regressed"))
+    assert {task["base"]["runs"][0]["passed"] for task in done.tasks.values()} == {True}
