@@ -116,6 +116,11 @@ def test_the_likely_path_finds_the_answer(reply, streamed, found):
     assert jmespath.search(likely_path(reply, streamed=streamed), reply) == found
 
 
+def test_a_retrieved_context_is_not_taken_for_the_answer():
+    reply = {"context": ["The tower stands in Paris."], "answer": "Paris"}
+    assert likely_path(reply, streamed=False) == "answer"
+
+
 def test_what_is_filled_into_a_request_stays_data():
     template = RequestTemplate(
         "http://host/{{ trial_id }}?q={{ message }}",

@@ -7,7 +7,9 @@ from typing import Any
 
 from agenteval.core.jsondata import to_text
 
-_ANSWER_KEY = re.compile(r"(?i)(answer|reply|response|content|text|message|output|result|completion|delta|token)s?$")
+_ANSWER_KEY = re.compile(  # a `context` holds what was retrieved, though its name ends in "text"
+    r"(?i)(answer|reply|response|content|(?<!con)text|message|output|result|completion|delta|token)s?$"
+)
 _OTHER_KEY = re.compile(r"(?i)(^|_)(id|type|event|role|status|model|name|url|query|question|input|prompt)$|Id$")
 _NOT_THE_ANSWER = re.compile(r"(?i)reason|think|tool")
 _LEVELS = 8
