@@ -14,7 +14,7 @@ import yaml
 from agenteval.suite.config import CONFIG_PATH
 from agenteval.suite.library.sources import TASKS_DIR
 from agenteval.versions.prompts.formats import DATA, LARGEST_FILE, Format, format_of
-from agenteval.versions.prompts.lines import PromptLine
+from agenteval.versions.prompts.lines import PromptLine, blank_json_comments
 from agenteval.versions.prompts.passages import (
     Passage,
     passages_in_data,
@@ -148,7 +148,7 @@ def _parsed(path: str, content: bytes) -> _Contents:
         values = str(tomllib.loads(source) or "")
         return _Contents(_one_line(values), ScriptSource(path, source).passages)
     if file_format is Format.JSON:
-        source = source.replace("\t", " ")  # apart from its tabs, JSON is YAML
+        source = blank_json_comments(source).replace("\t", " ")  # apart from its comments and tabs, JSON is YAML
     if file_format in DATA:
         return _Contents(_one_line(" ".join(values_in_data(source))), passages_in_data(path, source))
     return _Contents(_one_line(without_comments(source)), passages_in_text(path, source))

@@ -27,7 +27,7 @@ _SUFFIXES = {
     Format.SHELL_LIKE: ".sh .bash .rb",
     Format.C_LIKE: ".js .mjs .cjs .jsx .ts .mts .cts .tsx .go .rs .java .kt .cs .swift",
     Format.OTHER_CODE: ".php .c .cc .cpp .ex",
-    Format.JSON: ".json",
+    Format.JSON: ".json .jsonc",
     Format.YAML: ".yaml .yml",
     Format.TOML: ".toml",
     Format.TABLE: ".csv .tsv .jsonl .ndjson",

@@ -111,6 +111,11 @@ def _text_spans(path: str, source: str) -> Iterator[_TextSpan]:
         yield _TextSpan(0, len(source))
 
 
+def blank_json_comments(source: str) -> str:
+    """The source with spaces in place of its comments, so that all else keeps its line and column."""
+    return _LIKE_C.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), source)
+
+
 def _yaml_spans(source: str) -> Iterator[_TextSpan]:
     with suppress(yaml.YAMLError):  # what comes before a syntax error still counts
         for token in yaml.scan(source):
