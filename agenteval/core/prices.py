@@ -1,25 +1,41 @@
-"""What a model call costs: by the config's `price`, or else by the list in genai-prices."""
+"""What a model call costs: by the config's `price`, or else by the list that is installed with genai-prices."""
 
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from agenteval.core.trace.steps import Charge
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
 # At a host that the price list does not know, an open model may be self-hosted and free. These models cannot be
 # self-hosted, so their vendor's price applies at any host.
 _PROPRIETARY = re.compile(r"gpt-\d|o\d|claude-|gemini-|grok-|text-embedding-")
 _LOCAL = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?|")
 _NOW = datetime.now(UTC)  # one time for both sides, since some providers are cheaper at night
+# genai-prices' names for the counts of `Tokens`, in their order.
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "output_reasoning_tokens")
 
 
 class Tokens(NamedTuple):
-    """The token counts of a model call, by how they are priced."""
+    """The token counts of a model call, and the charges that they sum up."""
 
     input: int  # includes `cached` and `cache_write`
-    output: int  # includes reasoning tokens
-    cached: int = 0
-    cache_write: int = 0
+    output: int  # includes `reasoning`
+    cached: int = 0  # read from the provider's prompt cache
+    cache_write: int = 0  # written to the provider's prompt cache
+    reasoning: int = 0  # also 0 if the provider does not count them separately
+    charges: tuple[Charge, ...] = ()  # empty where only the counts are known, as in an estimate
+
+    @classmethod
+    def of(cls, *charges: Charge) -> "Tokens":
+        input, output, cached, cache_write, reasoning = (
+            int(sum(charge["usage"].get(name, 0) for charge in charges)) for name in _COUNTS
+        )
+        return cls(input, output, cached, cache_write, reasoning, charges)
 
 
 Rates = Callable[[Tokens], float]  # gives the cost in dollars
@@ -29,30 +45,69 @@ def free(tokens: Tokens) -> float:
     return 0
 
 
-@cache
 def listed_rates(host: str, model: str) -> Rates | None:
-    """The listed price of a model at this host, as a function of the tokens. It is None if no price is known."""
-    is_local, is_proprietary = _LOCAL.fullmatch(host), _PROPRIETARY.match(model)
-    if is_local and not is_proprietary:
+    """The listed price of a model at this host, as a function of the tokens. It is None if no price is known.
+
+    A charge that names another listed model is priced as that one, since that is the model that answered.
+    """
+    asked = _listing(host, model)
+    if asked is None:
         return None
+
+    def rates(tokens: Tokens) -> float:
+        charges = tokens.charges or (Charge(model=model, usage=_plain_usage(tokens), tier={}),)
+        return sum(_price(_listing(host, charge["model"]) or asked, charge) for charge in charges)
+
+    return rates
+
+
+def rates_of_reply(host: str, tokens: Tokens | None) -> Rates | None:
+    """The listed price of the model that a reply names. It serves where the request named an alias or a deployment."""
+    return listed_rates(host, tokens.charges[0]["model"]) if tokens and tokens.charges else None
+
+
+@cache
+def _listing(host: str, model: str) -> "PriceCalculation | None":
+    # The import is slow, so it waits for the first call. It is also made for a local model, whose reply will need it,
+    # because the trial's clock is stopped while a price is looked up.
     import genai_prices
 
-    def find(**provider: Any) -> Rates | None:
+    model = model.removeprefix("models/")  # Gemini's long form of a name
+    is_proprietary = _PROPRIETARY.match(model)
+    if not model or (_LOCAL.fullmatch(host) and not is_proprietary):
+        return None
+
+    def find(**provider: Any) -> "PriceCalculation | None":
         try:
-            found = genai_prices.calc_price(genai_prices.Usage(), model, genai_request_timestamp=_NOW, **provider)
+            return genai_prices.calc_price(genai_prices.Usage(), model, genai_request_timestamp=_NOW, **provider)
         except LookupError:
             return None
 
-        def rates(tokens: Tokens) -> float:
-            usage = genai_prices.Usage(
-                input_tokens=max(tokens.input, tokens.cached + tokens.cache_write),
-                output_tokens=tokens.output,
-                cache_read_tokens=tokens.cached,
-                cache_write_tokens=tokens.cache_write,
-            )
-            return float(found.model_price.calc_price(usage)["total_price"])
-
-        return rates
-
     vendor = "openai" if model.startswith("text-embedding-") else None  # the list cannot tell that by the name
     return find(provider_api_url=f"https://{host}/") or (find(provider_id=vendor) if is_proprietary else None)
+
+
+def _price(listing: "PriceCalculation", charge: Charge) -> float:
+    import genai_prices
+
+    def total(usage: dict[str, float]) -> float:
+        price = listing.model.calc_price(
+            genai_prices.Usage(**usage), listing.provider, genai_request_timestamp=_NOW, price_context=charge["tier"]
+        )
+        return float(price.total_price)
+
+    try:
+        return total(charge["usage"])
+    except ValueError:  # the finer counts contradict each other, or do not say how they overlap
+        fees = {name: number for name, number in charge["usage"].items() if not name.endswith("_tokens")}
+        return total(_plain_usage(Tokens.of(charge)) | fees)
+
+
+def _plain_usage(tokens: Tokens) -> dict[str, float]:
+    """The four main counts, in a form that can always be priced."""
+    return {
+        "input_tokens": max(tokens.input, tokens.cached + tokens.cache_write),
+        "output_tokens": tokens.output,
+        "cache_read_tokens": tokens.cached,
+        "cache_write_tokens": tokens.cache_write,
+    }

@@ -113,8 +113,6 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
         self._usage.model_calls += 1
-        if rates is None:
-            self._usage.cost = None
         self._reserved.append(bound)
         try:
             yield bound

@@ -132,4 +132,4 @@ class EmbeddingCall:
         attempt.embedding_seconds += answer.seconds
         if answer.reply is None:
             raise Rejected(answer)
-        return answer.reply.raw, answer.reply.input_tokens or 0
+        return answer.reply.raw, answer.reply.tokens.input if answer.reply.tokens else 0

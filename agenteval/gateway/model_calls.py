@@ -11,6 +11,7 @@ from aiohttp import web
 
 from agenteval.core.jsondata import encode
 from agenteval.core.observations import Seen
+from agenteval.core.prices import Tokens
 from agenteval.core.trace.steps import HttpCallStep, ModelCallStep, ModelOutput
 from agenteval.core.wording import shorten
 from agenteval.gateway.attempt import Attempt, Slowness
@@ -260,6 +261,7 @@ def _record_model_call(
     )
     if reply.reasoning:
         output["reasoning"] = reply.reasoning
+    tokens = reply.tokens or Tokens(0, 0)
     step = ModelCallStep(
         latency_ms=answer.seconds * 1000,
         status=status,
@@ -271,18 +273,19 @@ def _record_model_call(
         tool_schemas=wire.tool_schemas(sent) or None,
         raw_output=reply.raw,
         output=output,
-        input_tokens=reply.input_tokens,
-        cached_tokens=reply.cached_tokens,
-        cache_write_tokens=reply.cache_write_tokens,
-        output_tokens=reply.output_tokens,
-        reasoning_tokens=reply.reasoning_tokens,
+        input_tokens=tokens.input if reply.tokens else None,
+        cached_tokens=tokens.cached,
+        cache_write_tokens=tokens.cache_write,
+        output_tokens=tokens.output if reply.tokens else None,
+        reasoning_tokens=tokens.reasoning,
+        charges=list(tokens.charges) or None,
         cached=replayed,
         replaced=replaced_settings(wire, asked, entry) or None,
         unread_format=wire.unread_format,
         overrides_skipped=skipped,
     )
     attempt.recorder.add(step)
-    attempt.meter.tokens += (reply.input_tokens or 0) - (reply.cached_tokens or 0) + (reply.output_tokens or 0)
+    attempt.meter.tokens += tokens.input - tokens.cached + tokens.output
     for request, result in reply.provider_calls:
         attempt.recorder.provider_ran(request, result)
     attempt.recorder.model_asked(reply.tool_requests)

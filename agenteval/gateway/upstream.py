@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
-from agenteval.core.prices import Rates, Tokens, free, listed_rates
+from agenteval.core.prices import Rates, free, listed_rates, rates_of_reply
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.url_patterns import host_of
 from agenteval.core.wording import shorten
@@ -256,7 +256,8 @@ class Upstream:
                     raise
                 raise _TryAgain(str(error) or type(error).__name__) from None
             if answer.status < 300 and request.method == "POST" and rates is not free:
-                self.budget.pay(request.model, rates, bound, _tokens(answer.reply))
+                tokens = answer.reply.tokens if answer.reply else None
+                self.budget.pay(request.model, rates or rates_of_reply(self.host, tokens), bound, tokens)
             return answer
 
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> UpstreamResponse:
@@ -319,9 +320,3 @@ class Upstream:
 def _sender_and_model(request: Outgoing) -> tuple[str, str]:
     """A key may be refused for one model only."""
     return sender(request.headers, request.path), request.model
-
-
-def _tokens(reply: ModelReply | None) -> Tokens | None:
-    if reply is None or reply.input_tokens is None:
-        return None
-    return Tokens(reply.input_tokens, reply.output_tokens or 0, reply.cached_tokens, reply.cache_write_tokens)

@@ -1,6 +1,6 @@
 """What the model calls of a trace cost."""
 
-from agenteval.core.prices import Tokens
+from agenteval.core.prices import Tokens, rates_of_reply
 from agenteval.core.trace.records import Trace
 from agenteval.suite.config import Model
 
@@ -12,8 +12,12 @@ def cost_of(trace: Trace, entry: Model | None) -> float | None:
         return 0 if entry and entry.price and trace.tokens == 0 else None
     total = 0.0
     for call in answered:
-        rates = entry.for_model(call.requested_model).rates(call.host, call.model)
-        if rates is None or call.input_tokens is None:
+        if call.input_tokens is None:
             return None
-        total += rates(Tokens(call.input_tokens, call.output_tokens or 0, call.cached_tokens, call.cache_write_tokens))
+        tokens = Tokens(call.input_tokens, call.output_tokens or 0, call.cached_tokens, call.cache_write_tokens)
+        tokens = tokens._replace(charges=tuple(call.charges or ()))
+        rates = entry.for_model(call.requested_model).rates(call.host, call.model) or rates_of_reply(call.host, tokens)
+        if rates is None:
+            return None
+        total += rates(tokens)
     return total

@@ -82,7 +82,7 @@ def test_calls_that_share_an_index_and_custom_calls_are_each_a_call():
 def test_reasoning_that_only_the_total_holds_is_counted():
     usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 2120}
     reply = ChatCompletions().parse({"choices": [{"message": {"content": ""}}], "usage": usage})
-    assert (reply.input_tokens + reply.output_tokens, reply.reasoning_tokens) == (2120, 2000)
+    assert (reply.tokens.input + reply.tokens.output, reply.tokens.reasoning) == (2120, 2000)
 
 
 @pytest.mark.parametrize(("model", "name"), [("gpt-6-luna", "max_completion_tokens"), ("small", "max_tokens")])

@@ -26,13 +26,13 @@ def read(wire, body):
 def test_every_format_reads_alike(wire, write, stream):
     body = wire.with_usage({"stream": stream})
     text, call = (wire.read(content_of(write(body, said)), stream) for said in ("好 good", ("look", {"q": "深圳"})))
-    assert (text.text, text.tool_requests, text.input_tokens, text.output_tokens) == ("好 good", [], 10, 5)
+    assert (text.text, text.tool_requests, text.tokens.input, text.tokens.output) == ("好 good", [], 10, 5)
     assert [(request.name, request.args) for request in call.tool_requests] == [("look", {"q": "深圳"})]
 
 
 def counts(reply):
-    inputs = (reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens)
-    return (*inputs, reply.output_tokens, reply.reasoning_tokens)
+    tokens = reply.tokens
+    return tokens and (tokens.input, tokens.cached, tokens.cache_write, tokens.output, tokens.reasoning)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def counts(reply):
         ({"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, (100, 0, 0, 20, 15)),
         ({"prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30}}, (100, 60, 30, 20, 0)),
         ({"prompt_tokens_details": None, "prompt_cache_hit_tokens": 60}, (100, 60, 0, 20, 0)),
-        ({"total_tokens": 120, "prompt_tokens": None}, (None, 0, 0, 20, 0)),
+        ({"total_tokens": 120, "prompt_tokens": None}, None),
     ],
 )
 def test_chat_counts_include_cached_and_reasoning_tokens(more, expected):

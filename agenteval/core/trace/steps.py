@@ -55,6 +55,14 @@ class RequestedCall(TypedDict):
     args: Any
 
 
+class Charge(TypedDict):
+    """One part of what a reply is billed for. Most replies have only one."""
+
+    model: str  # as the reply names it, or empty
+    usage: dict[str, float]  # under genai-prices' names, such as `cache_write_1h_tokens` and `web_searches`
+    tier: dict[str, str]  # what else chooses the price, such as `service_tier`
+
+
 class ModelOutput(TypedDict):
     """A model's reply, in the same shape for every provider."""
 
@@ -84,6 +92,7 @@ class ModelCallStep(BaseStep):
     cache_write_tokens: int = 0
     output_tokens: int | None = None
     reasoning_tokens: int = 0
+    charges: list[Charge] | None = field(default=None, metadata=_OPTIONAL)
     cached: bool = False  # whether it was replayed from agenteval's cache
     # The agent's own values for the settings that were overridden.
     replaced: dict[str, Any] | None = field(default=None, metadata=_OPTIONAL)

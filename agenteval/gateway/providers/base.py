@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agenteval.core.jsondata import decode_object, objects_in
+from agenteval.core.prices import Tokens
 from agenteval.core.trace.messages import is_system, text_of
 from agenteval.core.trace.records import reports_failure
 from agenteval.gateway.providers.errors import Cause, cause_in_reply
@@ -40,11 +41,7 @@ class ModelReply:
     tool_requests: list[ToolRequest] = field(default_factory=list)
     malformed_call: bool = False  # the provider could not read a tool call that the model wrote, and left it out
     finish_reason: str | None = None
-    input_tokens: int | None = None  # including the two kinds below
-    cached_tokens: int = 0  # read from the provider's prompt cache
-    cache_write_tokens: int = 0  # written to the provider's prompt cache
-    output_tokens: int | None = None  # including those of reasoning
-    reasoning_tokens: int = 0  # also 0 if the provider does not count them separately
+    tokens: Tokens | None = None  # None if the reply does not count them
     provider_calls: list[tuple[ToolRequest, Any]] = field(
         default_factory=list
     )  # the provider's own tool calls, with results
@@ -252,14 +249,3 @@ def first_count(usage: Any, *paths: str) -> int:
         if found := count(value):
             return found
     return 0
-
-
-def uncounted_reasoning(usage: Body, *sides: str) -> int:
-    """The reasoning tokens that are in the total but not in the output's count.
-
-    Gemini and xAI report them so in OpenAI's formats, and they are paid for.
-    """
-    if any(count(usage.get(side)) is None for side in sides):
-        return 0
-    counted: int = sum(usage[side] for side in sides)
-    return max(0, first_count(usage, "total_tokens") - counted)

@@ -15,15 +15,14 @@ from agenteval.gateway.providers.base import (
     ModelReply,
     as_failure,
     chosen_settings,
-    count,
     failure,
-    first_count,
     object_in,
     plain_settings,
     read_object,
 )
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.streams import frames_in
+from agenteval.gateway.providers.usage import read_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
@@ -113,12 +112,10 @@ class Converse(ApiFormat):
         return whole | {"output": {"message": {"role": "assistant", "content": list(blocks.values())}}}
 
     def parse(self, raw: Body) -> ModelReply:
-        blocks, usage = list(raw["output"]["message"]["content"]), raw.get("usage") or {}
+        blocks = list(raw["output"]["message"]["content"])
         reason, calls = raw.get("stopReason"), _of_kind(blocks, "toolUse")
         results = {answer["toolUseId"]: _result(answer) for answer in _of_kind(blocks, "toolResult")}
         served = [call for call in calls if call.get("type") == "server_tool_use"]
-        cached, written = first_count(usage, "cacheReadInputTokens"), first_count(usage, "cacheWriteInputTokens")
-        uncached = count(usage.get("inputTokens"))
         return ModelReply(
             raw=raw,
             text="".join(
@@ -129,10 +126,7 @@ class Converse(ApiFormat):
             malformed_call=reason == "malformed_tool_use",
             provider_calls=[(_request(call), results.get(call["toolUseId"])) for call in served],
             finish_reason=FILTERED if reason in _FILTERS else reason,
-            input_tokens=None if uncached is None else uncached + cached + written,
-            cached_tokens=cached,
-            cache_write_tokens=written,
-            output_tokens=count(usage.get("outputTokens")),
+            tokens=read_tokens(raw, "aws"),
         )
 
 

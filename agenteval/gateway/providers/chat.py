@@ -11,20 +11,16 @@ from agenteval.gateway.providers.base import (
     BadReply,
     Body,
     ModelReply,
-    count,
     events_in,
-    first_count,
     object_in,
-    uncounted_reasoning,
     with_system_prompt,
 )
+from agenteval.gateway.providers.usage import chat_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
-_CACHED = ("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
-_CACHE_WRITES = ("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
 
 
 class ChatCompletions(ApiFormat):
@@ -71,7 +67,10 @@ class ChatCompletions(ApiFormat):
         text, finish_reason, usage, model = [], None, None, None
         reasoning = []
         calls: list[_StreamedCall] = []
+        tier: Body = {}
         for chunk in events_in(content):
+            if chunk.get("service_tier"):
+                tier = {"service_tier": chunk["service_tier"]}
             usage, model = chunk.get("usage") or usage, chunk.get("model") or model
             for choice in objects_in(chunk.get("choices")):
                 if choice.get("index"):
@@ -89,27 +88,26 @@ class ChatCompletions(ApiFormat):
         message = {"role": "assistant", "content": "".join(text), "tool_calls": [call.whole() for call in calls]}
         if any(reasoning):
             message["reasoning_content"] = "".join(reasoning)
-        return {"model": model, "choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+        return {
+            "model": model,
+            "choices": [{"message": message, "finish_reason": finish_reason}],
+            "usage": usage,
+            **tier,
+        }
 
     def parse(self, raw: Body) -> ModelReply:
         choice = raw["choices"][0]
-        message, usage = choice["message"], raw.get("usage") or {}
+        message = choice["message"]
         finish_reason = choice.get("finish_reason")
         if finish_reason in _INTERRUPTED:
             raise BadReply(f"the provider interrupted the reply ({finish_reason})")
-        written = count(usage.get("completion_tokens"))
-        uncounted = uncounted_reasoning(usage, "prompt_tokens", "completion_tokens")
         return ModelReply(
             raw=raw,
             text=text_of(message.get("content")) or text_of(message.get("refusal")),
             reasoning=_reasoning(message),
             tool_requests=_requests(message),
             finish_reason=finish_reason,
-            input_tokens=count(usage.get("prompt_tokens")),
-            cached_tokens=first_count(usage, *_CACHED),
-            cache_write_tokens=first_count(usage, *_CACHE_WRITES),
-            output_tokens=None if written is None else written + uncounted,
-            reasoning_tokens=uncounted or first_count(usage, "completion_tokens_details.reasoning_tokens"),
+            tokens=chat_tokens(raw),
         )
 
 

@@ -5,12 +5,12 @@ import struct
 from typing import Any
 
 from agenteval.core.jsondata import objects_in
+from agenteval.core.prices import Tokens
 from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, first_count
+from agenteval.gateway.providers.usage import read_tokens
 
-_TOKEN_COUNTS = (
-    *("usage.prompt_tokens", "usage.total_tokens", "prompt_eval_count", "inputTextTokenCount"),
-    *("meta.billed_units.input_tokens", "usageMetadata.promptTokenCount"),
-)
+# The counts that genai-prices does not read: those of Voyage, Ollama, Titan and Gemini.
+_OTHER_COUNTS = ("usage.total_tokens", "prompt_eval_count", "inputTextTokenCount", "usageMetadata.promptTokenCount")
 
 
 class EmbeddingFormat(ApiFormat):
@@ -45,13 +45,15 @@ class EmbeddingFormat(ApiFormat):
         """The reply to a request whose texts have these vectors."""
         return dict(vectors[0])
 
-    def tokens(self, raw: Body) -> int:
-        return first_count(raw, *_TOKEN_COUNTS)
+    def tokens(self, raw: Body) -> Tokens:
+        known = read_tokens(raw, "openai", "embeddings") or read_tokens(raw, "cohere", "embeddings")
+        return known if known and known.input else Tokens(first_count(raw, *_OTHER_COUNTS), 0)
 
     def parse(self, raw: Body) -> ModelReply:
         if not all(self.vectors(raw)):
             raise BadReply("the reply holds an empty embedding")
-        return ModelReply(raw, input_tokens=self.tokens(raw) or None)
+        tokens = self.tokens(raw)
+        return ModelReply(raw, tokens=tokens if tokens.input else None)
 
 
 def _as_batch(given: Any) -> list[Any]:
@@ -148,8 +150,8 @@ class VertexEmbeddings(EmbeddingFormat):
     def reply(self, body: Body, vectors: list[Any], tokens: int) -> Body:
         return {"predictions": vectors}
 
-    def tokens(self, raw: Body) -> int:
-        return sum(first_count(row, "embeddings.statistics.token_count") for row in raw["predictions"])
+    def tokens(self, raw: Body) -> Tokens:
+        return Tokens(sum(first_count(row, "embeddings.statistics.token_count") for row in raw["predictions"]), 0)
 
 
 class CohereEmbeddings(EmbeddingFormat):

@@ -15,12 +15,12 @@ from agenteval.gateway.providers.base import (
     chosen_settings,
     events_in,
     failure,
-    first_count,
     object_in,
     plain_settings,
     take_answered,
     with_numbered_ids,
 )
+from agenteval.gateway.providers.usage import read_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
@@ -108,11 +108,10 @@ class Gemini(ApiFormat):
 
     def parse(self, raw: Body) -> ModelReply:
         candidate = {} if _is_blocked(raw) else raw["candidates"][0]
-        parts, usage = _parts(candidate.get("content") or {}), raw.get("usageMetadata")
+        parts = _parts(candidate.get("content") or {})
         reason = candidate.get("finishReason")
         is_filtered = _is_blocked(raw) or _FILTERS.search(reason or "")
-        inputs = first_count(usage, "promptTokenCount") + first_count(usage, "toolUsePromptTokenCount")
-        thoughts = first_count(usage, "thoughtsTokenCount")
+        tokens = read_tokens(raw, "google")
         return ModelReply(
             raw=raw,
             text=text_of([part for part in parts if not part.get("thought")]),
@@ -121,10 +120,7 @@ class Gemini(ApiFormat):
             malformed_call=reason == "MALFORMED_FUNCTION_CALL",
             provider_calls=list(_provider_calls(candidate, parts)),
             finish_reason=FILTERED if is_filtered else reason and reason.lower(),
-            input_tokens=inputs or None,
-            cached_tokens=first_count(usage, "cachedContentTokenCount"),
-            output_tokens=first_count(usage, "candidatesTokenCount") + thoughts if inputs else None,
-            reasoning_tokens=thoughts,
+            tokens=tokens if tokens and tokens.input else None,
             had_effects=any("MCP" in str(call.get("toolType")) for call in _of_kind(parts, "toolCall")),
         )
 

@@ -11,14 +11,12 @@ from agenteval.gateway.providers.base import (
     Body,
     ModelReply,
     as_failure,
-    count,
     events_in,
-    first_count,
 )
+from agenteval.gateway.providers.usage import messages_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
-_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
@@ -72,13 +70,12 @@ class Messages(ApiFormat):
         raise BadReply("the stream ended before the reply did")
 
     def parse(self, raw: Body) -> ModelReply:
-        blocks, usage = list(raw["content"]), raw.get("usage") or {}
+        blocks = list(raw["content"])
 
         def of_type(*kinds: str) -> list[Body]:
             return [block for block in blocks if block.get("type") in kinds]
 
         results = {block["tool_use_id"]: _result(block) for block in blocks if "tool_use_id" in block}
-        inputs = [usage[name] for name in _INPUT_TOKENS if count(usage.get(name)) is not None]
         return ModelReply(
             raw=raw,
             text=text_of(of_type("text")),
@@ -88,11 +85,7 @@ class Messages(ApiFormat):
                 (_request(block), results.get(block.get("id"))) for block in of_type("server_tool_use", "mcp_tool_use")
             ],
             finish_reason=raw.get("stop_reason"),
-            input_tokens=sum(inputs) if inputs else None,
-            cached_tokens=first_count(usage, "cache_read_input_tokens"),
-            cache_write_tokens=first_count(usage, "cache_creation_input_tokens"),
-            output_tokens=count(usage.get("output_tokens")),
-            reasoning_tokens=first_count(usage, "output_tokens_details.thinking_tokens"),
+            tokens=messages_tokens(raw),
             held_ids=[str(held["id"]) for held in (raw, raw.get("container") or {}) if held.get("id")],
             had_effects=bool(of_type("mcp_tool_use")),
         )

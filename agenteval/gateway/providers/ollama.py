@@ -3,6 +3,7 @@
 from typing import Any
 
 from agenteval.core.jsondata import objects_in
+from agenteval.core.prices import Tokens
 from agenteval.core.trace.messages import text_of
 from agenteval.gateway.providers.base import (
     ApiFormat,
@@ -79,6 +80,8 @@ class Ollama(ApiFormat):
         if not raw.get("done"):
             raise BadReply("the stream ended before the reply did")
         message = raw.get("message") or {"content": raw["response"], "thinking": raw.get("thinking")}
+        # genai-prices does not know this format. The prompt's count is left out when it is 0.
+        read = first_count(raw, "prompt_eval_count")
         written = count(raw.get("eval_count"))
         return ModelReply(
             raw={name: value for name, value in raw.items() if name != "context"},  # the whole prompt, as token ids
@@ -86,8 +89,7 @@ class Ollama(ApiFormat):
             reasoning=text_of(message.get("thinking")),
             tool_requests=_requests(message),
             finish_reason=raw.get("done_reason"),
-            input_tokens=None if written is None else first_count(raw, "prompt_eval_count"),  # left out when 0
-            output_tokens=written,
+            tokens=None if written is None else Tokens(read, written),
         )
 
 

@@ -9,13 +9,11 @@ from agenteval.gateway.providers.base import (
     BadReply,
     Body,
     ModelReply,
-    count,
     events_in,
     failure,
-    first_count,
-    uncounted_reasoning,
 )
 from agenteval.gateway.providers.codex import is_from_codex, steady_item
+from agenteval.gateway.providers.usage import responses_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
@@ -93,12 +91,10 @@ class Responses(ApiFormat):
         status = raw.get("status") or "completed"
         if status not in ("completed", "incomplete"):
             raise BadReply(f"the provider did not finish the reply ({status})")
-        items, usage = list(raw["output"]), raw.get("usage") or {}
+        items = list(raw["output"])
         parts = [part for item in items if item.get("type") == "message" for part in objects_in(item.get("content"))]
         calls = [item for item in items if str(item.get("type")).endswith("_call")]
         thoughts = [item for item in items if item.get("type") == "reasoning"]
-        written = count(usage.get("output_tokens"))
-        uncounted = uncounted_reasoning(usage, "input_tokens", "output_tokens")
         return ModelReply(
             raw={name: raw[name] for name in _KEPT if name in raw},
             text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
@@ -106,11 +102,7 @@ class Responses(ApiFormat):
             tool_requests=[_request(call) for call in calls if call.get("call_id")],
             provider_calls=[(_request(call), _result(call)) for call in calls if not call.get("call_id")],
             finish_reason=(raw.get("incomplete_details") or {}).get("reason") or status,
-            input_tokens=count(usage.get("input_tokens")),
-            cached_tokens=first_count(usage, "input_tokens_details.cached_tokens"),
-            cache_write_tokens=first_count(usage, "input_tokens_details.cache_write_tokens"),
-            output_tokens=None if written is None else written + uncounted,
-            reasoning_tokens=uncounted or first_count(usage, "output_tokens_details.reasoning_tokens"),
+            tokens=responses_tokens(raw),
             held_ids=[str(held["id"]) for held in (raw, *items) if held.get("id")],
             had_effects=bool(raw.get("conversation")) or any(call["type"] == "mcp_call" for call in calls),
         )
