@@ -115,7 +115,7 @@ class Attempt:
     tool_schemas: list[dict[str, Any]] = field(default_factory=list)
     call_tool: Callable[[str, bytes], Awaitable[Any]] | None = None
     http: Sequence[HttpReply] = ()
-    is_the_agents: bool = True  # false for a scorer or a task's hook, whose external requests bypass the gateway
+    is_the_agents: bool = True  # false for a judge, a scorer or a hook, whose external requests bypass the gateway
     tool_of: "Attempt | None" = None  # set while support code runs as a tool; that attempt owns its external requests
 
     observations: Observations = field(default_factory=Observations)
@@ -126,6 +126,7 @@ class Attempt:
     call_keys: list[str] = field(default_factory=list)
     slow_calls: list[str] = field(default_factory=list)  # the cache keys of calls that took most of the time limit
     replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's cache key, by each of its ids
+    replayed_files: set[str] = field(default_factory=set)  # those of the ids that are a container's or a file's
     oldest_call: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)

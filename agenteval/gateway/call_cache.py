@@ -6,7 +6,7 @@ import asyncio
 import re
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,12 +21,14 @@ from agenteval.gateway.embedding_cache import EmbeddingCache
 from agenteval.gateway.providers.split_text import replace_across_events
 from agenteval.gateway.requests import MASKED, Masks, ModelRequest, varying_values
 from agenteval.gateway.timeline import Overlap
-from agenteval.gateway.upstream import UpstreamResponse
+from agenteval.gateway.upstream import Outgoing, UpstreamResponse
 
 _KIND = "step"  # as `cache info` calls a cached model call
+_HEADERS_KIND = "headers"
 # A provider may sign a model's reasoning together with the exact text before it. In a replay that text can differ,
 # where `cache.ignore` matches, and the provider then rejects the next call with words like these.
 _SIGNED_REASONING = re.compile(r"signature|encrypted.content", re.IGNORECASE)
+_FILE_FIELDS = ("container_id", "file_id", "fileUri")  # of a reply. They name what the provider keeps for a while.
 _NOT_STORED = b'{"error": {"message": "agenteval: this call is not in the cache"}}'
 
 
@@ -166,7 +168,10 @@ class CallCache:
     async def _replay(
         self, attempt: Attempt, key: str, stored: dict[str, Any], answer: UpstreamResponse, began: float
     ) -> None:
-        attempt.replayed_ids |= dict.fromkeys(answer.reply.held_ids if answer.reply else (), key)
+        if answer.reply:
+            files = set(_containers_and_files(answer.reply.raw))
+            attempt.replayed_files |= files
+            attempt.replayed_ids |= dict.fromkeys([*answer.reply.held_ids, *files], key)
         attempt.oldest_call = min(attempt.oldest_call, stored["at"])
         waiting_since = time.monotonic()
         if overlap := stored["overlap"]:
@@ -193,6 +198,12 @@ class CallCache:
         if _SIGNED_REASONING.search(rejection) and any(request.replayed for request in attempt.requests):
             raise self.rerun_live(attempt, "the provider refused the reasoning in a replayed response. Add --no-cache.")
 
+    def rerun_if_file_expired(self, attempt: Attempt, failed: Outgoing) -> None:
+        """Raises Outage if a failed request names a container or a file of a replayed reply. Its error may not."""
+        for held in attempt.replayed_files:
+            if held in failed.path or held.encode(errors="replace") in failed.body:
+                self.rerun_if_replay_expired(attempt, held)
+
     def rerun_live(self, attempt: Attempt, cause: str) -> Outage:
         """An Outage to raise, after which the trial starts again and replays nothing."""
         self._live_only.add(attempt.sample)
@@ -207,6 +218,14 @@ class CallCache:
         """Forgets every call that this command made or replayed under this sample."""
         self.forget(self._keys_by_sample.pop(sample, ()))
 
+    def keep_headers(self, scope: str, headers: Mapping[str, str]) -> None:
+        """Stores the headers of the latest live embedding call. Its vectors are stored one by one, without them."""
+        self._cache.put(_HEADERS_KIND, scope, {"headers": headers})
+
+    def kept_headers(self, scope: str) -> Mapping[str, str]:
+        stored = self._cache.get(_HEADERS_KIND, scope, 0)
+        return stored["headers"] if stored else {}
+
     def require_online(self, call: str) -> None:
         if self.policy.offline:
             raise Outage(f"{call} is not in the cache, and --offline is set. Run once without it.")
@@ -215,6 +234,21 @@ class CallCache:
         if not attempt.sample or attempt.sample in self._live_only:
             return None
         return self._cache.get(_KIND, key, self.policy.not_before)
+
+
+def _containers_and_files(reply: Any) -> Iterator[str]:
+    """The ids of the containers and files that a reply names, at any depth."""
+    if isinstance(reply, list):
+        for item in reply:
+            yield from _containers_and_files(item)
+    elif isinstance(reply, dict):
+        for name, value in reply.items():
+            if name in _FILE_FIELDS and isinstance(value, str) and value:
+                yield value
+            elif name == "container" and isinstance(value, dict) and value.get("id"):
+                yield str(value["id"])
+            elif name not in ("input", "args", "arguments"):  # an id in a tool call's arguments is the agent's own
+                yield from _containers_and_files(value)
 
 
 def _stored_answer(stored: dict[str, Any], folders: Sequence[str]) -> UpstreamResponse:

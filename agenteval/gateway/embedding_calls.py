@@ -4,7 +4,7 @@ Which trial pays for a text is a matter of luck, so nothing that is compared may
 trial's model requests, its time is not on the trial's clock, and its tokens count only in the command's total.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,6 +17,7 @@ from agenteval.gateway.destinations import Destination
 from agenteval.gateway.embedding_cache import Embedded, EmbeddingRequest, Rejected, with_token_shares
 from agenteval.gateway.providers.base import Body
 from agenteval.gateway.providers.embeddings import EmbeddingFormat
+from agenteval.gateway.reply_headers import for_replay
 from agenteval.gateway.requests import Addressed, describe, key_in_query
 from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, UpstreamResponse
 
@@ -24,7 +25,7 @@ _LONGEST_WAIT = 600  # seconds, for one call and for all of a trial's. No other 
 _KEPT = "What is embedded is kept, so run again."
 
 
-async def _no_event(event: bytes, content_type: str) -> None:
+async def _no_event(event: bytes, headers: Mapping[str, str]) -> None:
     """An embedding is never streamed."""
 
 
@@ -44,6 +45,7 @@ class EmbeddingCall:
         self._body = body | {"model": self._model} if to.target.model and not to.target.model_at else body
         self._texts = wire.texts(self._body)  # if there are none, the whole request is cached as one
         self._waited = False
+        self._headers_key = digest([to.upstream.base_url, self._model])
         self.replayed = True
 
     async def answer(self, hung_up: Callable[[], bool]) -> UpstreamResponse:
@@ -66,7 +68,9 @@ class EmbeddingCall:
         self._cache.usage.cached_calls += self.replayed
         vectors, tokens = [one.vector for one in embedded], sum(one.tokens for one in embedded)
         reply = self._wire.reply({"model": self._model} | self._body, vectors, tokens) if self._texts else vectors[0]
-        return UpstreamResponse(200, "application/json", encode(reply), 0)
+        headers = self._cache.kept_headers(self._headers_key)
+        headers = for_replay(headers) if self.replayed else headers
+        return UpstreamResponse(200, "application/json", encode(reply), 0, headers=headers)
 
     def _note_wait(self) -> None:
         self._waited = True
@@ -132,4 +136,5 @@ class EmbeddingCall:
         attempt.embedding_seconds += answer.seconds
         if answer.reply is None:
             raise Rejected(answer)
+        self._cache.keep_headers(self._headers_key, answer.headers)
         return answer.reply.raw, answer.reply.tokens.input if answer.reply.tokens else 0

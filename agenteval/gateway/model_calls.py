@@ -1,7 +1,9 @@
 """Handles a model call, from its arrival at the gateway to its step in the trace."""
 
 import asyncio
+import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,11 +23,14 @@ from agenteval.gateway.destinations import Destination
 from agenteval.gateway.embedding_calls import EmbeddingCall
 from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, count
 from agenteval.gateway.providers.embeddings import EmbeddingFormat
+from agenteval.gateway.providers.errors import Cause
+from agenteval.gateway.reply_headers import for_replay
 from agenteval.gateway.requests import Addressed, ModelRequest, describe, replaced_settings, split_unkeyed
-from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, UpstreamResponse
+from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, ProviderFailed, UpstreamResponse
 from agenteval.suite.config import OVERRIDES, Model
 
 _NO_ENTRY = Model()
+_CONTAINER_EXPIRED = re.compile(rb'"error_code": ?"container_expired"')  # a tool's result in a reply of Anthropic's
 _HANG_UP_CHECK = 0.05  # seconds between looks at whether the agent still waits for a reply that is held back
 
 
@@ -37,10 +42,10 @@ class _EventStream:
         self.stream: web.StreamResponse | None = None
         self.hide_usage_of: ApiFormat | None = None
 
-    async def send(self, event: bytes, content_type: str) -> None:
+    async def send(self, event: bytes, headers: Mapping[str, str]) -> None:
         with suppress(ConnectionError):  # an agent may hang up once it has seen enough
             if self.stream is None:
-                self.stream = web.StreamResponse(headers={"Content-Type": content_type})
+                self.stream = web.StreamResponse(headers=headers)
                 await self.stream.prepare(self._request)
             if not (self.hide_usage_of and self.hide_usage_of.is_only_usage(event)):
                 await self.stream.write(event)
@@ -89,17 +94,29 @@ class ModelCall:
                 return self._events.stream
             return error_response(outage)
         if not answer.framing:
-            headers = {"Content-Type": answer.content_type, **answer.headers}
-            return web.Response(status=answer.status, body=answer.content, headers=headers)
+            return web.Response(status=answer.status, body=answer.content, headers=answer.all_headers)
         if self._events.stream is None:
             events, rest = answer.framing.split(answer.content)
             for event in [*events, rest]:
-                await self._events.send(event, answer.content_type)
+                await self._events.send(event, answer.all_headers)
         return self._events.stream or web.Response()
 
     def _outgoing(self, path: str, headers: dict[str, str], content: bytes) -> Outgoing:
         attempt = self._attempt
-        return Outgoing(attempt.network, attempt.route.network_settings, self._request.method, path, headers, content)
+        settings, method = attempt.route.network_settings, self._request.method
+        return Outgoing(attempt.network, settings, method, path, headers, content, is_the_agents=attempt.is_the_agents)
+
+    async def _send(self, outgoing: Outgoing) -> UpstreamResponse:
+        """Makes a live call. Raises Outage, also if it fails for want of something that a replayed reply named."""
+        attempt = self._attempt
+        try:
+            answer = await self._to.upstream.send(outgoing, attempt.clock, self._listener)
+        except ProviderFailed:  # Anthropic answers with a plain 500 for a container that it has dropped
+            self._cache.rerun_if_file_expired(attempt, outgoing)
+            raise
+        if answer.cause is Cause.REFUSED or _CONTAINER_EXPIRED.search(answer.content):
+            self._cache.rerun_if_file_expired(attempt, outgoing)
+        return answer
 
     async def _passed_through(self, content: bytes) -> UpstreamResponse:
         """Forwards a request that agenteval cannot read, without caching it."""
@@ -107,8 +124,8 @@ class ModelCall:
         if self._attempt.route.replay_only:
             raise Outage(f"{self._to.endpoint} is not cached")
         outgoing = self._outgoing(self._to.target.path, self._to.headers, content)
-        answer = await self._to.upstream.send(outgoing, self._attempt.clock, self._listener)
-        if answer.status >= 300:
+        answer = await self._send(outgoing)
+        if answer.cause is Cause.REFUSED:
             self._cache.rerun_if_replay_expired(self._attempt, f"{self._to.target.path} {answer.complaint}")
         _record_http_call(self._attempt, self._to.endpoint, answer)
         return answer
@@ -158,14 +175,14 @@ class ModelCall:
             else:
                 headers, sent = to.headers | {"content-type": "application/json"}, encode(body)
             outgoing = replace(self._outgoing(path, headers, sent), wire=wire, model=model, output_limit=limit)
-            return await to.upstream.send(outgoing, attempt.clock, self._listener)
+            return await self._send(outgoing)
 
         async def send_live() -> tuple[UpstreamResponse, bool]:
             if least.silence:
                 self._slow_down_stream(least)
             answer = await send(with_usage)
             # The provider may have rejected only the option that asks for token counts, so try without it.
-            if answer.reply is None and with_usage is not body and not self._listener.received_any:
+            if answer.cause is Cause.REFUSED and with_usage is not body and not self._listener.received_any:
                 answer = await send(body)
             if answer.reply and not answer.streamed:
                 await self._hold_back(least.seconds - answer.seconds)
@@ -196,7 +213,7 @@ class ModelCall:
         self._cache.usage.cached_calls += replayed
         if self._cut_short:
             attempt.observations.add(Seen.STREAM_CUT_SHORT)
-        if answer.reply is None and not attempt.route.replay_only:
+        if answer.cause is Cause.REFUSED:
             self._cache.rerun_if_replay_expired(attempt, f"{wire.continues(body)} {answer.complaint}")
         if wire.converses:
             _record_model_call(attempt, to, wire, entry, asked, body, answer, replayed)
@@ -222,12 +239,12 @@ def _to_store(answer: UpstreamResponse) -> tuple[bytes, str, dict[str, Any]] | N
     if answer.reply is None or answer.reply.had_effects:
         return None
     said = [answer.reply.text, answer.reply.tool_requests]
-    return answer.content, str(said if any(said) else answer.reply.raw), {}
+    return answer.content, str(said if any(said) else answer.reply.raw), {"headers": answer.headers}
 
 
 def _from_stored(wire: ApiFormat, answer: UpstreamResponse, stored: dict[str, Any]) -> UpstreamResponse | None:
     try:
-        return replace(answer, reply=wire.read(answer.content, answer.streamed))
+        return replace(answer, reply=wire.read(answer.content, answer.streamed), headers=for_replay(stored["headers"]))
     except BadReply:
         return None
 

@@ -17,8 +17,10 @@ from agenteval.gateway.budget import NOTICEABLE_WAIT, Budget, Clock, GaveUpWaiti
 from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.gateway.pacing import LONGEST_WAIT, Pace, asked_wait
 from agenteval.gateway.providers.base import ApiFormat, BadReply, ModelReply
-from agenteval.gateway.providers.errors import ERROR_TYPE_HEADER, Cause, cause_of
+from agenteval.gateway.providers.errors import Cause, cause_of
 from agenteval.gateway.providers.streams import Framing, framing_of
+from agenteval.gateway.redirects import following_redirects
+from agenteval.gateway.reply_headers import passed_on
 from agenteval.gateway.requests import sender
 from agenteval.suite.config import Endpoint
 
@@ -41,6 +43,12 @@ class Outgoing:
     model: str = "other"
     output_limit: int | None = None
     rates: Rates | None = None  # of a call that is no conversation, where the config has a price for its model
+    is_the_agents: bool = False  # if not, as for the judge, a model's failure says nothing about the agent
+
+    @property
+    def calls_model(self) -> bool:
+        """Whether it has a model do work, unlike a request for a file, a count of tokens or the list of models."""
+        return self.wire.billed if self.wire else _MODEL.search(self.body) is not None
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class UpstreamResponse:
     seconds: float
     reply: ModelReply | None = None  # None where the request was rejected, or its format is unknown
     rejection: str = ""  # the error's text, if a 200 response held a rejection
+    cause: Cause | None = None  # of a rejection
     headers: Mapping[str, str] = field(default_factory=dict)  # only those that are passed on to the agent
     silence: float = 0  # of a stream: the longest wait for an event, in seconds
 
@@ -65,6 +74,10 @@ class UpstreamResponse:
         return self.framing is not None
 
     @property
+    def all_headers(self) -> dict[str, str]:
+        return {"content-type": self.content_type, **self.headers}
+
+    @property
     def complaint(self) -> str:
         """The error's text, for a request that was rejected."""
         return self.rejection or self.content.decode(errors="replace")
@@ -74,7 +87,7 @@ class UpstreamResponse:
 class Listener:
     """The agent's end of a call, which gets the events of a streamed reply."""
 
-    on_event: Callable[[bytes, str], Awaitable[None]]  # gets each event, and the stream's content type
+    on_event: Callable[[bytes, Mapping[str, str]], Awaitable[None]]  # gets each event, and the reply's headers
     hung_up: Callable[[], bool] = lambda: False
     before_event: Callable[[], Awaitable[None]] | None = None  # may keep the agent waiting for the event
     received_any: bool = False
@@ -88,6 +101,14 @@ class Listener:
 
 class KeyRefused(Outage):
     """The provider refused a request's key. Requests with another key, such as the other side's, go on."""
+
+
+class _Forbidden(KeyRefused):
+    """The provider does not say whether the key or the request is at fault, so other requests are still sent."""
+
+
+class ProviderFailed(Outage):
+    """Every try of one call failed."""
 
 
 class _TryAgain(Exception):
@@ -158,7 +179,7 @@ class Upstream:
                 return answer
         self._failures_in_a_row += 1
         cause += f" (tried {retry.max_attempts}×)"
-        raise self.stop(cause) if self._failures_in_a_row >= _FAILURES_BEFORE_GIVING_UP else Outage(cause)
+        raise self.stop(cause) if self._failures_in_a_row >= _FAILURES_BEFORE_GIVING_UP else ProviderFailed(cause)
 
     async def _paced(self, request: Outgoing, clock: Clock, listener: Listener) -> UpstreamResponse:
         """Makes one attempt. Refusals by a rate limit are waited out, and do not count as attempts."""
@@ -246,7 +267,8 @@ class Upstream:
                 with clock.upstream_call():
                     answer = await self._exchange(request, listener, began)
             except KeyRefused as refused:
-                self._refusals[_sender_and_model(request)] = str(refused)
+                if not isinstance(refused, _Forbidden):
+                    self._refusals[_sender_and_model(request)] = str(refused)
                 raise
             except (Unreachable, TimeoutError, _TryAgain) as error:
                 clock.add(began - time.monotonic())  # a failed call's time does not count against the agent
@@ -265,26 +287,33 @@ class Upstream:
         url = f"{base.rstrip('/')}/{request.path}"
         if query:
             url += ("&" if "?" in request.path else "?") + query
-        settings = request.network_settings
-        async with request.network.request(request.method, url, request.headers, request.body, settings) as response:
+        sending = following_redirects(
+            request.network,
+            request.method,
+            url,
+            request.headers,
+            request.body,
+            settings=request.network_settings,
+            secrets=self.secrets,
+        )
+        async with sending as response:
+            headers = passed_on(response.headers, response.status, self.secrets)
+            answer = UpstreamResponse(response.status, response.content_type, b"", 0, headers=headers)
             if framing := response.framing:
-                content, silence = await self._relay(response, framing, listener, began)
+                content, silence = await self._relay(response, framing, answer.all_headers, listener, began)
             else:
                 content, silence = self.secrets.hide_in_bytes(await response.read()), 0
-        status, headers = response.status, response.headers
-        answer = UpstreamResponse(status, response.content_type, content, time.monotonic() - began, silence=silence)
-        if status >= 300:
-            text = answer.complaint
-            self._raise_unless_rejected(cause_of(status, text, headers), f"HTTP {status}", text, headers)
-            return replace(answer, headers={name: headers[name] for name in [ERROR_TYPE_HEADER] if name in headers})
+        answer = replace(answer, content=content, seconds=time.monotonic() - began, silence=silence)
+        if answer.status >= 300:
+            cause = cause_of(answer.status, answer.complaint, headers, calls_model=request.calls_model)
+            return self._rejected(request, replace(answer, cause=cause), answer.complaint, headers)
         try:
             return replace(answer, reply=request.wire.read(content, answer.streamed)) if request.wire else answer
         except BadReply as error:
-            self._raise_unless_rejected(error.cause, "HTTP 200", f"but {error}", {})
-            return replace(answer, rejection=str(error))
+            return self._rejected(request, replace(answer, cause=error.cause, rejection=str(error)), f"but {error}", {})
 
     async def _relay(
-        self, response: Response, framing: Framing, listener: Listener, began: float
+        self, response: Response, framing: Framing, headers: Mapping[str, str], listener: Listener, began: float
     ) -> tuple[bytes, float]:
         """Passes the events on. Returns them all, and the longest wait for one."""
         whole = []
@@ -296,15 +325,23 @@ class Upstream:
                 if listener.before_event:
                     await listener.before_event()
                 listener.received_any |= not listener.hung_up()
-                await listener.on_event(event, response.content_type)
+                await listener.on_event(event, headers)
             waiting_since = time.monotonic()
         return b"".join(whole), silence
 
-    def _raise_unless_rejected(self, cause: Cause, status: str, text: str, headers: Mapping[str, str]) -> None:
-        """Raises the right exception for an error. It returns if the request is at fault: the agent gets that error."""
+    def _rejected(
+        self, request: Outgoing, answer: UpstreamResponse, text: str, headers: Mapping[str, str]
+    ) -> UpstreamResponse:
+        """Returns an error that the agent is to get. For any other, it raises the right exception."""
+        cause, status = answer.cause, f"HTTP {answer.status}"
+        if cause is Cause.MODEL_FAILED and not request.is_the_agents:
+            cause = cause_of(answer.status, "")
         match cause:
             case Cause.BAD_KEY:  # the text is left out: providers quote part of the key in it
                 raise KeyRefused(f"{self.host} refused the key ({status}). Check {self.key_variable}.")
+            case Cause.FORBIDDEN:
+                advice = f"Check {self.key_variable}, what the account may use, and any firewall."
+                raise _Forbidden(f"{self.host} forbade a request ({status}). {advice}")
             case Cause.NO_MONEY:
                 raise self.stop(f"{self.host}: the account's quota is spent ({status}). Add credit and run again.")
             case Cause.WRONG_ADDRESS:
@@ -315,8 +352,9 @@ class Upstream:
                 raise _RateLimited(f"{status} {text}", asked_wait(headers, text))
             case Cause.NO_CAPACITY:
                 raise _TryAgain(f"{status} {text}", asked_wait(headers, text))
+        return answer
 
 
 def _sender_and_model(request: Outgoing) -> tuple[str, str]:
-    """A key may be refused for one model only."""
-    return sender(request.headers, request.path), request.model
+    """A key may be refused for one model only, or for one path."""
+    return sender(request.headers, request.path), request.model if request.wire else request.path

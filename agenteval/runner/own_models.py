@@ -70,7 +70,9 @@ class OwnClient:
         while True:
             request = {name: value for name, value in optional_parameters.items() if name not in self._refused}
             recorder, clock = Recorder("", "", Secrets()), Clock(self._timeout)
-            attempt = Attempt(route=route, network=machine.network, clock=clock, recorder=recorder, sample=sample)
+            attempt = Attempt(
+                route=route, network=machine.network, clock=clock, recorder=recorder, sample=sample, is_the_agents=False
+            )
             try:
                 with self._gateway.connected(endpoint, attempt):
                     async with clock.running():

@@ -12,6 +12,7 @@ from agenteval.gateway.providers.base import (
     Body,
     ModelReply,
     events_in,
+    failure,
     object_in,
     with_system_prompt,
 )
@@ -97,6 +98,8 @@ class ChatCompletions(ApiFormat):
 
     def parse(self, raw: Body) -> ModelReply:
         choice = raw["choices"][0]
+        if choice.get("error"):  # where OpenRouter puts an error that came after the model began
+            raise failure(choice["error"])
         message = choice["message"]
         finish_reason = choice.get("finish_reason")
         if finish_reason in _INTERRUPTED:
