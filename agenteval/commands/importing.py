@@ -9,6 +9,7 @@ from math import inf
 from pathlib import Path
 
 from agenteval.commands.importers import recording
+from agenteval.commands.importers.chat_logs import NO_MESSAGES
 from agenteval.commands.importers.conversation import LoggedConversation, PendingImport, Skipped
 from agenteval.commands.importers.drafts import drafts_of
 from agenteval.commands.importers.promptfoo.tasks import is_suite, read_suite
@@ -45,7 +46,8 @@ def import_files(project: Project, cache: Cache, paths: Sequence[Path], task_set
         skipped = [one for one in found if isinstance(one, Skipped)]
         if len(skipped) == len(found):
             first = f" {skipped[0].where} {skipped[0].reason}." if skipped else ""
-            raise AgentevalError(f"No conversation was found in {path}.{first} {EXPECTED} Nothing was imported.")
+            advice = f" {EXPECTED}" if not skipped or skipped[0].reason == NO_MESSAGES else ""
+            raise AgentevalError(f"No conversation was found in {path}.{first}{advice} Nothing was imported.")
         logged += (one for one in found if isinstance(one, LoggedConversation))
         harvest.skipped += skipped
     harvest.drafts += drafts_of(logged, config.redact if config else [], cache.salt())

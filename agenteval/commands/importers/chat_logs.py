@@ -5,16 +5,31 @@ from typing import Any
 
 from agenteval.commands.importers.conversation import LoggedConversation, Skipped
 from agenteval.commands.importers.messages import MessageEvent, events_in, first_of, is_message, tools_in, turns_of
-from agenteval.core.jsondata import Json, digest
+from agenteval.commands.importers.scaffolding import without_scaffolding
+from agenteval.commands.importers.side_calls import TITLES_THE_CHAT, LoggedModelCall
+from agenteval.core.jsondata import Json, decode_or_keep, digest
+
+NO_MESSAGES = "is in no known format, and has no list of messages"
+_PARENT_KEYS = {"parent_id", "parentId", "parent_span_id", "parentSpanId", "span_parents"}
 
 
 def read(values: list[Any], source: str) -> Iterator[LoggedConversation | Skipped]:
     for number, (messages, record) in enumerate(_records(values), 1):
         where = f"{source}: conversation {number}"
+        if not messages:
+            yield Skipped(where, NO_MESSAGES)
+            continue
+        if record.keys() & _PARENT_KEYS and isinstance(record.get("input"), str):
+            yield Skipped(where, "is a span from a tracer whose format is not known. Export the traces as OTLP")
+            continue
         reply = _reply(record, messages)
-        turns = turns_of([*events_in(messages, "user"), *reply])
+        events = [*events_in(messages, "user"), *reply]
+        call = LoggedModelCall(*without_scaffolding(events[:-1], events[-1:]))
+        turns = turns_of([*call.given, *call.reply])
+        if call.titles_the_chat:
+            turns = [] if call.is_a_titler else turns[:-1]
         if not turns:
-            yield Skipped(where, "has no user message with a reply")
+            yield Skipped(where, TITLES_THE_CHAT if call.titles_the_chat else "has no user message with a reply")
             continue
         tools = tools_in(_request_in(record).get("tools"))
         yield LoggedConversation(where, turns, tools=tools, name="" if reply else digest(messages))
@@ -42,7 +57,8 @@ def _records(value: Any) -> Iterator[tuple[Any, Json]]:
     elif isinstance(value, dict):
         request = _request_in(value)
         if isinstance(request.get("input"), str) and first_of(value, "output", "response"):
-            yield [{"role": "user", "content": request["input"]}], value
+            inner = (messages for messages, _ in _records(decode_or_keep(request["input"])) if messages)
+            yield next(inner, [{"role": "user", "content": request["input"]}]), value
             return
         places = (request.get("messages"), request.get("input"), *request.values())
         messages: Any = next(filter(_is_messages, places), [])

@@ -1,9 +1,11 @@
 """Finds a span's messages and tool calls under each convention: OpenTelemetry GenAI, OpenInference, ADK and others."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from agenteval.commands.importers.conversation import LoggedCall
-from agenteval.commands.importers.messages import MessageEvent, Said, events_in, first_of, tools_in
+from agenteval.commands.importers.messages import Said, ToolResult, as_plain_message, events_in, first_of, tools_in
+from agenteval.commands.importers.scaffolding import without_scaffolding
+from agenteval.commands.importers.side_calls import LoggedModelCall
 from agenteval.core.jsondata import Json, as_text, decode_or_keep
 
 # In each of these lists, the first attribute that a span has is used. It holds either the whole value, or is flattened
@@ -46,13 +48,6 @@ _SESSIONS = ("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_i
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
-class LoggedModelCall(NamedTuple):
-    """What a model was given, and what it replied."""
-
-    given: list[MessageEvent]
-    reply: list[MessageEvent]
-
-
 def model_call(attributes: Json, events: list[tuple[str, Json]]) -> LoggedModelCall | None:
     """The span's model call. None for any other kind of span, and for one whose content was not recorded."""
     kind = first_of(attributes, "openinference.span.kind", "gen_ai.operation.name")
@@ -70,7 +65,7 @@ def model_call(attributes: Json, events: list[tuple[str, Json]]) -> LoggedModelC
     said = events_in(reply, "assistant")
     if not said and reply and attributes.get("gen_ai.output.type") == "json":
         said = [Said("assistant", as_text(reply))]
-    return LoggedModelCall(events_in(given, "user"), said) if said else None
+    return LoggedModelCall(*without_scaffolding(events_in(given, "user"), said)) if said else None
 
 
 def tool_call(attributes: Json) -> LoggedCall | None:
@@ -86,7 +81,18 @@ def tool_call(attributes: Json) -> LoggedCall | None:
         args = {}
     elif not isinstance(args, dict):
         args = {"input": args}
-    return LoggedCall(str(name), args, str(first_of(attributes, *_TOOL_IDS) or ""), result, is_answered=True)
+    call_id = str(first_of(attributes, *_TOOL_IDS) or "")
+    message = as_plain_message(result)
+    if isinstance(message, dict) and message.get("role") == "tool":  # LangChain logs the message around the result
+        for event in events_in(message, "tool"):
+            if isinstance(event, ToolResult):
+                call_id, result = call_id or event.id, event.result
+    return LoggedCall(str(name), args, call_id, result, is_answered=True)
+
+
+def is_a_check(attributes: Json) -> bool:
+    """Whether the span is a guardrail or an evaluator, which looks at the conversation and takes no part in it."""
+    return attributes.get("openinference.span.kind") in ("GUARDRAIL", "EVALUATOR")
 
 
 def tools_described(attributes: Json) -> dict[str, Json]:

@@ -20,6 +20,7 @@ class LoggedCall:
     id: str = ""
     result: Any = None
     is_answered: bool = False
+    is_expected: bool = False  # a test case requires it, also where it gives no result
 
 
 @dataclass
@@ -34,8 +35,8 @@ class LoggedTurn:
 
     @property
     def made(self) -> list[LoggedCall]:
-        """The calls that a canned tool can replay."""
-        return [call for call in self.calls if call.is_answered and isinstance(call.args, dict)]
+        """The calls that a canned tool can replay, and those that a test case requires."""
+        return [call for call in self.calls if (call.is_answered or call.is_expected) and isinstance(call.args, dict)]
 
 
 @dataclass
@@ -47,6 +48,7 @@ class LoggedConversation:
     history: list[dict[str, str]] = field(default_factory=list)  # what was said before the trace began
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)  # by name, any `description` and `parameters`
     name: str = ""  # the digest in its task's id; a reader sets it only to keep the id that a release gave
+    left_out: list[str] = field(default_factory=list)  # what its source has and a draft cannot hold
 
     def prefix_digests(self, *, with_answers: bool) -> list[str]:
         """A digest of the conversation up to each of its steps. The last one covers all of it."""

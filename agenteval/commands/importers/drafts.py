@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agenteval.commands.importers.conversation import NO_TEXT, Draft, LoggedCall, LoggedConversation, LoggedTurn
+from agenteval.commands.importers.conversation import (
+    NO_TEXT,
+    Draft,
+    LoggedCall,
+    LoggedConversation,
+    LoggedTurn,
+    Skipped,
+)
 from agenteval.commands.importers.files import KeptFiles
 from agenteval.core.jsondata import Json, map_texts
 from agenteval.core.trace.records import reports_failure
@@ -70,9 +77,10 @@ def _draft(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[R
 
     every_call: list[LoggedCall] = []
     calls_by_turn = []
-    for logged_calls in logged:
+    for turn, logged_calls in zip(turns, logged, strict=True):
         calls = [
-            LoggedCall(name, redactor.data(args), result=redactor.data(result)) for name, args, result in logged_calls
+            LoggedCall(name, redactor.data(args), result=redactor.data(result), is_answered=call.is_answered)
+            for call, (name, args, result) in zip(turn.made, logged_calls, strict=True)
         ]
         every_call += calls
         calls_by_turn.append([{"tool": call.tool, "args": call.args} for call in calls])
@@ -95,14 +103,17 @@ def _draft(conversation: LoggedConversation, secrets: Secrets, rules: Sequence[R
         "input": given,
         "turns": messages if len(messages) > 1 else [],
         "evaluation": {"trajectory": {"required_tools": succeeded}} if succeeded else {"must_match": [r"\S"]},
-        "tools": _canned_tools(every_call, described),
+        "tools": _canned_tools([call for call in every_call if call.is_answered], described),
         "solution": [
             {"calls": own, "answer": clean(turn.answer)} for turn, own in zip(turns, calls_by_turn, strict=True)
         ],
     }
-    header = "\n".join([_HEADER, *(f"It {one.reason}." for one in files.skipped)])
+    if not any(turn.answer or turn.made for turn in turns):
+        del task["solution"]
+    skipped = [*files.skipped, *(Skipped(task_id, f"lacks {what}") for what in conversation.left_out)]
+    header = "\n".join([_HEADER, *(f"It {one.reason}." for one in skipped)])
     filled = {key: value for key, value in task.items() if value}
-    return Draft(filled, header, conversation.where, files.contents, files.skipped)
+    return Draft(filled, header, conversation.where, files.contents, skipped)
 
 
 def _calls_as_data(turn: LoggedTurn) -> list[list[Any]]:

@@ -1,53 +1,89 @@
 """Reads Langfuse's exports, by turning each observation into a span with OpenInference's attributes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from typing import Any
 
-from agenteval.commands.importers.spans import RawTrace, Span
+from pydantic.alias_generators import to_snake
+
+from agenteval.commands.importers.spans import RawTrace, Span, UnreadableTraceError, seconds_at
 from agenteval.core.jsondata import Json, decode_or_keep, objects_in
 
+_KINDS = {"GENERATION": "LLM", "GUARDRAIL": "GUARDRAIL", "EVALUATOR": "EVALUATOR"}
+_OTHER_TYPES = ("SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EMBEDDING")
 
-def _traces(value: Json) -> list[Json]:
-    return [trace for trace in objects_in(value.get("data", [value])) if "observations" in trace]
+
+def _field(record: Json, name: str) -> Any:
+    """The API names fields in camel case. The Python SDK and exports to blob storage use snake case."""
+    return record[name] if name in record else record.get(to_snake(name))
+
+
+def _records(value: Json) -> list[Json]:
+    return objects_in(value.get("data", [value]))
+
+
+def _is_observation(record: Json) -> bool:
+    return record.get("type") in (*_KINDS, *_OTHER_TYPES) and _field(record, "traceId") is not None
+
+
+def _is_trace(record: Json) -> bool:
+    is_a_row = {"id", "timestamp", "tags", "bookmarked"} <= record.keys()  # of the table of traces
+    return "observations" in record or is_a_row
 
 
 def recognises(value: Json) -> bool:
-    return bool(_traces(value))
+    return any(_is_trace(record) or _is_observation(record) for record in _records(value))
 
 
 def traces(values: list[Json]) -> Iterator[RawTrace]:
-    for value in values:
-        for export in _traces(value):
-            trace = export["trace"] if isinstance(export.get("trace"), dict) else export
-            yield str(trace.get("id")), partial(_spans, trace, export["observations"])
+    by_trace: dict[str, list[Json]] = defaultdict(list)
+    for record in (record for value in values for record in _records(value)):
+        if _is_observation(record):
+            by_trace[str(_field(record, "traceId"))].append(record)
+        elif _is_trace(record):
+            trace = record["trace"] if isinstance(record.get("trace"), dict) else record
+            yield str(trace.get("id")), partial(_spans, trace, objects_in(record.get("observations")))
+    meta = values[-1].get("meta")
+    has_next_page = isinstance(meta, dict) and bool(meta.get("cursor"))
+    for trace_id, observations in by_trace.items():
+        yield trace_id, partial(_spans_of_flat_list, observations, has_next_page=has_next_page)
+
+
+def _spans_of_flat_list(observations: list[Json], *, has_next_page: bool) -> list[Span]:
+    if not any("input" in one or "output" in one for one in observations):
+        raise UnreadableTraceError("has no `input` or `output`. Export it again with `fields=core,basic,io,metadata`")
+    spans = [_span(one, None) for one in observations]
+    if has_next_page and all(span.parent for span in spans):  # the newest come first, so the root is last
+        raise UnreadableTraceError("goes on in the next page. Follow `meta.cursor`, and put all pages in one file")
+    return spans
 
 
 def _spans(trace: Json, observations: list[Json]) -> list[Span]:
     """A span for each observation, after a root span that holds the trace's own input, output and session."""
-    spans = list(map(_span, observations))
-    whole = _in_and_out(trace) | {"openinference.span.kind": "CHAIN", "session.id": trace.get("sessionId")}
-    return [Span(id="trace", parent=None, start=min(span.start for span in spans), attributes=whole), *spans]
+    spans = [_span(one, "trace") for one in observations]
+    whole = _in_and_out(trace) | {"openinference.span.kind": "CHAIN", "session.id": _field(trace, "sessionId")}
+    start = min(span.start for span in spans) if spans else seconds_at(trace["timestamp"])
+    return [Span(id="trace", parent=None, start=start, attributes=whole), *spans]
 
 
-def _span(observation: Json) -> Span:
+def _span(observation: Json, root: str | None) -> Span:
     kind = observation["type"]
-    attributes = _in_and_out(observation) | {"openinference.span.kind": "LLM" if kind == "GENERATION" else "CHAIN"}
+    attributes = _in_and_out(observation) | {"openinference.span.kind": _KINDS.get(kind, "CHAIN")}
+    attributes["session.id"] = _field(observation, "sessionId")
     metadata = decode_or_keep(observation.get("metadata"))
-    original = (metadata.get("attributes") if isinstance(metadata, dict) else None) or {}
+    original = decode_or_keep(metadata.get("attributes")) if isinstance(metadata, dict) else None
+    original = original if isinstance(original, dict) else {}
     attributes |= {name: value for name, value in original.items() if "tool" in name.lower()}
     if kind == "TOOL":
         attributes.setdefault("tool.name", original.get("ai.toolCall.name") or observation["name"])
-    start = datetime.fromisoformat(observation["startTime"]).timestamp()
-    return Span(
-        id=observation["id"],
-        parent=observation.get("parentObservationId") or "trace",
-        start=start,
-        attributes=attributes,
-    )
+    parent = _field(observation, "parentObservationId")
+    if root is None and _field(observation, "isRootObservation"):
+        parent = None  # its parent is in a service that does not report to Langfuse
+    start = seconds_at(observation.get("start_time") or observation["startTime"])
+    return Span(id=observation["id"], parent=parent or root, start=start, attributes=attributes)
 
 
 def _in_and_out(record: Json) -> Json:

@@ -1,18 +1,27 @@
 """Reads messages in any provider's or framework's format as one list of events, and groups events into turns."""
 
+import ast
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from agenteval.commands.importers.conversation import LoggedCall, LoggedFile, LoggedTurn
-from agenteval.core.jsondata import Json, decode_or_keep, objects_in
+from agenteval.core.jsondata import Json, decode_or_keep, leaves, objects_in
 from agenteval.core.trace.attachments import attachments_in, links_in
 
+QUESTION_KEYS = ("input", "question", "query", "message", "prompt")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool", "developer": "system"}
 _TEXTS = (None, "text", "input_text", "output_text", "refusal")
 _CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output", "custom_tool_call_output")
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _NAMES = ("name", "toolName", "tool.name")
+_LANGCHAIN_CLASS = re.compile(r"(Human|AI|System|Tool|Function)Message(?:Chunk)?")
+# Agno's tracer logs each message as Python prints it.
+_PRINTED_MESSAGE = re.compile(
+    r"""role='(\w+)' content=(None|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+") name=\S+ tool_call_id=(None|'[\w-]*')"""
+)
 
 
 class Said(NamedTuple):
@@ -48,20 +57,40 @@ def events_in(value: Any, role: str) -> list[MessageEvent]:
 
     `role` is used for any text or message that names no role of its own.
     """
-    value = decode_or_keep(value)
+    value = as_plain_message(decode_or_keep(value))
     if isinstance(value, list):
         return [event for item in value for event in events_in(item, role)]
     if not isinstance(value, dict):
         return [Said(role, value)] if isinstance(value, str) and value.strip() else []
     if not is_message(value):
-        wrappers = ("messages", "contents", "choices", "candidates", "message", "kwargs", "output", "input", "prompt")
+        wrappers = ("messages", "contents", "choices", "candidates", "generations", "message", "kwargs")
+        wrappers_of_text = ("output", "input", "prompt", "prompts")
         is_content = any(key in value for key in (*_NAMES, "parts"))
-        inner = first_of(value, *wrappers)
+        inner = first_of(value, *wrappers, *wrappers_of_text)
         if inner and not is_content:
             return events_in(inner, role)
         if is_message(value.get("content")):
             return events_in(value["content"], role)
     return list(_of_message(value, role))
+
+
+def as_plain_message(value: Any) -> Any:
+    """A message that LangChain or Agno has serialised, as an object with a role. Anything else is returned as it is."""
+    if isinstance(value, str) and (printed := _PRINTED_MESSAGE.match(value)):
+        with suppress(SyntaxError, ValueError):
+            content, call_id = map(ast.literal_eval, printed.group(2, 3))
+            return {"role": printed[1], "content": content, "tool_call_id": call_id}
+    if isinstance(value, list) and len(value) == 2 and value[0] in ("user", "human", "assistant", "ai", "system"):
+        return {"role": value[0], "content": value[1]}
+    if not isinstance(value, dict) or "role" in value:
+        return value
+    path, fields = value.get("id"), first_of(value, "kwargs", "data")
+    if isinstance(fields, dict) and path and isinstance(path, list):
+        named = _LANGCHAIN_CLASS.fullmatch(str(path[-1]))
+        return fields | {"role": named[1].lower()} if named else value
+    if value.get("type") in ("human", "ai", "system", "tool"):
+        return (fields if isinstance(fields, dict) else value) | {"role": value["type"]}
+    return value
 
 
 def _of_message(message: Json, usual_role: str) -> Iterator[MessageEvent]:
@@ -83,7 +112,10 @@ def _of_message(message: Json, usual_role: str) -> Iterator[MessageEvent]:
     if text or (role == "user" and not events):
         yield Said(role, text, files)
     yield from events
-    for call in objects_in(message.get("tool_calls") or message.get("toolCalls") or [message.get("function_call")]):
+    calls = message.get("tool_calls") or message.get("toolCalls")
+    if not calls and isinstance(message.get("additional_kwargs"), dict):
+        calls = message["additional_kwargs"].get("tool_calls")
+    for call in objects_in(calls or [message.get("function_call")]):
         call = call.get("tool_call", call)
         yield _call(call | call.get("function", {}))
 
@@ -120,7 +152,8 @@ def _text(parts: Iterable[Json]) -> str:
 def _files(message: Json, parts: list[Json]) -> tuple[LoggedFile, ...]:
     """The files beside a message's text. Ollama has its pictures in a field of the message."""
     attached = [part for part in parts if not _text([part]) and not _call_or_result(part)]
-    return (*attachments_in([attached, message.get("images")]), *links_in(attached))
+    stored = [text for _, text in leaves(attached) if isinstance(text, str) and text.startswith("@@@langfuseMedia:")]
+    return (*attachments_in([attached, message.get("images")]), *dict.fromkeys([*links_in(attached), *stored]))
 
 
 def _result(content: Any) -> Any:

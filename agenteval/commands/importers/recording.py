@@ -5,6 +5,8 @@ from copy import deepcopy
 
 from agenteval.commands.importers.conversation import LoggedCall, LoggedConversation
 from agenteval.commands.importers.messages import MessageEvent, Said, events_in, turns_of
+from agenteval.commands.importers.scaffolding import without_scaffolding
+from agenteval.commands.importers.side_calls import LoggedModelCall
 from agenteval.core.trace.records import Trace
 
 
@@ -20,5 +22,7 @@ def conversations(trace: Trace) -> Iterator[LoggedConversation]:
             held[step.raw_output.get("id")] = events
         described = (tool.partition(": ") for tool in settings.get("tools", []))
         tools = {name: {"description": description} for name, _, description in described if description}
-        if turns := [turn for turn in turns_of(deepcopy(events)) if turn.answer or turn.made]:
+        call = LoggedModelCall(*without_scaffolding(events[:-1], events[-1:]))
+        turns = [turn for turn in turns_of(deepcopy([*call.given, *call.reply])) if turn.answer or turn.made]
+        if turns and not call.titles_the_chat:
             yield LoggedConversation(f"model call {number}", turns, tools=tools)

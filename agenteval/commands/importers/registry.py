@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from agenteval.commands.importers import any_agent, chat_logs, jaeger, langfuse, otlp
+from agenteval.commands.importers import adk_evalsets, any_agent, chat_logs, jaeger, langfuse, langsmith, otlp
 from agenteval.commands.importers.conversation import LoggedConversation, Skipped
 from agenteval.commands.importers.spans import RawTrace, conversations
 from agenteval.core.errors import AgentevalError, InputError, Problem
@@ -14,7 +14,10 @@ from agenteval.core.jsondata import Json, objects_in
 from agenteval.suite.documents.parse import check_unfenced, decode
 
 MAX_BYTES = 200_000_000
-EXPECTED = "Give chat logs, a trace export (OTLP, Tempo, Jaeger, Langfuse or any-agent) or a promptfoo config."
+EXPECTED = (
+    "Give chat logs, a trace export (OTLP, Tempo, Jaeger, Langfuse, LangSmith or any-agent), an ADK evalset "
+    "or a promptfoo config."
+)
 
 
 class TraceFormat(Protocol):
@@ -25,7 +28,7 @@ class TraceFormat(Protocol):
     def traces(self, values: list[Json]) -> Iterator[RawTrace]: ...
 
 
-TRACE_FORMATS: tuple[TraceFormat, ...] = (otlp, jaeger, langfuse, any_agent)
+TRACE_FORMATS: tuple[TraceFormat, ...] = (otlp, jaeger, langfuse, langsmith, any_agent)
 
 
 def read_text(path: Path) -> str:
@@ -43,7 +46,10 @@ def read_conversations(text: str, source: str) -> Iterator[LoggedConversation | 
         raise InputError(broken[:1])
     yield from (Skipped(f"{source}:{problem.line}", "is not valid JSON") for problem in broken)
     if known is None:
-        yield from chat_logs.read(values, source)
+        if any(map(adk_evalsets.recognises, objects)):
+            yield from adk_evalsets.read(objects, source)
+        else:
+            yield from chat_logs.read(values, source)
         return
     if others := sum(not known.recognises(one) for one in objects):
         yield Skipped(source, f"holds objects that are not traces: {others} of {len(objects)}")
