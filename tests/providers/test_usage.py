@@ -5,8 +5,10 @@ import json
 import pytest
 
 from agenteval.core.prices import listed_rates, rates_of_reply
+from agenteval.gateway.providers.bedrock import Converse
 from agenteval.gateway.providers.chat import ChatCompletions
 from agenteval.gateway.providers.embeddings import CohereEmbeddings, Embeddings
+from agenteval.gateway.providers.gemini import Gemini
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.responses import Responses
 from tests.harness.upstream import Raw, completion, event
@@ -110,3 +112,11 @@ def test_a_trials_cost_and_the_cap_see_a_fee(project, upstream):
     assert project.only_trial()["cost"] == pytest.approx(0.0545)
     done = project.json("run", "--no-cache", "--trials", 3, "--max-cost", 0.08)
     assert (done.code, done.json["usage"]["model_calls"]) == (4, 1)
+
+
+def test_gemini_and_bedrock_count_cached_and_reasoning_tokens():
+    usage = {"promptTokenCount": 90, "toolUsePromptTokenCount": 10, "cachedContentTokenCount": 40}
+    usage |= {"candidatesTokenCount": 5, "thoughtsTokenCount": 15}
+    assert tokens_of(Gemini(), candidates=[{}], usageMetadata=usage)[:5] == (100, 20, 40, 0, 15)
+    usage = {"inputTokens": 50, "cacheReadInputTokens": 40, "cacheWriteInputTokens": 10, "outputTokens": 20}
+    assert tokens_of(Converse(), output={"message": {"content": []}}, usage=usage)[:5] == (100, 20, 40, 10, 0)
