@@ -129,6 +129,20 @@ SHAPES = {
             ("GENERATION", {"prompt": QUESTION}, [VERCEL_CALL]), ("TOOL", ARGS, RESULT), ("GENERATION", None, ANSWER)
         )
     ],
+    "Langfuse, LangChain": [
+        langfuse(
+            ("GENERATION", CHAT[:2], CHAT[2]),
+            ("GENERATION", [*CHAT[:3], {"role": "track", "content": json.dumps(RESULT)}], CHAT[4]),
+        )
+    ],
+    "Langfuse, a printed reply": [langfuse(("GENERATION", CHAT[:4], str(CHAT[4])))],
+    "Langfuse, Agno": [
+        langfuse(
+            ("GENERATION", [f"role='user' content={QUESTION!r} name=None tool_call_id=None"], CHAT[2]),
+            ("GENERATION", [f"role='tool' content={json.dumps(RESULT)!r} name=None tool_call_id='c1'"], CHAT[4]),
+        )
+    ],
+    "tools listed as JSON text": [otlp([ASKS, ANSWERS], root={"llm.tools": json.dumps([{"name": "track"}])})],
     "Anthropic": [ANTHROPIC],
     "Anthropic, with its reply": [
         {"request": {"system": "Be brief.", "messages": ANTHROPIC[:3]}, "response": ANTHROPIC[3]}

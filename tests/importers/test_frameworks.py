@@ -96,6 +96,13 @@ SCAFFOLDS = {
         f"[[ ## reasoning ## ]]\nHm.\n\n[[ ## answer ## ]]\n{ANSWER}\n\n[[ ## completed ## ]]",
     ),
     "DSPy, in JSON": ("", f"[[ ## ticket ## ]]\n{QUESTION}{ASKED}", json.dumps({"reasoning": "Hm.", "reply": ANSWER})),
+    "DSPy, ReAct in tags": (
+        "",
+        f"<question>\n{QUESTION}\n</question>\n\n<turn_budget>\nTurn 1\n</turn_budget>",
+        "<next_thought>\nLook.\n</next_thought>",
+        "<turn_budget>\nTurn 2\n</turn_budget>\n\nOutput format (replace placeholders):\n<a>\n{a}\n</a>",
+        f"<tool_calls>\n{json.dumps({'tool_calls': [{'name': 'submit', 'args': {'answer': ANSWER}}]})}\n</tool_calls>",
+    ),
     "smolagents": (
         "End with final_answer.",
         f"New task:\n{QUESTION}",
@@ -116,6 +123,10 @@ SCAFFOLDS = {
 @pytest.mark.parametrize("name", SCAFFOLDS)
 def test_scaffolding_is_taken_off_in_logs_and_in_traces(name):
     assert told(chat(*SCAFFOLDS[name])) == told(otlp([call(*SCAFFOLDS[name])])) == [(QUESTION, ANSWER)]
+
+
+def test_a_planning_call_of_smolagents_gives_no_draft():
+    assert told(chat("", f"You are a world expert at analyzing a situation. Task: {QUESTION}", "Look.")[1:]) == []
 
 
 def test_an_ordinary_chat_keeps_words_that_frameworks_use():

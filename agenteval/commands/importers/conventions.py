@@ -6,7 +6,7 @@ from agenteval.commands.importers.conversation import LoggedCall
 from agenteval.commands.importers.messages import Said, ToolResult, as_plain_message, events_in, first_of, tools_in
 from agenteval.commands.importers.scaffolding import without_scaffolding
 from agenteval.commands.importers.side_calls import LoggedModelCall
-from agenteval.core.jsondata import Json, as_text, decode_or_keep
+from agenteval.core.jsondata import Json, as_text, decode_or_keep, objects_in
 
 # In each of these lists, the first attribute that a span has is used. It holds either the whole value, or is flattened
 # into attributes such as `name.0.role`.
@@ -98,7 +98,8 @@ def is_a_check(attributes: Json) -> bool:
 def tools_described(attributes: Json) -> dict[str, Json]:
     """The description and parameters of each tool that the span describes, by the tool's name."""
     offered = _first_present(attributes, ("gen_ai.tool.definitions", "llm.request.functions"))
-    schemas = [decode_or_keep(one["tool"]["json_schema"]) for one in _first_present(attributes, ("llm.tools",)) or []]
+    listed = objects_in(decode_or_keep(_first_present(attributes, ("llm.tools",))))
+    schemas = [decode_or_keep(one["tool"]["json_schema"]) if "tool" in one else one for one in listed]
     found = tools_in(offered) | tools_in(schemas)
     if description := first_of(attributes, "gen_ai.tool.description", "tool.description"):
         found[str(first_of(attributes, *_TOOL_NAMES))] = {"description": str(description)}

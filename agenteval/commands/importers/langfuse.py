@@ -1,5 +1,6 @@
 """Reads Langfuse's exports, by turning each observation into a span with OpenInference's attributes."""
 
+import ast
 import json
 from collections import defaultdict
 from collections.abc import Iterator
@@ -91,8 +92,11 @@ def _in_and_out(record: Json) -> Json:
 
 
 def _decoded(value: Any) -> Any:
-    """Decode text that was encoded as a JSON string, perhaps more than once."""
+    """Decode text that was encoded as a JSON string, perhaps more than once, or printed by Python."""
     with suppress(ValueError):
         while isinstance(value, str) and value.startswith('"'):
             value = json.loads(value)
+    if isinstance(value, str) and value.startswith("{'role': "):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(value)
     return value

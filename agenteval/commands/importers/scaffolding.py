@@ -21,7 +21,11 @@ _CREWAI_ENDINGS = re.compile(
 )
 _CREWAI_NUDGES = ("Analyze the tool result. If requirements are met", "Now it's time you MUST give your absolute best")
 _DSPY_FIELD = re.compile(r"^\[\[ ## (\w+) ## \]\]", re.MULTILINE)
-_DSPY_ENDING = re.compile(r"(?:^|\n\n)Respond with (?:the corresponding output fields|a JSON object in the following)")
+_DSPY_TAGGED_FIELD = re.compile(r"^<(\w+)>\n?(.*?)\n?</\1>", re.MULTILINE | re.DOTALL)
+_DSPY_ENDING = re.compile(
+    r"(?:^|\n\n)(?:Respond with (?:the corresponding output fields|a JSON object in the following)"
+    r"|Output format \(replace placeholders\):)"
+)
 _DSPY_OWN_FIELDS = {
     *("reasoning", "completed", "trajectory", "tools", "turn_budget", "tool_calls", "tool_call_results"),
     *("next_thought", "next_tool_name", "next_tool_args"),
@@ -106,7 +110,10 @@ def _crewai_answer(text: str) -> str:
 
 
 def _dspy_fields(text: str) -> Json:
+    """The fields of a message. One adapter puts a heading over each, and another puts each between tags."""
     _, *pieces = _DSPY_FIELD.split(text)
+    if not pieces:
+        return dict(_DSPY_TAGGED_FIELD.findall(text))
     return {name: value.strip() for name, value in zip(pieces[::2], pieces[1::2], strict=True)}
 
 
@@ -116,7 +123,7 @@ def _without_dspy_fields(fields: Json) -> Json:
 
 def _dspy_message(text: str) -> str | None:
     text = _DSPY_ENDING.split(text)[0]
-    if not _DSPY_FIELD.search(text):
+    if not _dspy_fields(text):
         return text or None
     fields = _without_dspy_fields(_dspy_fields(text))
     return first_of(fields, *QUESTION_KEYS) or _answer_from(fields) or None
@@ -153,12 +160,16 @@ def _llamaindex_message(text: str) -> str:
 
 
 _FRAMEWORKS = (
+    # Nothing in a planning call of smolagents is said by the user or to the user.
+    _Framework((r"\AYou are a world expert at analyzing a situation",), lambda _: None, lambda _: ""),
     _Framework(
         (r"(?m)^Current Task: ", r"Your personal goal is: |criteria for your final answer"),
         _crewai_message,
         _crewai_answer,
     ),
-    _Framework((r"\[\[ ## \w+ ## \]\]", _DSPY_ENDING.pattern), _dspy_message, _dspy_answer, "submit", "(History)"),
+    _Framework(
+        (r"\[\[ ## \w+ ## \]\]|</\w+>", _DSPY_ENDING.pattern), _dspy_message, _dspy_answer, "submit", "(History)"
+    ),
     _Framework((r"(?m)^New task:\n", "final_answer"), _smolagents_message, _smolagents_answer, "final_answer"),
     _Framework((r"(?m)^Action Input:", r"(?m)^Thought:", r"(?m)^(?:Final )?Answer:"), _react_message, _react_answer),
     _Framework((r"and not prior knowledge, answer the \w+\.\nQuery: ",), _llamaindex_message, str),

@@ -202,6 +202,14 @@ class _ConversationBuilder:
 
     def _add_model_call(self, given: list[MessageEvent], reply: list[MessageEvent]) -> None:
         asked = list(filter(None, map(_user_text, given)))
+        # Langfuse's handler for LangChain gives a result the tool's name as its role.
+        called = {call.tool for call in self._waiting} - {"user", "assistant", "system"}
+        given = [
+            ToolResult("", event.role, decode_or_keep(event.text))
+            if isinstance(event, Said) and event.role in called
+            else event
+            for event in given
+        ]
         # A result without an id can be matched only while it is new, at the end of the messages.
         newest = len(list(takewhile(lambda event: isinstance(event, ToolResult), reversed(given))))
         for index, event in enumerate(given):
