@@ -96,7 +96,7 @@ def test_import_keeps_edits_and_writes_nothing_from_a_broken_log(project):
     done = project.cli("import", log)
     assert done.code == 2 and "log.jsonl:2: not valid JSON" in done.err and not (project.path / "tasks").exists()
     log.write_text(json.dumps(CONVERSATION) + '\n{"other": 1}')
-    assert "conversation 2 has no user message" in project.cli("import", log).err
+    assert "conversation 2 is in no known format" in project.cli("import", log).err
     [file] = project.path.glob("tasks/regression/*.yaml")
     file.write_text("edited")
     assert "1 had been imported before" in project.cli("import", log).out and file.read_text() == "edited"

@@ -16,7 +16,7 @@ _PARENT_KEYS = {"parent_id", "parentId", "parent_span_id", "parentSpanId", "span
 def read(values: list[Any], source: str) -> Iterator[LoggedConversation | Skipped]:
     for number, (messages, record) in enumerate(_records(values), 1):
         where = f"{source}: conversation {number}"
-        if not messages:
+        if not messages and "messages" not in _request_in(record):
             yield Skipped(where, NO_MESSAGES)
             continue
         if record.keys() & _PARENT_KEYS and isinstance(record.get("input"), str):
