@@ -242,8 +242,10 @@ class HttpServer:
     async def _mcp(self, request: web.Request, attempt: Attempt | None = None) -> web.StreamResponse:
         if attempt is None and request.match_info["token"] in self._attempts:
             return await self._in_attempt(self._mcp)(request)
-        reply = await mcp.answer(decode_object(await request.read()), attempt)
-        return web.Response(body=encode(reply), content_type="application/json") if reply else web.Response(status=202)
+        status, reply = await mcp.answer(decode_object(await request.read()), attempt)
+        if reply is None:
+            return web.Response(status=status)
+        return web.Response(status=status, body=encode(reply), content_type="application/json")
 
     async def close(self) -> None:
         await self._runner.cleanup()

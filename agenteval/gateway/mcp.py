@@ -4,34 +4,56 @@ from agenteval.core.jsondata import Json, as_text, encode
 from agenteval.core.trace.records import reports_failure
 from agenteval.gateway.attempt import Attempt
 
-VERSIONS = (
-    "2025-11-25",
-    "2025-06-18",
-    "2025-03-26",
-    "2024-11-05",
-)  # of the protocol; tools work the same way in all of them
-_INVALID_REQUEST, _NO_SUCH_METHOD = -32600, -32601
+# Tools work the same way in all revisions of the protocol. The older ones begin with `initialize`. The newer one has no
+# handshake: each request names its revision in `_meta`.
+_HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_STATELESS_VERSION = "2026-07-28"
+_VERSIONS = (_STATELESS_VERSION, *_HANDSHAKE_VERSIONS)
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_SERVER = {"name": "agenteval", "version": "1"}
+_INVALID_REQUEST, _NO_SUCH_METHOD, _UNSUPPORTED_VERSION = -32600, -32601, -32022
 
 
-async def answer(message: Json | None, attempt: Attempt | None) -> Json | None:
-    """The reply to a JSON-RPC message, or None if it wants none.
+async def answer(message: Json | None, attempt: Attempt | None) -> tuple[int, Json | None]:
+    """The HTTP status and the reply to a JSON-RPC message. The reply is None if the message wants none.
 
     A client may connect before its trial has begun, but gets no tools until then.
     """
     if message is not None and not {"id", "method"} <= message.keys():
-        return None
+        return 202, None
     params = (message or {}).get("params") or {}
     if message is None or not isinstance(params, dict):
-        return {"jsonrpc": "2.0", "id": None} | _error(_INVALID_REQUEST, "send one JSON-RPC request as an object")
-    return {"jsonrpc": "2.0", "id": message["id"]} | await _outcome(message["method"], params, attempt)
+        return 200, {"jsonrpc": "2.0", "id": None} | _error(_INVALID_REQUEST, "send one JSON-RPC request as an object")
+    method, meta, reply = message["method"], params.get("_meta"), {"jsonrpc": "2.0", "id": message["id"]}
+    version = meta.get(_VERSION_KEY) if isinstance(meta, dict) else None
+    if method == "initialize" or version is None or version in _HANDSHAKE_VERSIONS:
+        return 200, reply | await _outcome(method, params, attempt)
+    outcome = await _stateless_outcome(version, method, params, attempt)
+    if "error" in outcome:
+        return 404 if outcome["error"]["code"] == _NO_SUCH_METHOD else 400, reply | outcome
+    return 200, reply | outcome
+
+
+async def _stateless_outcome(version: object, method: str, params: Json, attempt: Attempt | None) -> Json:
+    if version != _STATELESS_VERSION:
+        versions = {"supported": _VERSIONS, "requested": version}
+        return _error(_UNSUPPORTED_VERSION, "agenteval does not speak this revision of MCP", data=versions)
+    if method == "server/discover":
+        outcome: Json = {"result": {"supportedVersions": _VERSIONS, "capabilities": {"tools": {}}}}
+    else:
+        outcome = await _outcome(method, params, attempt)
+    if "result" in outcome:
+        outcome["result"] |= {"resultType": "complete", "_meta": {"io.modelcontextprotocol/serverInfo": _SERVER}}
+        if method in ("server/discover", "tools/list"):  # the next task has other tools, so no client may keep these
+            outcome["result"] |= {"ttlMs": 0, "cacheScope": "private"}
+    return outcome
 
 
 async def _outcome(method: str, params: Json, attempt: Attempt | None) -> Json:
     if method == "initialize":
         asked = params.get("protocolVersion")
-        version = asked if asked in VERSIONS else VERSIONS[0]
-        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "agenteval", "version": "1"}}
-        return {"result": {"protocolVersion": version, **about}}
+        version = asked if asked in _HANDSHAKE_VERSIONS else _HANDSHAKE_VERSIONS[0]
+        return {"result": {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": _SERVER}}
     if method == "ping":
         return {"result": {}}
     if method not in ("tools/list", "tools/call"):
@@ -50,5 +72,5 @@ def _tool(name: str, description: str, parameters: Json) -> Json:
     return {"name": name, "description": description, "inputSchema": {"type": "object"} | parameters}
 
 
-def _error(code: int, message: str) -> Json:
-    return {"error": {"code": code, "message": message}}
+def _error(code: int, message: str, **more: Json) -> Json:
+    return {"error": {"code": code, "message": message, **more}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import re
 import subprocess
 from typing import Any
 
@@ -13,7 +14,15 @@ from .isolation import CheckoutLayout
 from .results import AgentFailed
 
 McpObject = dict[str, Any]
-_HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "agenteval", "version": "1"}}
+_CLIENT = {"name": "agenteval", "version": "1"}
+_HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": _CLIENT}
+# Revision 2026-07-28 has no handshake. Each request carries this instead.
+_STATELESS_META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": _CLIENT,
+}
+_LONGEST_NAME = 64  # of a function, in the model APIs
 
 
 class McpServer:
@@ -27,26 +36,76 @@ class McpServer:
         self._ids = itertools.count(1)
         pipes: McpObject = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process: Any = subprocess.Popen(in_checkout(command, layout, "builtin"), **pipes)
-        about = self._result("initialize", _HELLO)
-        self._send({"method": "notifications/initialized"})
+        self._in_each_request: McpObject = {}
+        about = self._connect()
         self.instructions: str = about.get("instructions") or ""
+        self._own_names: dict[str, str] = {}  # by the name that the model sees
         self.tools: list[McpObject] = []
-        page: McpObject | None = {} if "tools" in about.get("capabilities", {}) else None
-        while page is not None:
-            listed = self._result("tools/list", page)
-            self.tools += map(_as_function, listed["tools"])
-            page = {"cursor": listed["nextCursor"]} if listed.get("nextCursor") else None
+        for tool in self._list_tools() if "tools" in about.get("capabilities", {}) else []:
+            name = _function_name(tool["name"])
+            if name in self._own_names:
+                both = f"`{self._own_names[name]}` and `{tool['name']}`"
+                raise AgentFailed(f"the MCP tools {both} would both be `{name}` to the model. Rename one.")
+            self._own_names[name] = tool["name"]
+            self.tools.append(_as_function(name, tool))
+
+    def _connect(self) -> McpObject:
+        """What the server says about itself.
+
+        The handshake comes first, because an older server may never answer a method that it does not know.
+        """
+        hello = self._ask("initialize", _HELLO)
+        if "error" not in hello:
+            self._send({"method": "notifications/initialized"})
+            return dict(hello["result"])
+        self._in_each_request = {"_meta": _STATELESS_META}
+        found = self._ask("server/discover", {})
+        if "error" in found:
+            refusals = f"initialize ({hello['error'].get('message')}) and server/discover"
+            raise AgentFailed(f"the MCP server `{self.name}` refused {refusals} ({found['error'].get('message')})")
+        return dict(found["result"])
+
+    def _list_tools(self) -> list[McpObject]:
+        """The tools of all pages.
+
+        An empty cursor is a cursor like any other, but some servers mean by it that the list is over. They then refuse
+        it, or start again.
+        """
+        page = self._result("tools/list", {})
+        tools: dict[str, McpObject] = {}
+        followed: list[str] = []
+        while True:
+            known = len(tools)
+            tools.update((tool["name"], tool) for tool in page["tools"])
+            cursor = page.get("nextCursor")
+            is_stuck = cursor in followed and len(tools) == known
+            if cursor is None or (is_stuck and "" in followed):
+                return list(tools.values())
+            if is_stuck:
+                fix = "Leave out `nextCursor` on the last page."
+                raise AgentFailed(f"the MCP server `{self.name}` repeats the cursor `{cursor}` in tools/list. {fix}")
+            followed.append(cursor)
+            if cursor == "":
+                page = self._ask("tools/list", {"cursor": cursor}).get("result", {"tools": []})
+            else:
+                page = self._result("tools/list", {"cursor": cursor})
 
     def call(self, name: str, arguments: str) -> str:
         """The text of a tool message. A failure starts with `Error`, which is how a trace tells it."""
         try:
-            given = json.loads(arguments)
+            params = {"name": self._own_names[name], "arguments": json.loads(arguments)}
         except ValueError:
             return "Error: the arguments are not JSON."
-        reply = self._ask("tools/call", {"name": name, "arguments": given})
-        if "error" in reply:
-            return f"Error: {reply['error'].get('message')}"
-        result = reply["result"]
+        while True:
+            reply = self._ask("tools/call", params)
+            if "error" in reply:
+                return f"Error: {reply['error'].get('message')}"
+            result = reply["result"]
+            if result.get("resultType") != "input_required":
+                break
+            if result.get("inputRequests") or result.get("requestState") is None:
+                return "Error: the tool asks for input from the client, and agenteval uses only tools."
+            params["requestState"] = result["requestState"]  # the server wants to be asked again, with this
         text = "\n".join(map(_as_text, result.get("content") or [])) or json.dumps(result.get("structuredContent"))
         return f"Error: {text}" if result.get("isError") else text
 
@@ -58,7 +117,7 @@ class McpServer:
 
     def _ask(self, method: str, params: McpObject) -> McpObject:
         number = next(self._ids)
-        self._send({"id": number, "method": method, "params": params})
+        self._send({"id": number, "method": method, "params": {**params, **self._in_each_request}})
         for line in self._process.stdout:
             with contextlib.suppress(ValueError, AttributeError):  # a stray print, which clients pass over
                 message: McpObject = json.loads(line)
@@ -75,8 +134,13 @@ class McpServer:
             self._process.stdin.flush()
 
 
-def _as_function(tool: McpObject) -> McpObject:
-    about = {"name": tool["name"], "description": tool.get("description") or "", "parameters": tool["inputSchema"]}
+def _function_name(name: str) -> str:
+    """MCP allows dots and long names, which the model APIs refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]
+
+
+def _as_function(name: str, tool: McpObject) -> McpObject:
+    about = {"name": name, "description": tool.get("description") or "", "parameters": tool["inputSchema"]}
     return {"type": "function", "function": about}
 
 

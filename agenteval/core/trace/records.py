@@ -1,5 +1,6 @@
 """A trial's trace, and the JSONL file that it is written to as the trial runs. docs/formats.md describes the file."""
 
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,10 @@ from agenteval.core.trace.repeats import restored
 from agenteval.core.trace.steps import AnswerStep, EndStep, MessageStep, ModelCallStep, Record, Step, ToolCallStep
 
 _ABANDONED_AFTER = 86400  # seconds
+# "Error rate: 2%" and "Error logs for Monday" are good results about errors.
+_FAILURE = re.compile(
+    r"\s*error(:| (?!(rate(?!.limit)|ratio|budget|count|log|summary|report|margin|bar|trend|total)s?\b))", re.IGNORECASE
+)
 S = TypeVar("S", bound=Step)
 
 
@@ -23,7 +28,7 @@ def reports_failure(result: Any) -> bool:
     """Whether a tool's result says that the call failed."""
     result = decode_or_keep(result)
     if isinstance(result, str):
-        return result.lstrip().lower().startswith(("error:", "error "))
+        return bool(_FAILURE.match(result))
     return isinstance(result, dict) and bool(result.get("error"))
 
 
