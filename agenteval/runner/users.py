@@ -47,23 +47,30 @@ class ScriptedUser:
         return self.messages[turns] if turns < len(self.messages) else {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class SimulatedUser:
-    """A user played by a model, which pursues the task's goal."""
+    """A user played by a model, which pursues the task's goal through one conversation."""
 
     spec: UserSpec
     opening: str | None
     client: OwnClient
+    _has_stopped: bool = False
 
     async def speak(
         self, history: ChatMessages, turns: int, machine: Machine, attempt: Attempt
     ) -> str | dict[str, Any]:
         if self.opening and not turns:
             return self.opening
+        if self._has_stopped:
+            return {"user_stopped": STOP}
         with attempt.clock.paused():
             said = await self._ask(history, turns, machine, attempt)
         if STOP in said:
-            return {"user_stopped": said}
+            # Words that come with the mark may be the "yes" that the agent waits for, so it gets one more turn.
+            last_words = said.replace(STOP, "").strip()
+            self._has_stopped = True
+            has_words = any(letter.isalnum() for letter in last_words)
+            return last_words if has_words and turns < self.spec.max_turns else {"user_stopped": said}
         return said if turns < self.spec.max_turns else {"out_of_turns": turns}
 
     async def _ask(self, history: ChatMessages, turns: int, machine: Machine, attempt: Attempt) -> str:

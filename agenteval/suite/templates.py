@@ -7,15 +7,18 @@ JSON. What is filled in is data, and is never read as a template. Keys are not f
 `{{ x | optional }}` leaves its key or list entry out where x is empty.
 """
 
+import ast
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from agenteval.core.errors import AgentevalError, suggest
 from agenteval.core.jsondata import Location, as_text
+from agenteval.core.wording import shorten
 
 MAX_WORK = 20_000_000  # the characters that filling one text may produce, intermediate values included
 _STEP = 200  # the work charged for each operation or loop iteration, which allows 100,000 of them
@@ -163,6 +166,23 @@ def _number(kind: Callable[[float], float], value: Any, default: Any = None) -> 
         return default
 
 
+def _from_json(value: Any) -> Any:
+    """The `fromjson` filter. It also reads a list as pandas writes one into a cell, with single quotes.
+
+    An empty cell stays empty, and a value from a JSON file stays as it is, so that one template fits every format.
+    """
+    if not isinstance(value, str) or not value.strip():
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        with suppress(ValueError, SyntaxError, TypeError):
+            # NumPy writes an array as ['a' 'b'], which Python would read as the one text 'ab'.
+            if not re.search(r"""['"]\s+['"]""", value):
+                return json.loads(json.dumps(ast.literal_eval(value.strip())))
+    raise ValueError(f'`{shorten(value, 60)}` is not JSON. Write a list as ["a", "b"].')
+
+
 @contextmanager
 def _as_template_error(location: Location, known: Iterable[str]) -> Iterator[None]:
     from jinja2 import TemplateAssertionError, TemplateSyntaxError, UndefinedError
@@ -267,6 +287,7 @@ def _sandbox() -> Any:
         "_counted": step(_Filling.counted),
         "_rounds": step(_Filling.rounds),
         "optional": _optional,
+        "fromjson": _from_json,
         "int": partial(_number, int),
         "float": partial(_number, float),
         "string": str,  # Jinja's own would leave an unquoted scalar as one

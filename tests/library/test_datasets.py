@@ -1,3 +1,4 @@
+import csv
 import datetime
 import io
 import json
@@ -272,3 +273,53 @@ def test_the_editor_schema_knows_datasets_and_defaults():
     for wrong in ({"tgas": "a"}, {"trials": "many"}, {"evaluation": {"must_contian": "a"}}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(template | wrong, task_file_schema())
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        'input: {message: "{{ q }}"}\nuser: {goal: "{{ x }}"}',
+        'input: {message: "{{ q }}"}\nuser: {goal: Ask., persona: "{{ x }}"}',
+        'input: {message: "{{ q }}", history: [{role: user, content: "{{ x }}"}, {role: assistant, content: Hm.}]}',
+    ],
+)
+def test_rows_that_differ_only_in_their_conversation_get_an_id_each_and_others_keep_theirs(keys):
+    def ids(rows, keys=keys):
+        return set(from_sheet(f"q,x\n{rows}", template=f"dataset: %s\n{keys}").entries)
+
+    found = ids("Hi,a\nHi,b\nBye,c\nBye,c")
+    assert len(found) == 3 and found == ids("Bye,c\nHi,b\nHi,a")
+    assert ids("Bye,c", 'input: {message: "{{ q }}"}') < found
+
+
+def test_a_json_list_gives_the_same_tasks_as_a_csv():
+    rows = list(csv.DictReader(io.StringIO(CLEAN)))
+    template = 'dataset: %s\ninput: {message: "{{ question }}"}\nevaluation: {must_contain: "{{ day }}"}'
+    assert hashes(from_sheet(json.dumps(rows, indent=2), "_q.json", template)) == hashes(
+        from_sheet(CLEAN, "q.csv", template)
+    )
+    assert "Start its name with `_`" in mistakes(json.dumps(rows), "q.json", template)
+    assert "must hold a list" in mistakes(json.dumps({"rows": rows}), "_q.json", template)
+    assert "_q.json:3: a row must be an object" in mistakes('[\n{"day": 1},\n"Hi"]', "_q.json", template)
+
+
+def test_fromjson_reads_a_list_of_tools_however_it_was_saved():
+    keys = """evaluation: {trajectory: {order: "{{ x | fromjson | map(attribute='name') }}"}}"""
+    tools = [{"name": "find", "output": None}, {"name": "refund"}]
+    wanted = only_task("evaluation: {trajectory: {order: [find, refund]}}", "").hash
+    assert only_task(keys, json.dumps(tools).replace('"', '""')).hash == wanted
+    assert only_task(keys, repr(tools)).hash == only_task(keys, tools, "_q.jsonl").hash == wanted
+    for cell in ("find, refund", "['find' 'refund']"):
+        with pytest.raises(InputError, match=r"row 2 .* is not JSON"):
+            only_task(keys, cell)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    book = openpyxl.Workbook()
+    for row in (["Title"], ["q", "a"], [], ["One", "yes"], ["Two"], ["Three"], ["Four", "no"]):
+        book.active.append(row)
+    for cells in ("A1:B1", "A2:A3", "B4:B5"):
+        book.active.merge_cells(cells)
+    book.save(file := io.BytesIO())
+    rows = [tuple(row.cells.values()) for row in sheets.read_rows("q.xlsx", file.getvalue(), ["q", "a"])]
+    assert rows == [("One", "yes"), ("Two", "yes"), ("Three", ""), ("Four", "no")]

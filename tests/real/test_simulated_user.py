@@ -64,4 +64,6 @@ def test_all_200_conversations_go_through_the_simulated_user_into_the_trace(proj
         *steps, end = project.trace(tasks[name]["runs"][0])
         traced = [s.get("text") or (s["tool"], s["args"], s["result"]) for s in steps if s["type"] != "model_call"]
         ending = [] if "###STOP###" in expected[-1] else ["Goodbye.", "###STOP###"]
+        if not ending and (last_words := expected[-1].replace("###STOP###", "").strip()):
+            expected[-1:] = [last_words, "Goodbye.", "###STOP###"]
         assert [*traced, end["user_stopped"]] == expected + ending, name

@@ -32,7 +32,7 @@ def saying(*lines):
 def talk(project, upstream):
     project.configure(scoring={"user": {"model": "player"}})
     project.task("talk", "good", input={}, user=USER)
-    upstream.reply = saying("Hello", "And then?", "Thanks. ###STOP###")
+    upstream.reply = saying("Hello", "And then?", "###STOP###")
     return project
 
 
@@ -42,7 +42,19 @@ def test_the_agent_hears_the_user_and_never_the_goal(talk, upstream):
     assert (trial["passed"], trial["tokens"]) == (True, 2 * 15)
     assert [body["model"] for body in upstream.requests] == ["player", "other", "player", "other", "player"]
     assert all(("secret word" in json.dumps(body)) == is_user(body) for body in upstream.requests)
-    assert "user: Thanks. ###STOP###" in talk.cli("show", "talk").out
+    assert "user: ###STOP###" in talk.cli("show", "talk").out
+
+
+@pytest.mark.parametrize(
+    ("last", "most", "heard"),
+    [("Yes, go ahead. ###STOP###", 2, ["Yes, go ahead."]), ("**###STOP###**", 2, []), ("Thanks. ###STOP###", 1, [])],
+)
+def test_the_agent_hears_the_words_that_come_with_the_stop(talk, upstream, last, most, heard):
+    talk.task("talk", "good", input={}, user=USER | {"max_turns": most})
+    upstream.reply = saying("Hello", last, "Never said.")
+    trial = talk.only_trial()
+    assert [step["text"] for step in talk.trace(trial) if step["type"] == "message"] == ["Hello", *heard]
+    assert trial["passed"] and sum(map(is_user, upstream.requests)) == 2
 
 
 def test_both_sides_hear_the_same_words_while_the_agent_says_the_same(talk, upstream):

@@ -1,4 +1,4 @@
-"""Reading CSV, TSV, XLSX and JSONL files as rows of named cells.
+"""Reading CSV, TSV, XLSX, JSON and JSONL files as rows of named cells.
 
 A cell is the text that a spreadsheet shows, and like an unquoted YAML scalar it has no type until it is used.
 """
@@ -15,7 +15,7 @@ from agenteval.core.errors import InputError, Problem
 from agenteval.suite.documents import workbook
 from agenteval.suite.documents.parse import MAX_BYTES, Plain, check_size, check_unfenced, decode, parse, unreadable
 
-SHEET_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".jsonl")
+SHEET_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 MAX_ROWS = 50_000
 _ROWS_TO_HEADER = 50
 
@@ -57,6 +57,8 @@ def read_rows(path: str, data: bytes, names: Collection[str], worksheet: str = "
         raise unreadable(path, 1, "this is a workbook, not text. Save it as .xlsx, or export it as CSV.")
     elif path.lower().endswith(".jsonl"):
         rows = _from_jsonl(path, data, names)
+    elif path.lower().endswith(".json"):
+        rows = _from_json(path, data, names)
     else:
         rows = _from_text(path, decode(path, data), names)
     found = list(islice((row for row in rows if any(cell != "" for cell in row.cells.values())), MAX_ROWS + 1))
@@ -74,17 +76,34 @@ def _check_count(path: str, rows: int) -> None:
 def _from_jsonl(path: str, data: bytes, names: Collection[str]) -> Iterator[SheetRow]:
     _check_count(path, data.count(b"}\n") + data.count(b"}\r"))
     if decode(path, data).lstrip().startswith("["):
-        raise unreadable(path, 1, "holds a JSON list. Write one object on each line, as `jq -c '.[]'` does.")
+        raise unreadable(path, 1, "holds a JSON list. Rename the file to end in .json.")
     problems: list[Problem] = []
-    lines = parse(path, data, problems)
+    objects = [(line.line(), line.line(), line.value) for line in parse(path, data, problems)]
+    return _from_objects(path, objects, names, problems)
+
+
+def _from_json(path: str, data: bytes, names: Collection[str]) -> Iterator[SheetRow]:
+    problems: list[Problem] = []
+    objects = []
+    for document in parse(path, data, problems):
+        if not isinstance(document.value, list):
+            raise unreadable(path, 1, 'must hold a list of rows, such as [{"question": "Why?"}].')
+        objects += [(number, document.line(at), item) for number, (at, item) in enumerate(document.items(), 1)]
+    return _from_objects(path, objects, names, problems)
+
+
+def _from_objects(
+    path: str, objects: list[tuple[int, int, Any]], names: Collection[str], problems: list[Problem]
+) -> Iterator[SheetRow]:
+    """`objects` has each row's number, line and value. `problems` are those that were found in parsing them."""
     text = 'a row must be an object, such as {"question": "Why?"}.'
-    problems += [line.problem((), text) for line in lines if not isinstance(line.value, dict)]
+    problems += [Problem(path, line, text) for _, line, value in objects if not isinstance(value, dict)]
     if problems:
         raise InputError(problems[:10])
-    keys = list({key: None for line in lines for key in line.value})
+    keys = list({key: None for _, _, value in objects for key in value})
     columns = _columns(path, (1, keys), names)
-    for line in lines:
-        yield SheetRow(line.line(), {name: line.value.get(keys[index], "") for name, index in columns.items()})
+    for number, _, value in objects:
+        yield SheetRow(number, {name: value.get(keys[index], "") for name, index in columns.items()})
 
 
 def _from_text(path: str, text: str, names: Collection[str]) -> Iterator[SheetRow]:

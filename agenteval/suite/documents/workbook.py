@@ -17,6 +17,7 @@ from agenteval.suite.documents.parse import unreadable
 ERRORS = frozenset({"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
 _MAX_UNPACKED = 100_000_000
 _AS_TEXT = "Format the column as text, and type the value as it should read."
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 _NUMBER_FORMAT = re.compile(r"(?P<before>[$€£¥ ]*)(?P<whole>[#,]*0+)(?:\.(?P<places>0+))?(?P<after>[%$€£¥ ]*)")
 
 
@@ -53,7 +54,27 @@ def worksheets(path: str, data: bytes, only: str) -> dict[str, Callable[[], Reco
         titles = [title for title, state in states.items() if state == "visible"]
     if not titles:
         raise unreadable(path, 1, f"has no worksheet `{only}`. {suggest(only, states)}")
-    return {title: partial(_records, path, results[title], formulas[title]) for title in titles}
+    return {title: partial(_with_merged_cells, path, results[title], formulas[title]) for title in titles}
+
+
+def _with_merged_cells(path: str, results: Any, formulas: Any) -> Records:
+    """The rows, where a cell that is merged over several holds for each of them, in its first column."""
+    from openpyxl.utils import column_index_from_string
+
+    starting: dict[int, list[tuple[int, int]]] = {}  # by first row: the column's index and the last row
+    with _reading(path), results._get_source() as xml:  # in read-only mode, openpyxl does not list merged cells
+        for letters, first, last in _MERGED.findall(xml.read()):
+            starting.setdefault(int(first), []).append((column_index_from_string(letters.decode()) - 1, int(last)))
+    held: dict[int, tuple[int, str | UnreadableCell]] = {}  # by column: the last row and the text
+    for number, cells in _records(path, results, formulas):
+        held = {column: merged for column, merged in held.items() if merged[0] >= number}
+        if any(cells):  # a row with nothing of its own only makes the one above taller
+            for column, (_, text) in held.items():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+        for column, last in starting.get(number, []):
+            held[column] = last, cells[column] if column < len(cells) else ""
+        yield number, cells
 
 
 @contextmanager

@@ -94,10 +94,10 @@ def tasks_of(
     sheet, rows = _read_sheet(raw["dataset"], template, source, path, files)
     places = [*template.places, ("id",)]
     stem = re.sub(r"\W+", "_", posixpath.splitext(posixpath.basename(path))[0])
-    seen: set[str] = set()
-    before = len(problems)
+    filled: list[tuple[dict[str, Any], _RowSource]] = []
+    enough_problems = len(problems) + _MAX_PROBLEMS
     for row in rows:
-        if len(problems) >= before + _MAX_PROBLEMS:  # this includes those that the caller found in earlier rows
+        if len(problems) >= enough_problems:
             return
         origin = _RowSource(source, places, f"row {row.number} of {sheet}")
         try:
@@ -108,12 +108,37 @@ def tasks_of(
             continue
         if mentions_checks(keys):
             task.setdefault("evaluation", {})  # a row whose optional checks are all left out is then refused
-        if "id" not in keys and "task_id" not in keys:
-            task["id"] = f"{stem}_{_input_digest(task)[:12]}"
+        filled.append((task, origin))
+    if "id" not in keys and "task_id" not in keys:
+        _give_ids([task for task, _ in filled], stem)
+    seen: set[str] = set()
+    for task, origin in filled:
+        if len(problems) >= enough_problems:  # this includes those that the caller found in earlier rows
+            return
         content = digest(task)
         if content not in seen:
             seen.add(content)
             yield task, origin, origin.row
+
+
+def _give_ids(tasks: list[dict[str, Any]], stem: str) -> None:
+    """Names each task by its input. The user and the history count only where they tell such tasks apart, because
+    the ids of all other tasks are in stored baselines.
+    """
+    by_input: dict[str, list[dict[str, Any]]] = {}
+    for task in tasks:
+        by_input.setdefault(_input_digest(task), []).append(task)
+    for shared, group in by_input.items():
+        conversations = [digest([shared, _conversation(task)]) for task in group]
+        differ = len(set(conversations)) > 1
+        for task, conversation in zip(group, conversations, strict=True):
+            task["id"] = f"{stem}_{(conversation if differ else shared)[:12]}"
+
+
+def _conversation(task: dict[str, Any]) -> list[Any]:
+    """Who the simulated user is, and what was said before the task's first message."""
+    user, given = (part if isinstance(part, dict) else {} for part in (task.get("user"), task.get("input")))
+    return [user.get("goal"), user.get("persona"), given.get("history")]
 
 
 def _read_sheet(
@@ -123,11 +148,11 @@ def _read_sheet(
         return InputError([source.problem(("dataset",), text)])
 
     sheet, worksheet = _split_dataset_name(path, name if isinstance(name, str) else "")
-    if sheet.lower().endswith(".jsonl") and is_task_file(sheet):
+    if sheet.lower().endswith((".json", ".jsonl")) and is_task_file(sheet):
         raise mistake(f"{sheet} would itself be read as tasks. Start its name with `_`.")
     if not may_be_sheet(sheet):
         raise mistake(
-            f"`dataset` must name a .csv, .tsv, .xlsx or .jsonl file in {TASKS_DIR}, from this file's folder."
+            f"`dataset` must name a .csv, .tsv, .xlsx, .json or .jsonl file in {TASKS_DIR}, from this file's folder."
         )
     if posixpath.basename(sheet).startswith("~$"):
         raise mistake(f"{sheet} is the lock file that Excel keeps beside an open workbook. Leave out the `~$`.")
