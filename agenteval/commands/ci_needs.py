@@ -1,4 +1,4 @@
-"""What a CI job needs in order to run a project's agent: its keys, its languages and its install commands."""
+"""What a CI job needs in order to run a project's agent: its files, keys, languages and install commands."""
 
 import posixpath
 import re
@@ -13,10 +13,11 @@ from agenteval.core.trace.secrets import SECRET_NAME
 from agenteval.gateway.own_calls import at_its_provider
 from agenteval.runner.agents.registry import kind_of
 from agenteval.suite.config import Config
-from agenteval.suite.library.sources import Sources
+from agenteval.suite.library.sources import SUPPORT_DIR, Sources
 from agenteval.versions.installers import Language, PackageManager, home_of
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.repo.revisions import Revisions
+from agenteval.versions.repo.tree import LeftOut
 
 # `pip install -e .` refuses a folder with several modules at its top, and the agent's own code needs no install.
 _ONLY_DEPENDENCIES = [
@@ -34,6 +35,8 @@ class JobNeeds:
     keys: list[str]  # the names of the variables that hold API keys
     python: str  # a version, such as 3.12
     node: bool = False
+    submodules: bool = False
+    lfs: bool = False
     commands: list[str] = field(default_factory=list)  # run in the project's folder; programs go into $tools/bin
 
 
@@ -41,6 +44,9 @@ def job_needs(repo: Repo, config: Config) -> JobNeeds:
     code, agent = Code(Revisions(repo).working_files()), config.agent
     kind, entries = kind_of(agent), _entry_files(code, config)
     needs = JobNeeds(_keys(code, config, entries), _python_version(code))
+    left_out = LeftOut(agent.ignore, code.files)
+    needs.submodules = any(path not in left_out or path.startswith(SUPPORT_DIR) for path in code.files.submodules)
+    needs.lfs = _uses_lfs(repo)
     if agent.builtin and not agent.builtin.mcp:  # It runs none of the project's code.
         return needs
     languages: list[Language] = [kind.language] if kind.language else ["python", "node"]
@@ -53,6 +59,12 @@ def job_needs(repo: Repo, config: Config) -> JobNeeds:
             if not agent.setup:
                 needs.commands += _install_packages(code, folder, manager)
     return needs
+
+
+def _uses_lfs(repo: Repo) -> bool:
+    """Whether the attributes of the repository, or of a submodule, put files in Git LFS."""
+    search = ("--quiet", "-E", "^[^#]*filter=lfs", "--", ":(glob)**/.gitattributes")
+    return any(repo.ask("grep", where, *search) is not None for where in ("--untracked", "--recurse-submodules"))
 
 
 def _entry_files(code: Code, config: Config) -> list[str]:

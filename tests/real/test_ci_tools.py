@@ -304,3 +304,69 @@ def test_a_workflow_installs_its_kind_of_project(empty, kind, python_tools, acti
     for script in (install["run"], gitlab):
         empty.git("clean", "-qfdx")
         assert shell(f"{script}\n{OUR_BIN}/agenteval run HEAD --no-cache --threshold 1", empty.path, **runner) == 0
+
+
+@pytest.fixture
+def new_git(monkeypatch):
+    """A git that has hooks in its config, with Git LFS."""
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba to install a new git")
+    packages = ["git>=2.56", "git-lfs"]
+    create = ["micromamba", "create", "-y", "-q", "-c", "conda-forge", *packages]
+    folder = kept("git", packages, lambda folder: [[*create, "-p", folder / "env"]])
+    monkeypatch.setenv("PATH", f"{folder / 'env/bin'}:{os.environ['PATH']}")
+
+
+def test_hooks_in_gits_config_run_for_the_user_and_not_for_agenteval(tested, new_git, tmp_path):
+    log = tmp_path / "hooks.log"
+    for event in ("pre-push", "reference-transaction", "post-index-change"):
+        tested.git("config", f"hook.my-{event}.event", event)
+        tested.git("config", f"hook.my-{event}.command", f"echo {event} >> {log}; true")
+    for command in (["run", "HEAD"], ["notes", "push"], ["notes", "fetch"]):
+        done = tested.cli(*command)
+        assert done.code == 0, done.err
+    assert "refs/notes/" in tested.git("ls-remote", "origin") and not log.exists()
+    tested.git("push", "-q", "origin", "main")
+    assert "pre-push" in log.read_text()
+
+
+def test_the_jobs_get_both_sides_submodules_and_lfs_files(tested, new_git, actionlint, python_tools, tmp_path):
+    library, local = Project(tmp_path / "library"), ("-c", "protocol.file.allow=always")
+    library.write("word.txt", "go")
+    library.commit()
+    tested.git("lfs", "install", "--local")
+    tested.git("lfs", "track", "*.bin")
+    tested.git(*local, "submodule", "add", "-q", str(library.path), "library")
+    tested.write("rest.bin", "od")
+    tested.write(
+        "agent.py", "def answer(message):\n    return open('library/word.txt').read() + open('rest.bin').read()"
+    )
+    for forge in ("github", "gitlab"):
+        tested.cli("init", "--ci", forge)
+    base = tested.commit()
+    library.write("word.txt", "ba")
+    library.commit()
+    tested.git(*local, "submodule", "update", "-q", "--remote")
+    tested.write("rest.bin", "d")
+    tested.commit()
+    tested.git("push", "-q", "origin", "main")
+
+    run(actionlint, cwd=tested.path)
+    run(python_tools / "check-jsonschema", "--builtin-schema", "gitlab-ci", tested.path / ".gitlab/agenteval.yml")
+    for name, job in (("agenteval", "agenteval"), ("agenteval-drift", "drift")):
+        steps = yaml.safe_load((tested.path / f".github/workflows/{name}.yml").read_text())["jobs"][job]["steps"]
+        assert steps[0]["with"] == {
+            "fetch-depth": 0,
+            "submodules": "recursive",
+            "lfs": True,
+            "persist-credentials": True,
+        }
+    job = yaml.safe_load((tested.path / ".gitlab/agenteval.yml").read_text())["agenteval"]
+    assert (job["variables"]["GIT_SUBMODULE_STRATEGY"], job["variables"]["GIT_SUBMODULE_DEPTH"]) == ("recursive", "0")
+
+    # As a runner's clone, this one does not have base's LFS files.
+    clone, remote = tmp_path / "clone", (tmp_path / "remote.git").as_uri()
+    run("git", *local, "clone", "-q", "--recurse-submodules", "-b", "main", remote, clone)
+    script = [line for line in job["before_script"] if line.startswith("git lfs install")]
+    script.append(f"{OUR_BIN}/agenteval diff {base}..HEAD")
+    assert shell("\n".join(script), clone, GIT_CONFIG_GLOBAL=tmp_path / "gitconfig") == 1

@@ -23,7 +23,16 @@ _LOCAL_VARIABLES = frozenset(
     {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR", "GIT_IMPLICIT_WORK_TREE"}
     | {"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE"}
 )
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
+# `core.hooksPath` turns off only the hooks that are files. Those that git's config defines are turned off by event.
+_HOOK_EVENTS = (
+    *("pre-push", "reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite"),
+)
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    *(f"hook.{event}.enabled=false" for event in _HOOK_EVENTS),
+    *("core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false"),
+)
 
 
 class GitError(AgentevalError):

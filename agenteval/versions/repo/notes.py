@@ -148,7 +148,8 @@ class Notes:
             ours = self.tip()
             if ours in ("", theirs):
                 return False
-            self.repo.run("push", "--no-follow-tags", "--no-recurse-submodules", "--", remote, f"{ours}:{NOTES_REF}")
+            options = ("--no-verify", "--no-follow-tags", "--no-recurse-submodules")
+            self.repo.run("push", *options, "--", remote, f"{ours}:{NOTES_REF}")
             return True
 
         return _retrying(lambda: self._remote_tip(remote), send)

@@ -1,7 +1,15 @@
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+<% if needs.submodules %>
+          submodules: recursive # for private ones, add a `token` that can read them and this repository
+<% endif %>
+<% if needs.lfs %>
+          lfs: true
+          persist-credentials: true # Git LFS fetches the files of other versions when they are tested
+<% else %>
           persist-credentials: false
+<% endif %>
       - uses: actions/setup-python@v6
         with:
           python-version: << needs.python | quoted >>

@@ -23,6 +23,11 @@ agenteval:
   variables:
     PROJECT: << project | quoted >>
     GIT_DEPTH: "0"
+<% if needs.submodules %>
+    GIT_SUBMODULE_STRATEGY: recursive # a private one must allow this project's job token
+    GIT_SUBMODULE_DEPTH: "0" # base may need an older commit of it
+    GIT_SUBMODULE_FORCE_HTTPS: "true"
+<% endif %>
     AGENTEVAL_CACHE_DIR: $CI_PROJECT_DIR/.agenteval-cache
     KEEP_CACHE: auto # it holds raw text, so with redaction rules it is kept only if this is "true"
   cache:
@@ -33,6 +38,10 @@ agenteval:
   before_script:
 <% if needs.node %>
     - apt-get update -qq && apt-get install -qq python3-venv
+<% endif %>
+<% if needs.lfs %>
+    - git lfs version || (apt-get update -qq && apt-get install -qq git-lfs)
+    - git lfs install --skip-repo # it then fetches the files of other versions when they are tested
 <% endif %>
     - python3 -m venv /tmp/agenteval
     - /tmp/agenteval/bin/pip install -q "git+${AGENTEVAL_GIT_URL:?set it under CI/CD variables}"
