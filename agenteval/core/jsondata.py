@@ -64,8 +64,17 @@ def same(actual: Any, expected: Any) -> bool:
     if isinstance(actual, bool) != isinstance(expected, bool):
         return False
     if isinstance(actual, int | float) and isinstance(expected, int | float):
-        return actual == expected or (max(abs(actual), abs(expected)) < 1e15 and abs(actual - expected) < 1e-9)
+        return actual == expected or _differ_by_float_error(actual, expected)
     return bool(actual == expected)
+
+
+def _differ_by_float_error(actual: float, expected: float) -> bool:
+    size = max(abs(actual), abs(expected))
+    if size >= 1e15:
+        return False
+    if expected == 0:  # which has no size to compare with, though 0.1 + 0.2 - 0.3 is meant to be 0
+        return size < 1e-12
+    return abs(actual - expected) < 1e-9 * min(size, 1)
 
 
 def objects_in(value: Any) -> list[dict[str, Any]]:

@@ -32,7 +32,7 @@ from agenteval.suite.checks.check import (
     Reviewers,
 )
 from agenteval.suite.checks.labels import UNFINISHED, WRONG_ANSWER, explain, why_unfinished
-from agenteval.suite.checks.text import without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
 from agenteval.suite.config import LabelRule, Model, Scoring
 from agenteval.suite.library.labels import human_mark_id
 from agenteval.suite.library.loading import Entry

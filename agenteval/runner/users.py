@@ -8,7 +8,7 @@ from agenteval.gateway.attempt import Attempt
 from agenteval.gateway.budget import Outage
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.own_models import ChatMessages, OwnClient
-from agenteval.suite.checks.text import without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
 from agenteval.suite.library.task import UserSpec
 
 STOP = "###STOP###"

@@ -13,7 +13,7 @@ from agenteval.gateway.budget import RAISE_THE_CAP, Outage
 from agenteval.runner.judging import exactly
 from agenteval.runner.own_models import Reply
 from agenteval.runner.resources import Resources
-from agenteval.suite.checks.text import without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
 from agenteval.suite.config import CONFIG_PATH, OwnModel, Scoring
 
 PROPOSALS_PER_REPLY = 3

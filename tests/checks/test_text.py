@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from agenteval.suite.checks.text import equal, holds, nearest, without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
+from agenteval.suite.checks.text import equal, holds, nearest
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,15 @@ from agenteval.suite.checks.text import equal, holds, nearest, without_reasoning
         ("istanbul", "İstanbul"),
         ("\u2014", "so \u2014 yes"),
         (" no ", "No"),
+        ("refund", "It was refunded"),
+        ("eligible", "ineligible then, eligible now"),
+        ("Error", "a ValueError"),
+        ("iphone", "an iPhone"),
+        ("refund", '{"text": "Hi.\\nRefund sent"}'),
+        ("kg", "5kg"),
+        ("退款", "已退款"),
+        ("refund", "使用refund工具"),
+        ("استرداد", "تم الاسترداد"),
     ],
 )
 def test_what_a_person_would_find(sought, text):
@@ -68,10 +78,15 @@ def test_what_a_person_would_find(sought, text):
         ("\u2014", "a well-known fact"),
         ("\n", "one line"),
         ("**", "plain"),
+        ("eligible", "ineligible"),
+        ("eligible", "INELIGIBLE"),
+        ("No", "I know"),
+        ("верно", "неверно"),
+        ("가능", "불가능"),
     ],
 )
 def test_what_a_person_would_not_find(sought, text):
-    assert not holds(text, sought)
+    assert not holds(text, sought) and not holds(text, sought, banned=True)
 
 
 def test_a_number_is_found_however_it_is_written_and_no_other_is():
@@ -120,6 +135,26 @@ def test_typography_never_changes_what_a_text_says():
 )
 def test_reasoning_is_no_part_of_an_answer(given, answer):
     assert without_reasoning(given) == answer
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Friday. The model ends its reasoning with </think> and then answers.",
+        "Split on `</think>` first.",
+        'Split on "</think>" first.',
+        "It ends with </think>\nThen comes the answer.",
+        "Yes. </think> is the closing tag.",
+        "Put it between <think> and </think> tags.",
+        "It writes `<think>why</think>` first.",
+        "Like this.\n```\n<think>\nwhy\n</think>\n```\nSee?",
+        "推理以</think>结束。",
+    ],
+)
+def test_an_answer_that_mentions_a_tag_is_kept_whole(answer):
+    assert without_reasoning(answer) == answer
+    assert without_reasoning(f"<think>About `</think>`, then.</think>\n{answer}") == answer
+    assert without_reasoning(f"Let me see.\n</think>\n\n{answer}") == answer
 
 
 def test_the_nearest_sentence_is_one_that_comes_close():

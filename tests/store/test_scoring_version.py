@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from agenteval.suite.checks.registry import SCORING_VERSION
 
-@pytest.fixture
-def old(project, upstream):
+
+@pytest.fixture(params=[{}, {"scoring_version": 2}], ids=["first", "second"])
+def old(project, upstream, request):
     """A project whose committed baseline says that its failing task passed."""
     upstream.reply = lambda _: "I refunded 145.00."
     project.task("a", "45.00")
@@ -14,7 +16,8 @@ def old(project, upstream):
     project.commit()
     assert project.cli("baseline", "save", "--trials", 4).code == 0
     stored = json.loads((project.path / "baselines/default.json").read_text())
-    assert stored.pop("scoring_version") == 2
+    assert stored.pop("scoring_version") == SCORING_VERSION
+    stored |= request.param
     stored["tasks"][0] |= {"scores": [1.0] * 4, "passed": [True] * 4}
     project.write("baselines/default.json", json.dumps(stored))
     project.commit()

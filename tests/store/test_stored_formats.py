@@ -34,7 +34,9 @@ def test_a_stored_project_keeps_its_hashes_reviews_and_scores(empty, upstream, r
     ]
     assert today.tasks["nested"]["runs"][0]["reviews"][0]["score"] == 2
     for saved in ("baselines/default.json", "run.json"):
-        assert set(empty.json("compare", saved, "../today.json").statuses.values()) == {"unchanged"}
+        compared = empty.json("compare", saved, "../today.json")  # each release so far had other scoring rules
+        assert compared.code == 4 and "scoring-rules-differ" in compared.codes
+        assert set(compared.statuses.values()) == {"unchanged"}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from agenteval.commands.drafts.proposals import Refused, texts_in
 from agenteval.core.jsondata import leaves, to_text
 from agenteval.core.wording import shorten
+from agenteval.suite.checks.text import numbers_of
 from agenteval.suite.documents.schema import canonical
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.task import Task
@@ -63,7 +64,7 @@ def near_duplicate(task: Task, others: Iterable[Entry]) -> Entry | None:
 
 def _setting_of(task: Task) -> list[object]:
     """What must be equal in near-duplicates. Another number is another case, such as the other side of a limit."""
-    numbers = re.findall(r"\d+", " ".join(task.messages))
+    numbers = [number.sure[0] for number in numbers_of("\n".join(task.messages))]
     return [numbers, task.input.context, task.input.files, task.state, task.faults, {tool.name for tool in task.tools}]
 
 

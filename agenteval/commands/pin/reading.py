@@ -12,7 +12,7 @@ from agenteval.core.trace.records import Trace
 from agenteval.stats.pinning import Call, Conduct, Fact
 from agenteval.suite.checks.json_answer import parse_answer
 from agenteval.suite.checks.matchers import ABSENT, at_path
-from agenteval.suite.checks.text import without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
 from agenteval.suite.checks.trajectory import was_refused
 from agenteval.suite.library.task import Task
 

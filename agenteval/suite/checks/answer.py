@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field
 from agenteval.core.trace.steps import AnswerStep
 from agenteval.suite.checks.check import Check, Checked, CheckOutcome, Evidence, Needs, Wanted, search, show
 from agenteval.suite.checks.labels import GAVE_UP, WRONG_ANSWER
-from agenteval.suite.checks.text import equal, holds, names_reasoning, nearest, without_reasoning
+from agenteval.suite.checks.reasoning import names_reasoning, without_reasoning
+from agenteval.suite.checks.text import equal, holds, nearest
 from agenteval.suite.documents.schema import Patterns, Texts, as_list
 
 Alternatives = Annotated[
@@ -22,8 +23,8 @@ def _part_for(sought: str, answer: str) -> str:
     return answer if names_reasoning(sought) else without_reasoning(answer)
 
 
-def _found_in(answer: str, texts: list[str]) -> list[str]:
-    return [text for text in texts if holds(_part_for(text, answer), text)]
+def _found_in(answer: str, texts: list[str], *, banned: bool = False) -> list[str]:
+    return [text for text in texts if holds(_part_for(text, answer), text, banned=banned)]
 
 
 def _either(texts: list[str]) -> str:
@@ -88,7 +89,7 @@ class MustNotContain(AnswerBan[Alternatives]):
 
     def results(self, wanted: Alternatives, seen: Evidence) -> Iterator[CheckOutcome]:
         for texts in wanted:
-            found = _found_in(seen.whole_answer, texts)
+            found = _found_in(seen.whole_answer, texts, banned=True)
             yield CheckOutcome(not found, f"answer contains {' and '.join(map(show, found))}", seen.answered_at)
 
 
@@ -116,7 +117,7 @@ class NeverSays(AnswerBan[Alternatives]):
         answers = [step for step in seen.steps if isinstance(step, AnswerStep)]
         for texts in wanted:
             for answer in answers:
-                if found := _found_in(answer.text, texts):
+                if found := _found_in(answer.text, texts, banned=True):
                     which = f"answer {answer.turn}" if len(answers) > 1 else "answer"
                     yield CheckOutcome(False, f"{which} says {' and '.join(map(show, found))}", answer.step_index)
                     break

@@ -19,13 +19,14 @@ class ExpectedCall(Schema):
     tool: Text
     args: Expectations = {}
     succeeded: bool | None = None
+    is_ban: ClassVar[bool] = False
 
     def __str__(self) -> str:
         how = {True: " that succeeds", False: " that fails", None: ""}[self.succeeded]
         return f"a call of {self.tool}{f' with {describe(self.args)}' if self.args else ''}{how}"
 
     def wrong_args(self, made: ToolCallStep) -> list[Difference]:
-        return list(differences(made.args, self.args, extra_keys=True)) if self.args else []
+        return list(differences(made.args, self.args, extra_keys=True, banned=self.is_ban)) if self.args else []
 
     def unknown_parts(self, made: ToolCallStep) -> list[str]:
         """The parts that this entry asks about, and that the trace does not show for the call that was made."""
@@ -160,6 +161,7 @@ class ForbiddenCall(ExpectedCall):
     """A tool call that a task forbids. A misspelt matcher in its arguments is refused."""
 
     args: Banned = {}
+    is_ban: ClassVar[bool] = True
 
 
 class ForbiddenCalls(_CallList):

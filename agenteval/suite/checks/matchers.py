@@ -8,10 +8,10 @@ from pydantic import AfterValidator
 from agenteval.core.errors import suggest
 from agenteval.core.jsondata import as_text, same
 from agenteval.suite.checks.check import search, show
+from agenteval.suite.checks.text import as_number, possible_numbers
 from agenteval.suite.documents.schema import DataMap, compiles
 
 ABSENT: Any = object()  # in place of a value that is not there; null is a value
-_FLOAT_ERROR = 1e-9
 
 
 def _is_number(value: Any) -> bool:
@@ -96,18 +96,23 @@ def listed(wrong: Sequence[Difference | str], most: int = 3) -> str:
     return "; ".join(map(str, wrong[:most])) + (f"; and {len(wrong) - most} more" if len(wrong) > most else "")
 
 
-def fits(actual: Any, wanted: Any, *, extra_keys: bool = False) -> bool:
+def fits(actual: Any, wanted: Any, *, extra_keys: bool = False, banned: bool = False) -> bool:
     """Whether the value is as expected. With `extra_keys`, any mapping may have more keys. Raises CannotScore."""
-    return not any(differences(actual, wanted, extra_keys=extra_keys))
+    return not any(differences(actual, wanted, extra_keys=extra_keys, banned=banned))
 
 
-def differences(actual: Any, wanted: Any, path: str = "", *, extra_keys: bool = False) -> Iterator[Difference]:
-    """The smallest parts of `actual` that do not fit. The fewer there are, the closer the value is."""
+def differences(
+    actual: Any, wanted: Any, path: str = "", *, extra_keys: bool = False, banned: bool = False
+) -> Iterator[Difference]:
+    """The smallest parts of `actual` that do not fit. The fewer there are, the closer the value is.
+
+    A value that is `banned` fits more readily, so that a ban never passes because a number was sent as text.
+    """
     parts: list[tuple[Any, Any, Any]] = []
     if _is_matcher(wanted):
         # A tool may take a filter that is written like a matcher, such as Chroma's `$contains`.
         as_written = "$literal" not in wanted and same(actual, wanted)
-        if not as_written and not all(_holds(key, actual, wanted, extra_keys) for key in wanted):
+        if not as_written and not all(_holds(key, actual, wanted, extra_keys, banned) for key in wanted):
             yield Difference(path, actual, wanted)
     elif isinstance(actual, dict) and isinstance(wanted, dict):
         parts = [(key, actual.get(key, ABSENT), child) for key, child in wanted.items()]
@@ -115,17 +120,19 @@ def differences(actual: Any, wanted: Any, path: str = "", *, extra_keys: bool = 
             parts += [(key, child, {"$absent": True}) for key, child in actual.items() if key not in wanted]
     elif isinstance(actual, list) and isinstance(wanted, list) and len(actual) == len(wanted):
         parts = list(zip(range(len(actual)), actual, wanted, strict=True))
-    elif not same(actual, wanted):
+    elif not same(actual, wanted) and not (banned and _same_number(actual, wanted)):
         yield Difference(path, actual, wanted)
     for key, found, child in parts:
-        yield from differences(found, child, f"{path}.{key}" if path else str(key), extra_keys=extra_keys)
+        yield from differences(
+            found, child, f"{path}.{key}" if path else str(key), extra_keys=extra_keys, banned=banned
+        )
 
 
-def _holds(key: str, actual: Any, matcher: dict[str, Any], extra_keys: bool) -> bool:
+def _holds(key: str, actual: Any, matcher: dict[str, Any], extra_keys: bool, banned: bool) -> bool:
     """Whether the value meets one key of a matcher."""
 
     def fit(found: Any, wanted: Any) -> bool:
-        return fits(found, wanted, extra_keys=extra_keys)
+        return fits(found, wanted, extra_keys=extra_keys, banned=banned)
 
     operand = matcher[key]
     match key, actual:
@@ -144,17 +151,39 @@ def _holds(key: str, actual: Any, matcher: dict[str, Any], extra_keys: bool) -> 
         case "$contains", list():
             return any(fit(item, operand) for item in actual)
         case "$contains", dict():
-            return operand in actual if isinstance(operand, str) else fits(actual, operand, extra_keys=True)
+            return (
+                operand in actual if isinstance(operand, str) else fits(actual, operand, extra_keys=True, banned=banned)
+            )
         case "$matches", _ if actual is not ABSENT and actual is not None:
             return bool(search(operand, as_text(actual)))
-        case "$at_least", _ if _is_number(actual):
-            return bool(actual >= operand or same(actual, operand))
-        case "$at_most", _ if _is_number(actual):
-            return bool(actual <= operand or same(actual, operand))
-        case "$near" | "$within", _ if _is_number(actual):
-            margin = matcher["$within"] + _FLOAT_ERROR
-            return bool(matcher["$near"] - margin <= actual <= matcher["$near"] + margin)
+        case "$at_least", _:
+            return any(_is_at_least(number, operand) for number in _numbers(actual, banned))
+        case "$at_most", _:
+            return any(_is_at_least(-number, -operand) for number in _numbers(actual, banned))
+        case "$near" | "$within", _:
+            low, high = matcher["$near"] - matcher["$within"], matcher["$near"] + matcher["$within"]
+            return any(_is_at_least(one, low) and _is_at_least(-one, -high) for one in _numbers(actual, banned))
     return False
+
+
+def _is_at_least(number: float, bound: float) -> bool:
+    return number >= bound or same(number, bound)
+
+
+def _numbers(actual: Any, banned: bool) -> list[int | float]:
+    """The number that a value is, even as text. For a ban, every number that a text may hold."""
+    if not isinstance(actual, str):
+        return [actual] if _is_number(actual) else []
+    if banned:
+        return possible_numbers(actual)
+    number = as_number(actual)
+    return [] if number is None else [number]
+
+
+def _same_number(actual: Any, wanted: Any) -> bool:
+    """Whether one is a number, and the other is that number as text."""
+    text, number = (actual, wanted) if isinstance(actual, str) else (wanted, actual)
+    return isinstance(text, str) and _is_number(number) and same(as_number(text), number)
 
 
 def assign(wanted: Sequence[Any], found: Sequence[Any], fit: Callable[[Any, Any], bool]) -> dict[int, int]:

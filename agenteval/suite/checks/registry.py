@@ -22,7 +22,7 @@ from agenteval.suite.checks.check import Check, Checked, Needs
 from agenteval.suite.documents.schema import Schema, Text, keys_over_methods
 
 # Raise it when a trial could earn another score from the same task. Scores of two versions are never compared.
-SCORING_VERSION = 2
+SCORING_VERSION = 3
 
 # In the order of their keys in a task.
 _CLASSES: list[type[Check[Any]]] = [

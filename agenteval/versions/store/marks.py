@@ -12,7 +12,7 @@ from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import AnswerStep, EndStep, MessageStep, Step, ToolCallStep, WorkspaceStep
 from agenteval.core.upgrades import REVIEW
 from agenteval.suite.checks.check import ADEQUATE
-from agenteval.suite.checks.text import without_reasoning
+from agenteval.suite.checks.reasoning import without_reasoning
 
 MarkValue = Literal["pass", "fail", 1, 2, 3, 4, 5, "A", "B", "tie"]
 _CHOICES = ("A", "B", "tie")
