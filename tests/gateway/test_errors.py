@@ -198,9 +198,10 @@ def answer(message):
     [
         (USES_A_CONTAINER, Raw({"error": {"message": "Container is expired."}}, 400)),
         (USES_A_CONTAINER, Raw({"error": {"message": "Internal server error"}}, 500)),
+        (USES_A_CONTAINER, Raw({"output": [{"type": "result", "error_code": "container_expired"}]})),
         (DOWNLOADS_A_FILE, Raw({"error": {"type": "not_found_error"}}, 404)),
     ],
-    ids=["container", "container, as a 500", "file"],
+    ids=["container", "container, as a 500", "container, as a result", "file"],
 )
 def test_a_container_or_file_that_the_provider_dropped_is_made_again(one, outside, agent, gone):
     kept = []
