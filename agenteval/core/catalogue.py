@@ -267,7 +267,7 @@ ALL_SCORE_ZERO = _unseen.add(
 CHECK_CANNOT_SEE = _unseen.add(
     "check-cannot-see",
     "incomplete",
-    "A task limits tool calls, tokens or cost, and none could have been seen.",
+    "A task limits tool calls, tokens or cost, and not all could have been seen.",
     "Have the agent return its `trajectory`, or let its calls be seen.",
 )
 MESSAGE_NOT_PASSED = _unseen.add(
@@ -464,7 +464,7 @@ SOME_CALLS_UNSEEN = _unseen.add(
 FORMAT_UNREAD = _unseen.add(
     "format-unread",
     "note",
-    "Model calls in a format that agenteval cannot read were cached, with no tool calls or tokens.",
+    "agenteval cannot read the format of some model calls, or a part of a reply, so the trace may lack tool calls.",
     "Have the agent return its `trajectory`.",
 )
 SETTINGS_PARTLY_APPLIED = _unseen.add(

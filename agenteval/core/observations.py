@@ -56,6 +56,8 @@ class Seen(StrEnum):
     TOKENS_COUNTED = auto()
     TEXT_EMBEDDED = auto()  # the agent asked for an embedding, which is no conversation with a model
     CALL_NOT_TRACED = auto()  # the path of a request that was passed on to the provider unread
+    ENDPOINT_UNREAD = auto()  # the path of an unread request that may have had a model call tools, such as a batch
+    PART_UNREAD = auto()  # in words, a part of a reply that may be a tool call, and is not in the trace as one
     FORMAT_UNREAD = auto()  # the API format of a call that was cached, but whose tool calls and tokens are unknown
     OVERRIDES_SKIPPED = auto()  # the model of a call that the `models` entry should have changed, and could not
     SUPPORT_CALLED_MODEL = auto()  # a tool, a hook or a scorer made a model call, which is in no trace

@@ -10,6 +10,7 @@ from typing import Any
 from agenteval.core.jsondata import digest
 from agenteval.core.observations import Observations
 from agenteval.core.url_patterns import is_among
+from agenteval.gateway.background import StartedReplies
 from agenteval.gateway.budget import Clock, Outage, TrialMeter
 from agenteval.gateway.network import Network
 from agenteval.gateway.recorder import Recorder
@@ -127,6 +128,7 @@ class Attempt:
     slow_calls: list[str] = field(default_factory=list)  # the cache keys of calls that took most of the time limit
     replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's cache key, by each of its ids
     replayed_files: set[str] = field(default_factory=set)  # those of the ids that are a container's or a file's
+    started: StartedReplies = field(default_factory=StartedReplies)
     oldest_call: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)

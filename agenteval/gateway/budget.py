@@ -134,6 +134,10 @@ class Budget:
         """Takes back the count of a call that a rate limit refused, since that costs nothing."""
         self._usage.model_calls -= 1
 
+    def hold(self, dollars: float) -> None:
+        """Counts this much against the cap, for a background reply that is not yet paid. Less than 0 frees it."""
+        self._spent.dollars += dollars
+
     def pay(self, model: str, rates: Rates | None, bound: float, tokens: Tokens | None) -> None:
         """Counts an answered call's cost. If that is unknown, its upper bound counts against the cap."""
         cost = rates(tokens) if rates and tokens else None

@@ -94,6 +94,11 @@ def is_loopback(origin: str) -> bool:
     return name == "localhost" or name.endswith(".localhost")
 
 
+def is_a_provider(origin: str) -> bool:
+    """Whether this is the host of a well-known provider, which serves nothing but its models' APIs."""
+    return bool(_MODELS.match(f"{host_of(origin)}/"))
+
+
 def is_for_the_model(route: Route, origin: str, path: str) -> bool:
     """Whether a request goes to a model's provider, or logs in to one."""
     host = host_of(origin)

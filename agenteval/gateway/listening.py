@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agenteval.core.jsondata import decode_object, encode
+from agenteval.core.observations import Seen
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.url_patterns import host_of
 from agenteval.gateway import mcp
@@ -20,9 +21,10 @@ from agenteval.gateway.budget import Outage
 from agenteval.gateway.call_cache import CallCache
 from agenteval.gateway.destinations import by_hook, by_variable, model_api
 from agenteval.gateway.external_calls import ExternalCall, is_intercepted, note_host, unsupported_client
-from agenteval.gateway.external_rules import NotSent, Ruling, is_for_the_model, is_loopback, ruling_on
+from agenteval.gateway.external_rules import NotSent, Ruling, is_a_provider, is_for_the_model, is_loopback, ruling_on
 from agenteval.gateway.model_calls import ModelCall
 from agenteval.gateway.providers.embeddings import EmbeddingFormat
+from agenteval.gateway.providers.other_endpoints import may_run_a_model, runs_a_model
 from agenteval.gateway.providers.registry import ModelApi, api_at
 from agenteval.gateway.requests import key_in_query
 from agenteval.gateway.startup import Startup
@@ -139,7 +141,8 @@ class HttpServer:
                 "Have it use HTTP, or give that client the provider's own address."
             )
         body = decode_object(await request.read())
-        destination = by_variable(attempt.route, family, path, body or {}, request.headers, self._secrets)
+        routed_by = _routed_by(attempt, request.method, path, body)
+        destination = by_variable(attempt.route, family, path, routed_by, request.headers, self._secrets)
         return await ModelCall(request, destination, attempt, self._calls).respond(body)
 
     async def _advise_hook(self, request: web.Request, attempt: Attempt) -> web.StreamResponse:
@@ -149,7 +152,7 @@ class HttpServer:
         """
         asked = await request.json()
         host, is_request, owner = host_of(asked["origin"]), "method" in asked, _owner_of_external_requests(attempt)
-        if is_request and model_api(attempt.route, asked["method"], asked["origin"] + asked["path"], asked["fields"]):
+        if is_request and _hooked_api(attempt, asked["method"], asked["origin"] + asked["path"], asked["fields"]):
             return web.Response()
         if owner and is_intercepted(owner, host):
             if not is_request:
@@ -157,6 +160,8 @@ class HttpServer:
             return web.Response()
         if self._is_kept_in(request, asked):
             return web.Response()
+        if is_request:
+            _note_if_unread(attempt, asked["method"], asked["origin"], asked["path"], asked["fields"])
         if owner:
             note_host(owner, host, "direct" if is_request else "connection")
             is_known = owner.route.is_direct(host) or is_for_the_model(
@@ -221,12 +226,14 @@ class HttpServer:
         """Serves a request that the request hook sent here in place of its own address."""
         origin, path = request.headers[HOOK_HEADER].partition(" ")[2], request.raw_path
         body = decode_object(await request.read())
-        if api := model_api(attempt.route, request.method, origin + path, body or ()):
+        if api := _hooked_api(attempt, request.method, origin + path, body or ()):
             self._secrets.add(key_in_query(path))
-            destination = by_hook(attempt.route, api, origin, path, body or {}, request.headers, self._secrets)
+            routed_by = _routed_by(attempt, request.method, path, body)
+            destination = by_hook(attempt.route, api, origin, path, routed_by, request.headers, self._secrets)
             return await ModelCall(request, destination, attempt, self._calls).respond(body)
         owner = _owner_of_external_requests(attempt)
         if owner and is_intercepted(owner, host_of(origin)):
+            _note_if_unread(attempt, request.method, origin, path, body or ())
             return await ExternalCall(request, origin, owner, self._calls, self._secrets).respond()
         return await self._keep_in(request)
 
@@ -257,6 +264,27 @@ def _token_of(request: web.Request) -> str:
 
 def _path_at_provider(request: web.Request) -> str:
     return request.raw_path.split("/", 4)[4].lstrip("/")
+
+
+def _hooked_api(attempt: Attempt, method: str, url: str, fields: Collection[str]) -> ModelApi | None:
+    """The API of a request that is a model call, or that fetches the reply to one."""
+    if started := attempt.started.fetched_by(method, url):
+        return ModelApi(started.wire, "", ())
+    return model_api(attempt.route, method, url, fields)
+
+
+def _routed_by(attempt: Attempt, method: str, path: str, body: dict[str, Any] | None) -> dict[str, Any]:
+    """The body that chooses a request's route. A fetch names no model, and goes where its model call went."""
+    started = attempt.started.fetched_by(method, path)
+    return {"model": started.request.model} if started else body or {}
+
+
+def _note_if_unread(attempt: Attempt, method: str, origin: str, path: str, fields: Collection[str]) -> None:
+    """Observes a request that the hook saw and that is not read as a model call, if it may yet run a model."""
+    host, path = host_of(origin), path.partition("?")[0]
+    is_unread = may_run_a_model if is_a_provider(origin) else runs_a_model
+    if is_unread(method, path, fields) and not attempt.route.is_direct(host):
+        attempt.observations.add(Seen.ENDPOINT_UNREAD, host + path)
 
 
 def _route_for(startup: Startup, api: ModelApi | None) -> Route | None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,26 +11,37 @@ from typing import Any
 
 from aiohttp import web
 
-from agenteval.core.jsondata import encode
+from agenteval.core.jsondata import digest, encode
 from agenteval.core.observations import Seen
 from agenteval.core.prices import Tokens
-from agenteval.core.trace.steps import HttpCallStep, ModelCallStep, ModelOutput
+from agenteval.core.trace.steps import HttpCallStep, ModelCallStep, ModelOutput, Step
 from agenteval.core.wording import shorten
 from agenteval.gateway.attempt import Attempt, Slowness
+from agenteval.gateway.background import StartedReply
 from agenteval.gateway.budget import GaveUpWaiting, Outage
 from agenteval.gateway.call_cache import CacheableCall, CallCache
 from agenteval.gateway.destinations import Destination
 from agenteval.gateway.embedding_calls import EmbeddingCall
-from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, count
+from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, count, events_in
 from agenteval.gateway.providers.embeddings import EmbeddingFormat
 from agenteval.gateway.providers.errors import Cause
+from agenteval.gateway.providers.fetches import Fetch
+from agenteval.gateway.providers.other_endpoints import may_run_a_model
 from agenteval.gateway.reply_headers import for_replay
-from agenteval.gateway.requests import Addressed, ModelRequest, describe, replaced_settings, split_unkeyed
+from agenteval.gateway.requests import (
+    Addressed,
+    ModelRequest,
+    describe,
+    replaced_settings,
+    split_unkeyed,
+    varying_values,
+)
 from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, ProviderFailed, UpstreamResponse
 from agenteval.suite.config import OVERRIDES, Model
 
 _NO_ENTRY = Model()
 _CONTAINER_EXPIRED = re.compile(rb'"error_code": ?"container_expired"')  # a tool's result in a reply of Anthropic's
+_NOT_FETCHED = "a background reply that the agent did not wait for"
 _HANG_UP_CHECK = 0.05  # seconds between looks at whether the agent still waits for a reply that is held back
 
 
@@ -75,14 +86,16 @@ class ModelCall:
             if self._attempt.outage:
                 raise self._attempt.outage
             wire = self._to.wire
-            if isinstance(wire, EmbeddingFormat) and body is not None:
+            if started := self._attempt.started.fetched_by(self._request.method, self._to.target.path):
+                answer = await self._fetched(started, content)
+            elif isinstance(wire, EmbeddingFormat) and body is not None:
                 call = EmbeddingCall(wire, body, content, self._to, self._attempt, self._cache)
                 answer = await call.answer(self._listener.hung_up)
                 _record_http_call(self._attempt, self._to.endpoint, answer, cached=call.replayed)
-            elif wire and body is not None and wire.handles(body):
+            elif wire and body is not None:
                 answer = await self._cached(wire, body, content)
             else:
-                answer = await self._passed_through(content)
+                answer = await self._passed_through(body or {}, content)
             if self._listener.gave_up and (self._listener.kept_waiting or self._attempt.clock.long_pauses > pauses):
                 raise self._attempt.outage or GaveUpWaiting
         except Outage as outage:
@@ -118,7 +131,7 @@ class ModelCall:
             self._cache.rerun_if_file_expired(attempt, outgoing)
         return answer
 
-    async def _passed_through(self, content: bytes) -> UpstreamResponse:
+    async def _passed_through(self, body: Body, content: bytes) -> UpstreamResponse:
         """Forwards a request that agenteval cannot read, without caching it."""
         self._cache.require_online("a model call")
         if self._attempt.route.replay_only:
@@ -127,8 +140,63 @@ class ModelCall:
         answer = await self._send(outgoing)
         if answer.cause is Cause.REFUSED:
             self._cache.rerun_if_replay_expired(self._attempt, f"{self._to.target.path} {answer.complaint}")
+        if answer.status < 300 and may_run_a_model(self._request.method, f"/{self._to.endpoint}", body):
+            self._attempt.observations.add(Seen.ENDPOINT_UNREAD, self._to.endpoint)
         _record_http_call(self._attempt, self._to.endpoint, answer)
         return answer
+
+    async def _fetched(self, started: StartedReply, content: bytes) -> UpstreamResponse:
+        """Answers a request that polls, resumes or cancels a reply, and records that reply once it is finished."""
+        attempt, to, wire = self._attempt, self._to, Fetch(started.wire)
+        method, creation = self._request.method, attempt.requests[started.position]
+
+        async def send_live() -> tuple[UpstreamResponse, bool]:
+            # The trial that started a replayed reply may still be waiting for it, or may have cancelled it.
+            if creation.replayed and method == "POST":
+                raise self._cache.rerun_live(
+                    attempt, "a replayed background reply cannot be cancelled. Add --no-cache."
+                )
+            outgoing = replace(self._outgoing(to.target.path, to.headers, content), wire=wire)
+            answer = await to.upstream.send(outgoing, attempt.clock, self._listener)
+            if creation.replayed and answer.reply and answer.reply.finish_reason == "cancelled":
+                raise self._cache.rerun_live(attempt, "a replayed background reply was cancelled. Add --no-cache.")
+            return answer, answer.reply is not None
+
+        # The API key is left out of the address, as it is out of a model call's.
+        address = [method, re.sub(r"\bkey=[^&]*", "", to.target.path)]
+        request = started.request._replace(
+            asked=digest([started.request.asked, address])[:16], sent=digest([started.request.sent, address])
+        )
+        call = CacheableCall("a background reply", send_live, _to_store, partial(_from_stored, wire), [])
+        try:
+            answer, replayed = await self._cache.answer(attempt, request, call)
+        except Outage:
+            if started.record and not attempt.route.replay_only:
+                self._cache.forget([creation.cache_key])  # or each rerun would poll the same failed reply
+            raise
+        if answer.cause is Cause.REFUSED and not answer.rejection:  # the provider may have dropped it
+            self._cache.rerun_if_replay_expired(attempt, f"{to.target.path} {answer.complaint}")
+        is_over = not answer.reply.pending if answer.reply else bool(answer.rejection)
+        if is_over and started.record:
+            record, started.record = started.record, None
+            record(answer)
+            if not replayed and not _can_replay(answer, started.request):
+                self._cache.forget([creation.cache_key])
+        else:
+            _record_http_call(attempt, to.endpoint, answer, cached=replayed)
+        return answer
+
+    def _watch_for_id(self, started: StartedReply) -> None:
+        """An agent may drop a background stream once it has the reply's id, and fetch it while the stream goes on."""
+
+        async def on_event(event: bytes, headers: Mapping[str, str]) -> None:
+            with suppress(BadReply):
+                for id in filter(None, map(started.wire.id_in, events_in(event))):
+                    self._attempt.started[id] = started
+                    self._listener.on_event = self._events.send
+            await self._events.send(event, headers)
+
+        self._listener.on_event = on_event
 
     async def _hold_back(self, seconds: float) -> None:
         """Keeps the agent waiting, until it hangs up. The time does not count against the trial's limit."""
@@ -167,7 +235,7 @@ class ModelCall:
         attempt.recorder.results_sent(lambda: wire.tool_results(asked))
 
         async def send(body: Body) -> UpstreamResponse:
-            model, limit = str(body.get("model")), count(wire.own_settings(body)["max_tokens"])
+            model, limit = str(wire.model_of(body)), count(wire.own_settings(body)["max_tokens"])
             if to.target.model_at and "model" not in own_body:  # the path names it
                 body = {name: value for name, value in body.items() if name != "model"}
             if to.signed or wire.unread_format:
@@ -209,6 +277,9 @@ class ModelCall:
             keys,
             key_from_environment=from_environment,
         )
+        started = StartedReply(wire, request, len(attempt.requests))
+        if body.get("background"):
+            self._watch_for_id(started)
         answer, replayed = await self._cache.answer(attempt, request, call)
         self._cache.usage.cached_calls += replayed
         if self._cut_short:
@@ -216,7 +287,12 @@ class ModelCall:
         if answer.cause is Cause.REFUSED:
             self._cache.rerun_if_replay_expired(attempt, f"{wire.continues(body)} {answer.complaint}")
         if wire.converses:
-            _record_model_call(attempt, to, wire, entry, asked, body, answer, replayed)
+            record = partial(_record_model_call, attempt, to, wire, entry, asked, body, replayed=replayed)
+            step = record(answer)
+            if answer.reply and answer.reply.id:
+                attempt.started[answer.reply.id] = started
+                if answer.reply.pending:
+                    started.record = partial(_record_finished, attempt, step, record)
         else:
             _record_http_call(attempt, to.endpoint, answer, cached=replayed)
         return answer
@@ -242,6 +318,13 @@ def _to_store(answer: UpstreamResponse) -> tuple[bytes, str, dict[str, Any]] | N
     return answer.content, str(said if any(said) else answer.reply.raw), {"headers": answer.headers}
 
 
+def _can_replay(answer: UpstreamResponse, request: ModelRequest) -> bool:
+    """Whether the call that started a finished background reply may be replayed, and so lead to that reply again."""
+    kept = _to_store(answer)
+    masked = varying_values(request).difference(request.folders)
+    return kept is not None and not any(value in kept[1] for value in masked)
+
+
 def _from_stored(wire: ApiFormat, answer: UpstreamResponse, stored: dict[str, Any]) -> UpstreamResponse | None:
     try:
         return replace(answer, reply=wire.read(answer.content, answer.streamed), headers=for_replay(stored["headers"]))
@@ -255,6 +338,14 @@ def _record_http_call(attempt: Attempt, path: str, answer: UpstreamResponse, cac
     attempt.recorder.add(step)
 
 
+def _record_finished(
+    attempt: Attempt, pending: Step, record: Callable[[UpstreamResponse], Step], answer: UpstreamResponse
+) -> None:
+    """Replaces the step of a background call by one that has its finished reply."""
+    attempt.recorder.remove(pending)
+    record(replace(answer, seconds=answer.seconds + pending.latency_ms / 1000))
+
+
 def _record_model_call(
     attempt: Attempt,
     to: Destination,
@@ -264,7 +355,7 @@ def _record_model_call(
     sent: Body,
     answer: UpstreamResponse,
     replayed: bool,
-) -> None:
+) -> Step:
     reply = answer.reply or ModelReply(shorten(answer.complaint, 2000))
     unreadable = reply.malformed_call or any(not isinstance(request.args, dict) for request in reply.tool_requests)
     status = "parse_error" if unreadable else "success"
@@ -282,8 +373,8 @@ def _record_model_call(
     step = ModelCallStep(
         latency_ms=answer.seconds * 1000,
         status=status,
-        model=sent.get("model"),
-        requested_model=asked.get("model"),
+        model=wire.model_of(sent),
+        requested_model=wire.model_of(asked),
         host=to.upstream.host,
         prompt=wire.prompt(sent),
         parameters=wire.parameters(split_unkeyed(sent)[0]),
@@ -299,10 +390,14 @@ def _record_model_call(
         cached=replayed,
         replaced=replaced_settings(wire, asked, entry) or None,
         unread_format=wire.unread_format,
+        unread_parts=[_NOT_FETCHED] if reply.pending else reply.unread_parts or None,
         overrides_skipped=skipped,
     )
     attempt.recorder.add(step)
+    recorded = attempt.recorder.steps[-1]  # a copy, if it held a key
     attempt.meter.tokens += tokens.input - tokens.cached + tokens.output
+    attempt.recorder.results_sent(lambda: reply.late_results)
     for request, result in reply.provider_calls:
         attempt.recorder.provider_ran(request, result)
-    attempt.recorder.model_asked(reply.tool_requests)
+    attempt.recorder.model_asked([*reply.open_provider_calls, *reply.tool_requests])
+    return recorded

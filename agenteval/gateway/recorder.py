@@ -90,6 +90,11 @@ class Recorder:
         else:
             self._file.append(line)
 
+    def remove(self, step: Step) -> None:
+        """Takes back one of `steps`, which stood in for something that was not yet known."""
+        self.steps = [kept for kept in self.steps if kept is not step]
+        self._renumber()
+
     def begin_turn(self, message: str, files: Sequence[FileReference] = ()) -> None:
         """`files` are those that the task gives with the message. `reference_to` makes each."""
         self.turn += 1

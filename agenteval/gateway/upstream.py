@@ -18,6 +18,7 @@ from agenteval.gateway.network import Network, Response, Unreachable
 from agenteval.gateway.pacing import LONGEST_WAIT, Pace, asked_wait
 from agenteval.gateway.providers.base import ApiFormat, BadReply, ModelReply
 from agenteval.gateway.providers.errors import Cause, cause_of
+from agenteval.gateway.providers.fetches import Fetch
 from agenteval.gateway.providers.streams import Framing, framing_of
 from agenteval.gateway.redirects import following_redirects
 from agenteval.gateway.reply_headers import passed_on
@@ -136,6 +137,7 @@ class Upstream:
     _open_calls: dict[Clock, list[Listener]] = field(default_factory=dict)
     _stopped: str | None = None
     _refusals: dict[tuple[str, str], str] = field(default_factory=dict)  # the message, by sender and model
+    _unpaid: dict[str, tuple[Outgoing, Rates | None, float]] = field(default_factory=dict)  # by background reply
     _failures_in_a_row: int = 0
     _quiet_until: float = 0
     _slots: asyncio.Semaphore = field(init=False)
@@ -277,10 +279,25 @@ class Upstream:
                 if isinstance(error, _TryAgain):
                     raise
                 raise _TryAgain(str(error) or type(error).__name__) from None
-            if answer.status < 300 and request.method == "POST" and rates is not free:
-                tokens = answer.reply.tokens if answer.reply else None
-                self.budget.pay(request.model, rates or rates_of_reply(self.host, tokens), bound, tokens)
+            self._pay(request, rates, bound, answer)
             return answer
+
+    def _pay(self, request: Outgoing, rates: Rates | None, bound: float, answer: UpstreamResponse) -> None:
+        """Counts an answered call's cost. A background reply is paid for by the fetch that finds it finished."""
+        reply = answer.reply
+        if isinstance(request.wire, Fetch):
+            self.budget.refund_call()
+            if reply is None or reply.pending or reply.id not in self._unpaid:
+                return
+            request, rates, bound = self._unpaid.pop(reply.id)
+            self.budget.hold(-bound)
+        elif reply and reply.pending:
+            self._unpaid[reply.id] = request, rates, bound
+            self.budget.hold(bound)
+            return
+        if answer.status < 300 and request.method == "POST" and rates is not free:
+            tokens = reply.tokens if reply else None
+            self.budget.pay(request.model, rates or rates_of_reply(self.host, tokens), bound, tokens)
 
     async def _exchange(self, request: Outgoing, listener: Listener, began: float) -> UpstreamResponse:
         base, _, query = self.base_url.partition("?")

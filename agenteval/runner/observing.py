@@ -74,5 +74,7 @@ def _observe_model_call(call: ModelCallStep, seen: Observations) -> None:
         seen.add(Seen.REQUEST_REJECTED, model, str(call.raw_output))
     if call.unread_format:
         seen.add(Seen.FORMAT_UNREAD, call.unread_format)
+    for part in call.unread_parts or ():
+        seen.add(Seen.PART_UNREAD, part)
     if call.overrides_skipped:
         seen.add(Seen.OVERRIDES_SKIPPED, model)

@@ -15,7 +15,7 @@ from agenteval.gateway.server import Gateway
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.task_files import pdf_form_at
 from agenteval.suite.config import Model, OwnModel
-from agenteval.worker import messages_api
+from agenteval.worker import messages_api, responses_api
 from agenteval.worker.content_parts import for_chat, needs_messages_api
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class OwnClient:
         self._gateway = gateway
         self._timeout = max(timeout, _LEAST_TIMEOUT)
         self._refused: set[str] = set()  # parameters that this model does not take
+        self._uses_responses = responses_api.is_needed(model.model or "")
         self._client: openai.AsyncOpenAI | None = None
         self._pdf_form = pdf_form_at(self._route, model.model, env)
         self.identity = (self._route.upstreams["openai"].base_url, model.model)
@@ -69,6 +70,7 @@ class OwnClient:
         client = self._client.with_options(base_url=endpoint.base_url("openai"))
         while True:
             request = {name: value for name, value in optional_parameters.items() if name not in self._refused}
+            used_responses = self._uses_responses
             recorder, clock = Recorder("", "", Secrets()), Clock(self._timeout)
             attempt = Attempt(
                 route=route, network=machine.network, clock=clock, recorder=recorder, sample=sample, is_the_agents=False
@@ -80,6 +82,9 @@ class OwnClient:
                     await attempt.settle()
                 return Reply(text, finish_reason, attempt)
             except (openai.APIError, TimeoutError) as error:
+                if not used_responses and responses_api.is_asked_for(error):
+                    self._uses_responses = True
+                    continue
                 cause = attempt.outage or Outage(shorten(str(error), 300) or f"no reply in {self._timeout:g} s")
                 rejected = isinstance(error, openai.BadRequestError | openai.UnprocessableEntityError)
                 # Servers word a refused `response_format` in too many ways to match.
@@ -94,6 +99,9 @@ class OwnClient:
             known = {name: value for name, value in parameters.items() if name != "response_format"}
             reply = await messages_api.post(client, self._model, messages, **known)
             return messages_api.message_of(reply)["content"], messages_api.finish_reason_of(reply)
+        if self._uses_responses:
+            reply = (await responses_api.post(client, self._model, messages, **parameters)).to_dict()
+            return responses_api.answer_in(reply["output"]), responses_api.finish_reason_of(reply)
         messages = for_chat(messages, self._pdf_form)
         choice = (await client.chat.completions.create(model=self._model, messages=messages, **parameters)).choices[0]
         return str(choice.message.content or ""), str(choice.finish_reason)

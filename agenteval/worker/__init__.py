@@ -12,5 +12,6 @@ __all__ = [
     "leftovers",
     "messages_api",
     "modules",
+    "responses_api",
     "results",
 ]

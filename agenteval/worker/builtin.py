@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from typing import Any
 
-from . import messages_api, workspace
-from .content_parts import for_chat, for_responses, needs_messages_api, with_files
+from . import messages_api, responses_api, workspace
+from .content_parts import for_chat, needs_messages_api, with_files
 from .input_files import files_of
 from .isolation import CheckoutLayout
 from .mcp_client import McpServer
@@ -16,8 +15,6 @@ from .results import AgentFailed, read_result
 from .toolbox import Toolbox
 
 ApiObject = dict[str, Any]
-# Chat Completions refuses tools for these models.
-_NEEDS_RESPONSES = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9]|.*-(codex|pro)\b)")
 # DeepSeek, OpenRouter and Gemini want their reasoning back. Others refuse any field that they do not know.
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "extra_content")
 
@@ -35,7 +32,8 @@ class BuiltinAgent:
         key = os.environ.get("OPENAI_API_KEY") or "agenteval-no-key"  # the gateway drops this, or puts in the right one
         self._client = OpenAI(api_key=key, max_retries=0, timeout=None)
         self._model, self._max_steps = spec["model"], spec["max_steps"]
-        self._needs_responses = bool(_NEEDS_RESPONSES.match(spec["answering_model"]))
+        self._answering_model = spec["answering_model"]
+        self._chat_refused = False
         self._pdf_form = spec["pdf_form"]
         self._mcp, self._layout = spec["mcp"], layout
         self._items: list[Any] = []
@@ -49,13 +47,21 @@ class BuiltinAgent:
         else:
             self._items.append(self._with_files({"role": "user", "content": turn["message"]}, turn))
         tools = self._tools
-        client_class = _ResponsesClient if self._needs_responses and tools.schemas else _ChatCompletionsClient
+        needs_responses = responses_api.is_needed(self._answering_model, with_tools=bool(tools.schemas))
+        client_class = _ResponsesClient if needs_responses or self._chat_refused else _ChatCompletionsClient
         if needs_messages_api(self._items, self._pdf_form):
             client_class = _MessagesClient
         api = client_class(self._client, self._model, tools.schemas)
         steps = 0
         while True:
-            text, calls, new_items = api.ask(for_chat(self._items, self._pdf_form), steps)
+            try:
+                text, calls, new_items = api.ask(for_chat(self._items, self._pdf_form), steps)
+            except Exception as error:
+                if type(api) is not _ChatCompletionsClient or not responses_api.is_asked_for(error):
+                    raise
+                self._chat_refused = True
+                api = _ResponsesClient(self._client, self._model, tools.schemas)
+                continue
             steps += len(calls)
             if steps > self._max_steps:
                 self._items.append({"role": "assistant", "content": text})
@@ -138,16 +144,9 @@ class _ResponsesClient(_ChatCompletionsClient):
     """Talks to the model through OpenAI's Responses API."""
 
     def ask(self, items: list[ApiObject], steps: int) -> tuple[str, list[ApiObject], list[ApiObject]]:
-        reply = self._client.responses.create(
-            model=self._model,
-            input=[for_responses(item) for item in items],
-            tools=[{"type": "function", "strict": False, **schema["function"]} for schema in self._schemas],
-            store=False,  # so that a replayed reply refers to nothing that the provider must still hold
-            include=["reasoning.encrypted_content"],
-        )
+        reply = responses_api.post(self._client, self._model, items, self._schemas)
         new_items = [item.to_dict() for item in reply.output]
-        parts = (part for item in new_items if item["type"] == "message" for part in item["content"])
-        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        text = responses_api.answer_in(new_items)
         return text, [item for item in new_items if item["type"] == "function_call"], new_items
 
     def run(self, call: ApiObject, tools: Toolbox) -> ApiObject:

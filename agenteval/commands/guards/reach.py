@@ -87,7 +87,7 @@ def _files_read(side: SubjectFacts | None) -> set[str]:
 
 
 def _why_traces_are_partial(side: SubjectFacts) -> str | None:
-    has_unread_calls = side.seen.has(Seen.FORMAT_UNREAD, Seen.CALL_NOT_TRACED)
+    has_unread_calls = side.seen.has(Seen.FORMAT_UNREAD, Seen.CALL_NOT_TRACED, Seen.ENDPOINT_UNREAD)
     bypasses_gateway = side.seen.has(Seen.SUPPORT_CALLED_MODEL, Seen.CLIENT_UNHOOKED, Seen.CALLED_BETWEEN_TRIALS)
     return "some model calls may be in no trace" if side.silent or has_unread_calls or bypasses_gateway else None
 

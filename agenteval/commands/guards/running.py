@@ -10,6 +10,7 @@ from agenteval.commands.guards.bans import banned_tools_exist
 from agenteval.commands.guards.external import external_requests_were_handled
 from agenteval.commands.guards.inputs import tasks_reached_the_agent
 from agenteval.commands.guards.models import overrides_hit_their_models
+from agenteval.commands.guards.unread import unread_traffic_hid_nothing
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
 from agenteval.core.jsondata import to_text
@@ -50,8 +51,9 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
     if side.silent:
         yield from _no_call_was_seen(side, called_before)
     else:
-        yield from _calls_were_understood(side)
+        yield from _settings_were_applied(side)
         yield from overrides_hit_their_models(side)
+    yield from unread_traffic_hid_nothing(side)
     yield from external_requests_were_handled(side)
     yield from _findings_of_trials(side)
 
@@ -131,15 +133,10 @@ def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Findi
 
     unseen = f"At {side.ref} no model call reached agenteval, so"
     yield from _settings_not_applied(side, unseen, fix)
-    yield from _checks_cannot_see(side.trials, unseen, [Seen.CALLS_REPORTED, Seen.TOOL_CALLED])
+    yield from _checks_cannot_see(side.trials, unseen)
 
 
-def _calls_were_understood(side: SubjectFacts) -> Iterator[Finding]:
-    if formats := ", ".join(sorted(side.seen.subjects(Seen.FORMAT_UNREAD))):
-        cause = f"agenteval cannot read model calls in the {formats} format, so"
-        yield catalogue.FORMAT_UNREAD(f"{cause} they are cached, but their tool calls and tokens are unknown.")
-        # The tool calls that were seen may not be all, so only the agent's own report of them counts.
-        yield from _checks_cannot_see(side.trials_with(Seen.FORMAT_UNREAD), cause, [Seen.CALLS_REPORTED])
+def _settings_were_applied(side: SubjectFacts) -> Iterator[Finding]:
     if as_asked := side.seen.subjects(Seen.OVERRIDES_SKIPPED):
         cause = (
             f"At {side.ref} the calls to {', '.join(sorted(as_asked))} are signed, in a format that agenteval cannot "
@@ -158,10 +155,10 @@ def _settings_not_applied(side: SubjectFacts, cause: str, fix: str) -> Iterator[
         yield catalogue.SETTINGS_NOT_APPLIED(message, fix)
 
 
-def _checks_cannot_see(trials: list[Trial], unseen: str, signs_of_calls: list[Seen]) -> Iterator[Finding]:
+def _checks_cannot_see(trials: list[Trial], unseen: str) -> Iterator[Finding]:
     """A limit on tool calls or tokens cannot fail if no trial shows any. `unseen` gives the cause."""
     visible = {
-        "tool_calls": any(trial.observations.has(*signs_of_calls) for trial in trials),
+        "tool_calls": any(trial.observations.has(Seen.CALLS_REPORTED, Seen.TOOL_CALLED) for trial in trials),
         "tokens": any(trial.observations.has(Seen.TOKENS_COUNTED) for trial in trials),
     }
     blind = set()

@@ -98,6 +98,8 @@ class ModelCallStep(BaseStep):
     replaced: dict[str, Any] | None = field(default=None, metadata=_OPTIONAL)
     # The API's name, if agenteval cannot read its calls.
     unread_format: str | None = field(default=None, metadata=_OPTIONAL)
+    # What the reply holds that may be a tool call, but that agenteval cannot read.
+    unread_parts: list[str] | None = field(default=None, metadata=_OPTIONAL)
     overrides_skipped: bool = field(default=False, metadata=_OPTIONAL)
 
 

@@ -2,9 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from agenteval.core.jsondata import decode_object, objects_in
 from agenteval.core.prices import Tokens
@@ -17,6 +17,7 @@ from agenteval.suite.config import Model
 
 Body = dict[str, Any]
 FILTERED = "content_filter"  # one `finish_reason` for all the words that providers have for it
+PENDING = ("queued", "in_progress")  # the statuses of a background reply that is not finished
 _NOT_SETTINGS = ("model", "input", "instructions", "system")
 _NESTED_SETTINGS = ("metadata", "stop", "stop_sequences", "tool_choice", "thinking", "reasoning")
 _SCHEMA_FIELDS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
@@ -45,6 +46,11 @@ class ModelReply:
     provider_calls: list[tuple[ToolRequest, Any]] = field(
         default_factory=list
     )  # the provider's own tool calls, with results
+    open_provider_calls: list[ToolRequest] = field(default_factory=list)  # those whose results come in a later reply
+    late_results: list[tuple[ToolRequest, Any]] = field(default_factory=list)  # for the open calls of earlier replies
+    unread_parts: list[str] = field(default_factory=list)  # what it holds that may be a tool call, in words
+    id: str = ""  # by which the agent can fetch it, in an API that allows that
+    pending: bool = False  # the provider still works on it, in the background
     held_ids: list[str] = field(default_factory=list)  # ids of what the provider stores for later requests
     had_effects: bool = False  # the call changed something, which a replay would not
 
@@ -55,10 +61,6 @@ class ApiFormat(ABC):
     converses = True  # false for embeddings and the like, to which the `models` entry does not apply
     billed = True
     unread_format: str | None = None  # the API's name, if agenteval cannot read its calls
-
-    def handles(self, body: Body) -> bool:
-        """Whether the request can be read and cached. If not, it is only passed on."""
-        return True
 
     def can_override(self, body: Body, model: Model) -> bool:
         """Whether the `models` entry can be applied. If not, the request is sent as it is, and the report says so."""
@@ -83,6 +85,14 @@ class ApiFormat(ABC):
     def is_only_usage(self, event: bytes) -> bool:
         """Whether a stream's event exists only because of `with_usage`."""
         return False
+
+    def model_of(self, body: Body) -> Any:
+        """The name of what answers the request."""
+        return body.get("model")
+
+    def id_in(self, event: Body) -> str | None:
+        """The reply's `id`, if this event of its stream gives it."""
+        return None
 
     def prompt(self, body: Body) -> Any:
         """The request's messages, the system prompt first."""
@@ -197,17 +207,71 @@ def with_system_prompt(given: Any, text: str) -> list[Body]:
     return [{"role": "system", "content": text}, *messages]
 
 
-def take_answered(waiting: list[ToolRequest], id: Any, name: Any) -> ToolRequest | None:
+def take_answered(waiting: list[ToolRequest], id: Any, name: Any, *, keep_id: bool = False) -> ToolRequest | None:
     """Removes and returns the waiting call that a tool's result answers, in a format where ids are optional.
 
-    The call is returned without its id, since clients drop ids or make up their own. Its name and arguments identify
-    it.
+    Unless `keep_id`, the call is returned without its id, since clients drop ids or make up their own. Its name and
+    arguments then identify it.
     """
     fitting = [call for call in waiting if call.id == id] or [call for call in waiting if call.name == name] or waiting
     if not fitting:
         return None
     waiting.remove(fitting[0])
-    return replace(fitting[0], id="")
+    return fitting[0] if keep_id else replace(fitting[0], id="")
+
+
+def results_in_messages(
+    messages: Any, requests_in: Callable[[Body], list[ToolRequest]], *, keep_ids: bool
+) -> list[tuple[ToolRequest, Any]]:
+    """The answered tool calls in a history where each result is a message of its own, after the assistant's."""
+    results = []
+    waiting: list[ToolRequest] = []
+    for message in objects_in(messages):
+        if message.get("role") == "assistant":
+            waiting = requests_in(message)
+        elif message.get("role") in ("tool", "function"):
+            name = message.get("tool_name") or message.get("name")
+            request = take_answered(waiting, message.get("tool_call_id"), name, keep_id=keep_ids)
+            if request:
+                results.append((request, text_of(message.get("content"))))
+    return results
+
+
+class HostedCalls(NamedTuple):
+    """The calls of the provider's own tools in one reply. A paused turn gives a call and its result in two replies."""
+
+    answered: list[tuple[ToolRequest, Any]]
+    open: list[ToolRequest]
+    late_results: list[tuple[ToolRequest, Any]]
+
+
+def pair_hosted_calls(calls: list[ToolRequest], results: Mapping[str, Any]) -> HostedCalls:
+    """`results` are by the id of their call."""
+    called = {call.id for call in calls}
+    return HostedCalls(
+        [(call, results[call.id]) for call in calls if call.id in results],
+        [call for call in calls if call.id not in results],
+        [(ToolRequest(id, "", None), result) for id, result in results.items() if id not in called],
+    )
+
+
+def unknown_kinds(items: Iterable[Body], known: Collection[str]) -> list[str]:
+    """For `unread_parts`: the items whose `type` is not known. A provider may add a new kind of tool call any day."""
+    kinds = {str(item.get("type")) for item in items}
+    return [f"an output of the kind `{kind}`" for kind in sorted(kinds) if kind not in known]
+
+
+def unknown_keys(parts: Iterable[Body], known: Collection[str]) -> list[str]:
+    """As `unknown_kinds`, in a format where a part's key says what kind it is."""
+    strangers = [part for part in parts if not any(key in known for key in part)]
+    return unknown_kinds([{"type": key} for part in strangers for key in part], ())
+
+
+def unread_choices(first: list[ToolRequest], others: list[ToolRequest]) -> list[str]:
+    """For `unread_parts`: a trace follows the first of several choices, but the agent may act on any."""
+    seen = [(call.name, call.args) for call in first]
+    names = {call.name for call in others if (call.name, call.args) not in seen}
+    return [f"a further choice that calls `{name}`" for name in sorted(names)]
 
 
 def with_numbered_ids(messages: Any, *places: tuple[str, str]) -> Any:

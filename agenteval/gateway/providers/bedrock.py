@@ -19,6 +19,7 @@ from agenteval.gateway.providers.base import (
     object_in,
     plain_settings,
     read_object,
+    unknown_keys,
 )
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.streams import frames_in
@@ -28,6 +29,10 @@ from agenteval.suite.config import Model
 
 _FILTERS = ("guardrail_intervened", "content_filtered")
 _SETTINGS = {"maxTokens": "max_tokens", "topP": "top_p", "stopSequences": "stop"}
+_KNOWN_BLOCKS = (
+    *("text", "image", "document", "video", "audio", "guardContent", "cachePoint", "reasoningContent"),
+    *("citationsContent", "searchResult", "toolUse", "toolResult", "toolAddition", "toolRemoval"),
+)
 _GUARDRAIL = "amazon-bedrock-guardrailAction"
 
 
@@ -123,6 +128,7 @@ class Converse(ApiFormat):
             ),
             reasoning=text_of(_of_kind(_of_kind(blocks, "reasoningContent"), "reasoningText")),
             tool_requests=[_request(call) for call in calls if call not in served],
+            unread_parts=unknown_keys(blocks, _KNOWN_BLOCKS),
             malformed_call=reason == "malformed_tool_use",
             provider_calls=[(_request(call), results.get(call["toolUseId"])) for call in served],
             finish_reason=FILTERED if reason in _FILTERS else reason,

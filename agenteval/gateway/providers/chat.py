@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions API, which most other providers offer too."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agenteval.core.jsondata import decode_or_keep, objects_in
@@ -14,6 +14,8 @@ from agenteval.gateway.providers.base import (
     events_in,
     failure,
     object_in,
+    results_in_messages,
+    unread_choices,
     with_system_prompt,
 )
 from agenteval.gateway.providers.usage import chat_tokens
@@ -52,52 +54,29 @@ class ChatCompletions(ApiFormat):
             return False
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
-        results = []
-        waiting: list[ToolRequest] = []
-        for message in objects_in(body.get("messages")):
-            if message.get("role") == "assistant":
-                waiting = _requests(message)
-            elif message.get("role") in ("tool", "function") and waiting:
-                request = next((asked for asked in waiting if asked.id == message.get("tool_call_id")), waiting[0])
-                waiting.remove(request)
-                results.append((request, text_of(message.get("content"))))
-        return results
+        return results_in_messages(body.get("messages"), _requests, keep_ids=True)
 
     def assemble(self, content: bytes) -> Body:
-        """Joins a stream's events. Of several choices, only the first is read."""
-        text, finish_reason, usage, model = [], None, None, None
-        reasoning = []
-        calls: list[_StreamedCall] = []
+        usage, model = None, None
+        choices: dict[int, _StreamedChoice] = {}
         tier: Body = {}
         for chunk in events_in(content):
             if chunk.get("service_tier"):
                 tier = {"service_tier": chunk["service_tier"]}
             usage, model = chunk.get("usage") or usage, chunk.get("model") or model
             for choice in objects_in(chunk.get("choices")):
-                if choice.get("index"):
-                    continue
-                finish_reason = choice.get("finish_reason") or finish_reason
-                delta = choice.get("delta") or {}
-                text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
-                reasoning.append(_reasoning(delta))
-                for piece in _calls_in(delta):
-                    _add_piece(calls, piece)
-        if finish_reason is None and not content.rstrip().endswith(b"[DONE]"):
+                choices.setdefault(choice.get("index") or 0, _StreamedChoice()).add(choice)
+        first = choices.get(0)
+        if not (first and first.finish_reason is not None) and not content.rstrip().endswith(b"[DONE]"):
             raise BadReply("the stream ended before the reply did")
-        if not text:
+        if first is None:
             raise BadReply("the stream held no reply")
-        message = {"role": "assistant", "content": "".join(text), "tool_calls": [call.whole() for call in calls]}
-        if any(reasoning):
-            message["reasoning_content"] = "".join(reasoning)
-        return {
-            "model": model,
-            "choices": [{"message": message, "finish_reason": finish_reason}],
-            "usage": usage,
-            **tier,
-        }
+        whole = [choices[index].whole() for index in sorted(choices)]
+        return {"model": model, "choices": whole, "usage": usage, **tier}
 
     def parse(self, raw: Body) -> ModelReply:
-        choice = raw["choices"][0]
+        choice, *others = raw["choices"]
+        in_others = [request for other in others for request in _requests(object_in(other.get("message")))]
         if choice.get("error"):  # where OpenRouter puts an error that came after the model began
             raise failure(choice["error"])
         message = choice["message"]
@@ -109,6 +88,7 @@ class ChatCompletions(ApiFormat):
             text=text_of(message.get("content")) or text_of(message.get("refusal")),
             reasoning=_reasoning(message),
             tool_requests=_requests(message),
+            unread_parts=unread_choices(_requests(message), in_others),
             finish_reason=finish_reason,
             tokens=chat_tokens(raw),
         )
@@ -154,6 +134,31 @@ class _StreamedCall:
     def whole(self) -> Body:
         content = {"name": self.name, "input" if self.kind == "custom" else "arguments": self.arguments}
         return {"id": self.id, "type": self.kind, self.kind: content}
+
+
+@dataclass
+class _StreamedChoice:
+    """One of a reply's choices, which is being put together from the pieces in a stream."""
+
+    text: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    calls: list[_StreamedCall] = field(default_factory=list)
+    finish_reason: str | None = None
+
+    def add(self, choice: Body) -> None:
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        delta = choice.get("delta") or {}
+        self.text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
+        self.reasoning.append(_reasoning(delta))
+        for piece in _calls_in(delta):
+            _add_piece(self.calls, piece)
+
+    def whole(self) -> Body:
+        calls = [call.whole() for call in self.calls]
+        message = {"role": "assistant", "content": "".join(self.text), "tool_calls": calls}
+        if any(self.reasoning):
+            message["reasoning_content"] = "".join(self.reasoning)
+        return {"message": message, "finish_reason": self.finish_reason}
 
 
 def _add_piece(calls: list[_StreamedCall], piece: Body) -> None:

@@ -1,6 +1,7 @@
 """Gemini's generateContent, on Google's own API and on Vertex."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from agenteval.gateway.providers.base import (
     object_in,
     plain_settings,
     take_answered,
+    unknown_keys,
+    unread_choices,
     with_numbered_ids,
 )
 from agenteval.gateway.providers.usage import read_tokens
@@ -26,6 +29,11 @@ from agenteval.suite.config import Model
 
 _FILTERS = re.compile(r"SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED_CONTENT|SPII|MODEL_ARMOR|ESCALATION")
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
+_KNOWN_PARTS = (
+    *("text", "thought", "thoughtSignature", "inlineData", "fileData", "audioTranscription", "mediaProcessing"),
+    *("functionCall", "function_call", "functionResponse", "executableCode", "codeExecutionResult"),
+    *("toolCall", "toolResponse", "partMetadata"),
+)
 _RESULT_WRAPPERS = ({"output"}, {"result"}, {"content"}, {"name", "content"})
 
 
@@ -91,20 +99,21 @@ class Gemini(ApiFormat):
         return super().read(content, streamed or content.lstrip().startswith(b"["))
 
     def assemble(self, content: bytes) -> Body:
-        """Joins a stream's events. Of several candidates, only the first is read."""
         whole: Body = {}
-        candidate: Body = {}
-        parts: list[Body] = []
+        candidates: dict[int, Body] = {0: {}}
+        parts: dict[int, list[Body]] = defaultdict(list)
         for chunk in _chunks(content):
             whole |= chunk | {"usageMetadata": whole.get("usageMetadata", {}) | (chunk.get("usageMetadata") or {})}
             for piece in objects_in(chunk.get("candidates")):
-                if not piece.get("index"):
-                    candidate |= {name: value for name, value in piece.items() if value}
-                    for part in _parts(object_in(piece.get("content"))):
-                        _add_part(parts, part)
-        if not candidate.get("finishReason") and not _is_blocked(whole):
+                index = piece.get("index") or 0
+                candidates.setdefault(index, {}).update({name: value for name, value in piece.items() if value})
+                for part in _parts(object_in(piece.get("content"))):
+                    _add_part(parts[index], part)
+        if not candidates[0].get("finishReason") and not _is_blocked(whole):
             raise BadReply("the stream ended before the reply did")
-        return whole | {"candidates": [candidate | {"content": {"role": "model", "parts": parts}}]}
+        for index, candidate in candidates.items():
+            candidate["content"] = {"role": "model", "parts": parts[index]}
+        return whole | {"candidates": list(candidates.values())}
 
     def parse(self, raw: Body) -> ModelReply:
         candidate = {} if _is_blocked(raw) else raw["candidates"][0]
@@ -117,6 +126,7 @@ class Gemini(ApiFormat):
             text=text_of([part for part in parts if not part.get("thought")]),
             reasoning=text_of([part for part in parts if part.get("thought")]),
             tool_requests=list(map(_request, _of_kind(parts, "functionCall"))),
+            unread_parts=_unread_parts(objects_in(raw.get("candidates"))),
             malformed_call=reason == "MALFORMED_FUNCTION_CALL",
             provider_calls=list(_provider_calls(candidate, parts)),
             finish_reason=FILTERED if is_filtered else reason and reason.lower(),
@@ -211,6 +221,17 @@ def _with_argument(value: Any, steps: list[Any], argument: Body) -> Any:
         _with_argument(items[step] if step < len(items) else None, rest, argument),
         *items[step + 1 :],
     ]
+
+
+def _unread_parts(candidates: list[Body]) -> list[str]:
+    unknown, calls = [], []
+    for candidate in candidates:
+        parts = _parts(object_in(candidate.get("content")))
+        unknown += unknown_keys(parts, _KNOWN_PARTS)
+        hosted = [request for request, _ in _provider_calls(candidate, parts)]
+        calls.append([*map(_request, _of_kind(parts, "functionCall")), *hosted])
+    in_others = [request for requests in calls[1:] for request in requests]
+    return unknown + (unread_choices(calls[0], in_others) if in_others else [])
 
 
 def _provider_calls(candidate: Body, parts: list[Body]) -> Iterator[tuple[ToolRequest, Any]]:

@@ -12,11 +12,21 @@ from agenteval.gateway.providers.base import (
     ModelReply,
     as_failure,
     events_in,
+    object_in,
+    pair_hosted_calls,
+    unknown_kinds,
 )
 from agenteval.gateway.providers.usage import messages_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
+_HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+_KNOWN_BLOCKS = (
+    *("text", "thinking", "redacted_thinking", "container_upload", "compaction", "fallback", "mcp_tool_listing"),
+    *("tool_use", *_HOSTED_CALLS),
+    # These were cut off while the model wrote them, so no tool ran.
+    *(f"incomplete_{kind}" for kind in ("text", "thinking", "tool_use", *_HOSTED_CALLS)),
+)
 _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
@@ -54,6 +64,7 @@ class Messages(ApiFormat):
             kind = event.get("type")
             if kind == "message_start":
                 message = event["message"]
+                blocks = dict(enumerate(objects_in(message.get("content"))))  # it may already hold whole blocks
             elif kind == "content_block_start":
                 blocks[event["index"]] = event["content_block"]
             elif kind == "content_block_delta":
@@ -75,19 +86,22 @@ class Messages(ApiFormat):
         def of_type(*kinds: str) -> list[Body]:
             return [block for block in blocks if block.get("type") in kinds]
 
-        results = {block["tool_use_id"]: _result(block) for block in blocks if "tool_use_id" in block}
+        answers = [block for block in blocks if str(block.get("type")).endswith("_tool_result")]
+        results = {str(block.get("tool_use_id")): _result(block) for block in answers}
+        hosted = pair_hosted_calls(list(map(_request, of_type(*_HOSTED_CALLS))), results)
         return ModelReply(
             raw=raw,
             text=text_of(of_type("text")),
             reasoning="".join(block.get("thinking") or "" for block in of_type("thinking")),
             tool_requests=list(map(_request, of_type("tool_use"))),
-            provider_calls=[
-                (_request(block), results.get(block.get("id"))) for block in of_type("server_tool_use", "mcp_tool_use")
-            ],
+            provider_calls=hosted.answered,
+            open_provider_calls=hosted.open,
+            late_results=hosted.late_results,
+            unread_parts=unknown_kinds([block for block in blocks if block not in answers], _KNOWN_BLOCKS),
             finish_reason=raw.get("stop_reason"),
             tokens=messages_tokens(raw),
             held_ids=[str(held["id"]) for held in (raw, raw.get("container") or {}) if held.get("id")],
-            had_effects=bool(of_type("mcp_tool_use")),
+            had_effects=bool(of_type("mcp_tool_use", "mcp_tool_result")),
         )
 
 
@@ -96,5 +110,8 @@ def _request(block: Body) -> ToolRequest:
 
 
 def _result(block: Body) -> Any:
+    content = object_in(block.get("content"))
+    if str(content.get("type")).endswith("_tool_result_error"):  # how a hosted tool fails
+        return {"error": content.get("error_code") or "failed"} | content
     result = text_of(block.get("content")) or block.get("content")
     return as_failure(result) if block.get("is_error") else result

@@ -16,7 +16,7 @@ from agenteval.gateway.providers.base import (
     object_in,
     plain_settings,
     read_object,
-    take_answered,
+    results_in_messages,
     with_numbered_ids,
     with_system_prompt,
 )
@@ -56,16 +56,7 @@ class Ollama(ApiFormat):
         return plain_settings({name: value for name, value in body.items() if name != "prompt"} | named)
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
-        results = []
-        waiting: list[ToolRequest] = []
-        for message in objects_in(body.get("messages")):
-            if message.get("role") == "assistant":
-                waiting = _requests(message)
-            elif message.get("role") == "tool":
-                request = take_answered(waiting, message.get("tool_call_id"), message.get("tool_name"))
-                if request:
-                    results.append((request, text_of(message.get("content"))))
-        return results
+        return results_in_messages(body.get("messages"), _requests, keep_ids=False)
 
     def assemble(self, content: bytes) -> Body:
         lines = [read_object(line) for line in content.splitlines() if line.strip()]

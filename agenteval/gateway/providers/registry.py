@@ -19,6 +19,7 @@ from agenteval.gateway.providers.embeddings import (
     VertexEmbeddings,
 )
 from agenteval.gateway.providers.gemini import Gemini
+from agenteval.gateway.providers.interactions import Interactions
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.ollama import Ollama
 from agenteval.gateway.providers.responses import Responses
@@ -57,7 +58,9 @@ APIS = (
     ModelApi(TokenCount(), rf"/model/{_MODEL}/count-tokens", ("input",)),
     ModelApi(Unread("OpenAI Completions"), "/v1/completions", ("model", "prompt")),
     ModelApi(Gemini(), rf"/{_MODEL}:(streamG|g)enerateContent", ("contents",)),
-    ModelApi(Unread("Gemini Interactions"), "/interactions", ("model", "input")),
+    ModelApi(Interactions(), "/interactions", ("model", "input")),
+    ModelApi(Interactions(), "/interactions", ("model", "continuation_token")),
+    ModelApi(Interactions(), r"/v1\w*(/projects/.+)?/interactions", ("agent", "input")),
     ModelApi(GeminiEmbeddings(), rf"/{_MODEL}:(embedContent|batchEmbedContents)", ()),
     ModelApi(VertexEmbeddings(), r"/(?P<model>[^/]*embedding[^/]*):predict", ("instances",)),
     ModelApi(Messages(), rf"/{_MODEL}:(streamR|r)awPredict", ("anthropic_version", "messages")),

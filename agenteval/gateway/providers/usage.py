@@ -15,6 +15,14 @@ _OTHER_NAMES = {
     "cache_read_tokens": ("prompt_cache_hit_tokens", "cached_tokens"),
     "cache_write_tokens": ("cache_creation_input_tokens",),
 }
+# For each kind of token in Gemini's Interactions, what `generateContent` calls its total and its counts by modality.
+_GEMINI_NAMES = {
+    "input": ("promptTokenCount", "promptTokensDetails"),
+    "cached": ("cachedContentTokenCount", "cacheTokensDetails"),
+    "output": ("candidatesTokenCount", "candidatesTokensDetails"),
+    "tool_use": ("toolUsePromptTokenCount", "toolUsePromptTokensDetails"),
+    "thought": ("thoughtsTokenCount", None),
+}
 
 
 def read_charge(raw: Body, provider: str, flavor: str = "default") -> Charge | None:
@@ -82,6 +90,23 @@ def messages_tokens(raw: Body) -> Tokens | None:
             if charge := read_charge(part, "anthropic"):
                 charges.append(charge)
     return Tokens.of(*charges)
+
+
+def interactions_tokens(raw: Body) -> Tokens | None:
+    """genai-prices does not read Gemini's Interactions, so its counts get the names that `generateContent` has."""
+    usage = object_in(raw.get("usage"))
+    if "total_input_tokens" not in usage:
+        return None
+    renamed: Body = {}
+    for kind, (total, details) in _GEMINI_NAMES.items():
+        renamed[total] = first_count(usage, f"total_{kind}_tokens")
+        parts = objects_in(usage.get(f"{kind}_tokens_by_modality"))
+        if details and parts:
+            renamed[details] = [
+                {"modality": str(part.get("modality")).upper(), "tokenCount": first_count(part, "tokens")}
+                for part in parts
+            ]
+    return read_tokens(raw | {"usageMetadata": renamed}, "google")
 
 
 def _add_uncounted_reasoning(charge: Charge, reported: Any) -> None:

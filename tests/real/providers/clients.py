@@ -130,6 +130,64 @@ def openai(message):
     return _chat(message, lambda **request: client.chat.completions.create(model="small", **request))
 
 
+def openai_background(message):
+    """It polls. Or it drops the stream after the first event, and resumes it."""
+    from openai import OpenAI
+
+    responses = OpenAI(base_url=f"{URL}/v1", api_key="stand-in").responses
+    tools = [{"type": "function", "name": "order_status", "parameters": SCHEMA}]
+
+    def ask(**request):
+        request |= {"model": "small", "instructions": prompt(), "tools": tools, "background": True}
+        if message == "streamed":
+            with responses.create(**request, stream=True) as stream:
+                first = next(stream)
+            rest = responses.retrieve(first.response.id, stream=True, starting_after=first.sequence_number)
+            return list(rest)[-1].response
+        reply = responses.create(**request)
+        while reply.status in ("queued", "in_progress"):
+            reply = responses.retrieve(reply.id)
+        return reply
+
+    first = ask(input=message)
+    call = first.output[0]
+    result = {"type": "function_call_output", "call_id": call.call_id}
+    result["output"] = order_status(**json.loads(call.arguments))
+    return ask(input=[result], previous_response_id=first.id).output_text
+
+
+def google_interactions(message, **more):
+    from google import genai
+
+    client = genai.Client(http_options={"base_url": URL}, api_key="stand-in")
+    tools = [{"type": "function", "name": "order_status", "parameters": SCHEMA}]
+
+    def ask(**request):
+        """The reply's id, its first step, and its text or arguments."""
+        request |= {"model": "small", "system_instruction": prompt(), "tools": tools, **more}
+        if message != "streamed":
+            reply = client.interactions.create(**request)
+            while reply.status == "in_progress":
+                reply = client.interactions.get(reply.id)
+            step = reply.steps[0]
+            return reply.id, step, reply.output_text or json.dumps(step.arguments)
+        if more:
+            events = list(client.interactions.get(client.interactions.create(**request).id, stream=True))
+        else:
+            events = list(client.interactions.create(**request, stream=True))
+        deltas = [event.delta for event in events if event.event_type == "step.delta"]
+        pieces = [delta.text if delta.type == "text" else delta.arguments for delta in deltas]
+        return events[0].interaction.id, events[1].step, "".join(pieces)
+
+    id, call, arguments = ask(input=message)
+    result = {"type": "function_result", "call_id": call.id, "result": order_status(**json.loads(arguments))}
+    return ask(input=[result], previous_interaction_id=id)[2]
+
+
+def google_background(message):
+    return google_interactions(message, background=True)
+
+
 def litellm(message):
     from litellm import completion
 

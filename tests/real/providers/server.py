@@ -9,18 +9,22 @@ import struct
 import sys
 from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from zlib import crc32
 
 import anthropic.types
 import botocore.session
 import botocore.validate
 import ollama
+from google.genai import interactions
 from google.genai import types as google
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 TOOL, ARGS = "order_status", {"order_id": "A-17"}
 HALVES = ['{"order_id":', ' "A-17"}']
+HELD, NUMBERS = {}, count()  # the text of each reply that can be fetched, and the states that its polls still get
 BEDROCK = botocore.session.get_session().get_service_model("bedrock-runtime")
 
 
@@ -147,14 +151,66 @@ def chat(text, streamed):
     return events(*map(as_json, typed), b"[DONE]")
 
 
+def response(id, text, streamed, status=None):
+    """`status` is that of a reply that is not finished."""
+    start = {"id": id, "object": "response", "created_at": 1, "model": "small", "background": True, "output": []}
+    start |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "status": status or "queued"}
+    call = {"type": "function_call", "call_id": "call_1", "name": TOOL, "arguments": json.dumps(ARGS)}
+    said = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+    said["content"] = [{"type": "output_text", "text": text, "annotations": []}]
+    usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+    usage["input_tokens_details"] = {"cached_tokens": 40, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    end = start | {"status": "completed", "output": [said if text else call], "usage": usage}
+    if not streamed:
+        return whole(as_json(Response(**(start if status else end))))
+    steps = [
+        {"type": "response.created", "sequence_number": 0, "response": start},
+        {"type": "response.completed", "sequence_number": 1, "response": end},
+    ]
+    return events(*(as_json(TypeAdapter(ResponseStreamEvent).validate_python(step)) for step in steps))
+
+
+def interaction(id, text, streamed, status=None):
+    start = {"id": id, "model": "small", "status": "in_progress"}
+    usage = {"total_input_tokens": 100, "total_cached_tokens": 40, "total_output_tokens": 13, "total_thought_tokens": 7}
+    end = start | {"status": "completed" if text else "requires_action", "usage": usage}
+    call = {"type": "function_call", "id": "call_1", "name": TOOL, "arguments": ARGS}
+    if not streamed:
+        steps = [{"type": "model_output", "content": [{"type": "text", "text": text}]} if text else call]
+        return whole(as_json(interactions.Interaction.model_validate(start if status else end | {"steps": steps})))
+    texts = [{"type": "text", "text": piece} for piece in (text[:4], text[4:])]
+    deltas = texts if text else [{"type": "arguments_delta", "arguments": half} for half in HALVES]
+    typed = [
+        interactions.InteractionCreatedEvent(interaction=start),
+        interactions.StepStart(index=0, step={"type": "model_output"} if text else call | {"arguments": {}}),
+        *(interactions.StepDelta(index=0, delta=delta) for delta in deltas),
+        interactions.StepStop(index=0),
+        interactions.InteractionCompletedEvent(interaction=end),
+    ]
+    return events(*map(as_json, typed))
+
+
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        with open(sys.argv[1], "a") as log:
+            print(self.path, file=log)
+        id = self.path.partition("?")[0].rpartition("/")[2]
+        text, states = HELD[id]
+        make = response if "/responses/" in self.path else interaction
+        self.send(*make(id, text, "stream=true" in self.path, next(states, None)))
+
     def do_POST(self):
         sent = self.rfile.read(int(self.headers["Content-Length"])).decode()
         with open(sys.argv[1], "a") as log:
             print(self.path, file=log)
         text = "" if "in transit" not in sent else "It has shipped." if "good" in sent else "No idea."
         streamed = "stream" in self.path or bool(json.loads(sent).get("stream"))
-        if "enerateContent" in self.path:
+        if self.path.endswith(("/responses", "/interactions")):
+            id, make = f"reply_{next(NUMBERS)}", response if self.path.endswith("/responses") else interaction
+            HELD[id] = text, iter(["in_progress"])
+            kind, content = make(id, text, streamed, "queued" if json.loads(sent).get("background") else None)
+        elif "enerateContent" in self.path:
             kind, content = gemini(text, streamed)
         elif "/converse" in self.path:
             kind, content = converse(text, streamed)
@@ -162,6 +218,9 @@ class Handler(BaseHTTPRequestHandler):
             kind, content = claude(text, streamed, "/invoke" in self.path)
         else:
             kind, content = (local if self.path == "/api/chat" else chat)(text, streamed)
+        self.send(kind, content)
+
+    def send(self, kind, content):
         self.send_response(200)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(content)))

@@ -15,6 +15,7 @@ NODE = ["@google/genai", "@ai-sdk/google", "ai", "zod"]
 CLIENTS = [
     *("google_genai", "google_vertex", "boto3", "anthropic_bedrock", "anthropic_vertex"),
     *("litellm", "ollama", "openai", "node_google_genai", "node_ai_sdk"),
+    *("openai_background", "google_interactions", "google_background"),
 ]
 STAY_ON_LOOPBACK = {
     "AWS_EC2_METADATA_DISABLED": "true",

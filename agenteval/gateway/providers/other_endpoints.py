@@ -1,0 +1,34 @@
+"""Tells which of a provider's unread endpoints may have a model call tools, and so hide a call from a task's ban."""
+
+import re
+from collections.abc import Collection
+
+# Each is a pattern for the end of a POST's path, and a field of its body. Together they are unambiguous at any host.
+_RUNS_A_MODEL = (
+    (r"/batches", "input_file_id"),
+    (r"/messages/batches", "requests"),
+    (r"/threads/(thread_\w+/)?runs", "assistant_id"),
+    (r":batchGenerateContent", "batch"),
+    (r"/v1/responses", "prompt"),  # a stored prompt, which names the model itself
+    (r"/v1/conversations(/[^/]+)?", "inputs"),  # Mistral's agents
+)
+_FETCHES_A_REPLY = re.compile(r"/((responses|interactions)/[^/]+|batches/[^/]+/results)$")
+# A POST to these stores, converts or counts something, or logs in. No model is offered a tool.
+_HARMLESS = re.compile(
+    r"/(files|uploads?|vector_stores|fileSearchStores|cachedContents|containers|skills|conversations|assistants"
+    r"|moderations|audio|images|videos|ocr|\w*embeddings?|feature-extraction|rerank|classify|(de)?tokenize"
+    r"|fine_tuning|traces|event_logging|oauth2?|responses/compact|api/show)([/:]|$)"
+    r"|/threads(/[^/]+/messages)?$|/cancel$|:computeTokens$|/(imagen|veo)-[^/]*:\w+$"
+)
+
+
+def runs_a_model(method: str, path: str, fields: Collection[str]) -> bool:
+    """Whether a request to any host is known to start a model. `path` starts with a slash, and has no query."""
+    return method == "POST" and any(field in fields and re.search(f"{end}$", path) for end, field in _RUNS_A_MODEL)
+
+
+def may_run_a_model(method: str, path: str, fields: Collection[str]) -> bool:
+    """Whether a request to a provider may start a model, or fetch its reply. A POST that is not known may."""
+    if method == "GET":
+        return bool(_FETCHES_A_REPLY.search(path))
+    return runs_a_model(method, path, fields) or (method == "POST" and not _HARMLESS.search(path))
