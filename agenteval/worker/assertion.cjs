@@ -3,13 +3,21 @@ const fs = require("fs");
 const path = require("path");
 const { pathToFileURL } = require("url");
 
-const { code, file, name, output, context } = JSON.parse(fs.readFileSync(0, "utf8"));
+const { code, file, name, output, context, isTransform } = JSON.parse(fs.readFileSync(0, "utf8"));
+
+// This says nothing about the answer, so it is an error and not a result.
+if (/\.[cm]?ts$/.test(file ?? "") && !process.features.typescript) {
+  const threw = `an error: ${file} is TypeScript, which Node ${process.versions.node} cannot run. Use Node 22.18 or later.`;
+  fs.writeFileSync(process.argv[2], JSON.stringify({ threw }));
+  process.exit(0);
+}
 
 async function load() {
   if (file) {
     const loaded = await import(pathToFileURL(path.resolve(file)));
     return name ? (loaded[name] ?? loaded.default[name]) : (loaded.default.default ?? loaded.default);
   }
+  if (isTransform) return new Function("output", "context", code.includes("\n") ? code : `return ${code}`);
   const body = code.trimEnd();
   if (body.includes("\n")) return new Function("output", "context", body);
   // One line is an expression, which may follow declarations.
@@ -24,7 +32,9 @@ async function load() {
 }
 
 load()
-  .then(async (run) => JSON.stringify({ result: { value: await run(output, context) } }))
+  .then((run) => run(output, context))
+  // JSON has no NaN or Infinity, so a number also goes as text.
+  .then((value) => JSON.stringify({ result: { value, number: typeof value === "number" ? String(value) : undefined } }))
   .catch((error) => JSON.stringify({ result: { threw: String(error) } }))
   .then((reply) => {
     fs.writeFileSync(process.argv[2], reply);

@@ -180,6 +180,7 @@ def test_importing_runs_none_of_the_suites_code_and_copies_no_key(empty, monkeyp
         "providers[0].config.apiKey",
         "providers[1]",
         "tests[1]",
+        "tests[2]",
         "tests[2].assert[2]",
         "tests[3].assert[1]",
     ]
@@ -203,6 +204,52 @@ def test_a_second_suite_is_told_that_the_config_runs_the_prompt_of_the_first(emp
     paths = [suite(empty, case(name, KIND), name=f"{name}/{CONFIG}") for name in "ab"]
     [reason] = reasons(empty.json("import", *paths).json)
     assert reason.startswith(f"prompts is not run, as the config has that of a/{CONFIG}")
+
+
+def test_a_program_is_run_in_the_suites_folder(empty):
+    empty.write("my evals/answer.sh", 'cat word.txt; echo "$1"')
+    empty.write("my evals/word.txt", "Here: ")
+    empty.cli("import", suite(empty, case("tone", KIND), name=f"my evals/{CONFIG}", providers=["exec: sh answer.sh"]))
+    empty.commit()
+    assert empty.only_trial()["answer"] == "Here: Be kind. Why?"
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"prompts": ["file://make.py:prompt"], "providers": ["exec: cat"]}, "file://make.py:prompt is code"),
+        ({"prompts": ["{{ question | title }}"]}, "the template `{{ question | title }}` is not among"),
+        ({"providers": ["file://provider.js"]}, "a command that calls file://provider.js"),
+    ],
+)
+def test_a_suite_whose_prompt_or_model_cannot_be_run_gets_no_config_and_is_told_what_to_connect(empty, keys, words):
+    done = empty.cli("import", suite(empty, case("tone", KIND), **keys))
+    assert words in done.err and "Run `agenteval init`, and name under `agent`" in done.err
+    assert ".agenteval/config.yaml" not in files_of(empty) and drafts(empty)[0]["input"]["context"] == {
+        "question": "Why?"
+    }
+
+
+def test_a_model_gets_no_setting_that_it_refuses(empty):
+    providers = [
+        "anthropic:messages:claude-sonnet-4-20250514",
+        {"id": "anthropic:messages:claude-sonnet-4-6", "config": {"top_p": 0.9}},
+        "anthropic:messages:claude-opus-4-7",
+        {"id": "anthropic:claude-sonnet-5", "config": {"temperature": 0.5, "top_p": 0.9}},
+        {"id": "openai:gpt-5-mini", "config": {"temperature": 0.5}},
+    ]
+    empty.cli("import", suite(empty, case("tone", KIND), providers=providers))
+    models = yaml.safe_load(files_of(empty)[".agenteval/config.yaml"])["models"]
+    sampling = [(model.get("temperature"), model.get("top_p")) for model in models]
+    assert sampling == [(0, None), (None, 0.9), (None, None), (None, None), (None, None)]
+
+
+def test_a_value_that_promptfoo_reads_as_a_number_or_a_date_is_named(empty):
+    empty.write(
+        "cases.yaml", "- vars: {question: 007, day: '2025-01-02'}\n  assert: [{type: equals, value: 2025-01-02}]\n"
+    )
+    first, second = reasons(empty.json("import", suite(empty, "file://cases.yaml")).json)
+    assert first.startswith("cases.yaml: line 1 has `007`") and second.startswith("cases.yaml: line 2 has `2025-01-02`")
 
 
 def test_a_config_in_json_is_a_suite_too(empty):

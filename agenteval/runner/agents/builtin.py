@@ -89,7 +89,8 @@ def _promptfoo_opening(path: str, files: VersionFiles, turn: Message) -> Message
         config = promptfoo.read_data(path, read(posixpath.basename(path)))
         prompt, *_ = promptfoo.prompts_of(config if isinstance(config, dict) else {}, read)
         named = {name: value for name, value in turn["context"].items() if str(value).startswith(promptfoo.FILE)}
-        variables = {"message": turn["message"], **turn["context"], **promptfoo.filled_variables(named, read)}
+        from_files = promptfoo.filled_variables(named, read, turn["context"])
+        variables = {"message": turn["message"], **turn["context"], **from_files}
         messages = promptfoo.messages_of(prompt, variables)
         # If the prompt uses no variable, the message is added so that the model sees it.
         if not turn["context"] and messages == promptfoo.messages_of(prompt, {}):

@@ -14,12 +14,14 @@ from agenteval.core.wording import shorten
 from agenteval.suite.checks.check import Check, CheckOutcome, Evidence, Needs, Reviewers, show
 from agenteval.suite.checks.json_schema import flaw_in, schema_errors
 from agenteval.suite.checks.labels import WRONG_ANSWER
-from agenteval.suite.documents.parse import MAX_DEPTH
-from agenteval.suite.documents.promptfoo import FILE, js_text, read_data, split_function
-from agenteval.suite.documents.schema import Amount, Data, DataMap, Schema, Text, Texts
+from agenteval.suite.documents.javascript import js_text
+from agenteval.suite.documents.parse import MAX_DEPTH, parse
+from agenteval.suite.documents.promptfoo import FILE, split_function
+from agenteval.suite.documents.schema import Amount, Data, DataMap, Schema, Text, Texts, as_data
 
 CODE_DIR = "tasks/_support/promptfoo/"
 _NOT_JSON: Any = object()
+_COMMENT_OR_TEXT = re.compile(r""""(?:\\.|[^"\\\n])*"|\B'[^'\n]*'|://\S*|(//.*)""")
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -51,7 +53,7 @@ def _objects_in(text: str) -> Iterator[Any]:
     missing = {start: count for count, start in enumerate(reversed(unclosed[-MAX_DEPTH:]), 1)}
     position = 0
     for start in sorted([*ends, *missing]):
-        if start >= position:
+        if position <= start < len(text) - 1:
             end = ends.get(start, len(text))
             value = _loosely_parsed(text[start:end] + "}" * missing.get(start, 0))
             if isinstance(value, dict):
@@ -61,10 +63,17 @@ def _objects_in(text: str) -> Iterator[Any]:
 
 def _loosely_parsed(text: str) -> Any:
     value = _parsed(text)
-    if value is _NOT_JSON:
-        with suppress(InputError):
-            return read_data("answer.yaml", re.sub(r"(?<=\s)//", "# ", text).encode(errors="replace"))
-    return value
+    if value is not _NOT_JSON:
+        return value
+    comments = [found.start() for found in _COMMENT_OR_TEXT.finditer(text) if found[1]]
+    if any(text[start - 1] in ',{[]}"' for start in comments):  # a comment needs a space before it
+        return _NOT_JSON
+    as_yaml = _COMMENT_OR_TEXT.sub(lambda found: "#" if found[1] else found[0], text)
+    with suppress(InputError):
+        # A repeated key is among the problems that are ignored.
+        for document in parse("answer.yaml", as_yaml.encode(errors="replace"), []):
+            return as_data(document.value)
+    return _NOT_JSON
 
 
 _OF_TEXT: dict[str, Callable[[str, Any], bool]] = {
@@ -142,12 +151,16 @@ class _Outcome(NamedTuple):
     """The result of one assertion."""
 
     passed: bool
-    score: float
+    score: float  # a bool where it only repeats `passed`, and is then turned round by `not-`
     reason: str
 
 
 class _CodeFailed(Exception):
     """What the suite's code did wrong, such as "threw TypeError"."""
+
+
+class _TestFailed(Exception):
+    """A failure that ends the whole test in promptfoo, whatever the weights and thresholds are."""
 
 
 class Promptfoo(Check[Assertions]):
@@ -178,9 +191,9 @@ class Promptfoo(Check[Assertions]):
         try:
             for code in wanted.transform:
                 output = await runner.transformed(code, output)
-        except _CodeFailed as error:
-            return [CheckOutcome(False, f"the transform {error}", seen.answered_at, vital=True)]
-        outcomes = [await runner.outcome(one, output) for one in wanted.members]
+            outcomes = [await runner.outcome(one, output) for one in wanted.members]
+        except _TestFailed as error:
+            return [CheckOutcome(False, str(error), seen.answered_at, vital=True)]
         if wanted.threshold is not None:
             outcomes = [_together(wanted.members, outcomes, wanted.threshold)]
         return [CheckOutcome(outcome.passed, outcome.reason, seen.answered_at) for outcome in outcomes]
@@ -206,14 +219,17 @@ def _outcome_of(result: Any, assertion: Assertion) -> _Outcome:
     """Reads what an assertion's code returned."""
     in_python, least = assertion.kind == "python", assertion.threshold
     if in_python and isinstance(result, str):
-        result = decode_or_keep(result) if result.startswith("{") else _parsed(result.lower())
+        number = re.match(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", result)
+        words = {"true": True, "false": False}
+        result = float(number[0]) if number else words.get(result.lower(), decode_or_keep(result))
     if isinstance(result, bool):
         return _Outcome(result, result, "")
     if isinstance(result, int | float):
         return _Outcome(result > 0 if least is None else result >= least, result, f"it gave {result:g}")
     if isinstance(result, dict):
         passes, score, reason = result.get("pass", result.get("pass_")), result.get("score"), result.get("reason")
-        if isinstance(passes, bool) and isinstance(score, int | float) and isinstance(reason, str):
+        if isinstance(passes, bool) and type(score) in (int, float) and isinstance(reason, str):
+            score = float(str(score))
             return _Outcome(passes and not (in_python and least is not None and score < least), score, reason)
     raise _CodeFailed("returned neither true, false, a number nor all of {pass, score, reason}")
 
@@ -233,16 +249,18 @@ class _Runner(NamedTuple):
             passed, score, reason = await self._plain(assertion, output)
             if assertion.kind != assertion.type:
                 passed = not passed
-                score = float(passed) if score in (0, 1) else score
+                score = passed if isinstance(score, bool) else score
         except _CodeFailed as error:
             passed, score, reason = False, 0, f"it {error}"
         return _Outcome(passed or not assertion.weight, score, f"{title} fails" + (f": {reason}" if reason else ""))
 
     async def transformed(self, code: str, output: Any) -> Any:
-        result = await self._run(_language_of(code), code, output, {}, "get_transform")
-        if result is None:
-            raise _CodeFailed("returned no value")
-        return result
+        reply = await self._run(_language_of(code), code, output, {}, is_transform=True)
+        if reply.get("value") is None:
+            raise _TestFailed(
+                f"the transform threw {reply['threw']}" if "threw" in reply else "the transform returned no value"
+            )
+        return reply["value"]
 
     async def _plain(self, assertion: Assertion, output: Any) -> _Outcome:
         """The assertion's outcome before any `not-` is applied."""
@@ -253,17 +271,23 @@ class _Runner(NamedTuple):
         if kind in _OF_TEXT:
             passed = _OF_TEXT[kind](js_text(output), value)
             return _Outcome(passed, passed, "")
+        code = js_text(value)
         if kind == "regex":  # in JavaScript's dialect
-            code = f"new RegExp({json.dumps(js_text(value))}).test(output)"
-            return _outcome_of(await self._run("javascript", code, js_text(output), {}, ""), assertion)
-        return _outcome_of(await self._run(kind, js_text(value), output, assertion.config, "get_assert"), assertion)
-
-    async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], usual_name: str) -> Any:
-        given: dict[str, Any] = {"code": code, "output": output}
-        if code.startswith(FILE):
-            path, name = split_function(code)
-            given |= {"file": path, "name": name or (usual_name if language == "python" else None)}
-        reply = await self.reviewers.assertion(language, given, self.seen, config)
+            kind, code, output = "javascript", f"new RegExp({json.dumps(code)}).test(output)", js_text(output)
+        reply = await self._run(kind, code, output, assertion.config, is_transform=False)
+        if "threw" in reply and kind == "javascript" and code.startswith(FILE):
+            raise _TestFailed(f"{code} threw {reply['threw']}")
         if "threw" in reply:
             raise _CodeFailed(f"threw {reply['threw']}")
-        return reply.get("value")
+        return _outcome_of(float(reply["number"]) if "number" in reply else reply.get("value"), assertion)
+
+    async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], *, is_transform: bool) -> Any:
+        """What the code returned, under `value`, or what it `threw`."""
+        given: dict[str, Any] = {"code": code, "output": output}
+        if language == "javascript":
+            given["isTransform"] = is_transform
+        if code.startswith(FILE):
+            path, name = split_function(code)
+            usual_name = "get_transform" if is_transform else "get_assert"
+            given |= {"file": path, "name": name or (usual_name if language == "python" else None)}
+        return await self.reviewers.assertion(language, given, self.seen, config)

@@ -7,15 +7,20 @@ from typing import Any
 
 from agenteval.core.errors import AgentevalError, InputError, Problem
 from agenteval.core.jsondata import decode_or_keep, map_texts
+from agenteval.suite.documents.javascript import js_json, js_text
+from agenteval.suite.documents.nunjucks import rendered
 from agenteval.suite.documents.parse import decode, parse
 from agenteval.suite.documents.schema import as_data, as_list
-from agenteval.suite.templates import Template
 
 FILE = "file://"
+PACKAGE = "package:"
 Read = Callable[[str], bytes]  # reads a file by its path from the config's folder, or raises AgentevalError
 _CODE = re.compile(r"(.*\.(?:py|[cm]?[jt]s))(?::([\w.$]+))?")
 _TEXT_FILE = re.compile(r"[\w./*-]+\.(txt|md|j2|json|ya?ml|py|[cm]?[jt]s)(:\w+)?")
-_MEDIA = re.compile(r"(?i).*\.(pdf|png|jpe?g|gif|webp|mp[34]|wav)")
+_MEDIA = re.compile(r"(?i).*\.(pdf|png|jpe?g|gif|webp|bmp|svg|tiff?|ico|avif|hei[cf]|mp[34]|wav|ogg|flac|m4a|webm|mov)")
+_REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}", re.ASCII)
+_FIRST_NAME = re.compile(r"(?:\{\{\s*(?=[^{}\s|]+\s*(?:\|[^}]+)?\}\})|\{%\s*(?:if|for\s+\w+\s+in)\s+)([A-Za-z_]\w*)")
+_TAG_OPEN_AT_LINE_END = re.compile(r"(?m)\{%[^%\n]*$|\{\{[^}\n]*$|\{#[^#\n]*$")
 
 
 def is_code(name: str) -> bool:
@@ -36,44 +41,39 @@ def read_data(name: str, content: bytes) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def js_text(value: Any) -> str:
-    """A value as JavaScript writes it: 2.0 is 2, and JSON has no spaces. Null is empty."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def filled_variables(variables: Mapping[str, Any], read: Read, others: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """A test's variables, with `file://` values read and each `{{ name }}` of one of them or of `others` filled in."""
+    filled = {**others, **{name: _from_file(value, read) for name, value in variables.items()}}
+    texts = [name for name in variables if isinstance(filled[name], str)]
+    for name in texts:
+        filled[name] = filled[name].removesuffix("\n")
+    for name in texts * 5:  # promptfoo makes five passes, and looks only at the first reference in each text
+        found = _REFERENCE.search(filled[name])
+        if found and found[1] in filled:
+            value = "null" if filled[found[1]] is None else rendered(found[0], filled)
+            if re.search(r"\$[$&`']", value):
+                raise AgentevalError(f"promptfoo garbles the `$` in `{found[1]}` when it puts that into `{name}`.")
+            filled[name] = filled[name].replace(found[0], value, 1)
+    for name in texts:
+        is_left_alone = set(_FIRST_NAME.findall(filled[name])) - {"env", *filled}
+        if not is_left_alone and _rendered_text(filled[name], filled) != filled[name]:
+            raise AgentevalError(
+                f"the variable `{name}` holds a template that promptfoo fills only in some places. Write it out."
+            )
+    return {name: filled[name] for name in variables}
 
 
-def rendered(text: str, variables: Mapping[str, Any]) -> str:
-    """Renders a Nunjucks template with Jinja, whose syntax is nearly the same.
-
-    As in Nunjucks, an unknown name is empty. Raises TemplateError.
-    """
-    template = Template(re.sub(r"\|\s*dump\b", "| tojson", text))
-    if "env" in template.names.keys() - variables.keys():
-        raise AgentevalError("it reads `env`, which may hold a key.")
-    has_default = set(re.findall(r"(\w+)\s*\|\s*d(?:efault)?\(", text))
-    absent = dict.fromkeys(template.names.keys() - has_default, "")
-    return js_text(template.fill({**absent, **variables}, lambda value, *_: js_text(value)))
-
-
-def filled_variables(variables: Mapping[str, Any], read: Read) -> dict[str, Any]:
-    """A test's variables, with `file://` values read and references to other variables filled in."""
-    filled = {name: _from_file(value, read) for name, value in variables.items()}
-    for name, value in filled.items():
-        if isinstance(value, str) and value == variables[name]:  # text that came from a file is not a template
-            others = {other: one for other, one in filled.items() if other != name}
-            names = re.findall(r"\{\{\s*(\w+)", value)
-            text = rendered(value, others) if names and others.keys() >= set(names) else value
-            filled[name] = text.removesuffix("\n")
-    return filled
+def _rendered_text(text: str, variables: Mapping[str, Any]) -> str:
+    """promptfoo leaves a whole text unfilled if one of its tags is still open at the end of a line."""
+    if _TAG_OPEN_AT_LINE_END.search(text) and not re.search(r"\{%\s*raw\s*%\}", text):
+        return text
+    return rendered(text, variables)
 
 
 def _from_file(value: Any, read: Read) -> Any:
-    if not isinstance(value, str) or not value.startswith(FILE):
+    if not isinstance(value, str) or not value.startswith((FILE, PACKAGE)):
         return value
-    if is_code(value) or _MEDIA.fullmatch(value):
+    if value.startswith(PACKAGE) or is_code(value) or _MEDIA.fullmatch(value):
         raise AgentevalError(f"{value} is code or media, and only text can be a variable.")
     name = value.removeprefix(FILE)
     content = read(name)
@@ -93,8 +93,10 @@ def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
     if not first.startswith(FILE) and not _TEXT_FILE.fullmatch(first):
         return [first, *map(str, others)]
     name = first.removeprefix(FILE)
-    if is_code(name) or "*" in name or name.endswith((".csv", ".jsonl")):
-        raise AgentevalError(f"{first} is code, a pattern or a table, and only one prompt that is text can be run.")
+    if is_code(name) or name.endswith((".sh", ".bash", ".rb", ".pl", ".exe", ".bat", ".cmd", ".ps1")):
+        raise AgentevalError(f"{first} is code, which the built-in agent does not run.")
+    if "*" in name or name.endswith((".csv", ".jsonl")):
+        raise AgentevalError(f"{first} is a pattern or a table, and only one prompt that is text can be run.")
     content = read(name)
     if name.endswith((".yaml", ".yml")):
         return [json.dumps(read_data(name, content)), *map(str, others)]
@@ -105,17 +107,31 @@ def prompts_of(config: Mapping[str, Any], read: Read) -> list[str]:
     return [*in_file, *map(str, others)]
 
 
-def messages_of(prompt: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The chat messages of a rendered prompt. One that is not a list of messages becomes one user message."""
+def filled_prompt(prompt: str, variables: Mapping[str, Any]) -> str:
+    """The text that promptfoo gives a provider. Raises AgentevalError."""
+
+    def filled_part(part: str) -> str:
+        if part.startswith(FILE):
+            raise AgentevalError(f"the prompt takes in {part}. Make that a variable.")
+        return rendered(part, variables)
+
     try:
-        # A JSON prompt is rendered value by value, so that a quote in a variable cannot break it.
-        value = map_texts(lambda part: rendered(part, variables), json.loads(prompt))
-        text = js_text(value)
+        value = json.loads(prompt)
     except ValueError:
-        value = text = rendered(prompt, variables)
-        if text.lstrip().startswith("- role:"):
-            value = read_data("prompt.yaml", text.encode())
-        elif text.lstrip().startswith("["):
-            value = decode_or_keep(text)
+        return _rendered_text(prompt, variables)
+    # A JSON prompt is rendered value by value, so that a quote in a variable cannot break it.
+    return js_json(map_texts(filled_part, value), 2)
+
+
+def chat_in(text: str) -> list[dict[str, Any]] | None:
+    """The messages that a filled prompt lists, if it is such a list."""
+    is_yaml = text.lstrip().startswith("- role:")
+    value = read_data("prompt.yaml", text.encode()) if is_yaml else decode_or_keep(text)
     is_chat = isinstance(value, list) and value and all(isinstance(one, dict) and "role" in one for one in value)
-    return value if is_chat else [{"role": "user", "content": text}]
+    return value if is_chat else None
+
+
+def messages_of(prompt: str, variables: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The chat messages of a filled prompt. One that is not a list of messages becomes one user message."""
+    text = filled_prompt(prompt, variables)
+    return chat_in(text) or [{"role": "user", "content": text}]

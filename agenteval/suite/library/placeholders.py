@@ -29,6 +29,11 @@ def unfilled_placeholders(raw: dict[str, Any], source: Source, as_written: list[
         yield source.problem(location, f"{cause} {fix} {if_meant}")
 
 
+def placeholders_in(evaluation: dict[str, Any]) -> list[str]:
+    """What a task with these checks must list under `as_written`, if they are meant as they are."""
+    return list(dict.fromkeys(text for _, text in _placeholders(evaluation, ())))
+
+
 def _is_in_a_check(location: Location) -> bool:
     key = location[2] if location[0] == "turns" else location[0]
     return key in ("evaluation", "expected")

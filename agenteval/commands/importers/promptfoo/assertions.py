@@ -1,6 +1,5 @@
 """Converts a test's assertions into a task's `evaluation`. Any whose meaning would change is left out and listed."""
 
-import csv
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -9,21 +8,35 @@ from typing import Any
 from pydantic import ValidationError
 
 from agenteval.commands.importers.conversation import Skipped
-from agenteval.commands.importers.promptfoo.suite import PromptfooSuite, PromptfooTest
+from agenteval.commands.importers.promptfoo.context import absent_field
+from agenteval.commands.importers.promptfoo.schemas import portable_schema
+from agenteval.commands.importers.promptfoo.suite import PromptfooSuite, PromptfooTest, Unsupported
 from agenteval.core.errors import AgentevalError, InputError
 from agenteval.core.jsondata import Json
 from agenteval.suite.checks.promptfoo import CODE_DIR, KINDS, Assertion
+from agenteval.suite.documents.javascript import js_text
+from agenteval.suite.documents.nunjucks import rendered
 from agenteval.suite.documents.parse import decode
-from agenteval.suite.documents.promptfoo import FILE, is_code, js_text, read_data, rendered, split_function
+from agenteval.suite.documents.promptfoo import FILE, PACKAGE, is_code, read_data, split_function
 
 _RUBRICS = {"llm-rubric": 0.5, "model-graded-closedqa": 0.5, "g-eval": 0.7}  # each with its default threshold
 _LIMITS = {"latency": ("max_seconds", 1000), "cost": ("max_cost", 1)}  # our key, and the divisor to our unit
-_PACKAGE = "package:"
+_KEYS = {
+    "type",
+    "value",
+    "threshold",
+    "weight",
+    "transform",
+    "provider",
+    "rubricPrompt",
+    "metric",
+    "description",
+    "name",
+}
+_LISTED_WORD = re.compile(r'(?s)[\s,]*(?:"((?:\\.|""|[^"\\])*)"\s*(?=,|\Z)|([^",\s][^,]*)|\Z)')
+_EMPTY_REASON = re.compile(r"""\breason["']?\s*:\s*(""|''|``)""")
+_OPENS_A_FILE = re.compile(r"\breadFile(Sync)?\(|(?<![\w.])open\(|\.read_(text|bytes)\(")
 _RELATIVE_IMPORT = re.compile(r"""(?:from|import|require\()\s*["'](\.{1,2}/[^"']+)["']""")
-
-
-class Unsupported(Exception):
-    """A test or an assertion cannot be imported. The message says why."""
 
 
 def left_out(cause: Exception) -> str:
@@ -40,13 +53,14 @@ class AssertionConverter:
     test: PromptfooTest
     variables: Json
     transforms: list[str]  # the provider's and the test's
+    has_prompt: bool  # whether code would get the `context.prompt` that promptfoo gives it
     skipped: list[Skipped] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     evaluation: Json = field(default_factory=dict)
 
     def convert(self) -> Json:
         threshold = _number(self.test.given.get("threshold"))
-        transforms = list(map(self._code, self.transforms))
+        transforms = list(map(self._transform, self.transforms))
         written = []
         for where, assertion in self.test.assertions:
             try:
@@ -69,6 +83,7 @@ class AssertionConverter:
         negated = kind != assertion["type"]
         if kind not in (*_RUBRICS, *_LIMITS, "factuality", "model-graded-factuality"):
             return False
+        _require_known_keys(assertion, _KEYS)
         if in_a_mean:
             raise Unsupported(f"`{kind}` cannot be part of a mean that has a threshold")
         if _number(assertion.get("weight")) == 0:
@@ -104,21 +119,27 @@ class AssertionConverter:
     def _as_promptfoo_check(self, assertion: Json) -> Json:
         """The assertion in promptfoo's own syntax, for the `promptfoo` check, with its templates and files resolved."""
         kind = assertion["type"].removeprefix("not-")
-        if kind not in KINDS:
+        if kind not in KINDS or assertion["type"] == "not-assert-set":
             raise Unsupported(f"agenteval has no counterpart of `{assertion['type']}`")
         kept = {"type": assertion["type"]} | {key: _number(assertion.get(key)) for key in ("threshold", "weight")}
         if kind == "assert-set":
-            kept["assert"] = list(map(self._as_promptfoo_check, assertion.get("assert") or []))
+            _require_known_keys(assertion, _KEYS - {"transform"} | {"assert"})
+            members = assertion.get("assert") or []
+            if not all(isinstance(one, dict) and isinstance(one.get("type"), str) for one in members):
+                raise Unsupported("one of its assertions has no `type`")
+            if kept["weight"] == 0 or any(one["type"] == "assert-set" for one in members):
+                raise Unsupported("promptfoo gives no clear meaning to a set inside a set, or with a weight of 0")
+            kept["assert"] = list(map(self._as_promptfoo_check, members))
         elif kind in ("javascript", "python"):
-            kept |= {"value": self._code(assertion.get("value"), self.variables), "config": assertion.get("config")}
+            _require_known_keys(assertion, _KEYS | {"config"})
+            code = self._code(assertion.get("value"), is_transform=False)
+            if code.startswith(FILE) and split_function(code)[0].endswith(".py") != (kind == "python"):
+                raise Unsupported(f"{assertion['value']} is not in the language that its `type` names")
+            kept |= {"value": code, "config": assertion.get("config")}
         else:
-            value = self._value(assertion.get("value"))
-            if kind.endswith(("-any", "-all")) and isinstance(value, str):
-                value = [word.strip() for word in next(csv.reader([value], skipinitialspace=True))]
-            elif kind.endswith("-json") and isinstance(value, str):
-                value = read_data("schema.yaml", value.encode())
-            kept["value"] = value
-        kept["transform"] = assertion.get("transform") and self._code(assertion["transform"])
+            _require_known_keys(assertion, _KEYS)
+            kept["value"] = _operand(kind, self._value(assertion.get("value")))
+        kept["transform"] = self._transform(assertion["transform"]) if assertion.get("transform") else None
         kept = {key: value for key, value in kept.items() if value is not None}
         try:
             Assertion.model_validate(kept)
@@ -132,33 +153,56 @@ class AssertionConverter:
             return [self._value(item) if isinstance(item, str) else item for item in value]
         if not isinstance(value, str):
             return value
-        if not value.startswith((FILE, _PACKAGE)):
+        if not value.startswith((FILE, PACKAGE)):
             return rendered(value, self.variables)
-        if is_code(value) or value.startswith(_PACKAGE):
+        if is_code(value) or value.startswith(PACKAGE):
             raise Unsupported(f"its value is made by {value}, and importing runs no code")
         content, is_data = self.suite.read(value), value.endswith((".json", ".yaml", ".yml"))
+        if not is_data and not value.endswith(".txt"):
+            raise Unsupported(f"promptfoo takes no value from {value}, which is not .txt, JSON or YAML")
         return read_data(value, content) if is_data else decode(value, content).strip()
 
-    def _code(self, code: Any, variables: Json | None = None) -> str:
+    def _transform(self, code: Any) -> str:
+        return self._code(code, is_transform=True)
+
+    def _code(self, code: Any, *, is_transform: bool) -> str:
         """Inline code as it is or, for a file, a reference to its copy.
 
         The file and the local files that it imports are copied to where the task's hash covers them.
         """
         if not isinstance(code, str) or not code.strip():
             raise Unsupported("it has no code")
-        if code.startswith(_PACKAGE):
+        if code.startswith(PACKAGE):
             raise Unsupported(f"its code is in {code}. Call that from a file")
         if not code.startswith(FILE):
-            return code if variables is None else rendered(code, variables)
+            source = code if is_transform else rendered(code, self.variables)
+            self._inspect("its code", source, is_transform=is_transform)
+            return source
         path, function = split_function(code)
-        waiting = [path]
+        waiting, sources = [path], {}
         while waiting:
             name = waiting.pop()
+            if name.endswith((".ts", ".mts", ".cts")):
+                raise Unsupported(f"{name} is TypeScript, which not every Node can run. Compile it to JavaScript")
             copy = self._copy_of(name)
-            if copy not in self.files:
-                self.files[copy] = content = self.suite.read(name)
-                waiting += self._imported_by(name, content.decode(errors="replace"))
+            if copy not in sources:
+                sources[copy] = self.suite.read(name)
+                source = sources[copy].decode(errors="replace")
+                self._inspect(name, source, is_transform=is_transform)
+                waiting += self._imported_by(name, source)
+        self.files |= sources
         return f"{FILE}{self._copy_of(path)}" + (f":{function}" if function else "")
+
+    def _inspect(self, name: str, source: str, *, is_transform: bool) -> None:
+        """Refuse code that would be given less than in promptfoo, and name what else in it may end differently."""
+        if absent := absent_field(source, has_prompt=self.has_prompt and not is_transform):
+            raise Unsupported(f"{name} reads `context.{absent}`, which would not hold what it does in promptfoo")
+        if _OPENS_A_FILE.search(source):
+            reason = f"may fail, as {name} opens a file. Data files are not copied to {CODE_DIR}"
+            self.suite.skipped.append(Skipped(self.test.where, reason))
+        if _EMPTY_REASON.search(source):
+            reason = f"is stricter here if {name} fails with an empty `reason`, which promptfoo lets pass"
+            self.suite.skipped.append(Skipped(self.test.where, reason))
 
     def _copy_of(self, name: str) -> str:
         """Where a file is copied to. It keeps its path in the project, so that two suites' files cannot collide."""
@@ -175,8 +219,45 @@ class AssertionConverter:
         paths = []
         for imported in imports:
             stem = posixpath.normpath(posixpath.join(posixpath.dirname(name), imported))
-            paths += [stem + ending for ending in ("", ".js", ".py", ".json", "/index.js")]
+            paths += [stem + ending for ending in ("", ".js", ".ts", ".py", ".json", "/index.js")]
         return [path for path in paths if (self.suite.path.parent / path).is_file()]
+
+
+def _require_known_keys(assertion: Json, known: set[str]) -> None:
+    if unknown := [key for key, value in assertion.items() if value and key not in known]:
+        raise Unsupported(f"its `{unknown[0]}` has no counterpart")
+
+
+def _operand(kind: str, value: Any) -> Any:
+    """What an assertion that runs no code compares the answer with. A value that promptfoo would garble is refused."""
+    if kind.endswith("-json"):
+        schema = read_data("schema.yaml", value.encode()) if value and isinstance(value, str) else value
+        return portable_schema(schema) if schema else None
+    if kind.endswith(("-any", "-all")):
+        words = _listed_words(value) if isinstance(value, str) else value
+        if isinstance(words, list) and not all(isinstance(word, str | int | float) for word in words):
+            raise Unsupported("its list holds something that is neither text nor a number")
+        return words
+    is_number = type(value) in (int, float) and kind in ("contains", "icontains")
+    if kind != "equals" and not (value is None or isinstance(value, str) or is_number):
+        raise Unsupported("its `value` is not text")
+    return value
+
+
+def _listed_words(text: str) -> list[str]:
+    """Splits at commas as promptfoo does. Empty entries are dropped, and a quoted one may hold commas and escapes."""
+    words, position = [], 0
+    while position < len(text):
+        found = _LISTED_WORD.match(text, position)
+        if not found:
+            raise Unsupported("its list has a stray or unclosed double quote")
+        quoted, bare = found.groups()
+        if quoted is not None:
+            words.append(re.sub(r'\\(["\\])|"(")', r"\1\2", quoted))
+        elif bare:
+            words.append(bare.strip())
+        position = found.end()
+    return words
 
 
 def _number(value: Any) -> float | None:

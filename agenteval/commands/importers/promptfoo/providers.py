@@ -1,5 +1,6 @@
 """Converts a suite's providers into a config. An API key is never copied, only the name of its variable."""
 
+import posixpath
 import re
 import shlex
 from typing import Any
@@ -21,11 +22,20 @@ _ADDRESSES = {
     "ollama": ("http://localhost:11434/v1", None),
 }
 _SETTINGS = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_tokens", "maxTokens": "max_tokens"}
+_SETTINGS |= {"max_completion_tokens": "max_tokens", "maxOutputTokens": "max_tokens"}
 _SETTINGS |= {"apiBaseUrl": "base_url", "apiKeyEnvar": "api_key_env"}
+_WITH_DEFAULTS = ("openai", "anthropic", "deepseek", "openrouter", "groq")  # promptfoo's: temperature 0, 1,024 tokens
+_REASONS = re.compile(r"(^|/|ft:)(o\d|gpt-[5-9])")
+_REFUSES_SAMPLING = re.compile(r"claude-[a-z]+-(4[-.][7-9]|[5-9])(?!\d)")
+CONNECT = "Run `agenteval init`, and name under `agent` a function or a command that"
 
 
 def providers_of(suite: PromptfooSuite) -> list[Json]:
     return list(map(_normalised, as_list(suite.config.get("providers") or suite.config.get("targets") or [])))
+
+
+def first_provider(suite: PromptfooSuite) -> Json:
+    return next(iter(providers_of(suite)), {"id": ""})
 
 
 def _normalised(provider: Any) -> Json:
@@ -42,33 +52,48 @@ def config_for(suite: PromptfooSuite, *, has_prompt: bool, graders: list[Any]) -
     """The config that runs this suite. None if the suite names nothing that agenteval can run."""
     providers = providers_of(suite)
     config: Json = {"format": 1}
-    first = str(providers[0]["id"]) if providers else ""
+    first = str(first_provider(suite)["id"])
+    if not has_prompt:
+        suite.skip("providers", f"gives no config without the prompt. {CONNECT} makes it from `context` and sends it")
+        return None
+    if not suite.in_project:
+        suite.skip("providers", "gives no config, as the suite lies outside the project. Move it in, and import again")
+        return None
     if first.startswith("exec:"):
-        config["agent"] = {"command": [*shlex.split(first.removeprefix("exec:")), "${MESSAGE}"]}
-        suite.skip("providers[0]", "gets the prompt, but not the options and context that promptfoo passes after it")
+        config["agent"] = {"command": _command(first.removeprefix("exec:"), posixpath.dirname(suite.in_project))}
+        suite.skip(
+            "providers[0]",
+            "gets each task's message, which is the prompt as it is today, "
+            "but not the options and context that promptfoo passes after it",
+        )
         for number in range(1, len(providers)):
             suite.skip(f"providers[{number}]", "is left out: a config has one agent")
-    elif has_prompt and suite.in_project:
+    else:
         config["agent"] = {"builtin": {"promptfoo": suite.in_project}}
         models = [_model(suite, one, f"providers[{number}]") for number, one in enumerate(providers)]
-        # Of several models with the same name, the first is kept.
-        named = {model["name"]: model for model in reversed(models) if model}
-        config["models"] = list(named.values())[::-1] or [{"model": DEFAULT_MODEL}]
+        named: dict[str, Json] = {}
+        for number, model in enumerate(models):
+            if model and named.setdefault(model["name"], model) != model:
+                suite.skip(f"providers[{number}]", "is left out: an earlier one has its name. Give it a `label`")
+        if providers and not named:  # another model in their place would test nothing of the user's
+            suite.skip("providers", f"gives no config, as it names no model to call. {CONNECT} calls {first}")
+            return None
+        config["models"] = list(named.values()) or [{"model": DEFAULT_MODEL}]
         if not named:
-            suite.skip(
-                "providers", f"names no model that can be called, so the config has {DEFAULT_MODEL}. Change that"
-            )
-    else:
-        suite.skip(
-            "providers", "gives no config, as the project has no prompt to run. Run `agenteval init` to make one"
-        )
-        return None
+            suite.skip("providers", f"names no model, so the config has {DEFAULT_MODEL}. Change that")
     if graders:
         chosen = [one.get("text", one) if isinstance(one, dict) else one for one in graders if one]
         judge = chosen and _model(suite, _normalised(chosen[0]), "the grader")
         kept = {key: value for key, value in (judge or {}).items() if key in ("model", "base_url", "api_key_env")}
         config["scoring"] = {"judge": kept or {"model": DEFAULT_MODEL}}
     return config
+
+
+def _command(line: str, folder: str) -> list[str]:
+    """An `exec:` provider as a command. promptfoo splits it without a shell, and runs it in the suite's folder."""
+    words = ["".join(groups) for groups in re.findall(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""", line)]
+    change_folder = ["sh", "-c", f'cd {shlex.quote(f"./{folder}")} && exec "$@"', "sh"] if folder else []
+    return [*change_folder, *words, "${MESSAGE}"]
 
 
 def _model(suite: PromptfooSuite, provider: Json, where: str) -> Json | None:
@@ -80,10 +105,18 @@ def _model(suite: PromptfooSuite, provider: Json, where: str) -> Json | None:
     name = found[5] or found[6]  # after a vendor's prefix, or on its own
     entry: Json = {"name": str(provider.get("label") or name), "model": name}
     entry |= dict(zip(("base_url", "api_key_env"), _ADDRESSES.get(vendor, ()), strict=False))
-    if vendor in ("openai", "anthropic") and not re.match(r"o\d|gpt-[5-9]", name):  # promptfoo's own defaults
+    if vendor in _WITH_DEFAULTS and not _REASONS.search(name):
         entry |= {"temperature": 0, "max_tokens": 1024}
     settings = provider["config"] if isinstance(provider.get("config"), dict) else {}
     entry |= {ours: settings[theirs] for theirs, ours in _SETTINGS.items() if theirs in settings}
+    refused = []  # the model would refuse every call that has them, so promptfoo does not send them either
+    if _REFUSES_SAMPLING.search(name):
+        refused = ["temperature", "top_p"]
+    elif _REASONS.search(name) or (vendor == "anthropic" and "top_p" in entry):
+        refused = ["temperature"]
+    entry |= dict.fromkeys(refused)
+    if _REASONS.search(name):
+        entry["max_tokens"] = settings.get("max_completion_tokens")
     if "apiKey" in settings:
         suite.skip(f"{where}.config.apiKey", "is left out: a key is never copied. Name its variable in `api_key_env`")
     if others := sorted(settings.keys() - _SETTINGS.keys() - {"apiKey"}):

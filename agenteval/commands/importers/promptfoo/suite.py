@@ -1,6 +1,7 @@
 """Lists a suite's tests as promptfoo runs them: from files and scenarios, with defaults merged and lists expanded."""
 
 import glob
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,11 +12,19 @@ from typing import Any
 from agenteval.commands.importers.conversation import Skipped
 from agenteval.commands.importers.promptfoo.csv_tests import rows_of
 from agenteval.core.errors import AgentevalError
-from agenteval.core.jsondata import Json
+from agenteval.core.jsondata import Json, Location
+from agenteval.suite.documents.parse import Plain, parse
 from agenteval.suite.documents.promptfoo import FILE, is_code, read_data
-from agenteval.suite.documents.schema import as_list
+from agenteval.suite.documents.schema import as_data, as_list
 
 MAX_TESTS = 50_000
+_NUMBER_OR_DATE = re.compile(
+    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|0x[\da-fA-F]+|0o[0-7]+|\d{4}-\d\d-\d\d([Tt ]\d\d?:\d\d:\d\d\S*)?"
+)
+
+
+class Unsupported(Exception):
+    """A test or an assertion cannot be imported. The message says why."""
 
 
 @dataclass
@@ -55,7 +64,15 @@ class PromptfooSuite:
         """Record that a part of the config file itself was not imported."""
         self.skipped.append(Skipped(f"{self.path.name}: {place}", reason))
 
+    def note_unquoted(self, name: str) -> None:
+        """Name each value in a YAML file, such as 007, that is text here and a number or a date in promptfoo."""
+        for document in parse(name, self.read(name), []):
+            for location, text in _unquoted(document.value, ()):
+                reason = f"has `{text}`, which stays text here, while promptfoo reads a number or a date. Quote it"
+                self.skipped.append(Skipped(f"{name}: line {document.line(location)}", reason))
+
     def tests(self) -> list[PromptfooTest]:
+        self.note_unquoted(self.path.name)
         default = next(self._listed(self.config.get("defaultTest") or {}, "defaultTest"), PromptfooTest("", {}, []))
         tests = [_merged(default, test) for test in self._listed(self.config.get("tests") or [], "tests")]
         for where, scenario in self._entries(self.config.get("scenarios") or [], "scenarios"):
@@ -123,6 +140,7 @@ class PromptfooSuite:
         if name.lower().endswith(".csv"):
             yield from rows_of(name, self.read(name))
         elif name.lower().endswith((".yaml", ".yml", ".json", ".jsonl")):
+            self.note_unquoted(name)
             yield from self._entries(read_data(name, self.read(name)), f"{name}: tests", depth + 1)
         else:
             self.skipped.append(Skipped(name, "is not YAML, JSON or CSV. Save it as one of those"))
@@ -139,6 +157,15 @@ class PromptfooSuite:
                 target = target.get(key) if isinstance(target, dict) else None
             return value if target is None else self._resolved(target, depth + 1)
         return value | ({"assert": self._resolved(value["assert"], depth)} if "assert" in value else {})
+
+
+def _unquoted(value: Any, location: Location) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if key not in ("description", "metadata", "threshold", "weight"):
+                yield from _unquoted(child, (*location, key))
+    elif isinstance(value, Plain) and isinstance(as_data(value), str) and _NUMBER_OR_DATE.fullmatch(value):
+        yield location, value
 
 
 def _check_test_count(count: int) -> None:
