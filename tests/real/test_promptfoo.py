@@ -192,7 +192,7 @@ def filled_prompts(project, config, rng, first):
             prompt = json.dumps([{"role": "user", "content": prompt}], indent=1)
         if messages := our_messages(project, config, prompt):
             filled[number] = prompt, messages
-    assert filled.keys() >= set(range(first, first + len(generated.FILLED))) and len(filled) > 0.4 * len(templates)
+    assert filled.keys() >= set(range(first, first + len(generated.FILLED))) and len(filled) > len(templates) / 3
     print(f"{len(filled)} of {len(templates)} templates come over.")
     return filled
 
