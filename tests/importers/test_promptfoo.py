@@ -212,6 +212,7 @@ def test_a_program_is_run_in_the_suites_folder(empty):
     empty.cli("import", suite(empty, case("tone", KIND), name=f"my evals/{CONFIG}", providers=["exec: sh answer.sh"]))
     empty.commit()
     assert empty.only_trial()["answer"] == "Here: Be kind. Why?"
+    assert empty.cli("run").code == 0
 
 
 @pytest.mark.parametrize(

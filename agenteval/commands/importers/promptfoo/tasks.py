@@ -168,7 +168,7 @@ def _draft(
     texts = {name: js_text(value) for name, value in variables.items() if js_text(value).strip()}
     title = " ".join(str(test.given.get("description") or test.given.get("name") or "").split())
     message = next((texts[name] for name in _MESSAGE_NAMES if name in texts), next(iter(texts.values()), title))
-    context = dict(variables)
+    context, as_written = dict(variables), placeholders_in(evaluation)
     if runs_its_prompt:
         code = str(evaluation) + "".join(content.decode(errors="replace") for content in converter.files.values())
         context = _context_for_builtin(test, variables, prompt or "", code)
@@ -177,6 +177,8 @@ def _draft(
     elif sent:  # any other agent gets the prompt as promptfoo would send it
         is_one_message = chat and len(chat) == 1 and not str(provider["id"]).startswith("exec:")
         message = js_text(chat[0].get("content")) if chat and is_one_message else sent
+        if context:  # it is in the message, so an agent that gets only the message misses nothing
+            as_written.append("input.context")
     # The id becomes a file name, so it is kept to ASCII, which every locale and file system spells alike.
     letters = unicodedata.normalize("NFKD", title or message).encode("ascii", errors="ignore").decode()
     slug = re.sub(r"\W+", "_", letters.lower())[:48].strip("_")
@@ -186,7 +188,7 @@ def _draft(
         "tags": ["promptfoo", *(["partial"] if converter.skipped else []), *([] if evaluation else ["draft"])],
         "input": {"message": message or "(no text)", "context": context},
         "evaluation": evaluation or {"must_match": [r"\S"]},
-        "as_written": placeholders_in(evaluation),
+        "as_written": as_written,
     }
     header = f"From {test.where}."
     if converter.skipped:
