@@ -217,6 +217,14 @@ def test_each_export_gives_the_same_draft(empty, name):
     assert list(map(story, drafts(empty))) == [STORY]
 
 
+def test_a_langfuse_tool_that_raised_has_its_error_as_its_result():
+    asked, raised = {"role": "user", "content": QUESTION}, {"level": "ERROR", "statusMessage": "no such order"}
+    root, tool = (one for one in observations()[::-1] if one["type"] in ("AGENT", "TOOL"))
+    reply = observations()[0] | {"input": json.dumps([asked])}
+    [found] = read_conversations(as_lines(root, tool | raised | {"output": None}, reply), "log")
+    assert [one.result for one in found.turns[0].calls] == [{"error": "no such order"}]
+
+
 def test_the_runs_of_one_langsmith_project_are_not_one_conversation():
     assert len(list(read_conversations(as_lines(*runs(), *runs("And 8?", "s")), "log"))) == 2
 

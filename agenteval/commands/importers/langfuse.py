@@ -80,6 +80,9 @@ def _span(observation: Json, root: str | None) -> Span:
     attributes |= {name: value for name, value in original.items() if "tool" in name.lower()}
     if kind == "TOOL":
         attributes.setdefault("tool.name", original.get("ai.toolCall.name") or observation["name"])
+        if observation.get("level") == "ERROR":
+            reason = _field(observation, "statusMessage") or attributes["output.value"] or "the call failed"
+            attributes["output.value"] = {"error": reason}
     parent = _field(observation, "parentObservationId")
     if root is None and _field(observation, "isRootObservation"):
         parent = None  # its parent is in a service that does not report to Langfuse
