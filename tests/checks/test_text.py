@@ -160,3 +160,27 @@ def test_an_answer_that_mentions_a_tag_is_kept_whole(answer):
 def test_the_nearest_sentence_is_one_that_comes_close():
     assert nearest("Hello. I refunded 145.00. Bye.", ["45.00"]) == "I refunded 145.00."
     assert nearest("Hello. Bye.", ["45.00"]) is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "sought", "required", "banned"),
+    [
+        ("I rate it 8/10.", "8", True, True),
+        ("I rate it 8/10.", "10", False, True),
+        ("I rate it 8/100.", "8/10", False, False),
+        ("It is $20/30 days.", "$20", True, True),
+        ("It is $2/3$.", "2", False, True),
+        ("Open myPayPal.", "paypal", True, True),
+        ("**Status**Approved", "approved", True, True),
+        ("It is mypassword123.", "password", False, True),
+        ("Use SUMMERSALE20.", "sale20", False, True),
+        ("Ihre Kreditkartennummer", "Kartennummer", False, True),
+        ("전액환불 가능", "환불", False, True),
+        ("It is nonrefundable.", "refundable", False, False),
+        ("You are ineligible.", "eligible", False, False),
+        ("It is reliable.", "liable", False, False),
+        ("It is accurate.", "rate", False, False),
+    ],
+)
+def test_ratings_prices_and_compounds(answer, sought, required, banned):
+    assert (holds(answer, sought), holds(answer, sought, banned=True)) == (required, banned)

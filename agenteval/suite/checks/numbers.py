@@ -36,6 +36,7 @@ _NUMBER = rf"""(?x) (?=[-\u2014.\\\d])  # gives up early on a letter
     (?: e (?P<exponent> [-+]?\d{{1,3}} ) (?![a-z\d])
       | [ ]? (?:[\u00d7x*\u00b7]|\\times|\\cdot) [ ]? 10\^ (?P<power> [-+]?\d{{1,3}}(?!\d) | \{{[-+]?\d{{1,3}}\}} ) )?
 )"""
+_RATING_SCALES = ("5", "10", "100")
 _CONTEXT = 24  # how many characters on each side can change what a number means
 
 
@@ -148,9 +149,8 @@ def _readings(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]
         return _with_points(found, place)
     if found["typeset"]:
         return _fraction(found["units"], found["typeset"]), []
-    if found["slashed"]:  # 3/4 may also be a date, or 3 out of 4
-        written, *value = _fraction(found["slash_units"], found["slashed"])
-        return ([written, *value], [_apart(body)]) if found["slash_units"] else ([written], [_apart(body), *value])
+    if found["slashed"]:
+        return _with_slash(found, place)
 
     whole = pattern(r"\D").sub("", found["marked"] or found["commas"] or found["spaces"] or found["digits"])
     exponent = found["exponent"] or (found["power"] or "").strip("{}")
@@ -168,6 +168,20 @@ def _readings(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]
         return [apart], [joined]
     in_doubt = found["spaces"] or (found["commas"] and place.is_in_brackets and not has_padded_group)
     return [joined], [apart] if in_doubt else []
+
+
+def _with_slash(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]]:
+    """Reads 3/4, which may be a fraction, a date, a rating or a price for some amount."""
+    written, *value = _fraction(found["slash_units"], found["slashed"])
+    apart = _apart(found["body"])
+    if found["slash_units"]:
+        return [written, *value], [apart]
+    if place.follows(CURRENCY) and not place.precedes(r"\$"):  # $20/30 days, but not LaTeX's $2/3$
+        return [written, apart], value
+    above, below = found["slashed"].split("/")
+    if below in _RATING_SCALES and int(above) <= int(below):  # 8/10 says 8, and does not say 10
+        return [written, f"{OPEN}{above}{CLOSE}/{below}{CLOSE}"], [apart, *value]
+    return [written], [apart, *value]
 
 
 def _with_points(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]]:

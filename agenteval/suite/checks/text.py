@@ -6,7 +6,7 @@ docs/scores.md states the rules.
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 
 from agenteval.suite.checks.numbers import CLOSE, CURRENCY, OPEN, UNSPACED, Number, numbers_in, pattern, values_of
 
@@ -27,6 +27,9 @@ _EMPHASIS = (
 # Arabic and Hebrew join "the", "and" and some prepositions to the start of a word.
 _JOINED_PREFIX = r"(?<!\w)(?:[وف]?[بكلس]?(?:ال|ل)?|[ובכלמשה]{1,3})\Z"
 _HUMP = "\x04"  # where a word starts inside a name such as ValueError
+# A ban on a long word also finds it in a compound such as "mypassword", but not after a prefix that changes its sense.
+_LONG_WORD = 6  # letters, of which a Korean syllable has two or three
+_CHANGING_PREFIX = r"(?<!\w)(?:un|in|im|il|ir|non|dis|des?|mis|re|не|불|비|미|무)\Z"
 _MOST_WORDS = 2000
 _AROUND_A_NAME = " *_`'"
 
@@ -137,18 +140,18 @@ def holds(text: str, sought: str, *, banned: bool = False) -> bool:
     """Whether the text contains what is sought. What is `banned` is also found in a reading that is only possible."""
     if not any(map(str.isalnum, sought)):  # a search for only a dash, `**` or a line break is meant literally
         return unicodedata.normalize("NFC", sought) in unicodedata.normalize("NFC", text)
-    choices_of = _possible if banned else _sure
-    if _is_in(text, sought, choices_of):
+    if _is_in(text, sought, banned):
         return True
     humped = _with_humps(text)
-    return humped != text and _is_in(humped, _with_humps(sought), choices_of)
+    return humped != text and _is_in(humped, sought, banned)
 
 
 def _with_humps(text: str) -> str:
-    return pattern(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(_HUMP, text)
+    return pattern(r"(?:(?<=[a-z])|(?<=[a-z]\*\*))(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})").sub(_HUMP, text)
 
 
-def _is_in(text: str, sought: str, choices_of: Callable[[Number], list[str]]) -> bool:
+def _is_in(text: str, sought: str, banned: bool) -> bool:
+    choices_of = _possible if banned else _sure
     # What is sought may hold one half of what looks like a pair of marks, as `rm *.py` does.
     for keep_marks in (False, True) if any(mark in sought for mark in "*_`\\") else (False,):
         wanted = set(_readings(sought, _as_sought, keep_marks))
@@ -157,12 +160,26 @@ def _is_in(text: str, sought: str, choices_of: Callable[[Number], list[str]]) ->
         for reading in _readings(text, choices_of, keep_marks):
             if any(_is_at_a_word_start(f" {reading} ", one) for one in wanted):
                 return True
+            if banned and any(_is_in_a_compound(reading, one) for one in wanted):
+                return True
     return False
 
 
 def _is_at_a_word_start(text: str, sought: str) -> bool:
+    parts = text.split(_HUMP)
+    text, humps = "".join(parts), set(accumulate(map(len, parts)))
     at = text.find(sought)
-    while at > 0 and _continues_a_word(text, at):
+    while at > 0 and at not in humps and _continues_a_word(text, at):
+        at = text.find(sought, at + 1)
+    return at >= 0
+
+
+def _is_in_a_compound(text: str, sought: str) -> bool:
+    first_word = sought.partition(" ")[0]
+    if sum(map(str.isalnum, unicodedata.normalize("NFD", first_word))) < _LONG_WORD:
+        return False
+    at = text.find(sought)
+    while at > 0 and pattern(_CHANGING_PREFIX).search(text[max(0, at - 6) : at]):
         at = text.find(sought, at + 1)
     return at >= 0
 
