@@ -359,7 +359,7 @@ def test_the_jobs_get_both_sides_submodules_and_lfs_files(tested, new_git, actio
             "fetch-depth": 0,
             "submodules": "recursive",
             "lfs": True,
-            "persist-credentials": True,
+            "persist-credentials": False,
         }
     job = yaml.safe_load((tested.path / ".gitlab/agenteval.yml").read_text())["agenteval"]
     assert (job["variables"]["GIT_SUBMODULE_STRATEGY"], job["variables"]["GIT_SUBMODULE_DEPTH"]) == ("recursive", "0")
@@ -370,3 +370,15 @@ def test_the_jobs_get_both_sides_submodules_and_lfs_files(tested, new_git, actio
     script = [line for line in job["before_script"] if line.startswith("git lfs install")]
     script.append(f"{OUR_BIN}/agenteval diff {base}..HEAD")
     assert shell("\n".join(script), clone, GIT_CONFIG_GLOBAL=tmp_path / "gitconfig") == 1
+
+    # On GitHub, only the step that has the token can reach the remote.
+    clone, settings = tmp_path / "github-clone", {"GIT_CONFIG_GLOBAL": tmp_path / "gitconfig"}
+    assert (
+        shell(f"git {' '.join(local)} clone -q --recurse-submodules -b main {remote} {clone}", tmp_path, **settings)
+        == 0
+    )
+    event = {"BASE_SHA": base, "HEAD_SHA": "", "LFS_TOKEN": "the-jobs-token", "GITHUB_SERVER_URL": "http://127.0.0.1"}
+    assert shell(steps[1]["run"], clone, **settings, **event) == 0
+    (tmp_path / "remote.git").rename(tmp_path / "out-of-reach")
+    assert shell(f"{OUR_BIN}/agenteval diff {base}..HEAD --no-cache", clone, **settings) == 1
+    assert shell(f"grep -rq the-jobs-token .git {settings['GIT_CONFIG_GLOBAL']}", clone) == 1

@@ -6,9 +6,33 @@
 <% endif %>
 <% if needs.lfs %>
           lfs: true
-          persist-credentials: true # Git LFS fetches the files of other versions when they are tested
-<% else %>
+<% endif %>
           persist-credentials: false
+<% if needs.lfs %>
+      - name: Fetch the LFS files of the versions to compare # before the project's code runs, so that no token stays on disk
+        working-directory: ${{ env.PROJECT }}
+        env:
+          LFS_TOKEN: ${{ github.token }} # if the checkout has another `token`, use that
+          BASE_SHA: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+          HEAD_SHA: ${{ github.event.pull_request.head.sha }}
+        run: |
+          # shellcheck disable=SC2016
+          helper='!f() { echo username=x-access-token; echo "password=$LFS_TOKEN"; }; f'
+          with_token() { git -c credential.helper= -c "credential.$GITHUB_SERVER_URL.helper=$helper" "$@"; }
+          {
+            if [ -n "$BASE_SHA" ]; then
+              printf '%s\n' "$BASE_SHA" "${HEAD_SHA:-HEAD}" HEAD^
+              git merge-base "$BASE_SHA" "${HEAD_SHA:-HEAD}" || true
+            fi
+            sed -nE 's/^ *"commit": "([0-9a-f]+)".*/\1/p' baselines/*.json 2> /dev/null || true
+          } | while read -r name; do
+            if commit=$(git rev-parse -q --verify "$name^{commit}"); then
+              with_token lfs fetch origin "$commit" < /dev/null
+            fi
+          done
+<% if needs.submodules %>
+          with_token submodule foreach --recursive git lfs fetch --all
+<% endif %>
 <% endif %>
       - uses: actions/setup-python@v6
         with:
