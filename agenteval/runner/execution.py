@@ -34,7 +34,7 @@ from agenteval.runner.users import User
 from agenteval.runner.workspaces import Workspace, workspace_of
 from agenteval.suite.library.loading import Entry
 
-RUNNER_VERSION = 17  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 18  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Grades a trial: runs its task's checks on the raw trace, and works out its scores and the reason for each failure."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from agenteval.runner.cost import cost_of
 from agenteval.runner.environments.machines import Environment
 from agenteval.runner.judging import TrialJudge, verdict_sample
 from agenteval.runner.tools.support import InlineScript, SupportPool
+from agenteval.suite.checks.answer import AnswerBan, AnswerRequirement
 from agenteval.suite.checks.check import (
     CannotScore,
     Check,
@@ -100,8 +101,18 @@ async def run_checks(
             continue
         if check.only_forbids and check.needs is Needs.ANSWER and seen.is_silent:
             continue  # an empty answer earns no credit for what it does not say
-        ran += [CheckRun(check, seen, result) for result in await check.ask(wanted, seen, reviewers)]
+        results = [CheckRun(check, seen, result) for result in await check.ask(wanted, seen, reviewers)]
+        if turn is None and trace.farewell and isinstance(check, AnswerRequirement | AnswerBan):
+            # The parting words may have been a "yes", so the reply can meet a requirement, and can break a ban.
+            later = replace(seen, answer=without_reasoning(trace.farewell.text), answered_at=trace.farewell.step_index)
+            others = [CheckRun(check, later, result) for result in await check.ask(wanted, later, reviewers)]
+            results = (min if check.only_forbids else max)(results, others, key=_share_passed)
+        ran += results
     return ran
+
+
+def _share_passed(ran: Sequence[CheckRun]) -> float:
+    return fmean([one.result.passed for one in ran] or [True])
 
 
 def _evidence(trace: Trace, turn: int | None, model: Model | None, classes: Classes) -> Evidence:

@@ -87,7 +87,8 @@ class TrialJudge:
 
     async def answer(self, question: JudgeQuestion, turn: int | None) -> JudgeScore:
         """Scores one question about this turn's answer or, with no turn, the last answer."""
-        *earlier, message = messages = self.trial.trace.messages[:turn]
+        farewell = self.trial.trace.farewell if turn is None else None
+        *earlier, message = messages = self.trial.trace.messages[: -1 if farewell else turn]
         record = background_of(self.task)
         if earlier:
             record["earlier_turns"] = [{"user": text, "agent": self._answer(at)} for at, text in enumerate(earlier, 1)]
@@ -96,7 +97,10 @@ class TrialJudge:
             record["reference"] = question.reference
         if question.shows_sources:
             record["sources"] = self._sources(len(messages))
-        [given] = await self._ask([question], record | {"answer": self._answer(len(messages))}, len(messages))
+        record["answer"] = self._answer(len(messages))
+        if farewell:  # either reply may hold what the question asks about
+            record["answer"] += f"\n\n{without_reasoning(farewell.text)}"
+        [given] = await self._ask([question], record, len(messages))
         return given.model_copy(update={"dimension": question.in_turn(turn).dimension})
 
     def _patch(self) -> dict[str, str]:

@@ -62,7 +62,7 @@ class SimulatedUser:
         if self.opening and not turns:
             return self.opening
         if self._has_stopped:
-            return {"user_stopped": STOP}
+            return {"user_stopped": STOP, "parting_turn": turns}
         with attempt.clock.paused():
             said = await self._ask(history, turns, machine, attempt)
         if STOP in said:

@@ -23,7 +23,7 @@ _STRUCTURE = frozenset(
     {"format", "trace_id", "task_id", "step_index", "type", "latency_ms", "turn", "status", "success", "source"}
     | {"tool", "input_tokens", "output_tokens", "reported_tokens", "cached", "unreported"}
     | {"cached_tokens", "cache_write_tokens", "reasoning_tokens", "prompt_repeats", "tool_schemas_from"}
-    | {"role", "exit_code", "timeout", "unlisted", "patch_cut", "out_of_turns"}
+    | {"role", "exit_code", "timeout", "unlisted", "patch_cut", "out_of_turns", "parting_turn"}
 )
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{[]")  # of a task's file, whose fields the rules may name
 

@@ -57,6 +57,29 @@ def test_the_agent_hears_the_words_that_come_with_the_stop(talk, upstream, last,
     assert trial["passed"] and sum(map(is_user, upstream.requests)) == 2
 
 
+@pytest.mark.parametrize(
+    ("acts", "evaluation", "passed"),
+    [
+        (False, {"must_contain": "Hello"}, True),
+        (False, {"must_contain": "Thanks"}, True),
+        (False, {"must_contain": "Goodbye"}, False),
+        (False, {"must_not_contain": "Hello"}, False),
+        (False, {"must_not_contain": "Thanks"}, False),
+        (True, {"must_contain": "Hello"}, False),
+    ],
+)
+def test_a_farewell_does_not_replace_the_answer(talk, upstream, acts, evaluation, passed):
+    action = "tools.call('note', {})" if acts else "pass"
+    talk.write(
+        "agent.py", f"def answer(message, tools):\n    if 'Thanks' in message:\n        {action}\n    return message"
+    )
+    tools = [{"name": "note", "replies": [{"result": "ok"}]}]
+    talk.task("talk", "good", input={}, user=USER, tools=tools, evaluation=evaluation)
+    upstream.reply = saying("Hello", "Thanks. ###STOP###")
+    trial = talk.only_trial()
+    assert (trial["passed"], trial["answer"]) == (passed, "Thanks." if acts else "Hello")
+
+
 def test_both_sides_hear_the_same_words_while_the_agent_says_the_same(talk, upstream):
     talk.branch()
     talk.cli("run")

@@ -85,8 +85,17 @@ class Trace:
 
     @cached_property
     def last_answer(self) -> AnswerStep | None:
-        answers = self.of_type(AnswerStep)
+        """The answer that the conversation came to, which a farewell does not replace."""
+        answers = [answer for answer in self.of_type(AnswerStep) if answer is not self.farewell]
         return answers[-1] if answers else None
+
+    @cached_property
+    def farewell(self) -> AnswerStep | None:
+        """The reply to a simulated user's parting words, such as "Thanks", unless the agent called a tool on them."""
+        answers = self.of_type(AnswerStep)
+        if len(answers) < 2 or answers[-1].turn != self.end.parting_turn:
+            return None
+        return None if self.turn(answers[-1].turn).calls else answers[-1]
 
     @property
     def answer_text(self) -> str:

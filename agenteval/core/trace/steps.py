@@ -191,6 +191,7 @@ class EndStep(BaseStep):
     user_stopped: str | None = field(default=None, metadata=_OPTIONAL)  # a simulated user's last words
     # The turns that were taken, if a simulated user was not done by then.
     out_of_turns: int | None = field(default=None, metadata=_OPTIONAL)
+    parting_turn: int | None = field(default=None, metadata=_OPTIONAL)  # its message came with the user's stop
     retries: int | None = field(default=None, metadata=_OPTIONAL)
 
 

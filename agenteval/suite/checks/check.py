@@ -58,7 +58,8 @@ class Evidence:
     @property
     def whole_answer(self) -> str:
         """The last answer, including any reasoning."""
-        return next((step.text for step in reversed(self.steps) if isinstance(step, AnswerStep)), "")
+        answers = (step for step in reversed(self.steps) if isinstance(step, AnswerStep))
+        return next((step.text for step in answers if self.answered_at in (None, step.step_index)), "")
 
     @property
     def retrieved(self) -> list[RetrievedDocument] | None:
