@@ -27,6 +27,7 @@ from agenteval.gateway.providers.embeddings import EmbeddingFormat
 from agenteval.gateway.providers.errors import Cause
 from agenteval.gateway.providers.fetches import Fetch
 from agenteval.gateway.providers.other_endpoints import may_run_a_model
+from agenteval.gateway.providers.unread import unread_in_failed
 from agenteval.gateway.reply_headers import for_replay
 from agenteval.gateway.requests import (
     Addressed,
@@ -356,7 +357,8 @@ def _record_model_call(
     answer: UpstreamResponse,
     replayed: bool,
 ) -> Step:
-    reply = answer.reply or ModelReply(shorten(answer.complaint, 2000))
+    unread = unread_in_failed(answer.content) if answer.rejection else []
+    reply = answer.reply or ModelReply(shorten(answer.complaint, 2000), unread_parts=unread)
     unreadable = reply.malformed_call or any(not isinstance(request.args, dict) for request in reply.tool_requests)
     status = "parse_error" if unreadable else "success"
     if answer.reply is None:

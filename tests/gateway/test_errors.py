@@ -14,6 +14,9 @@ import pytest
 from agenteval.gateway.providers.base import BadReply
 from agenteval.gateway.providers.chat import ChatCompletions
 from agenteval.gateway.providers.errors import Cause, cause_in_reply, cause_of
+from agenteval.gateway.providers.gemini import Gemini
+from agenteval.gateway.providers.interactions import Interactions
+from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.reply_headers import for_replay
 from tests.harness.upstream import Raw, completion, event
 from tests.providers.replies import message, response
@@ -60,12 +63,43 @@ def one(project, outside, monkeypatch):
         (403, '{"code": "misalignment_policy_violation"}', Cause.REFUSED),
         (403, "PERMISSION_DENIED: You do not have permission to access the File a1", Cause.REFUSED),
         (403, "AccessDeniedException: no identity-based policy allows the action", Cause.BAD_KEY),
+        (400, "You're out of extra usage.", Cause.NO_MONEY),
+        (429, '{"error":{"code":"quota_exceeded"}}', Cause.NO_MONEY),
         (403, "<html>Blocked</html>", Cause.FORBIDDEN),
         (401, "Missing scopes: model.request", Cause.BAD_KEY),
     ],
 )
 def test_whose_fault_an_error_is(status, text, cause):
     assert cause_of(status, text) is cause
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("malformed_function_call", Cause.MODEL_FAILED),
+        ("safety", Cause.REFUSED),
+        ("authentication", Cause.BAD_KEY),
+        ("too_many_requests", Cause.SLOW_DOWN),
+        ("api_error", Cause.NO_CAPACITY),
+    ],
+)
+def test_a_failed_interaction_has_the_cause_that_its_code_names(code, cause):
+    error = {"code": code, "message": "The language model stopped."}
+    whole = json.dumps({"status": "failed", "errors": [error]}).encode()
+    for content, streamed in ((whole, False), (event({"event_type": "error", "error": error}), True)):
+        with pytest.raises(BadReply) as caught:
+            Interactions().read(content, streamed)
+        assert caught.value.cause is cause
+
+
+def test_a_finish_reason_may_blame_the_account_or_the_models_call():
+    with pytest.raises(BadReply) as caught:
+        Gemini().parse({"candidates": [{"finishReason": "PUP_LIMITED_DISABLED"}]})
+    assert caught.value.cause is Cause.FORBIDDEN
+    assert Gemini().parse({"candidates": [{"finishReason": "UNEXPECTED_TOOL_CALL"}]}).malformed_call
+    assert (
+        Messages().parse({"content": [{"type": "tool_use"}], "stop_reason": "schema_enforcement_failed"}).malformed_call
+    )
 
 
 def test_a_key_need_not_be_allowed_what_calls_no_model():

@@ -43,7 +43,8 @@ def counts(reply):
         ({"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, (100, 0, 0, 20, 15)),
         ({"prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30}}, (100, 60, 30, 20, 0)),
         ({"prompt_tokens_details": None, "prompt_cache_hit_tokens": 60}, (100, 60, 0, 20, 0)),
-        ({"total_tokens": 120, "prompt_tokens": None}, None),
+        ({"total_tokens": 120, "prompt_tokens": None}, (100, 0, 0, 20, 0)),
+        ({"prompt_tokens": None}, None),
     ],
 )
 def test_chat_counts_include_cached_and_reasoning_tokens(more, expected):

@@ -1,9 +1,11 @@
 """Nothing that passes through unread makes a ban pass, and hosted tools' and background replies are read."""
 
 import json
+import re
 
 import pytest
 
+from agenteval.gateway import external_rules
 from agenteval.gateway.providers.bedrock import Converse
 from agenteval.gateway.providers.chat import ChatCompletions
 from agenteval.gateway.providers.gemini import Gemini
@@ -117,6 +119,55 @@ def test_what_is_not_read_makes_a_ban_incomplete(project, outside, doing, code, 
     assert project.json("run").code == 0
 
 
+def test_an_unknown_request_that_the_hook_sees_is_unread_only_at_a_providers_host(project, outside, doing, monkeypatch):
+    doing(f"ask(); send('errands', '{outside.url}/v1', a=1)")
+    assert project.json("run").code == 0
+    monkeypatch.setattr(external_rules, "_MODELS", re.compile(re.escape(outside.url.removeprefix("http://"))))
+    done = project.json("run", "--no-cache")
+    assert done.code == 4 and "/v1/errands, so the limits on tool calls" in done.reasons
+
+
+@pytest.mark.parametrize(("output", "code"), [([{"type": "mcp_call", "name": "refund"}], 4), ([], 0)])
+def test_a_call_in_a_reply_that_then_failed_does_not_pass_a_ban(project, outside, doing, output, code):
+    failed = Raw({"status": "failed", "error": {"code": "misalignment_policy_violation"}, "output": output})
+    outside.reply = lambda request: failed if request.path == "/v1/responses" else completion({}, SAID)
+    doing("send('responses', model='m', input='Hello'); ask()")
+    done = project.json("run")
+    assert (done.code, "a reply that failed after it called a tool" in done.reasons) == (code, bool(output))
+
+
+@pytest.mark.parametrize(
+    ("grounding", "tool"),
+    [
+        ({"imageSearchQueries": ["cats"]}, "google_search"),
+        ({"groundingChunks": [{"maps": {"title": "A cafe"}}]}, "google_maps"),
+        ({"groundingChunks": [{"retrievedContext": {"fileSearchStore": "s"}}]}, "file_search"),
+        ({"retrievalQueries": ["refunds"]}, "retrieval"),
+    ],
+)
+def test_each_kind_of_geminis_grounding_is_a_call_also_early_in_a_stream(grounding, tool):
+    last = {"groundingMetadata": {"groundingSupports": [{}]}, "finishReason": "STOP"}
+    stream = event({"candidates": [{"groundingMetadata": grounding}]}) + event({"candidates": [last]})
+    assert [call.name for call, _ in Gemini().read(stream, streamed=True).provider_calls] == [tool]
+
+
+def test_ordinary_parts_are_not_unread():
+    assert not Responses().parse({"output": [{"type": "agent_message"}]}).unread_parts
+    assert not Gemini().parse({"candidates": [{"content": {"parts": [{"speechMetadata": {}}]}}]}).unread_parts
+
+
+def test_a_local_shells_result_answers_its_call():
+    [(call, result)] = Responses().tool_results(
+        {"input": [{"type": "local_shell_call_output", "id": "c", "output": "a"}]}
+    )
+    assert (call.id, result) == ("c", "a")
+
+
+def test_a_background_interaction_that_may_call_an_mcp_server_is_not_replayed():
+    assert Interactions().parse({"status": "queued", "tools": [{"type": "mcp_server"}]}).had_effects
+    assert not Interactions().parse({"status": "queued", "tools": [{"type": "google_search"}]}).had_effects
+
+
 def test_a_ban_on_only_the_tasks_own_tools_still_holds(project, doing):
     doing("ask(); send('batches', input_file_id='f')")
     for tool, is_blind in (("refund", False), ("look", True)):
@@ -133,10 +184,13 @@ def test_harmless_calls_and_choices_stop_nothing(project, outside, doing):
 
 def test_which_requests_may_run_a_model():
     harmless = ["/upload/v1beta/files", "/v1/vector_stores/v/search", "/v1/audio/speech", "/v1/conversations"]
+    harmless += ["/v1/decisions", "/guardrail/g/version/1/apply", "/guardrail-checks/invoke"]
     assert not any(may_run_a_model("POST", path, ()) for path in harmless)
     others = ["/v1beta/models/m:batchGenerateContent", "/v1/threads/t/runs", "/v1/agents/sessions", "/completions"]
     assert all(may_run_a_model("POST", path, ()) for path in others)
     assert may_run_a_model("GET", "/v1/responses/r", ()) and not may_run_a_model("GET", "/v1/batches", ())
+    assert runs_a_model("POST", "/agents/a/agentAliases/b/sessions/c/text", ["inputText"])
+    assert runs_a_model("POST", "/agents/c", ["foundationModel"])
     assert not runs_a_model("POST", "/shop/batches", ["orders"])
 
 

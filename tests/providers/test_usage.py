@@ -9,6 +9,7 @@ from agenteval.gateway.providers.bedrock import Converse
 from agenteval.gateway.providers.chat import ChatCompletions
 from agenteval.gateway.providers.embeddings import CohereEmbeddings, Embeddings
 from agenteval.gateway.providers.gemini import Gemini
+from agenteval.gateway.providers.interactions import Interactions
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.responses import Responses
 from tests.harness.upstream import Raw, completion, event
@@ -50,6 +51,62 @@ def test_a_search_in_responses_has_a_fee_and_opening_a_page_has_none():
     with_searches, without = (tokens_of(Responses(), output=items, usage=PLAIN) for items in (output, []))
     rates = listed_rates("api.openai.com", "gpt-5")
     assert rates(with_searches) - rates(without) == pytest.approx(0.02)
+
+
+@pytest.mark.parametrize(("written", "dollars"), [(100, 0.0075), (0, 0)])
+def test_a_fallback_is_priced_as_its_model_and_a_declined_attempt_is_paid_if_it_wrote(written, dollars):
+    declined = {"type": "message", "model": "claude-opus-4-5", "input_tokens": 1000, "output_tokens": written}
+    usage = PLAIN | {"iterations": [declined, {"type": "fallback_message", "model": CLAUDE, **PLAIN}]}
+    stream = named("message_start", message={"model": "claude-opus-4-5", "usage": PLAIN})
+    stream += named("content_block_start", index=0, content_block={"type": "fallback", "to": {"model": CLAUDE}})
+    stream += named("message_delta", delta={}, usage=usage) + named("message_stop")
+    tokens = Messages().read(stream, streamed=True).tokens
+    assert listed_rates("api.anthropic.com", "claude-opus-4-5")(tokens) == pytest.approx(0.0045 + dollars)
+
+
+def test_responses_own_account_of_its_hosted_tools_is_paid():
+    images = {"input_tokens": 0, "input_tokens_details": {"text_tokens": 0, "image_tokens": 0}, "total_tokens": 1000}
+    images |= {"output_tokens": 1000, "output_tokens_details": {"image_tokens": 1000}}
+    reply = {"usage": PLAIN, "output": [{"type": "web_search_call"}]}
+    reply["tools"] = [{"type": "image_generation", "model": "gpt-image-1"}]
+
+    def cost(**tool_usage):
+        return listed_rates("api.openai.com", "gpt-5")(tokens_of(Responses(), **reply, tool_usage=tool_usage))
+
+    assert cost(web_search={"num_requests": 3}) - cost() == pytest.approx(0.02)
+    assert cost(web_search={"num_requests": 0}) - cost() == pytest.approx(-0.01)
+    assert cost(image_gen=images) - cost() == pytest.approx(0.04)
+
+
+def gemini_cost(model, grounding=None, **usage):
+    usage |= {"promptTokenCount": 1000}
+    tokens = tokens_of(Gemini(), modelVersion=model, candidates=[{"groundingMetadata": grounding}], usageMetadata=usage)
+    return listed_rates("generativelanguage.googleapis.com", model)(tokens)
+
+
+@pytest.mark.parametrize(("model", "fee"), [("gemini-2.5-flash", 0.035), ("gemini-3-flash-preview", 0.028)])
+def test_geminis_searches_have_a_fee(model, fee):
+    assert gemini_cost(model, {"webSearchQueries": ["a", "b"]}) - gemini_cost(model) == pytest.approx(fee)
+    usage = {"total_input_tokens": 1000, "grounding_tool_count": [{"type": "google_search", "count": 2}]}
+    stream = event({"event_type": "step.stop", "index": 0, "usage": usage})
+    stream += event({"event_type": "interaction.completed", "interaction": {"status": "completed", "model": model}})
+    tokens = Interactions().read(stream, streamed=True).tokens
+    assert listed_rates("generativelanguage.googleapis.com", model)(tokens) - gemini_cost(model) == pytest.approx(fee)
+
+
+def test_geminis_service_tier_is_priced():
+    model = "gemini-4-argon"
+    assert gemini_cost(model, serviceTier="flex") < gemini_cost(model) < gemini_cost(model, serviceTier="priority")
+    assert gemini_cost(model, trafficType="ON_DEMAND_PRIORITY") == gemini_cost(model, serviceTier="priority")
+
+
+def test_a_missing_count_is_known_only_from_the_total():
+    def counted(**usage):
+        return tokens_of(ChatCompletions(), choices=[{"message": {}}], usage=usage)
+
+    assert counted(prompt_tokens=7, total_tokens=7)[:2] == (7, 0)
+    assert counted(completion_tokens=2, total_tokens=9)[:2] == (7, 2)
+    assert counted(prompt_tokens=7) is None
 
 
 def test_a_stream_keeps_its_service_tier():

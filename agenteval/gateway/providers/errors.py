@@ -42,6 +42,19 @@ _IN_REPLY = 200  # an error inside a reply or a stream, which names no status of
 _ANY = range(200, 600)
 _GENERATING = {_IN_REPLY, 400, 424, 500, 502}  # the statuses that providers and routers give to a model's bad output
 
+_INTERACTIONS = "The errors page of Gemini's Interactions API"
+_BAD_GENERATIONS = "malformed_(function|tool)_call|unexpected_tool_call|too_many_tool_calls|no_image"
+_REFUSED_GENERATIONS = (
+    "safety|recitation|language|prohibited_content|spii|blocklist|content_blocked|missing_thought_signature"
+    "|parameter_unknown|out_of_range"
+)
+
+
+def _code(codes: str) -> str:
+    """A pattern for an error whose whole `code` is one of these, since some are also common words."""
+    return rf'"code": ?"({codes})"'
+
+
 # The first row that fits is taken, so those with words come first.
 ERROR_RULES = (
     # The model's own failure. These errors quote its output, which may hold any of the words further down.
@@ -52,6 +65,7 @@ ERROR_RULES = (
     ErrorRule(Cause.MODEL_FAILED, _GENERATING, "failed to parse tool call", "llama.cpp, in vxcontrol/pentagi#313"),
     ErrorRule(Cause.MODEL_FAILED, _GENERATING, "model produced invalid content", "OpenAI, in BerriAI/litellm#8020"),
     ErrorRule(Cause.MODEL_FAILED, _GENERATING, "tool_use_failed|failed_generation", "Groq, in vercel/ai#5282"),
+    ErrorRule(Cause.MODEL_FAILED, _GENERATING, _code(_BAD_GENERATIONS), _INTERACTIONS),
     # A 403 for one request. The first quotes the input.
     ErrorRule(Cause.REFUSED, {403}, "flagged_input|requires moderation|input was flagged", "OpenRouter's errors page"),
     ErrorRule(Cause.REFUSED, {403}, "policy_violation|bio_policy|content_filter", "OpenAI's ResponseError type"),
@@ -69,6 +83,8 @@ ERROR_RULES = (
     ErrorRule(Cause.NO_MONEY, _ANY, "reached your [a-z ]*API usage limits", "anthropics/claude-code#2127"),
     # Gemini names a wait of seconds even for a day's quota.
     ErrorRule(Cause.NO_MONEY, _ANY, "PerDayPerProject", "Gemini's QuotaFailure details"),
+    ErrorRule(Cause.NO_MONEY, {_IN_REPLY, 429}, _code("quota_exceeded|payment_required"), _INTERACTIONS),
+    ErrorRule(Cause.NO_MONEY, {400}, "out of extra usage", "Anthropic, in NousResearch/hermes-agent#11736"),
     ErrorRule(Cause.NO_MONEY, {400}, "FAILED_PRECONDITION", "Gemini's troubleshooting page"),
     ErrorRule(Cause.NO_MONEY, _ANY, "too many tokens per day", "Bedrock, in minorun365/agent-book#29"),
     ErrorRule(Cause.NO_MONEY, {403}, "key limit exceeded", "OpenRouter, in RooCodeInc/Roo-Code#515"),
@@ -77,7 +93,7 @@ ERROR_RULES = (
     ErrorRule(Cause.REFUSED, {401}, "missing scopes", "OpenAI's restricted keys", for_model_calls=False),
     ErrorRule(Cause.REFUSED, {403}, "", "HTTP: the key is known, and may not do this", for_model_calls=False),
     # The key is bad, or may not use this model.
-    ErrorRule(Cause.BAD_KEY, {403}, "access to (the )?model|model_not_found", "OpenAI's error codes"),
+    ErrorRule(Cause.BAD_KEY, {403}, "access to (the )?model|model_not_found", "OpenAI, in Aider-AI/aider#1903"),
     ErrorRule(Cause.BAD_KEY, {403}, "AccessDenied|UnrecognizedClient|ExpiredToken", "Bedrock's error codes"),
     ErrorRule(Cause.BAD_KEY, {403}, "permission_error|PERMISSION_DENIED", "Anthropic's and Gemini's errors pages"),
     ErrorRule(
@@ -88,7 +104,9 @@ ERROR_RULES = (
     ),
     ErrorRule(Cause.BAD_KEY, {400}, "IncompleteSignature|NotAuthorized|RequestExpired", "Bedrock's error codes"),
     ErrorRule(Cause.BAD_KEY, {_IN_REPLY}, "authentication_error|permission_error", "Anthropic's errors page"),
+    ErrorRule(Cause.BAD_KEY, {_IN_REPLY}, _code("authentication|permission_denied"), _INTERACTIONS),
     # Rate limits.
+    ErrorRule(Cause.SLOW_DOWN, {_IN_REPLY}, _code("too_many_requests"), _INTERACTIONS),
     ErrorRule(Cause.OVER_LIMIT, {413, 429}, "request too large for", "OpenAI's and Groq's rate limits"),
     ErrorRule(Cause.SLOW_DOWN, {402}, "in_flight_budget_exhausted", "OpenRouter's errors page"),
     ErrorRule(Cause.SLOW_DOWN, {400}, "ServiceQuotaExceeded", "botocore's model of Bedrock"),
@@ -104,6 +122,7 @@ ERROR_RULES = (
         "OpenAI's ResponseError type; Anthropic's errors page",
     ),
     ErrorRule(Cause.REFUSED, {_IN_REPLY}, "validationException", "botocore's model of Bedrock"),
+    ErrorRule(Cause.REFUSED, {_IN_REPLY}, _code(_REFUSED_GENERATIONS), _INTERACTIONS),
     # Where no words fit, the status decides.
     ErrorRule(Cause.BAD_KEY, {401}, "", "Every provider's errors page"),
     ErrorRule(Cause.FORBIDDEN, {403}, "", "HTTP: a firewall gives it for one request, and a provider for a key"),

@@ -23,7 +23,8 @@ from agenteval.gateway.providers.base import (
     unread_choices,
     with_numbered_ids,
 )
-from agenteval.gateway.providers.usage import read_tokens
+from agenteval.gateway.providers.errors import Cause
+from agenteval.gateway.providers.usage import gemini_tokens
 from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
@@ -32,8 +33,10 @@ _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")
 _KNOWN_PARTS = (
     *("text", "thought", "thoughtSignature", "inlineData", "fileData", "audioTranscription", "mediaProcessing"),
     *("functionCall", "function_call", "functionResponse", "executableCode", "codeExecutionResult"),
-    *("toolCall", "toolResponse", "partMetadata"),
+    *("toolCall", "toolResponse", "partMetadata", "mediaResolution"),
+    *(f"{kind}Metadata" for kind in ("video", "speech", "document", "spreadsheet", "audio", "image")),
 )
+_UNUSABLE_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")
 _RESULT_WRAPPERS = ({"output"}, {"result"}, {"content"}, {"name", "content"})
 
 
@@ -106,7 +109,7 @@ class Gemini(ApiFormat):
             whole |= chunk | {"usageMetadata": whole.get("usageMetadata", {}) | (chunk.get("usageMetadata") or {})}
             for piece in objects_in(chunk.get("candidates")):
                 index = piece.get("index") or 0
-                candidates.setdefault(index, {}).update({name: value for name, value in piece.items() if value})
+                _add_fields(candidates.setdefault(index, {}), piece)
                 for part in _parts(object_in(piece.get("content"))):
                     _add_part(parts[index], part)
         if not candidates[0].get("finishReason") and not _is_blocked(whole):
@@ -120,17 +123,19 @@ class Gemini(ApiFormat):
         parts = _parts(candidate.get("content") or {})
         reason = candidate.get("finishReason")
         is_filtered = _is_blocked(raw) or _FILTERS.search(reason or "")
-        tokens = read_tokens(raw, "google")
+        if reason == "PUP_LIMITED_DISABLED":
+            raise BadReply(f"the provider has limited or disabled the account ({reason})", Cause.FORBIDDEN)
+        queries = [query for one in objects_in(raw.get("candidates")) for query in _search_queries(one)]
         return ModelReply(
             raw=raw,
             text=text_of([part for part in parts if not part.get("thought")]),
             reasoning=text_of([part for part in parts if part.get("thought")]),
             tool_requests=list(map(_request, _of_kind(parts, "functionCall"))),
             unread_parts=_unread_parts(objects_in(raw.get("candidates"))),
-            malformed_call=reason == "MALFORMED_FUNCTION_CALL",
+            malformed_call=reason in _UNUSABLE_CALLS,
             provider_calls=list(_provider_calls(candidate, parts)),
             finish_reason=FILTERED if is_filtered else reason and reason.lower(),
-            tokens=tokens if tokens and tokens.input else None,
+            tokens=gemini_tokens(raw, len(set(queries))),
             had_effects=any("MCP" in str(call.get("toolType")) for call in _of_kind(parts, "toolCall")),
         )
 
@@ -190,6 +195,15 @@ def _chunks(content: bytes) -> Iterable[Body]:
     return chunks
 
 
+def _add_fields(candidate: Body, piece: Body) -> None:
+    """A later field replaces an earlier one, but the sources of an answer may be spread over several chunks."""
+    grounding = object_in(candidate.get("groundingMetadata"))
+    for name, value in object_in(piece.get("groundingMetadata")).items():
+        earlier = grounding.get(name) or []
+        grounding[name] = earlier + [one for one in value if one not in earlier] if isinstance(value, list) else value
+    candidate |= {name: value for name, value in (piece | {"groundingMetadata": grounding}).items() if value}
+
+
 def _add_part(parts: list[Body], part: Body) -> None:
     last, piece = parts[-1] if parts else {}, part.get("functionCall")
     if "text" in part and "text" in last and part.get("thought") == last.get("thought"):
@@ -234,6 +248,13 @@ def _unread_parts(candidates: list[Body]) -> list[str]:
     return unknown + (unread_choices(calls[0], in_others) if in_others else [])
 
 
+def _search_queries(candidate: Body) -> list[str]:
+    grounding = object_in(candidate.get("groundingMetadata"))
+    return [
+        query for name in ("webSearchQueries", "imageSearchQueries") for query in grounding.get(name) or () if query
+    ]
+
+
 def _provider_calls(candidate: Body, parts: list[Body]) -> Iterator[tuple[ToolRequest, Any]]:
     """The calls of Google's own tools, such as search and code execution, with their results."""
     runs = iter(_of_kind(parts, "codeExecutionResult"))
@@ -249,9 +270,15 @@ def _provider_calls(candidate: Body, parts: list[Body]) -> Iterator[tuple[ToolRe
         yield ToolRequest("", name, call.get("args")), responses.get(call.get("id"))
     # Unless the request asks to see them, searches and fetches show only in the sources of the answer.
     grounding = object_in(candidate.get("groundingMetadata"))
-    queries = grounding.get("webSearchQueries")
+    sources, queries = objects_in(grounding.get("groundingChunks")), _search_queries(candidate)
     if queries and "google_search" not in shown:
         yield ToolRequest("", "google_search", {"queries": queries}), grounding.get("groundingChunks")
+    if (places := _of_kind(sources, "maps")) and "google_maps" not in shown:
+        yield ToolRequest("", "google_maps", {}), places
+    passages, asked = _of_kind(sources, "retrievedContext"), grounding.get("retrievalQueries")
+    if (passages or (asked and not places)) and not shown & {"file_search", "retrieval"}:
+        name = "file_search" if any("fileSearchStore" in passage for passage in passages) else "retrieval"
+        yield ToolRequest("", name, {"queries": asked} if asked else {}), passages
     pages = object_in(candidate.get("urlContextMetadata")).get("urlMetadata")
     if pages and "url_context" not in shown:
         yield ToolRequest("", "url_context", {"urls": [page.get("retrievedUrl") for page in pages]}), pages

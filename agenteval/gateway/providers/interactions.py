@@ -87,6 +87,8 @@ class Interactions(ApiFormat):
             elif kind == "step.delta":
                 # A resumed stream may begin in the middle of a step, whose kind is then not known.
                 _add_delta(steps.setdefault(event["index"], {"type": "resumed step"}), event["delta"])
+            elif kind == "step.stop" and event.get("usage"):  # the total so far, which the last event may leave out
+                whole["usage"] = event["usage"]
             elif kind == "content.start":  # the API's earlier revision
                 whole.setdefault("outputs", []).append(event.get("content"))
         if whole.get("status") in (None, *PENDING):
@@ -102,7 +104,9 @@ class Interactions(ApiFormat):
         if status == "failed":
             raise failure(next(iter(objects_in(raw.get("errors"))), "failed"))
         if status in PENDING:
-            return ModelReply(kept, finish_reason=status, id=id, pending=True, held_ids=held_ids)
+            # It is not yet known whether it will call an MCP server, and by then another trial may have replayed it.
+            effects = any(tool.get("type") == "mcp_server" for tool in objects_in(raw.get("tools")))
+            return ModelReply(kept, finish_reason=status, id=id, pending=True, held_ids=held_ids, had_effects=effects)
         steps = _output_steps(raw)
         calls = [step for step in steps if str(step.get("type")).endswith("_call")]
         answers = [step for step in steps if str(step.get("type")).endswith("_result")]

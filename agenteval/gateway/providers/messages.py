@@ -66,7 +66,9 @@ class Messages(ApiFormat):
                 message = event["message"]
                 blocks = dict(enumerate(objects_in(message.get("content"))))  # it may already hold whole blocks
             elif kind == "content_block_start":
-                blocks[event["index"]] = event["content_block"]
+                block = blocks[event["index"]] = event["content_block"]
+                if block.get("type") == "fallback":  # another model takes over from the one that the stream first named
+                    message["model"] = block["to"]["model"]
             elif kind == "content_block_delta":
                 block, delta = blocks[event["index"]], event["delta"]
                 block |= {name: (block.get(name) or "") + delta[name] for name in _STREAMED_FIELDS if name in delta}
@@ -98,6 +100,7 @@ class Messages(ApiFormat):
             open_provider_calls=hosted.open,
             late_results=hosted.late_results,
             unread_parts=unknown_kinds([block for block in blocks if block not in answers], _KNOWN_BLOCKS),
+            malformed_call=raw.get("stop_reason") == "schema_enforcement_failed" and bool(of_type("tool_use")),
             finish_reason=raw.get("stop_reason"),
             tokens=messages_tokens(raw),
             held_ids=[str(held["id"]) for held in (raw, raw.get("container") or {}) if held.get("id")],

@@ -11,13 +11,16 @@ _RUNS_A_MODEL = (
     (r":batchGenerateContent", "batch"),
     (r"/v1/responses", "prompt"),  # a stored prompt, which names the model itself
     (r"/v1/conversations(/[^/]+)?", "inputs"),  # Mistral's agents
+    (r"/agentAliases/[^/]+/sessions/[^/]+/text", "inputText"),  # Bedrock's agents
+    (r"/agents/[^/]+", "foundationModel"),  # and its inline agents
 )
 _FETCHES_A_REPLY = re.compile(r"/((responses|interactions)/[^/]+|batches/[^/]+/results)$")
-# A POST to these stores, converts or counts something, or logs in. No model is offered a tool.
+# A POST to these stores, converts, classifies or counts something, or logs in. No model is offered a tool.
 _HARMLESS = re.compile(
     r"/(files|uploads?|vector_stores|fileSearchStores|cachedContents|containers|skills|conversations|assistants"
     r"|moderations|audio|images|videos|ocr|\w*embeddings?|feature-extraction|rerank|classify|(de)?tokenize"
     r"|fine_tuning|traces|event_logging|oauth2?|responses/compact|api/show)([/:]|$)"
+    r"|/(decisions|content_provenance_checks|guardrail-checks/invoke|guardrail/.+/apply)$"
     r"|/threads(/[^/]+/messages)?$|/cancel$|:computeTokens$|/(imagen|veo)-[^/]*:\w+$"
 )
 

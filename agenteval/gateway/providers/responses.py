@@ -23,11 +23,11 @@ from agenteval.gateway.recorder import ToolRequest
 from agenteval.suite.config import Model
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_KEPT = ("id", "model", "status", "output", "incomplete_details", "usage")  # the rest repeats the request
+_KEPT = ("id", "model", "status", "output", "incomplete_details", "usage", "tool_usage")  # not the request's own fields
 _NOT_ARGUMENTS = ("type", "id", "call_id", "name", "status", "results", "result", "outputs", "fingerprint")
 _NO_CALLS = (
     *("message", "reasoning", "reasoning_deadline", "current_time_reminder", "compaction", "configuration_update"),
-    *("additional_tools", "mcp_list_tools", "mcp_approval_response"),
+    *("additional_tools", "mcp_list_tools", "mcp_approval_response", "agent_message"),
     "mcp_approval_request",  # once it is approved, an `mcp_call` follows
 )
 
@@ -74,8 +74,9 @@ class Responses(ApiFormat):
 
     def tool_results(self, body: Body) -> list[tuple[ToolRequest, Any]]:
         # After a `previous_response_id`, a result comes without the call that it answers.
+        # That of a local shell may name its call by `id`.
         return [
-            (ToolRequest(str(item.get("call_id")), "", None), _output(item))
+            (ToolRequest(str(item.get("call_id") or item.get("id")), "", None), _output(item))
             for item in objects_in(body.get("input"))
             if _is_output(item)
         ]

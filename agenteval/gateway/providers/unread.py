@@ -1,9 +1,21 @@
-"""The model APIs that agenteval recognises but cannot read."""
+"""What agenteval recognises but cannot read: some model APIs, and replies that failed part of the way."""
 
+import re
 from typing import Any
 
 from agenteval.core.jsondata import decode_object, decode_or_keep
 from agenteval.gateway.providers.base import ApiFormat, BadReply, Body, ModelReply, events_in, failure
+
+# How a tool call starts in each format. A model's own text cannot match, since its quotes are escaped.
+_TOOL_CALL = re.compile(
+    rb'"type": ?"(\w+_call|(server_|mcp_)?tool_use|program)"|"tool_calls": ?\[\s*\{'
+    rb'|"(functionCall|toolCall|executableCode|toolUse)": ?\{'
+)
+
+
+def unread_in_failed(content: bytes) -> list[str]:
+    """For the `unread_parts` of a reply that ended in an error. A tool that it called before then may have run."""
+    return ["a reply that failed after it called a tool"] if _TOOL_CALL.search(content) else []
 
 
 class Unread(ApiFormat):

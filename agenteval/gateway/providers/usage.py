@@ -1,12 +1,13 @@
 """Reads what a reply is billed for. genai-prices knows the fields, and this module adds the few that it leaves out."""
 
+import re
 from collections import Counter
 from typing import Any
 
 from agenteval.core.jsondata import objects_in
 from agenteval.core.prices import Tokens
 from agenteval.core.trace.steps import Charge
-from agenteval.gateway.providers.base import Body, first_count, object_in
+from agenteval.gateway.providers.base import Body, count, first_count, object_in
 
 _TIER_FIELDS = ("service_tier", "speed")
 _BILLED_APART = ("compaction", "advisor_message")  # Anthropic's iterations that are not in the reply's own counts
@@ -23,6 +24,9 @@ _GEMINI_NAMES = {
     "tool_use": ("toolUsePromptTokenCount", "toolUsePromptTokensDetails"),
     "thought": ("thoughtsTokenCount", None),
 }
+_VERTEX_TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
+_PAYS_ONCE_FOR_SEARCHES = re.compile(r"(models/)?gemini-[12]\.")  # later models pay for each query
+_DEFAULT_IMAGE_MODEL = "gpt-image-2.6-sunburst"  # of the `image_generation` tool in Responses
 
 
 def read_charge(raw: Body, provider: str, flavor: str = "default") -> Charge | None:
@@ -52,6 +56,7 @@ def read_tokens(raw: Body, provider: str, flavor: str = "default") -> Tokens | N
 
 
 def chat_tokens(raw: Body) -> Tokens | None:
+    raw = _with_both_counts(raw, "prompt_tokens", "completion_tokens")
     charge = read_charge(raw, "openai", "chat")
     if charge is None:
         return None
@@ -63,7 +68,8 @@ def chat_tokens(raw: Body) -> Tokens | None:
 
 
 def responses_tokens(raw: Body) -> Tokens | None:
-    """Searches have a fee, but this API shows them only in the output."""
+    """Hosted tools are billed apart from `usage`. Without `tool_usage`, searches show only in the output."""
+    raw = _with_both_counts(raw, "input_tokens", "output_tokens")
     charge = read_charge(raw, "openai", "responses")
     if charge is None:
         return None
@@ -73,23 +79,52 @@ def responses_tokens(raw: Body) -> Tokens | None:
             searches["storage_searches"] += 1
         elif item.get("type") == "web_search_call" and object_in(item.get("action")).get("type") in (None, "search"):
             searches["web_searches"] += 1
+    of_tools = object_in(raw.get("tool_usage"))
+    billed_searches = count(object_in(of_tools.get("web_search")).get("num_requests"))
+    if billed_searches is not None:
+        searches["web_searches"] = billed_searches
     charge["usage"] = {**searches, **charge["usage"]}
     _add_uncounted_reasoning(charge, raw["usage"])
-    return Tokens.of(charge)
+    if not first_count(of_tools, "image_gen.total_tokens"):
+        return Tokens.of(charge)
+    tool = next((one for one in objects_in(raw.get("tools")) if one.get("type") == "image_generation"), {})
+    part = {"model": tool.get("model") or _DEFAULT_IMAGE_MODEL, "usage": of_tools["image_gen"]}
+    images = read_charge(part, "openai", "images")
+    return Tokens.of(charge, images) if images else None
 
 
 def messages_tokens(raw: Body) -> Tokens | None:
-    """A compaction or an advisor's turn is its own charge, since rates go by each prompt's length and model."""
+    """A compaction, an advisor's turn, and the attempt of a model that declined are each a charge of their own.
+
+    The reply's counts leave them out, and rates go by each prompt's length and model.
+    """
     main = read_charge(raw, "anthropic")
     if main is None:
         return None
     charges = [main]
-    for iteration in objects_in(raw["usage"].get("iterations")):
-        if iteration.get("type") in _BILLED_APART:
+    iterations = objects_in(raw["usage"].get("iterations"))
+    fallbacks = [one.get("model") for one in iterations if one.get("type") == "fallback_message"]
+    for iteration in iterations:
+        declined = fallbacks and iteration.get("model") not in (None, *fallbacks)
+        # A model that declines before it writes anything is not paid.
+        if iteration.get("type") in _BILLED_APART or (declined and iteration.get("output_tokens")):
             part = {"model": iteration.get("model") or main["model"], "usage": iteration}
             if charge := read_charge(part, "anthropic"):
                 charges.append(charge)
     return Tokens.of(*charges)
+
+
+def gemini_tokens(raw: Body, queries: int) -> Tokens | None:
+    """`queries` counts the reply's Google searches, which have a fee. genai-prices reads neither them nor the tier."""
+    charge = read_charge(raw, "google")
+    if charge is None or "input_tokens" not in charge["usage"]:
+        return None
+    reported = raw["usageMetadata"]
+    if tier := reported.get("serviceTier") or _VERTEX_TIERS.get(reported.get("trafficType")):
+        charge["tier"]["service_tier"] = str(tier).lower()
+    if queries:
+        charge["usage"]["web_searches"] = 1 if _PAYS_ONCE_FOR_SEARCHES.match(charge["model"]) else queries
+    return Tokens.of(charge)
 
 
 def interactions_tokens(raw: Body) -> Tokens | None:
@@ -106,7 +141,19 @@ def interactions_tokens(raw: Body) -> Tokens | None:
                 {"modality": str(part.get("modality")).upper(), "tokenCount": first_count(part, "tokens")}
                 for part in parts
             ]
-    return read_tokens(raw | {"usageMetadata": renamed}, "google")
+    searches = [one for one in objects_in(usage.get("grounding_tool_count")) if one.get("type") == "google_search"]
+    return gemini_tokens(raw | {"usageMetadata": renamed}, sum(first_count(one, "count") for one in searches))
+
+
+def _with_both_counts(raw: Body, input_name: str, output_name: str) -> Body:
+    """Some servers leave out a count, such as one of 0. The total then tells it."""
+    usage = object_in(raw.get("usage"))
+    total = count(usage.get("total_tokens"))
+    for missing, other in ((input_name, output_name), (output_name, input_name)):
+        known = count(usage.get(other))
+        if total is not None and known is not None and usage.get(missing) is None:
+            return raw | {"usage": usage | {missing: total - known}}
+    return raw
 
 
 def _add_uncounted_reasoning(charge: Charge, reported: Any) -> None:
