@@ -26,7 +26,7 @@ def anchors(page):
 
 def test_every_relative_link_resolves():
     broken = []
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", *ROOT.glob("docs/*.md")]:
         for link in links(page):
             if link.scheme:
                 continue

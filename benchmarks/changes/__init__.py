@@ -1,1 +1,1 @@
-"""Harmless and harmful changes, judged by the installed command. See docs/benchmarks.md."""
+"""Harmless and harmful changes, judged by the installed command. See benchmarks/README.md."""
