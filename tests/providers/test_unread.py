@@ -151,6 +151,23 @@ def test_each_kind_of_geminis_grounding_is_a_call_also_early_in_a_stream(groundi
     assert [call.name for call, _ in Gemini().read(stream, streamed=True).provider_calls] == [tool]
 
 
+RAN = {"index": 0, "type": "python", "arguments": "{}"}
+
+
+@pytest.mark.parametrize(
+    ("deltas", "call"),
+    [
+        ([{"annotations": [{"type": "url_citation", "url_citation": {"url": "u"}}]}], ("web_search", [{"url": "u"}])),
+        ([{"executed_tools": [RAN]}, {"executed_tools": [RAN | {"output": "4"}]}], ("python", "4")),
+    ],
+)
+def test_a_tool_that_the_provider_ran_in_a_chat_completion_is_a_call(deltas, call):
+    stream = b"".join(event({"choices": [{"delta": delta, "finish_reason": "stop"}]}) for delta in deltas)
+    whole = {"choices": [{"message": SAID | deltas[-1]}]}
+    for reply in (ChatCompletions().read(stream, streamed=True), ChatCompletions().parse(whole)):
+        assert [(request.name, result) for request, result in reply.provider_calls] == [call]
+
+
 def test_ordinary_parts_are_not_unread():
     assert not Responses().parse({"output": [{"type": "agent_message"}]}).unread_parts
     assert not Gemini().parse({"candidates": [{"content": {"parts": [{"speechMetadata": {}}]}}]}).unread_parts

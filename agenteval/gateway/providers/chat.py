@@ -88,6 +88,7 @@ class ChatCompletions(ApiFormat):
             text=text_of(message.get("content")) or text_of(message.get("refusal")),
             reasoning=_reasoning(message),
             tool_requests=_requests(message),
+            provider_calls=_hosted_calls(message),
             unread_parts=unread_choices(_requests(message), in_others),
             finish_reason=finish_reason,
             tokens=chat_tokens(raw),
@@ -113,6 +114,19 @@ def _requests(message: Body) -> list[ToolRequest]:
         name, arguments = function.get("name") or call.get("type"), function.get("arguments")
         requests.append(ToolRequest(str(call.get("id") or ""), str(name), arguments))
     return requests
+
+
+def _hosted_calls(message: Body) -> list[tuple[ToolRequest, Any]]:
+    """The tools that the provider ran. Groq lists them, and a search model shows its search only by its citations."""
+    # A stream lists a call twice under one index, the second time with its output.
+    executed = {tool.get("index"): tool for tool in objects_in(message.get("executed_tools"))}
+    if executed:
+        return [
+            (ToolRequest("", str(one.get("type")), one.get("arguments")), one.get("output"))
+            for one in executed.values()
+        ]
+    citations = [one["url_citation"] for one in objects_in(message.get("annotations")) if "url_citation" in one]
+    return [(ToolRequest("", "web_search", {}), citations)] if citations else []
 
 
 @dataclass
@@ -143,6 +157,7 @@ class _StreamedChoice:
     text: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[_StreamedCall] = field(default_factory=list)
+    hosted: dict[str, list[Body]] = field(default_factory=dict)  # what tells of the provider's own tools, by field
     finish_reason: str | None = None
 
     def add(self, choice: Body) -> None:
@@ -150,12 +165,15 @@ class _StreamedChoice:
         delta = choice.get("delta") or {}
         self.text.append(text_of(delta.get("content")) or text_of(delta.get("refusal")))
         self.reasoning.append(_reasoning(delta))
+        for name in ("executed_tools", "annotations"):
+            if delta.get(name):
+                self.hosted.setdefault(name, []).extend(objects_in(delta[name]))
         for piece in _calls_in(delta):
             _add_piece(self.calls, piece)
 
     def whole(self) -> Body:
         calls = [call.whole() for call in self.calls]
-        message = {"role": "assistant", "content": "".join(self.text), "tool_calls": calls}
+        message = {"role": "assistant", "content": "".join(self.text), "tool_calls": calls, **self.hosted}
         if any(self.reasoning):
             message["reasoning_content"] = "".join(self.reasoning)
         return {"message": message, "finish_reason": self.finish_reason}
