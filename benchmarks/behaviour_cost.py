@@ -18,7 +18,7 @@ from agenteval.commands.diff.behaviour import Behaviour
 from agenteval.commands.diff.diff import diff_versions
 from agenteval.commands.diff.plan import DiffRequest
 from agenteval.versions.project import Project
-from benchmarks.speed.__main__ import HERE, make_repository
+from benchmarks.speed.repository import HERE, Repository
 
 RUNS = 3
 # The mock model echoes the agent's message, so the agent makes up the answer. Common words are likelier, as in prose.
@@ -39,8 +39,7 @@ def answer(message):
 
 
 def prepare(folder: Path, tasks: int) -> None:
-    make_repository(folder, tasks)
-    (folder / ".agenteval/config.yaml").write_text("agent: {python: 'agent:answer', reuse: true}\n")
+    Repository("function", tasks, reuse=True).create(folder)
     (folder / "agent.py").write_text(AGENT.format(words=50))
     git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
     subprocess.run([*git, "commit", "-qam", "base"], cwd=folder, check=True)

@@ -1,1 +1,1 @@
-"""agenteval's overhead, beside a bare SDK loop and its peers, on one mock model."""
+"""agenteval's overhead on five shapes of agent, beside a bare loop and pydantic-evals, on one mock model."""

@@ -1,25 +1,57 @@
-"""The same work without agenteval: `contenders.py NAME TASKS CONCURRENCY`. Each fails unless every task passes."""
+"""The same agent without agenteval: `contenders.py NAME SHAPE TASKS CONCURRENCY`, in the agent's folder.
+
+The agent is loaded, or its server started, once. Each contender fails unless every task passes.
+"""
 
 import asyncio
+import importlib
+import inspect
+import json
+import os
+import socket
+import subprocess
 import sys
-import tempfile
-from collections.abc import Awaitable, Callable
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+Agent = Callable[[str], Any]  # it gives the answer, and may be async
 
 
-def sdk_agent() -> Callable[[str], Awaitable[str]]:
-    from openai import AsyncOpenAI
-
-    client = AsyncOpenAI()
-
-    async def answer(message: str) -> str:
-        reply = await client.chat.completions.create(model="mock", messages=[{"role": "user", "content": message}])
-        return reply.choices[0].message.content or ""
-
-    return answer
+@contextmanager
+def imported() -> Iterator[Agent]:
+    sys.path.insert(0, os.getcwd())
+    yield importlib.import_module("agent").answer
 
 
-def floor(messages: list[str], concurrency: int) -> bool:
-    answer, waiting = sdk_agent(), iter(messages)
+@contextmanager
+def served() -> Iterator[Agent]:
+    """The server is handed an open socket, so the first requests wait for it with no polling."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # as on a socket that uvicorn opens
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/chat"
+        command = [sys.executable, "-m", "uvicorn", "agent:app", "--fd", str(listener.fileno())]
+        server = subprocess.Popen(command, pass_fds=[listener.fileno()])
+
+    def answer(message: str) -> str:
+        body = json.dumps({"message": message}).encode()
+        with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})) as reply:
+            return json.load(reply)["output"]
+
+    with server:
+        try:
+            yield answer
+        finally:
+            server.kill()
+
+
+def floor(answer: Agent, messages: list[str], concurrency: int) -> bool:
+    if not inspect.iscoroutinefunction(answer):
+        with ThreadPoolExecutor(concurrency) as pool:
+            return all(pool.map(lambda message: message in answer(message), messages))
+    waiting = iter(messages)
 
     async def work() -> list[bool]:
         return [message in await answer(message) for message in waiting]
@@ -30,27 +62,18 @@ def floor(messages: list[str], concurrency: int) -> bool:
     return asyncio.run(everything())
 
 
-def pydantic_evals(messages: list[str], concurrency: int) -> bool:
+def pydantic_evals(answer: Agent, messages: list[str], concurrency: int) -> bool:
     from pydantic_evals import Case, Dataset
     from pydantic_evals.evaluators import Contains
 
     cases = [Case(name=message, inputs=message, evaluators=(Contains(message),)) for message in messages]
-    report = Dataset(name="speed", cases=cases).evaluate_sync(sdk_agent(), max_concurrency=concurrency, progress=False)
+    report = Dataset(name="speed", cases=cases).evaluate_sync(answer, max_concurrency=concurrency, progress=False)
     return sum(result.value for case in report.cases for result in case.assertions.values()) == len(messages)
 
 
-def inspect_ai(messages: list[str], concurrency: int) -> bool:
-    from inspect_ai import Task, eval
-    from inspect_ai.dataset import Sample
-    from inspect_ai.scorer import includes
-
-    task = Task(dataset=[Sample(input=message, target=message) for message in messages], scorer=includes())
-    with tempfile.TemporaryDirectory() as logs:
-        [log] = eval(task, model="openai-api/openai/mock", max_connections=concurrency, display="none", log_dir=logs)
-        return log.results.scores[0].metrics["accuracy"].value == 1
-
-
 if __name__ == "__main__":
-    name, tasks, concurrency = sys.argv[1:]
-    contender = {"floor": floor, "pydantic-evals": pydantic_evals, "inspect-ai": inspect_ai}[name]
-    sys.exit(not contender([f"question {number}." for number in range(int(tasks))], int(concurrency)))
+    name, shape, tasks, concurrency = sys.argv[1:]
+    contender = {"floor": floor, "pydantic-evals": pydantic_evals}[name]
+    with served() if shape == "server" else imported() as agent:
+        passed = contender(agent, [f"question {number}." for number in range(int(tasks))], int(concurrency))
+    sys.exit(not passed)
