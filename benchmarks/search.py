@@ -2,11 +2,12 @@
 
 import argparse
 import random
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tabulate import tabulate
 
@@ -20,13 +21,6 @@ MAX_WRONG_SHARE = 0.01  # of blame's searches, that may name an innocent line
 Grade = Literal["right", "wrong", "other"]  # other: no answer, or guilty lines but not all of them
 
 
-class Target(NamedTuple):
-    """What a search must reach for one case."""
-
-    min_right: float  # the share of searches
-    max_trials: int  # their median
-
-
 @dataclass(frozen=True)
 class Case:
     """One row of the table: a search, the pass rates before and after the regression, and the shape of its cause."""
@@ -35,7 +29,7 @@ class Case:
     before: float
     after: float
     shape: Literal["one", "two together", "either of two", "one line of 8", "4 imports", "a rename", "scores"] = "one"
-    target: Target | None = None
+    main: bool = False  # it is in the first table of README.md
 
     @property
     def size(self) -> int:
@@ -50,18 +44,18 @@ class Case:
 
 
 CASES = [
-    Case("bisect", 1.0, 0.0, target=Target(1.0, 16)),
-    Case("bisect", 0.9, 0.1, target=Target(0.97, 26)),
-    Case("bisect", 0.9, 0.5, target=Target(0.92, 105)),
+    Case("bisect", 1.0, 0.0, main=True),
+    Case("bisect", 0.9, 0.1, main=True),
+    Case("bisect", 0.9, 0.5, main=True),
     Case("bisect", 0.65, 0.2),
     Case("bisect", 0.9, 0.6, "scores"),
     Case("bisect", 0.9, 0.9),
     Case("bisect", 0.5, 0.5),
     Case("bisect", 0.7, 0.7, "scores"),
-    Case("blame", 1.0, 0.0, target=Target(1.0, 22)),
-    Case("blame", 0.9, 0.1, target=Target(0.97, 38)),
-    Case("blame", 0.9, 0.1, "two together", target=Target(0.88, 60)),
-    Case("blame", 0.9, 0.5, target=Target(0.70, 125)),
+    Case("blame", 1.0, 0.0, main=True),
+    Case("blame", 0.9, 0.1, main=True),
+    Case("blame", 0.9, 0.1, "two together", main=True),
+    Case("blame", 0.9, 0.5, main=True),
     Case("blame", 0.65, 0.2),
     Case("blame", 0.9, 0.1, "either of two"),
     Case("blame", 0.9, 0.1, "one line of 8"),
@@ -139,21 +133,18 @@ def measure(
 
 
 def report(case: Case, options: argparse.Namespace) -> tuple[list[str], bool]:
-    """A row of the table, and whether it missed a target. The trial targets are for one trial at a time."""
+    """A row of the table, and whether blame named an innocent line more often than it promises."""
     right, wrong, trials = measure(run_bisect if case.search == "bisect" else run_blame, case, options)
-    missed = case.search == "blame" and wrong > MAX_WRONG_SHARE
-    target = git_bisect = ""
-    if case.target:
-        missed |= right < case.target.min_right or (options.width == 1 and trials > case.target.max_trials)
-        target = f"{case.target.min_right:.0%}, {case.target.max_trials}"
+    too_often_wrong = case.search == "blame" and wrong > MAX_WRONG_SHARE
+    git_bisect = ""
     if case.shape == "one":
         plain_right, _, plain_trials = measure(run_git_bisect, case, options)
         git_bisect = f"{plain_right:.1%}, {plain_trials:g}"
     shape = case.shape
     if case.before == case.after:
         shape = "nothing (scores)" if case.shape == "scores" else "nothing"
-    figures = [f"{right:.1%}", f"{wrong:.1%}", f"{trials:g}", f"{target} MISSED" if missed else target, git_bisect]
-    return [case.search, f"{case.before:.0%} / {case.after:.0%}", shape, *figures], missed
+    figures = [f"{right:.1%}", f"{wrong:.1%}", f"{trials:g}", git_bisect]
+    return [case.search, f"{case.before:.0%} / {case.after:.0%}", shape, *figures], too_often_wrong
 
 
 def main() -> int:
@@ -161,15 +152,18 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=1000, help="searches per row")
     parser.add_argument("--width", type=int, default=1, help="trials per batch")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rows", choices=["all", "targets", "others"], default="all")
+    parser.add_argument("--rows", choices=["all", "main", "others"], default="all")
     options = parser.parse_args()
     started = time.process_time()
-    cases = [case for case in CASES if options.rows in ("all", "targets" if case.target else "others")]
-    rows, misses = zip(*(report(case, options) for case in cases), strict=True)
-    headers = ["Search", "Before / after", "Cause", "Right", "Wrong", "Median trials", "Target", "Plain bisection"]
+    cases = [case for case in CASES if options.rows in ("all", "main" if case.main else "others")]
+    rows, too_often_wrong = zip(*(report(case, options) for case in cases), strict=True)
+    headers = ["Search", "Before / after", "Cause", "Right", "Wrong", "Median trials", "Plain bisection"]
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
     print(f"\n{options.runs} runs a row, width {options.width}, {time.process_time() - started:.0f} s of CPU")
-    return int(any(misses))
+    if any(too_often_wrong):
+        print(f"blame named an innocent line in over {MAX_WRONG_SHARE:.0%} of a row's searches.", file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":

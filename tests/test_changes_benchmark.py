@@ -14,7 +14,7 @@ def test_the_benchmark_passes_a_harmless_change_and_blocks_a_harmful_one():
     command = [sys.executable, "-m", "benchmarks.changes", "--only", only, "--jobs", "1", "--output"]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "0 of 1 got ok (target 0). 1 were blocked" in done.stdout
+    assert "0 of 1 got ok. 1 were blocked" in done.stdout
     assert "1 of 1 exit 0" in done.stdout
 
 

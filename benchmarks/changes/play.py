@@ -29,7 +29,7 @@ class Outcome:
     seconds: float
 
     @property
-    def miss(self) -> str | None:
+    def fault(self) -> str | None:
         if self.verdict == "unsound":
             return self.output
         if self.case.harmful:
