@@ -31,11 +31,19 @@ async function load() {
   return new Function("output", "context", `return ${body}`);
 }
 
+let loadFailed = true;
 load()
-  .then((run) => run(output, context))
-  // JSON has no NaN or Infinity, so a number also goes as text.
-  .then((value) => JSON.stringify({ result: { value, number: typeof value === "number" ? String(value) : undefined } }))
-  .catch((error) => JSON.stringify({ result: { threw: String(error) } }))
+  .then((run) => {
+    loadFailed = typeof run !== "function";
+    return run(output, context);
+  })
+  .then((value) => {
+    // JSON has no NaN or Infinity, so the scores also go as text.
+    const number = typeof value === "number" ? String(value) : undefined;
+    const namedScores = Object.values(value?.namedScores ?? {}).filter((score) => typeof score === "number");
+    return JSON.stringify({ result: { value, number, namedScores: namedScores.map(String) } });
+  })
+  .catch((error) => JSON.stringify({ result: { threw: String(error), loadFailed } }))
   .then((reply) => {
     fs.writeFileSync(process.argv[2], reply);
     process.exit(0);

@@ -50,6 +50,29 @@ def test_an_edit_to_the_suites_prompt_or_to_a_file_that_it_takes_in_is_what_a_di
     assert any(request.items() >= sent.items() for request in upstream.requests)
 
 
+def test_odd_scores_code_that_throws_and_braces_in_strings_end_as_in_promptfoo(empty, upstream):
+    upstream.reply = lambda body: 'So: {"n": "}"}'
+    empty.write("throws.js", "module.exports = (output) => JSON.parse(output);")
+    empty.write("broken.js", "throw new Error('Not loaded.');")
+    passing = {
+        "throws": {"type": "javascript", "value": "file://throws.js", "weight": 0},
+        "brace": {"type": "contains-json", "value": {"required": ["n"]}},
+    }
+    failing = {
+        "broken": {"type": "javascript", "value": "file://broken.js", "weight": 0},
+        "nan": {"type": "not-javascript", "value": "Number(output)"},
+        "infinite": {"type": "javascript", "value": "1 / 0"},
+        "named": {"type": "javascript", "value": "({pass: true, score: 1, reason: 'r', namedScores: {a: NaN}})"},
+        "silent": {"type": "javascript", "value": "({pass: false, score: 0, reason: ''})"},
+    }
+    tests = [case(title, assertion) for title, assertion in (passing | failing).items()]
+    assert empty.json("import", suite(empty, *tests)).json["skipped"] == []
+    empty.commit()
+    ran = empty.json("run").tasks
+    assert not any(task["errors"] for task in ran.values())
+    assert {title for title, task in by_title(empty).items() if ran[task["id"]]["passed"]} == passing.keys()
+
+
 def test_a_task_written_later_has_its_message_sent_after_the_suites_prompt(empty):
     empty.cli("import", suite(empty, case("bare", KIND, vars={})))
     empty.task("later", "later")

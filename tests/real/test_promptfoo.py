@@ -23,9 +23,9 @@ from agenteval.runner.agents.builtin import _promptfoo_opening
 from agenteval.suite.checks.promptfoo import KINDS
 from tests.importers.drafts import drafts
 from tests.real import promptfoo_cases as generated
-from tests.real.installs import kept
+from tests.real.installs import NPM_INSTALL, kept
 
-VERSION = "promptfoo@0.121.20"  # later ones need Node 22
+VERSION, NODE = "promptfoo@0.126.0", "nodejs=22"
 SEED = int(os.environ.get("PROMPTFOO_SEED", "1"))
 CONFIG = "promptfooconfig.yaml"
 QUIET = dict.fromkeys((f"PROMPTFOO_DISABLE_{name}" for name in ("TELEMETRY", "UPDATE", "SHARING")), "1")
@@ -122,24 +122,20 @@ CELLS += [("fn: output < 3", "2", "4"), ("is-json", "{}", "{"), ("note: hi", "no
 
 @pytest.fixture(scope="module")
 def promptfoo():
+    """The command that runs it, on the Node that it needs."""
+
     def install(folder):
         (folder / "package.json").write_text("{}")
-        yield ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", "--omit=optional", VERSION]
+        yield ["micromamba", "create", "-y", "-q", "-p", folder / "node", "-c", "conda-forge", NODE]
+        yield [*NPM_INSTALL, "--omit=optional", VERSION]
         # The optional packages take over 1 GB. It needs only its database's build for this machine.
         machine = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
         build = f"@libsql/{sys.platform}-{machine}{'-gnu' if sys.platform == 'linux' else ''}"
         builds = json.loads((folder / "node_modules/libsql/package.json").read_text())["optionalDependencies"]
-        yield [
-            "npm",
-            "install",
-            "--no-audit",
-            "--no-fund",
-            "--ignore-scripts",
-            "--omit=optional",
-            f"{build}@{builds[build]}",
-        ]
+        yield [*NPM_INSTALL, "--omit=optional", f"{build}@{builds[build]}"]
 
-    return kept("promptfoo", VERSION, install) / "node_modules/.bin/promptfoo"
+    folder = kept("promptfoo", [VERSION, NODE], install)
+    return [folder / "node/bin/node", folder / "node_modules/.bin/promptfoo"]
 
 
 def all_cases(rng):
@@ -231,7 +227,7 @@ def test_every_test_ends_as_in_promptfoo_or_is_named(empty, upstream, promptfoo,
     empty.write(CONFIG, config | {"prompts": prompts, "tests": tests, "defaultTest": default})
     env = os.environ | QUIET | {"PROMPTFOO_CONFIG_DIR": str(tmp_path / "promptfoo"), "OPENAI_API_KEY": "none"}
     env["NODE_OPTIONS"] = f"--require {json.dumps(str(empty.write('../local.cjs', ONLY_THE_MODEL)))}"
-    command = [promptfoo, "eval", "--no-cache", "--no-write", "--no-table", "--output", tmp_path / "theirs.json"]
+    command = [*promptfoo, "eval", "--no-cache", "--no-write", "--no-table", "--output", tmp_path / "theirs.json"]
     done = subprocess.run(command, cwd=empty.path, env=env, capture_output=True, text=True, check=False)
     assert done.returncode == 100, done.stdout + done.stderr
     results = json.loads((tmp_path / "theirs.json").read_text())["results"]["results"]

@@ -1,6 +1,7 @@
 """Runs promptfoo's assertions as promptfoo does: text is compared exactly, and code that throws fails."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,6 +22,8 @@ from agenteval.suite.documents.schema import Amount, Data, DataMap, Schema, Text
 
 CODE_DIR = "tasks/_support/promptfoo/"
 _NOT_JSON: Any = object()
+_LONGEST_OBJECT = 100_000  # characters, as in promptfoo
+_OPENS_JSON = re.compile(r'\{\s*"')
 _COMMENT_OR_TEXT = re.compile(r""""(?:\\.|[^"\\\n])*"|\B'[^'\n]*'|://\S*|(//.*)""")
 
 
@@ -41,7 +44,8 @@ def _fits(value: Any, schema: Any) -> bool:
 def _objects_in(text: str) -> Iterator[Any]:
     """The JSON objects in a text, found as leniently as promptfoo finds them.
 
-    What lies between braces is read as YAML, and braces that are still open at the end are closed.
+    Valid JSON is taken first, so a brace in one of its strings does not count. Otherwise what lies between braces is
+    read as YAML, and braces that are still open at the end are closed.
     """
     ends: dict[int, int] = {}
     unclosed: list[int] = []
@@ -52,13 +56,27 @@ def _objects_in(text: str) -> Iterator[Any]:
             ends[unclosed.pop()] = brace.end()
     missing = {start: count for count, start in enumerate(reversed(unclosed[-MAX_DEPTH:]), 1)}
     position = 0
-    for start in sorted([*ends, *missing]):
-        if position <= start < len(text) - 1:
+    for start in sorted([*ends, *unclosed]):
+        if not position <= start < len(text) - 1:
+            continue
+        if valid := _valid_object_at(text, start):
+            value, length = valid
+            position = start + length
+            yield value
+        elif start in ends or start in missing:
             end = ends.get(start, len(text))
             value = _loosely_parsed(text[start:end] + "}" * missing.get(start, 0))
             if isinstance(value, dict):
                 position = end
                 yield value
+
+
+def _valid_object_at(text: str, start: int) -> tuple[Any, int] | None:
+    """The JSON object with at least one key that begins at `start`, and its length in the text."""
+    if _OPENS_JSON.match(text, start):
+        with suppress(ValueError, RecursionError):
+            return json.JSONDecoder(parse_constant=_refuse).raw_decode(text[start : start + _LONGEST_OBJECT])
+    return None
 
 
 def _loosely_parsed(text: str) -> Any:
@@ -215,6 +233,13 @@ def _together(members: list[Assertion], outcomes: list[_Outcome], threshold: flo
     )
 
 
+def _finite(score: Any) -> float:
+    number = float(str(score))
+    if not math.isfinite(number):
+        raise _CodeFailed(f"gave the score {number}, which is not a finite number")
+    return number
+
+
 def _outcome_of(result: Any, assertion: Assertion) -> _Outcome:
     """Reads what an assertion's code returned."""
     in_python, least = assertion.kind == "python", assertion.threshold
@@ -225,11 +250,11 @@ def _outcome_of(result: Any, assertion: Assertion) -> _Outcome:
     if isinstance(result, bool):
         return _Outcome(result, result, "")
     if isinstance(result, int | float):
-        return _Outcome(result > 0 if least is None else result >= least, result, f"it gave {result:g}")
+        return _Outcome(result > 0 if least is None else result >= least, _finite(result), f"it gave {result:g}")
     if isinstance(result, dict):
         passes, score, reason = result.get("pass", result.get("pass_")), result.get("score"), result.get("reason")
         if isinstance(passes, bool) and type(score) in (int, float) and isinstance(reason, str):
-            score = float(str(score))
+            score = _finite(score)
             return _Outcome(passes and not (in_python and least is not None and score < least), score, reason)
     raise _CodeFailed("returned neither true, false, a number nor all of {pass, score, reason}")
 
@@ -275,10 +300,12 @@ class _Runner(NamedTuple):
         if kind == "regex":  # in JavaScript's dialect
             kind, code, output = "javascript", f"new RegExp({json.dumps(code)}).test(output)", js_text(output)
         reply = await self._run(kind, code, output, assertion.config, is_transform=False)
-        if "threw" in reply and kind == "javascript" and code.startswith(FILE):
-            raise _TestFailed(f"{code} threw {reply['threw']}")
+        if reply.get("loadFailed") and code.startswith(FILE):
+            raise _TestFailed(f"{code} could not be loaded: {reply['threw']}")
         if "threw" in reply:
             raise _CodeFailed(f"threw {reply['threw']}")
+        for score in reply.get("namedScores", []):
+            _finite(score)
         return _outcome_of(float(reply["number"]) if "number" in reply else reply.get("value"), assertion)
 
     async def _run(self, language: str, code: str, output: Any, config: dict[str, Any], *, is_transform: bool) -> Any:

@@ -34,7 +34,6 @@ _KEYS = {
     "name",
 }
 _LISTED_WORD = re.compile(r'(?s)[\s,]*(?:"((?:\\.|""|[^"\\])*)"\s*(?=,|\Z)|([^",\s][^,]*)|\Z)')
-_EMPTY_REASON = re.compile(r"""\breason["']?\s*:\s*(""|''|``)""")
 _OPENS_A_FILE = re.compile(r"\breadFile(Sync)?\(|(?<![\w.])open\(|\.read_(text|bytes)\(")
 _RELATIVE_IMPORT = re.compile(r"""(?:from|import|require\()\s*["'](\.{1,2}/[^"']+)["']""")
 
@@ -199,9 +198,6 @@ class AssertionConverter:
             raise Unsupported(f"{name} reads `context.{absent}`, which would not hold what it does in promptfoo")
         if _OPENS_A_FILE.search(source):
             reason = f"may fail, as {name} opens a file. Data files are not copied to {CODE_DIR}"
-            self.suite.skipped.append(Skipped(self.test.where, reason))
-        if _EMPTY_REASON.search(source):
-            reason = f"is stricter here if {name} fails with an empty `reason`, which promptfoo lets pass"
             self.suite.skipped.append(Skipped(self.test.where, reason))
 
     def _copy_of(self, name: str) -> str:
