@@ -45,6 +45,14 @@ def _held() -> tuple[set[str], list[str]]:
     return set(os.listdir("/proc/self/fd")), shared
 
 
+def held_paths() -> list[str]:
+    """The working folder and the files that are mapped into memory. A fork would keep these if they were replaced."""
+    with open("/proc/self/maps", "rb") as maps:
+        paths = {os.fsdecode(line[line.index(b"/") : -1]) for line in maps if b"/" in line}
+    paths.add(os.readlink("/proc/self/cwd"))
+    return [path.removesuffix(" (deleted)") for path in paths]
+
+
 def _has_generators() -> bool:
     """Whether a random number generator exists, which would give every fork the same numbers.
 

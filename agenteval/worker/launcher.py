@@ -16,7 +16,7 @@ import traceback
 from typing import Any, Callable
 
 from . import home, hook, workspace
-from .forking import Footprint, fork_each_trial
+from .forking import Footprint, fork_each_trial, held_paths
 from .isolation import CheckoutLayout
 from .leftovers import end_marked, new_mark
 from .observations import OWN_ERROR, describe_own_error
@@ -171,6 +171,8 @@ def _serve(
                 return True
             if "where_is_home" in request:
                 answer(lambda: {"home": own_home.top})
+            elif "held_paths" in request:
+                answer(lambda: {"paths": held_paths()})
             elif "place_files" in request:
                 answer(placed_files.place, request["place_files"])
             else:

@@ -2,7 +2,8 @@
 
 A version's workers share its checkout until something writes there. The trials that may have seen that are thrown
 away, and the checkout is made clean again. From then on each worker has a copy of its own, which is reset after a
-trial that wrote in it.
+trial that wrote in it. Copies are added one at a time, and only while trials wait for one, so a short run in a large
+repository makes few.
 
 An absolute path still leads from a copy to the checkout. If a write gets there, the trials that may have seen it are
 thrown away too. The rest run one at a time (see checkout_lock.py) in the checkout itself, which is reset between them.
@@ -10,8 +11,8 @@ thrown away too. The rest run one at a time (see checkout_lock.py) in the checko
 
 import asyncio
 import itertools
-import os
-import shutil
+import math
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,12 +20,16 @@ from pathlib import Path
 
 from agenteval.core.errors import AgentevalError
 from agenteval.core.observations import Observation, Seen
+from agenteval.runner.environments import copying
 from agenteval.runner.environments.preparation import CannotStart, Preparation
 from agenteval.runner.environments.workers import END_TRIAL, ForkedWorker, Launcher, Message, WorkerDied
 from agenteval.runner.environments.writes import WriteWatcher, watch_writes
 from agenteval.versions.repo.checkout import Checkout
 
 _COPIES_FAILED = frozenset([Observation(Seen.CONTAMINATED), Observation(Seen.CHECKOUT_WRITTEN)])
+# A copy also needs its own launcher, and has to be removed. So trials wait this many times as long as the last copy
+# took to make, before another is worth its cost.
+_PAUSE_AFTER_COPY = 2
 
 
 @dataclass(eq=False)
@@ -63,6 +68,9 @@ class WorkFolders:
         self._sharing = True
         self._leased: _LeasedCheckout | None = None
         self._free: list[WorkFolder] = []
+        self._next_copy_at = 0.0  # by time.monotonic; infinite while a copy is being made
+        self._waiting = 0  # how many workers have no copy yet
+        self._wake_waiting = asyncio.Event()
         self._numbers = itertools.count(1)
         self._choosing = asyncio.Lock()
 
@@ -96,15 +104,36 @@ class WorkFolders:
     async def _take_copy(self, checkout: Checkout) -> WorkFolder:
         try:
             if not self._copies_have_failed():
+                await self._wait_for_copy()
                 if self._free:
                     return await asyncio.to_thread(self._reset, self._free.pop())
-                return await asyncio.to_thread(self._new_copy, checkout)
+                return await self._add_copy(checkout)
         except OSError:
             if not self._copies_have_failed():  # otherwise a file may have gone while it was being copied
                 raise
         error = CannotStart("another trial wrote in its checkout")
         error.observed = _COPIES_FAILED
         raise error
+
+    async def _wait_for_copy(self) -> None:
+        """Waits until a copy is free, or it is time to make another."""
+        self._waiting += 1
+        try:
+            while not self._free and (pause := self._next_copy_at - time.monotonic()) > 0:
+                self._wake_waiting.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wake_waiting.wait(), None if pause == math.inf else pause)
+        finally:
+            self._waiting -= 1
+
+    async def _add_copy(self, checkout: Checkout) -> WorkFolder:
+        began, self._next_copy_at = time.monotonic(), math.inf
+        try:
+            return await asyncio.to_thread(self._new_copy, checkout)
+        finally:
+            now = time.monotonic()
+            self._next_copy_at = now + _PAUSE_AFTER_COPY * (now - began)
+            self._wake_waiting.set()
 
     def _copies_have_failed(self) -> bool:
         """Whether a write has reached the checkout since workers began to get copies of it."""
@@ -147,9 +176,30 @@ class WorkFolders:
     def _is_leased(self, folder: WorkFolder) -> bool:
         return self._leased is not None and folder is self._leased.folder
 
+    def is_copy(self, folder: WorkFolder) -> bool:
+        return folder is not self._shared and not self._is_leased(folder)
+
     def give_back(self, folder: WorkFolder) -> None:
-        if folder is not self._shared and not self._is_leased(folder):
+        if self.is_copy(folder):
             self._free.append(folder)
+            self._wake_waiting.set()
+
+    def is_wanted(self, folder: WorkFolder) -> bool:
+        """Whether a trial is waiting for a copy such as this one."""
+        return self._waiting > len(self._free) and self.is_copy(folder)
+
+    def reset_in_use(self, folder: WorkFolder, held: list[str]) -> bool:
+        """Resets a copy whose worker stays. False if that fails, or would replace a path that the worker holds."""
+        writes = self._writes[folder]
+        written = [folder.top / path for path in copying.outermost(writes.paths())]
+        held_here = [Path(path) for path in held if path.startswith(str(folder.top))]
+        if any(path.is_relative_to(replaced) for path in held_here for replaced in written):
+            return False
+        try:
+            copying.restore(self.shared().top, folder.top, writes)
+        except OSError:  # the next worker to take this copy tries again, and reports it
+            return False
+        return True
 
     def is_contaminated(self, folder: WorkFolder) -> bool:
         """Whether a worker there may have seen what another trial wrote."""
@@ -172,8 +222,8 @@ class WorkFolders:
         return self._shared is not None and Path(path).is_relative_to(self._shared.top)
 
     def _clean_checkout(self, checkout: Checkout, written: set[str]) -> None:
-        for path in _outermost(written):
-            _discard(checkout.top / path)
+        for path in copying.outermost(written):
+            copying.discard(checkout.top / path)
         if not (_touches(written, checkout.setup_outputs) or self._preparation.has_service()):
             checkout.trust_setup_outputs()
         self._preparation.refill()
@@ -189,16 +239,16 @@ class WorkFolders:
             # A service may hold those files open, so only a new run of `setup` resets it.
             self._clean_checkout(checkout, set(writes.paths()))
         else:
-            _restore(leased.clean_copy, checkout.top, writes)
+            copying.restore(leased.clean_copy, checkout.top, writes)
 
     def _copy_checkout(self, checkout: Checkout) -> Path:
         top = checkout.make_room_for_copy(next(self._numbers))
-        _remove(top)  # a killed command may have left it
-        _copy(checkout.top, top, "")
+        copying.remove(top)  # a killed command may have left it
+        copying.copy(checkout.top, top, "")
         for shared_entry in checkout.top.parent.iterdir():  # what programs look for in parent folders
             if shared_entry.is_symlink() or shared_entry.name == "node_modules":
-                _remove(top.with_name(shared_entry.name))
-                _copy(shared_entry.parent, top.parent, shared_entry.name)
+                copying.remove(top.with_name(shared_entry.name))
+                copying.copy(shared_entry.parent, top.parent, shared_entry.name)
         return top
 
     def _new_copy(self, checkout: Checkout) -> WorkFolder:
@@ -209,7 +259,7 @@ class WorkFolders:
 
     def _reset(self, folder: WorkFolder) -> WorkFolder:
         folder.wait_for_ended()
-        _restore(self.shared().top, folder.top, self._writes[folder])
+        copying.restore(self.shared().top, folder.top, self._writes[folder])
         return folder
 
     def close(self) -> None:
@@ -228,60 +278,10 @@ class WorkFolders:
             self._writes.popitem()[1].close()
 
 
-def _outermost(paths: set[str]) -> list[str]:
-    if "" in paths:
-        return [""]
-    return [path for path in paths if not any(str(parent) in paths for parent in Path(path).parents)]
-
-
 def _touches(written: Iterable[str], setup_outputs: list[str]) -> bool:
     made = {Path(output) for output in setup_outputs}
     above = {parent for output in made for parent in output.parents}
     return any(path in above or not made.isdisjoint([path, *path.parents]) for path in map(Path, written))
-
-
-def _restore(source_top: Path, target_top: Path, writes: WriteWatcher) -> None:
-    """Puts back all that was written in `target_top`."""
-    for path in _outermost(writes.paths()):
-        _discard(target_top / path)
-        _copy(source_top, target_top, path)
-    writes.forget()
-
-
-def _discard(path: Path) -> None:
-    """Removes what was written, and any bytecode that was made from it.
-
-    Python trusts bytecode if its source has the same size and was changed in the same second, as one that is put back
-    may be.
-    """
-    _remove(path)
-    if path.suffix == ".py":
-        shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        path.chmod(0o700)  # an agent may have made it read-only
-        for inner in path.iterdir():
-            _remove(inner)
-        path.rmdir()
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _copy(source_top: Path, target_top: Path, path: str) -> None:
-    """Links into the checkout are pointed at the copy. Sockets and pipes are left out."""
-    source, target = source_top / path, target_top / path
-    if source.is_symlink():
-        destination = source.readlink()
-        inside = destination.is_relative_to(source_top)
-        target.symlink_to(target_top / destination.relative_to(source_top) if inside else destination)
-    elif source.is_dir():
-        target.mkdir()
-        for name in os.listdir(source):
-            _copy(source_top, target_top, os.path.join(path, name))
-    elif source.is_file():
-        shutil.copy2(source, target)
 
 
 class PlacedWorker:
@@ -292,6 +292,8 @@ class PlacedWorker:
         self._folder = folder
         self._folders = folders
         self._closed = False
+        self._outlasts_writes = False
+        self._resetting: asyncio.Task[bool] | None = None
         self.at_start: frozenset[Observation] = frozenset()
 
     @property
@@ -311,18 +313,46 @@ class PlacedWorker:
     def output(self) -> str:
         return self._worker.output()
 
+    def keep_after_writes(self) -> None:
+        """Lets a worker that has just loaded, and forks for each trial, stay when its copy is reset.
+
+        One that wrote as it loaded cannot stay, since it may depend on files that a reset removes.
+        """
+        self._outlasts_writes = self._folders.is_copy(self._folder) and self._folders.is_clean(self._folder)
+
     async def end_trial(self) -> frozenset[Observation]:
         reusable = False
         with suppress(WorkerDied):
             reusable = self.alive and (await self._worker.ask(END_TRIAL)).get("reusable", False)
         observed, clean = self._folders.end_trial(self._folder)
-        # What the worker loaded may depend on files that resetting the folder removes.
-        if not (reusable and clean):
-            self.close()
+        stays = False
+        try:
+            if reusable and not observed and not self._folders.is_wanted(self._folder):
+                stays = clean or (self._outlasts_writes and await self._reset_folder())
+        finally:
+            if not stays or self._folders.is_wanted(self._folder):
+                self.close()
         return observed
+
+    async def _reset_folder(self) -> bool:
+        """Puts back what the last trial wrote, and says whether the worker can take another."""
+        try:
+            held = (await self._worker.ask({"held_paths": True}))["reply"].get("paths")
+            # The worker ends this empty trial only once the last one's fork is gone, so all its writes are known.
+            reusable = (await self._worker.ask(END_TRIAL)).get("reusable")
+        except WorkerDied:
+            return False
+        if not (reusable and held):
+            return False
+        self._resetting = asyncio.create_task(asyncio.to_thread(self._folders.reset_in_use, self._folder, held))
+        return await asyncio.shield(self._resetting)
 
     def close(self) -> None:
         self._worker.close()
-        if not self._closed:
-            self._closed = True
+        if self._closed:
+            return
+        self._closed = True
+        if self._resetting and not self._resetting.done():
+            self._resetting.add_done_callback(lambda _: self._folders.give_back(self._folder))
+        else:
             self._folders.give_back(self._folder)

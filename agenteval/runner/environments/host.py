@@ -217,6 +217,8 @@ class Host:
             raised = (Observation(Seen.START_RAISED, name) for name in reply["exceptions"] or ())
             cause = with_output(worker, self.cause_of(reply)) if listens else self.cause_of(reply)
             raise cannot_start(cause, [*worker.at_start, *raised])
+        if here["between_trials"] == "fork":
+            worker.keep_after_writes()
 
     def cause_of(self, reply: Message) -> str:
         """The message of a worker's crash, with the config's line if the config is at fault."""
