@@ -1,13 +1,17 @@
 """The scores recorded in git notes along a branch's history. Nothing is run."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from typing import NamedTuple
 
+from agenteval.commands.shifts import finding_of, past_shifts
 from agenteval.core import catalogue
+from agenteval.core.cache import Cache
 from agenteval.core.errors import AgentevalError, suggest
 from agenteval.core.metrics import measure
 from agenteval.core.results.log import LogResult, ScoredCommit
 from agenteval.core.results.metrics import MetricValue
+from agenteval.core.results.reports import LevelShift
 from agenteval.core.results.summary import mean
 from agenteval.versions.project import Project
 from agenteval.versions.repo.history import Commit, first_parents
@@ -105,7 +109,8 @@ def _commits(project: Project, span: str) -> list[Commit]:
 def read_log(project: Project, span: str, task_id: str | None, model: str | None, limit: int) -> LogResult:
     """The newest `limit` scored commits of `span`. With no `model`, each has the scores of its default model."""
     with_notes = Notes(project.repo).noted()
-    commits = [commit for commit in _commits(project, span) if commit.id in with_notes]
+    in_span = _commits(project, span)
+    commits = [commit for commit in in_span if commit.id in with_notes]
     points: list[_Point] = []
     models: set[str] = set()
     ids: set[str] = set()
@@ -139,4 +144,19 @@ def read_log(project: Project, span: str, task_id: str | None, model: str | None
         fix = f"Give --model: {', '.join(sorted(models))}."
         findings.append(catalogue.OTHER_MODELS_ONLY("Only other models have scores here.", fix))
     listed = [point.commit for point in points[:limit]]
-    return LogResult(ref=span, task=task_id, model=model, findings=findings, commits=listed)
+    shifts = _shifts(project, in_span, task_id, model) if listed else []
+    findings += map(finding_of, shifts)
+    return LogResult(ref=span, task=task_id, model=model, findings=findings, commits=listed, shifts=shifts)
+
+
+def _shifts(project: Project, commits: Sequence[Commit], task_id: str | None, model: str | None) -> list[LevelShift]:
+    """The falls within these commits that still hold at the newest, as a diff from that one would name them."""
+    try:
+        newest = project.version(project.revisions.resolve(commits[0].id))
+        entries = project.library(newest).entries
+    except AgentevalError:
+        return []  # without its config and tasks, nothing says which scores are of today's tasks
+    with closing(Cache(project.repo.private_dir, lambda finding: None)) as cache:
+        shifts = past_shifts(project, cache, newest, entries.values(), model)
+    in_span = {commit.id for commit in commits}
+    return [shift for shift in shifts if shift.first_bad in in_span and task_id in (None, shift.task)]

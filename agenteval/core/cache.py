@@ -25,7 +25,7 @@ from agenteval.core.jsondata import encode
 from agenteval.core.trace.secrets import Secrets
 
 # Raise this whenever the shape of any cached value changes, so that no reader has to know an earlier shape.
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 SIZE_LIMIT = 2**30
 _PREFIX = f"v{CACHE_VERSION}:"
 _CHECKSUM_LENGTH = 8

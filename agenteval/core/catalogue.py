@@ -861,6 +861,20 @@ DRAFTS_NOT_RUN = _searches.add(
     "Drafts were written to a set that `run.sets` leaves out.",
     "Add the set to `run.sets`, or move the drafts.",
 )
+TASK_SHIFTED = _searches.add(
+    "task-shifted",
+    "note",
+    "The stored scores show that a task fell at a past commit, and has not recovered.",
+    "Run the `agenteval bisect` that it gives. If the fall is meant, commit `Agenteval-Accept: TASK`.",
+    for_many_tasks="{count} tasks fell at past commits, and have not recovered: {names}. "
+    "`agenteval log --task TASK` gives the commits and the command that finds the cause.",
+)
+SUITE_SHIFTED = _searches.add(
+    "suite-shifted",
+    "note",
+    "The stored scores show that the suite as a whole fell at a past commit, and has not recovered.",
+    "Run the `agenteval bisect` that it gives.",
+)
 MORE_COMMITS = _searches.add(
     "more-commits",
     "note",

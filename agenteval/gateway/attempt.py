@@ -1,7 +1,7 @@
 """An attempt at a trial: where its calls go, and what the gateway learns from them."""
 
 import asyncio
-import time
+import math
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -129,7 +129,7 @@ class Attempt:
     replayed_ids: dict[str, str] = field(default_factory=dict)  # a replayed reply's cache key, by each of its ids
     replayed_files: set[str] = field(default_factory=set)  # those of the ids that are a container's or a file's
     started: StartedReplies = field(default_factory=StartedReplies)
-    oldest_call: float = field(default_factory=time.time)
+    oldest_call: float = math.inf  # when the oldest of its replies was stored, which is the same for its replays
     timeline: Timeline = field(default_factory=Timeline)
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
     settling: bool = False  # the agent's turn is over, and its open calls are being waited for

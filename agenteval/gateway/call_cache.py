@@ -153,7 +153,10 @@ class CallCache:
             # A folder's path is replaced on replay. Of streams, only server-sent events allow that.
             replaceable = not answer.streamed or _is_event_stream(answer.content_type)
             fixed = varying_values(request) - (set(request.folders) if replaceable else set())
+            now = time.time()
+            attempt.oldest_call = min(attempt.oldest_call, now)
             stored = {
+                "at": now,
                 "type": answer.content_type,
                 "content": content.decode("latin-1"),
                 "repeats": sorted(value for value in fixed if value in said),

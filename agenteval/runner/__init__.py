@@ -11,6 +11,7 @@ __all__ = [
     "facts",
     "git_notes",
     "grading",
+    "history",
     "judging",
     "marked_answers",
     "pair_sampler",

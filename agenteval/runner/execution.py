@@ -120,7 +120,7 @@ class Executor:
             observations=attempt.observations,
             model_requests=attempt.requests,
             calls_digest=attempt.calls_digest,
-            at=attempt.oldest_call,
+            at=min(attempt.oldest_call, time.time()),
             repeatable=self.versioned and attempt.repeatable and trace.finished,
         )
 

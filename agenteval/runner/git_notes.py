@@ -53,6 +53,7 @@ def _note(subject: Subject, library: Library, scored: TrialsByTask, cache_id: st
             TaskLabels(id=entry.task.id, hash=entry.hash, set=entry.set, tags=entry.tags),
             [trial.result for trial in trials],
             at=int(min(trial.at for trial in trials)),
+            samples=[trial.sample for trial in trials],
             in_suite=entry.task.id in suite,
             reusable=all(map(_is_reusable, trials)),
         )

@@ -5,7 +5,7 @@ next diff that the task fails anyway.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
@@ -23,8 +23,8 @@ from agenteval.versions.repo.history import first_parents
 from agenteval.versions.store.notes import Note, read_notes
 
 _RECENT_COMMITS = 50
-_ENOUGH_SCORES = 4  # of a task. Older commits add nothing then, and may describe another agent.
-_MOST_SCORES = 20  # of a task on one version
+ENOUGH_SCORES = 4  # of a task. Older commits add nothing then, and may describe another agent.
+MOST_SCORES = 20  # of a task on one version
 
 
 class PastTrial(NamedTuple):
@@ -38,6 +38,7 @@ class PastTrial(NamedTuple):
     seconds: float | None = None
     tokens: int | None = None
     finished: bool = False
+    sample: str = ""
 
 
 class ScoreHistory:
@@ -54,14 +55,14 @@ class ScoreHistory:
         if result.score is not None:
             spent = len(trial.model_requests), result.cost, (result.latency_ms or 0) / 1000
             scored = PastTrial(result.score, result.passed, trial.calls_digest, *spent, result.tokens, trial.finished)
-            self._new[trial.request.subject][trial.entry.hash][trial.key] = scored
+            self._new[trial.request.subject][trial.entry.hash][trial.key] = scored._replace(sample=trial.sample)
 
     def save(self) -> None:
         for subject, new in self._new.items():
             key = _key(subject, subject.version.revision.tree.id)
             tasks = (self._cache.get("scores", key) or {}).get("tasks", {})
             changed = {
-                task: dict([*(tasks.get(task, {}) | trials).items()][-_MOST_SCORES:])
+                task: dict([*(tasks.get(task, {}) | trials).items()][-MOST_SCORES:])
                 for task, trials in new.items()
                 if any(tasks.get(task, {}).get(name) != list(scored) for name, scored in trials.items())
             }
@@ -85,7 +86,7 @@ class ScoreHistory:
         for commit in commits:
             notes_by_tree.setdefault(commit.tree, []).extend(noted.get(commit.id, ()))
         for tree, notes in notes_by_tree.items():
-            if not (wanting := [task for task, scores in found.items() if len(scores) < _ENOUGH_SCORES]):
+            if not (wanting := [task for task, scores in found.items() if len(scores) < ENOUGH_SCORES]):
                 break
             cached = (self._cache.get("scores", _key(subject, tree)) or {}).get("tasks", {})
             in_notes = _noted_scores(notes, subject)
@@ -153,7 +154,18 @@ class ScoreHistory:
 
 
 def _key(subject: Subject, tree: str) -> str:
-    return digest([tree, subject.route.model.name, SCORING_VERSION])
+    return _key_for_model(subject.route.model.name, tree)
+
+
+def _key_for_model(model: str, tree: str) -> str:
+    return digest([tree, model, SCORING_VERSION])
+
+
+def cached_trials(cache: Cache, model: str, tree: str) -> Iterator[tuple[str, str, PastTrial]]:
+    """The trials that the cache has of this tree on this model, each after its task's hash and its key."""
+    for task, trials in (cache.get("scores", _key_for_model(model, tree)) or {}).get("tasks", {}).items():
+        for key, row in trials.items():
+            yield task, key, PastTrial(*row)
 
 
 def _noted_scores(notes: Iterable[Note], subject: Subject) -> dict[str, list[PastTrial]]:
@@ -164,6 +176,6 @@ def _noted_scores(notes: Iterable[Note], subject: Subject) -> dict[str, list[Pas
     tasks = sorted((task for note in fitting for task in note.tasks), key=lambda task: len(task.scores))
     noted = {}
     for task in tasks:
-        trials = zip(task.scores[:_MOST_SCORES], task.passed, strict=False)
+        trials = zip(task.scores[:MOST_SCORES], task.passed, strict=False)
         noted[task.hash] = [PastTrial(score, passed) for score, passed in trials if score is not None]
     return noted

@@ -32,7 +32,7 @@ from agenteval.suite.library.loading import Entry
 Stored = Mapping[str, Sequence[TrialResult]]  # by task
 _NOT_STORED = TrialResult(key="", outcome="error", score=None, error="no such trial is stored")
 _BANS = {name for check in CHECKS if check.only_forbids for name in (check.key, check.name)}
-_MOST_CACHED = 4  # the most cached trials of base that a diff includes because they cost nothing
+MOST_CACHED = 4  # the most cached trials of base that a diff includes because they cost nothing
 _KEY_CHECK: dict[Side, str] = {"base": "key.base", "head": "key.head"}  # series of live trials that try a side's key
 T = TypeVar("T")
 
@@ -174,8 +174,8 @@ class PairSampler(StoredSampler):
             return {}
 
         def count_cached(entry: Entry) -> int:
-            missing = (n for n in range(_MOST_CACHED) if not self.runner.cached(TrialRequest(base, entry, str(n))))
-            return next(missing, _MOST_CACHED)
+            missing = (n for n in range(MOST_CACHED) if not self.runner.cached(TrialRequest(base, entry, str(n))))
+            return next(missing, MOST_CACHED)
 
         return self.runner.resources.history.for_comparison(base, self.entries["base"], self.comparison, count_cached)
 

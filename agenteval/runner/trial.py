@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from agenteval.core.behaviour import Features
+from agenteval.core.jsondata import digest
 from agenteval.core.observations import Observations, Seen
 from agenteval.core.results.reports import FAILED, FINISHED, TrialOutcome, TrialResult
 from agenteval.core.trace.records import Trace
@@ -11,6 +12,8 @@ from agenteval.runner.subject import Subject
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.redaction import Hide
 from agenteval.versions.store.runs import trace_of
+
+_SAMPLE_LENGTH = 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Trial:
     @property
     def key(self) -> str:
         return self.request.key
+
+    @property
+    def sample(self) -> str:
+        """A short digest that a trial shares with its cached and replayed copies, and with no other of its task."""
+        return digest(f"{self.calls_digest} {self.key} {self.at}")[:_SAMPLE_LENGTH]
 
     @property
     def trace(self) -> Trace:

@@ -12,4 +12,5 @@ __all__ = [
     "pinning",
     "preference",
     "search",
+    "shifts",
 ]

@@ -16,7 +16,7 @@ def test_a_clean_commit_is_recorded_once_without_text_or_identity(project, upstr
     [task] = note["tasks"]
     assert (note["fingerprint"], note["library_hash"]) == (result["fingerprint"], result["library_hash"])
     assert (task["hash"], task["scores"], task["passed"]) == (result["tasks"][0]["hash"], [0.5], [False])
-    assert note.keys() == {*FIXTURE, "scoring_version"} and task.keys() == {*FIXTURE["tasks"][0], "set"}
+    assert note.keys() == {*FIXTURE, "scoring_version"} and task.keys() == {*FIXTURE["tasks"][0], "set", "samples"}
     assert not any(word in str(note) for word in ("confidential", "unspoken", "127.0.0.1"))
     tip = project.git("rev-parse", "refs/notes/agenteval")
     time.sleep(1)  # a replayed score is no younger

@@ -9,6 +9,7 @@ from agenteval.commands.diff.metrics import add_metrics
 from agenteval.commands.diff.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.commands.diff.preference import calls_to_expect
 from agenteval.commands.diff.result import Scoreboard, diff_result
+from agenteval.commands.diff.shifted import shifts_up_to_base, with_shifts
 from agenteval.commands.diff.trust import add_corrected_rates, trust_in_judge
 from agenteval.commands.diff.why import changes_sent
 from agenteval.commands.guards import (
@@ -118,7 +119,10 @@ def run_for_behaviour(
         # Drift runs an old commit, whose note must keep the scores that it earned in its day.
         if not (replies_are_in_doubt(findings) or plan.heading.unchanged_code):
             findings += _record_in_git_notes(project, plan, sampler, resources.cache_id)
-        result = diff_result(plan.heading, comparison.scores, decided, findings, resources.usage)
+        shifts = shifts_up_to_base(project, plan, resources.cache)
+        scoreboard, findings = with_shifts(comparison.scores, findings, shifts)
+        result = diff_result(plan.heading, scoreboard, decided, findings, resources.usage)
+        result.shifts = shifts
         add_metrics(result, comparison.metrics)
         add_corrected_rates(project, resources, comparison, result)
         result.preference = comparison.preference.result

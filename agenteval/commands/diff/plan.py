@@ -32,11 +32,10 @@ from agenteval.suite.options import Options, TrialSettings, with_thresholds
 from agenteval.versions.project import Project, stamp, with_default_sets
 from agenteval.versions.prompts.edits import EditedFile, edited_files
 from agenteval.versions.prompts.instructions import EditedInstructions, edited_instructions, removed_instructions
-from agenteval.versions.repo.revisions import WORKING_TREE, Range
+from agenteval.versions.repo.revisions import ACCEPT_TRAILER, WORKING_TREE, Range
 from agenteval.versions.repo.tree import LeftOut
 from agenteval.versions.version import Version
 
-ACCEPT_TRAILER = "Agenteval-Accept"
 REACH_UNKNOWN = "reach-unknown"  # the one finding that a trailer accepts by its code
 PREFER = "prefer"  # in a trailer, it accepts what the judge prefers
 BEHAVIOUR = "behaviour"  # in a trailer, it accepts a change in the behaviour of tasks with no check

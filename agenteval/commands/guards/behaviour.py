@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from agenteval.commands.diff.behaviour import unjudged_tasks
 from agenteval.commands.diff.comparison import Comparison
-from agenteval.commands.diff.plan import ACCEPT_TRAILER, BEHAVIOUR
+from agenteval.commands.diff.plan import BEHAVIOUR
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
 from agenteval.core.wording import plural
+from agenteval.versions.repo.revisions import ACCEPT_TRAILER
 
 _ACCEPT = f"`{ACCEPT_TRAILER}: {BEHAVIOUR}`"
 

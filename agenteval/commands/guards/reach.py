@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from agenteval.commands.diff.comparison import Comparison
-from agenteval.commands.diff.plan import ACCEPT_TRAILER, REACH_UNKNOWN
+from agenteval.commands.diff.plan import REACH_UNKNOWN
 from agenteval.commands.guards.documents import PrebuiltIndex
 from agenteval.commands.guards.instructions import InstructionReach
 from agenteval.core import catalogue
@@ -24,6 +24,7 @@ from agenteval.versions.prompts.formats import CODE, Format, format_of, is_proje
 from agenteval.versions.prompts.lines import PromptLine
 from agenteval.versions.prompts.passages import Passage, Purpose
 from agenteval.versions.prompts.references import References
+from agenteval.versions.repo.revisions import ACCEPT_TRAILER
 from agenteval.versions.version import may_build
 
 

@@ -42,7 +42,8 @@ def in_brief(findings: Iterable[Finding]) -> list[str]:
 
 
 def task_notes(findings: Iterable[Finding]) -> list[str]:
-    """The notes about tasks, untested changes, model versions and the judge, which a table prints under its rows."""
+    """The notes about tasks, shifts, untested changes, model versions and the judge, which a table prints below."""
     notes = (finding for finding in findings if finding.effect == "note")
-    others = (catalogue.CHANGE_UNREACHED.code, catalogue.MODEL_VERSIONS.code, catalogue.JUDGE_AGREEMENT.code)
+    kinds = (catalogue.CHANGE_UNREACHED, catalogue.MODEL_VERSIONS, catalogue.JUDGE_AGREEMENT, catalogue.SUITE_SHIFTED)
+    others = [kind.code for kind in kinds]
     return in_brief(note for note in notes if _for_many_tasks(note) or note.code in others)

@@ -1,12 +1,13 @@
 """What `log` returns: the scores recorded along a branch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from agenteval.core.datamodel import DataModel
+from agenteval.core.results.folding import in_brief, task_notes
 from agenteval.core.results.metrics import MetricValue
-from agenteval.core.results.reports import Result
+from agenteval.core.results.reports import LevelShift, Result
 
 
 class ScoredCommit(DataModel):
@@ -43,3 +44,12 @@ class LogResult(Result):
     task: str | None = None
     model: str | None = None
     commits: list[ScoredCommit] = []  # newest first
+    shifts: list[LevelShift] = []
+
+    def model_post_init(self, _: Any) -> None:
+        if self.findings:
+            self.notices = in_brief(self.findings)
+
+    @property
+    def table_notes(self) -> list[str]:
+        return task_notes(self.findings)

@@ -424,6 +424,20 @@ class Unreached(DataModel):
     kind: Literal["file", "line", "function", "chunking", "removal"]
 
 
+class LevelShift(DataModel):
+    """A fall of a task or of the suite at a past commit, which the stored scores show and which still holds."""
+
+    task: str | None  # None: the suite
+    measure: Literal["passed", "score"]  # whether `before` and `after` are pass rates or mean scores
+    before: float
+    after: float
+    trials_before: int
+    trials_after: int
+    last_good: str  # it fell after this commit
+    first_bad: str  # and no later than this one
+    command: str  # the `agenteval bisect` that finds the commit
+
+
 class DiffResult(Drafting, VerdictResult):
     """The comparison of two versions, task by task."""
 
@@ -444,6 +458,7 @@ class DiffResult(Drafting, VerdictResult):
     config_changes: list[str] = []
     sent_changes: list[SentChange] = []
     unreached: list[Unreached] = []
+    shifts: list[LevelShift] = []  # at base or before it
     edited_lines_sent: int = 0  # how many of the prompt lines that head adds or edits were sent to the model
     tasks: list[TaskDiff] = []
 

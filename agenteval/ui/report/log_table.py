@@ -68,4 +68,4 @@ def render(log: LogResult, _: RenderOptions) -> str:
         (_below(log, point, measured[point.commit]) for point in log.commits),
     )
     caveat = [text.dim(MAY_BE_NOISE)] if any(point.delta for point in log.commits) else []
-    return text.paragraphs([safe(heading(log))], lines, caveat)
+    return text.paragraphs([safe(heading(log))], lines, list(map(safe, log.table_notes)), caveat)

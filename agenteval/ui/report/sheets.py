@@ -2,7 +2,7 @@
 
 from agenteval.core.results.reports import FAILED, TaskDiff, TaskLabels, TaskResult
 
-_ORDINARY = ("traded", "lower", "higher", "improved", "flaky", "unchanged")
+_ORDINARY = ("traded", "lower", "higher", "improved", "flaky", "shifted", "unchanged")
 
 
 def is_only_counted(task: TaskLabels) -> bool:

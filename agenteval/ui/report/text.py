@@ -16,7 +16,18 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 _COLOURS = {
     "green": ("ok", "improved", "passed", "better", "no_worse"),
     "red": ("regressed", "failed", "worse"),
-    "yellow": ("incomplete", "refused", "error", "lower", "drift", "pending", "unscored", "flaky", "undecided"),
+    "yellow": (
+        "incomplete",
+        "refused",
+        "error",
+        "lower",
+        "drift",
+        "pending",
+        "unscored",
+        "flaky",
+        "shifted",
+        "undecided",
+    ),
 }
 
 

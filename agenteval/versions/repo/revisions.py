@@ -11,6 +11,7 @@ from agenteval.versions.repo.git import Repo, split_paths
 from agenteval.versions.repo.snapshot import snapshot
 from agenteval.versions.repo.tree import Tree
 
+ACCEPT_TRAILER = "Agenteval-Accept"
 WORKING_TREE = "working tree"
 _NAMED_REFS = ("refs/heads", "refs/remotes", "refs/tags")
 _FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)

@@ -1,6 +1,7 @@
 """The content of git notes: one JSON line for each time a commit was scored, with names, digests and numbers only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -15,12 +16,17 @@ from agenteval.versions.repo.notes import Notes
 from agenteval.versions.store.baselines import StoredTask
 from agenteval.versions.store.files import read_versioned
 
+NotedTrial = tuple[
+    str, int, str, float, bool
+]  # its task's hash, its index, its sample, its score and whether it passed
+
 
 class NotedTask(StoredTask):
     """One task's scores in a git note."""
 
     checked: Literal[True] = True  # a task with no check has no score to note
     at: int  # Unix time of its oldest model call; a replayed call keeps its original time
+    samples: list[str] = []  # a digest of each trial, which its replays share. Earlier releases wrote none.
     in_suite: bool = True
     reusable: bool = True
 
@@ -81,6 +87,29 @@ def _parse_lines(repo: Repo, lines_by_commit: dict[str, set[bytes]]) -> CommitNo
             if note.project == repo.prefix:
                 noted.by_commit.setdefault(commit, []).append(note)
     return noted
+
+
+def noted_trials(repo: Repo, lines: Iterable[bytes], model: str, scoring_version: int) -> Iterator[NotedTrial]:
+    """The trials in one commit's lines that have this model and these scoring rules. Unreadable lines are left out.
+
+    It builds no `Note`, which takes several times as long, since it may be asked for 100,000s of trials.
+    """
+    for line in sorted(lines):
+        trials: list[NotedTrial] = []
+        with suppress(AgentevalError, LookupError, TypeError, ValueError, AttributeError):
+            note = read_versioned(line, "A note", "", NOTE)
+            if (note.get("project", ""), note["model"], note["scoring_version"]) != (
+                repo.prefix,
+                model,
+                scoring_version,
+            ):
+                continue
+            for task in note["tasks"]:
+                own = zip(task.get("samples", ()), task["scores"], task["passed"], strict=False)
+                for index, (sample, score, passed) in enumerate(own):
+                    if 0 <= score <= 1:
+                        trials.append((str(task["hash"]), index, str(sample), score, passed is True))
+        yield from trials
 
 
 def add_note(repo: Repo, commit: str, note: Note) -> None:

@@ -23,7 +23,8 @@ from agenteval.ui.report import behaviour, claims, diff_table, metrics, run_tabl
 from agenteval.ui.report.text import percent, score
 
 BROKEN = ("regressed", "failed", "error", "lower")
-_WORST_FIRST = (*BROKEN, "accepted", "traded", "differs", "improved", "higher", "new", "flaky", "pending", "unscored")
+_CHANGED = ("accepted", "traded", "shifted", "differs", "improved", "higher", "new")
+_WORST_FIRST = (*BROKEN, *_CHANGED, "flaky", "pending", "unscored")
 _LONGEST_SEARCHED = 1500  # characters of a row's failures
 
 
