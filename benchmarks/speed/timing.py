@@ -141,7 +141,8 @@ class Timer:
         return Sample(seconds, cpu_seconds, memory_bytes / 1e6, disk_bytes / 1e6, calls)
 
     def _interrupted(self, case: Case) -> Sample:
-        enough = self._calls_so_far() + max(1, case.repository.tasks // 10)
+        before = self._calls_so_far()
+        enough = before + max(1, case.repository.tasks // 10)
         with self._start(case, []) as process:
             while process.poll() is None and self._calls_so_far() < enough:
                 time.sleep(0.05)
@@ -149,7 +150,7 @@ class Timer:
             process.send_signal(signal.SIGINT)
         if process.returncode != 130:
             raise CaseFailed(f"It exited {process.returncode}, and not 130.")
-        return Sample(time.perf_counter() - began)
+        return Sample(time.perf_counter() - began, calls=self._calls_so_far() - before)
 
 
 @contextmanager
