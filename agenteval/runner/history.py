@@ -7,8 +7,10 @@ next diff that the task fails anyway.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agenteval.core.cache import Cache
 from agenteval.core.errors import AgentevalError
@@ -41,6 +43,29 @@ class PastTrial(NamedTuple):
     sample: str = ""
 
 
+@dataclass
+class _TreeScores:
+    """The earlier scores of one tree on a subject's model. They are read when first needed, for all tasks at once."""
+
+    cache: Cache
+    subject: Subject
+    tree: str
+    notes: Sequence[Note]
+
+    @cached_property
+    def _in_cache(self) -> dict[str, dict[str, list[Any]]]:
+        return dict((self.cache.get("scores", _key(self.subject, self.tree)) or {}).get("tasks", {}))
+
+    @cached_property
+    def _in_notes(self) -> dict[str, list[PastTrial]]:
+        return _noted_scores(self.notes, self.subject)
+
+    def scores_of(self, task: str) -> list[PastTrial]:
+        own = [PastTrial(*row) for row in self._in_cache.get(task, {}).values()]
+        noted = self._in_notes.get(task, [])
+        return own if len(own) >= len(noted) else noted  # a note mostly repeats the cache
+
+
 class ScoreHistory:
     """Saves the scores of this command's trials, and looks up earlier ones."""
 
@@ -49,6 +74,8 @@ class ScoreHistory:
         self._not_before = not_before
         self._fresh = fresh  # nothing from earlier commands may be used
         self._new: dict[Subject, dict[str, dict[str, PastTrial]]] = defaultdict(lambda: defaultdict(dict))
+        # By subject and depth, until the next write. Each long trial asks about its task, and must not read them all.
+        self._lineages: dict[tuple[Subject, int], list[_TreeScores]] = {}
 
     def add(self, trial: Trial) -> None:
         result = trial.result
@@ -69,6 +96,7 @@ class ScoreHistory:
             if changed:
                 self._cache.put_later("scores", key, {"tasks": tasks | changed})
         self._new.clear()
+        self._lineages.clear()
 
     def scores(
         self, subject: Subject, hashes: Collection[str], depth: int = _RECENT_COMMITS
@@ -77,6 +105,17 @@ class ScoreHistory:
         found: dict[str, list[PastTrial]] = {task: [] for task in hashes}
         if self._fresh:
             return found
+        if (subject, depth) not in self._lineages:
+            self._lineages[subject, depth] = self._lineage(subject, depth)
+        for tree in self._lineages[subject, depth]:
+            if not (wanting := [task for task, scores in found.items() if len(scores) < ENOUGH_SCORES]):
+                break
+            for task in wanting:
+                found[task] += tree.scores_of(task)
+        return found
+
+    def _lineage(self, subject: Subject, depth: int) -> list[_TreeScores]:
+        """The scores of this subject's own tree, and then those of the commits before it."""
         revision = subject.version.revision
         commits = first_parents(revision.tree.repo, revision.commit, limit=depth)
         noted: Mapping[str, Sequence[Note]] = {}
@@ -85,16 +124,7 @@ class ScoreHistory:
         notes_by_tree: dict[str, list[Note]] = {revision.tree.id: []}
         for commit in commits:
             notes_by_tree.setdefault(commit.tree, []).extend(noted.get(commit.id, ()))
-        for tree, notes in notes_by_tree.items():
-            if not (wanting := [task for task, scores in found.items() if len(scores) < ENOUGH_SCORES]):
-                break
-            cached = (self._cache.get("scores", _key(subject, tree)) or {}).get("tasks", {})
-            in_notes = _noted_scores(notes, subject)
-            for task in wanting:
-                own = [PastTrial(*row) for row in cached.get(task, {}).values()]
-                theirs = in_notes.get(task, [])
-                found[task] += own if len(own) >= len(theirs) else theirs  # a note mostly repeats the cache
-        return found
+        return [_TreeScores(self._cache, subject, tree, notes) for tree, notes in notes_by_tree.items()]
 
     def for_comparison(
         self, base: Subject, entries: Mapping[str, Entry], comparison: str, cached: Callable[[Entry], int]
@@ -112,6 +142,7 @@ class ScoreHistory:
                 past = [scored[:3] for scored in scores]
                 frozen[task] = [past, cached(missing[task]), task in fallen, bool(own.get(task))]
             self._cache.put_later("history", key, {"tasks": frozen})
+            self._lineages.clear()  # most diffs ask for nothing more, and these can be large
         rows = {name: frozen[entry.hash] for name, entry in entries.items()}
         return {
             name: TaskHistory([ScoredTrial(*one) for one in scores], *rest) for name, (scores, *rest) in rows.items()
@@ -123,6 +154,7 @@ class ScoreHistory:
         tasks = (self._cache.get("scores", key) or {}).get("tasks", {})
         self._cache.put_later("scores", key, {"tasks": {task: tasks[task] for task in tasks if task not in hashes}})
         self._cache.put_later("history", digest([subject.identity, comparison]), {"tasks": {}})
+        self._lineages.clear()
 
     def _fallen(self) -> list[str]:
         return list((self._cache.get("fallen", "") or {}).get("tasks", ()))

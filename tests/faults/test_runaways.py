@@ -71,3 +71,11 @@ def test_an_agent_that_always_made_many_calls_is_not_stopped(project):
     project.write("prompt.txt", "good and kind 18")
     done = project.json("diff")
     assert done.code == 0 and [task["head"]["score"] for task in done.tasks.values()] == [1, 1]
+
+
+def test_long_trials_do_not_each_read_the_history(project, monkeypatch, tmp_path):
+    start(project, tasks=6, calls=16)
+    log = tmp_path / "git.log"
+    monkeypatch.setenv("GIT_TRACE", str(log))
+    assert project.cli("run").code == 0
+    assert log.read_text().count("--first-parent") == 1
