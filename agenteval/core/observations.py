@@ -5,7 +5,7 @@ guards turn it into findings. worker/observations.py has the kinds that are reco
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import StrEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -132,12 +132,13 @@ class Observations:
     def __contains__(self, observation: Observation) -> bool:
         return observation in self._own or any(observation in group for group in self._shared)
 
-    def _matching(self, kinds: tuple[Seen, ...]) -> Iterator[Observation]:
-        yield from (one for one in self._own if one.kind in kinds)
+    def _matching(self, kinds: tuple[Seen, ...]) -> list[Observation]:
+        found = [one for one in self._own if one.kind in kinds]
         for group in self._shared:
             by_kind = _by_kind(group)
             for kind in kinds:
-                yield from by_kind.get(kind, ())
+                found += by_kind.get(kind, ())
+        return found
 
     def of_kind(self, *kinds: Seen) -> list[Observation]:
         return sorted(set(self._matching(kinds)))
@@ -146,7 +147,10 @@ class Observations:
         return {one.subject for one in self._matching(kinds)}
 
     def has(self, *kinds: Seen) -> bool:
-        return any(self._matching(kinds))
+        for group in self._shared:
+            if not _by_kind(group).keys().isdisjoint(kinds):
+                return True
+        return any(one.kind in kinds for one in self._own)
 
 
 @lru_cache(maxsize=1024)

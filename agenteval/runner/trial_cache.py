@@ -13,7 +13,7 @@ from agenteval.core.trace.repeats import restored, shortened
 from agenteval.gateway.requests import ModelRequest
 from agenteval.runner.cached_files import CachedFiles
 from agenteval.runner.environments.host import Host
-from agenteval.runner.environments.variables import VARIABLE_KINDS
+from agenteval.runner.environments.variables import VARIABLE_KINDS, Variables
 from agenteval.runner.execution import RawTrial
 
 _WRITE_DELAY = 0.05  # seconds
@@ -31,6 +31,7 @@ class TrialCache:
         # Most trials have the same groups of observations, so a group is stored once, under its digest.
         self._digests: dict[_Group, str] = {}
         self._groups: dict[str, _Group] = {}
+        self._same_variables: dict[tuple[Variables, str], bool] = {}  # by a version's variables and a group's digest
 
     def get(self, host: Host, identity: str, key: str) -> RawTrial | None:
         """None also where the trial read a file or a variable that `identity` leaves out, and that has changed."""
@@ -39,12 +40,10 @@ class TrialCache:
             return None
         seen = Observations()
         for name in stored["observations"]:
-            if (group := self._stored_group(name)) is None:
+            if (group := self._stored_group(name)) is None or not self._has_same_variables(host.variables, name):
                 return None
             seen.include(group)
         if not all(map(host.is_unchanged, seen.of_kind(Seen.IGNORED_FILE_READ, Seen.OUTSIDE_FILE_READ))):
-            return None
-        if not all(map(host.variables.is_unchanged, seen.of_kind(*VARIABLE_KINDS))):
             return None
         if (records := self._files.put_back(stored["trace"], stored["files"])) is None:
             return None
@@ -92,6 +91,13 @@ class TrialCache:
         if name not in self._groups and (stored := self._cache.get("observations", name)):
             self._groups[name] = frozenset(Observation(Seen(kind), *texts) for kind, *texts in stored["observed"])
         return self._groups.get(name)
+
+    def _has_same_variables(self, variables: Variables, name: str) -> bool:
+        """Whether the variables that a group read are unchanged. Unlike files, they cannot change during a command."""
+        if (variables, name) not in self._same_variables:
+            read = (one for one in self._groups[name] if one.kind in VARIABLE_KINDS)
+            self._same_variables[variables, name] = all(map(variables.is_unchanged, read))
+        return self._same_variables[variables, name]
 
     def _put_soon(self, kind: str, key: str, value: dict[str, Any]) -> None:
         """Writes the entry shortly, in a batch with others. That is safe, since losing it costs no model call."""
