@@ -66,6 +66,13 @@ def rates_of_reply(host: str, tokens: Tokens | None) -> Rates | None:
     return listed_rates(host, tokens.charges[0]["model"]) if tokens and tokens.charges else None
 
 
+def load_price_list() -> None:
+    """Loads the list ahead of the first model call, which would otherwise wait for it."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
+
+
 @cache
 def _listing(host: str, model: str) -> "PriceCalculation | None":
     # The import is slow, so it waits for the first call. It is also made for a local model, whose reply will need it,

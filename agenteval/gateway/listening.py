@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from agenteval.core.jsondata import decode_object, encode
 from agenteval.core.observations import Seen
+from agenteval.core.prices import load_price_list
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.url_patterns import host_of
 from agenteval.gateway import mcp
@@ -70,6 +71,7 @@ class HttpServer:
         )
 
     async def start(self) -> None:
+        load_price_list()  # the agent's libraries are loading meanwhile, in another process
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
 

@@ -75,13 +75,13 @@ def diff_command(
 
     In the first two, if A is the default branch and has moved on, the diff starts where the other side left it.
     """
-    from agenteval.commands.blame import with_culprits
     from agenteval.commands.diff.diff import diff_versions, preview_diff
     from agenteval.commands.diff.plan import DiffRequest
-    from agenteval.commands.drafts.changed import require_draftable, with_cost_of_drafting, with_drafts
 
     project, request = shared.project(output, inputs), DiffRequest(**given)
     if draft:
+        from agenteval.commands.drafts.changed import require_draftable, with_cost_of_drafting, with_drafts
+
         require_draftable(project, request, draft)
     if dry_run:
         preview = preview_diff(project, request)
@@ -89,6 +89,8 @@ def diff_command(
     with progress_bar() as progress:
         result = diff_versions(project, request, progress)
     if blame:
+        from agenteval.commands.blame import with_culprits
+
         with search_progress() as watch:
             result = with_culprits(project, request, result, watch)
     if draft:
