@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import threading
 import time
 from contextlib import closing
 
@@ -110,3 +111,25 @@ def test_a_copy_keeps_modes_and_times_and_leads_nowhere_into_its_source(tmp_path
     assert links == [str(target / "deep/run"), "deep", str(tmp_path)]
     with pytest.raises(OSError, match="missing"):
         copying.copy(source, tmp_path / "missing/target", "")
+
+
+def test_a_folder_is_copied_while_a_service_makes_and_removes_files_in_it(tmp_path):
+    source, stop = tmp_path / "source", threading.Event()
+    source.mkdir()
+    for number in range(100):
+        (source / str(number)).touch()
+
+    def serve():
+        while not stop.is_set():
+            (source / "journal").touch()
+            (source / "journal").unlink()
+
+    service = threading.Thread(target=serve)
+    service.start()
+    try:
+        for number in range(10):
+            copying.copy(source, tmp_path / str(number), "")
+            assert len(set(os.listdir(tmp_path / str(number))) - {"journal"}) == 100
+    finally:
+        stop.set()
+        service.join()

@@ -1,5 +1,6 @@
 """Copies a checkout's files, and puts back those that were written. A copy shares no file with its source."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -49,13 +50,22 @@ def copy(source_top: Path, target_top: Path, path: str) -> None:
     if source.is_symlink():
         target.symlink_to(_destination(source, source_top, target_top))
     elif source.is_dir():
-        # For many small files, cp takes a fraction of the time that shutil does.
-        done = subprocess.run(["cp", "-RPp", source, target], stdin=subprocess.DEVNULL, capture_output=True)
-        if done.returncode:
-            raise OSError(done.stderr.decode(errors="replace").partition("\n")[0])
+        _copy_folder(source, target)
         _adapt(target, source_top, target_top)
     elif source.is_file():
         shutil.copy2(source, target)
+
+
+def _copy_folder(source: Path, target: Path) -> None:
+    """Uses cp, which takes a fraction of shutil's time for many small files. Raises OSError."""
+    env = {**os.environ, "LC_ALL": "C"}
+    done = subprocess.run(["cp", "-RPp", source, target], env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        errors = done.stderr.decode(errors="replace").splitlines() or [f"cp exited with code {done.returncode}"]
+        for error in errors:
+            # A service that `setup` started may remove a file between its listing and its copy.
+            if not (error.endswith(os.strerror(errno.ENOENT)) and target.is_dir()):
+                raise OSError(error)
 
 
 def _adapt(folder: Path, source_top: Path, target_top: Path) -> None:
