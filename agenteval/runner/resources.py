@@ -76,6 +76,7 @@ class Resources:
         self.gateway = Gateway(calls, self._budget, self.redaction.secrets, self.repo.project)
         reviews = _reviews(versions)
         self._hosts: dict[Version, Host] = {}
+        self._agents: dict[Version, list[WorkerAgent]] = defaultdict(list)
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._loop = asyncio.Runner()
         self.environment = open_environment(settings.scheduler, self.gateway, self.cache_id, self.findings.append)
@@ -98,6 +99,8 @@ class Resources:
 
     def __exit__(self, error: object = None, *_: object) -> None:
         async def close() -> None:
+            for version in list(self._agents):
+                await self._close_agents(version)
             for host in self._hosts.values():
                 host.close()
             await self.own_models.close()
@@ -112,6 +115,10 @@ class Resources:
         if error is None:  # cleaning up can take a while, and Ctrl-C must exit at once
             remove_idle_checkouts(self.repo, KEPT_CHECKOUTS)
             remove_abandoned_traces(self.repo.private_dir)
+
+    async def _close_agents(self, version: Version) -> None:
+        for agent in self._agents.pop(version, []):
+            await agent.close()
 
     def host(self, version: Version) -> Host:
         if version not in self._hosts:
@@ -145,6 +152,7 @@ class Resources:
 
         async def close() -> None:
             for one in self.tooling.release(version):
+                await self._close_agents(one)
                 self._hosts.pop(one).close()
 
         self._loop.run(close())
@@ -160,6 +168,7 @@ class Resources:
             host.preparation.gateway.model = model
         route = self.gateway.route(model, host.env, host.agent, own=kind.needs_model)
         agent = WorkerAgent(host, self.gateway, route, limits.retries)
+        self._agents[version].append(agent)
         executor = Executor(
             agent=agent,
             host=host,

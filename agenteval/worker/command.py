@@ -7,12 +7,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from typing import IO, Any
 
 from . import workspace
 from .isolation import CheckoutLayout
+from .programs import Program
 from .results import MAX_ANSWER_BYTES, AgentFailed, WrongEntry, read_printed
 
 MESSAGE = "${MESSAGE}"
@@ -89,6 +89,8 @@ class CommandAgent:
     def __init__(self, spec: dict[str, Any], layout: CheckoutLayout) -> None:
         self._layout = layout
         self._command = in_checkout(spec["command"], layout, "command")
+        self._program = Program(self._command, spec, layout)
+        self._program.preload(dict(os.environ), is_server=False)
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:
         folder = turn.get("workspace")
@@ -106,14 +108,15 @@ class CommandAgent:
             # Nothing on stdin, since many such programs add that to the prompt.
             command, env = with_message(words, turn["message"]), {"AGENTEVAL_TURN_FILE": given.name}
             unoffered = {tool["function"]["name"]: "not-offered" for tool in turn["tools"]}
-            return {**self._run(command, subprocess.DEVNULL, env, folder), "task_tools": unoffered}
+            with open(os.devnull, "rb") as nothing:
+                return {**self._run(command, nothing, env, folder), "task_tools": unoffered}
 
-    def _run(self, command: list[str], given: Any, env: dict[str, str], folder: str | None) -> dict[str, Any]:
+    def _run(self, command: list[str], given: IO[bytes], env: dict[str, str], folder: str | None) -> dict[str, Any]:
         env = {**os.environ, **env, **({"PWD": folder} if folder else {})}
         # Files, not pipes: a child that the command leaves behind would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             try:
-                code = subprocess.call(command, stdin=given, stdout=out, stderr=errors, env=env, cwd=folder)
+                code = self._program.start(command, env, [given.fileno(), out.fileno(), errors.fileno()], folder).wait()
             except OSError as error:
                 if error.errno != errno.E2BIG:
                     raise

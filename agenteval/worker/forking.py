@@ -9,15 +9,15 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import random
 import resource
 import signal
-import sys
-from typing import Any, Callable
+from typing import Callable
 
+from .generators import Generators
 from .leftovers import end_marked
 
 _DONE, _DONE_WITH_CHILDREN = b"d", b"c"
+_started_a_program = False
 
 
 class Footprint:
@@ -25,13 +25,12 @@ class Footprint:
 
     def __init__(self) -> None:
         self._held = _held()
-        self._random = random.getstate()
+        self.generators = Generators()
 
     def allows_forks(self) -> bool:
         return not (
             _held() != self._held
-            or random.getstate() != self._random  # it may have been seeded, which a fork undoes
-            or _has_generators()
+            or not self.generators.can_be_renewed()
             or _has_children()
             or _group_has_others()
             or _has_threads()
@@ -53,28 +52,6 @@ def held_paths() -> list[str]:
     return [path.removesuffix(" (deleted)") for path in paths]
 
 
-def _has_generators() -> bool:
-    """Whether a random number generator exists, which would give every fork the same numbers.
-
-    `tempfile` keeps one too, so this also detects a temporary folder.
-    """
-    numpy = sys.modules.get("numpy.random")
-    kinds = (random.Random, numpy.Generator, numpy.RandomState) if numpy else (random.Random,)
-    reseeded = numpy and numpy.mtrand._rand
-    made = (item for item in gc.get_objects() if issubclass(type(item), kinds))
-    return any(item is not reseeded and type(item) is not random.SystemRandom for item in made)
-
-
-def _reseed_numpy() -> None:
-    """Gives a fork its own NumPy random numbers, unless the agent has seeded them.
-
-    `random` does this by itself. NumPy's generator forgets its seed sequence once the agent has seeded it.
-    """
-    numpy: Any = sys.modules.get("numpy.random")
-    if numpy and numpy.mtrand._rand._bit_generator._seed_seq is not None:
-        numpy.seed()
-
-
 def _has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -83,8 +60,14 @@ def _has_children() -> bool:
     return True
 
 
+def note_program_started() -> None:
+    """For a program that is not this process's child. It too may leave daemons, which must end with the trial."""
+    global _started_a_program
+    _started_a_program = True
+
+
 def _had_children() -> bool:
-    return _has_children() or resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt > 0
+    return _started_a_program or _has_children() or resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt > 0
 
 
 def _signal_group(number: int) -> None:
@@ -117,7 +100,7 @@ def _has_threads() -> bool:
 class _Fork:
     """A process for one trial, forked in advance. It waits outside the worker's group, and ends if the worker does."""
 
-    def __init__(self, serve_trial: Callable[[], bool], running: _Fork | None) -> None:
+    def __init__(self, serve_trial: Callable[[], bool], running: _Fork | None, generators: Generators) -> None:
         wait, self._start = os.pipe()
         self._done, tell = os.pipe()
         self._ends: tuple[int, int] = (self._start, self._done)
@@ -125,7 +108,7 @@ class _Fork:
         if self.pid == 0:
             for descriptor in (*self._ends, *(running._ends if running else ())):
                 os.close(descriptor)
-            _reseed_numpy()
+            generators.renew()
             if os.read(wait, 1) and serve_trial():
                 os.write(tell, _DONE_WITH_CHILDREN if _had_children() else _DONE)
                 os.read(wait, 1)
@@ -151,16 +134,18 @@ class _Fork:
         return bool(how)
 
 
-def fork_each_trial(serve_trial: Callable[[], bool], trial_ended: Callable[[], None], mark: str) -> None:
+def fork_each_trial(
+    serve_trial: Callable[[], bool], trial_ended: Callable[[], None], mark: str, generators: Generators
+) -> None:
     """Serves each trial in a new fork, and returns when a fork dies.
 
     `serve_trial` says whether its trial came to an end. Daemons that a trial starts are found by `mark`.
     """
     gc.freeze()  # a collection would write to every page, and so copy it
-    running = _Fork(serve_trial, None)
+    running = _Fork(serve_trial, None, generators)
     running.start()
     while True:
-        following = _Fork(serve_trial, running)
+        following = _Fork(serve_trial, running, generators)
         if not running.finish(mark):
             return
         following.start()

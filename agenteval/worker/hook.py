@@ -303,6 +303,11 @@ def install() -> None:
         _patch(sys.modules[name])
 
 
+def disconnect() -> None:
+    global _gateway
+    _gateway = None
+
+
 def connect() -> None:
     """Points the hook at the gateway endpoint that the environment names, if it names one."""
     global _gateway

@@ -18,16 +18,29 @@ from typing import Any, Callable
 from . import home, hook, workspace
 from .forking import Footprint, fork_each_trial, held_paths
 from .isolation import CheckoutLayout
+from .leading_imports import leading_imports
 from .leftovers import end_marked, new_mark
 from .observations import OWN_ERROR, describe_own_error
 from .placed_files import PlacedFiles
 from .results import describe_crash, is_own_error
+from .warm_up import warm_up_openai
 from .watch import WorkerObserver
 
 # A control message is one integer. n, with two descriptors, starts worker n, and -n ends it. 0 is echoed back, which
 # shows that the earlier messages have been handled.
 _CONTROL = struct.Struct("i")
-_REPLY = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
+_ENTRY_PREFIX = "entry:"  # among the libraries to preload, it marks the agent's module
+# These read no address and no home folder at import, so workers can share them. They do read settings, and so are
+# loaded only where the agent imports them before any code of its own has run.
+_SHARED_IF_FIRST = (
+    "langchain",
+    "langchain_core",
+    "langchain_openai",
+    "langgraph",
+    "openai",
+    "pydantic",
+    "typing_extensions",
+)
 
 
 def main() -> None:
@@ -71,9 +84,7 @@ def _prepare(top: str) -> Callable[[socket.socket], None]:
     """Returns what each worker runs. An error here is left for the workers to report, since only they can."""
     try:
         layout = CheckoutLayout()
-        return functools.partial(
-            _serve, layout, WorkerObserver(layout), functools.partial(home.Home, top, home.read_plan(top))
-        )
+        return functools.partial(_serve, layout, WorkerObserver(layout), top, home.read_plan(top))
     except Exception as error:
         return functools.partial(_report_own_error, error)
 
@@ -120,9 +131,7 @@ def _plain(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
-def _serve(
-    layout: CheckoutLayout, observer: WorkerObserver, make_home: Callable[[], home.Home], channel: socket.socket
-) -> None:
+def _serve(layout: CheckoutLayout, observer: WorkerObserver, top: str, plan: home.Plan, channel: socket.socket) -> None:
     """The first request names the handler, whose constructor starts it. Those of each trial go to its `handle`."""
     requests = map(json.loads, channel.makefile("rb"))
     spec = next(requests)
@@ -132,7 +141,8 @@ def _serve(
     sys.path[:] = [layout.project, os.path.join(layout.project, "src"), *filter(None, sys.path)]
     mark = new_mark()
     os.environ.update({**spec["env"], mark: "1"})
-    own_home = make_home()
+    spec.update(mark=mark, launcher_folder=top)
+    own_home = home.Home(top, plan)
     placed_files = PlacedFiles(own_home.top)
     observer.start(own_home)
     if "url" not in spec:  # a worker's requests to the agent's server are not the agent's own
@@ -188,11 +198,12 @@ def _serve(
 
     getattr(handler_class, "prepare", lambda: None)()
     before = Footprint() if spec["between_trials"] == "fork" else None
-    answer(load)
+    with before.generators.watching_imports() if before else contextlib.nullcontext():
+        answer(load)
     observer.agent_is_loaded()
     if handler and before and before.allows_forks():
         own_home.remember(for_reset=True)
-        fork_each_trial(serve_trial, lambda: trial_ended(own_home.reset()), mark)
+        fork_each_trial(serve_trial, lambda: trial_ended(own_home.reset()), mark, before.generators)
     elif spec["between_trials"] == "keep":
         own_home.remember(for_reset=False)
         while handler and serve_trial():
@@ -208,51 +219,23 @@ def _preload(names: list[str]) -> None:
     gc.disable()  # all that is loaded here stays
     for name in names:
         with contextlib.suppress(Exception):  # the agent's own import will report it
+            if name.startswith(_ENTRY_PREFIX):
+                _preload_leading_imports(name[len(_ENTRY_PREFIX) :])
+                continue
             module = importlib.import_module(name)
             if name == "openai":
-                httpx = sys.modules[module.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]  # or httpx2
-                _call_once(module, httpx)
-                _read_certificates(httpx)
+                warm_up_openai(module)
     gc.freeze()
     gc.enable()
 
 
-def _call_once(openai: Any, httpx: Any) -> None:
-    """Makes one call to a server in this process, since most of the OpenAI SDK loads only on its first call."""
-    import asyncio
-
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        await reader.readuntil(b"\r\n\r\n")
-        body = json.dumps(_REPLY).encode()
-        writer.write(
-            b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(body) + body
-        )
-        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):  # which asyncio would log
-            await reader.read()
-
-    async def call() -> None:
-        async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
-            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            plain = httpx.AsyncClient(verify=False, trust_env=False)
-            async with openai.AsyncOpenAI(api_key="unused", base_url=url, http_client=plain, max_retries=0) as client:
-                await client.chat.completions.create(model="", messages=[{"role": "user", "content": ""}], timeout=5)
-
-    asyncio.run(call())
-
-
-def _read_certificates(httpx: Any) -> None:
-    """Gives each worker's first client a ready TLS context. Without it, the speed benchmark takes 12-15% more CPU."""
-    import ssl
-
-    def circumstances(*args: Any, **settings: Any) -> Any:
-        return args, settings, ssl.SSLContext, os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-
-    transports = httpx._transports.default
-    create, usual = transports.create_ssl_context, {"verify": True, "cert": None, "trust_env": True}
-    ready, made_in = create(**usual), circumstances(**usual)
-
-    def first_time(*args: Any, **settings: Any) -> Any:
-        transports.create_ssl_context = create
-        return ready if circumstances(*args, **settings) == made_in else create(*args, **settings)
-
-    transports.create_ssl_context = first_time
+def _preload_leading_imports(entry: str) -> None:
+    layout = CheckoutLayout()
+    found = leading_imports(layout, script=entry) if entry.endswith(".py") else leading_imports(layout, module=entry)
+    for one in found:
+        if one.module.partition(".")[0] in _SHARED_IF_FIRST:
+            one.run()
+            if "openai" in sys.modules:
+                warm_up_openai(sys.modules["openai"])
+        elif not one.is_standard:
+            return

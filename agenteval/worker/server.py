@@ -12,13 +12,13 @@ import http.client
 import os
 import re
 import socket
-import subprocess
 import time
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from .command import in_checkout
 from .isolation import CheckoutLayout
+from .programs import Program
 from .results import MAX_ANSWER_BYTES, AgentFailed
 
 _CONNECT_TIMEOUT = 5
@@ -92,7 +92,10 @@ class ServedAgent(UrlAgent):
         self._hung_up = False
         self._ready_by = time.monotonic() + spec["start_timeout"]  # 0 once it has shown that it is ready
         env = {**os.environ, "PORT": self._port, "PYTHONUNBUFFERED": "1"}
-        self._server = subprocess.Popen(in_checkout(command, layout, "serve"), env=env)
+        words = in_checkout(command, layout, "serve")
+        program = Program(words, spec, layout)
+        program.preload(env, is_server=True)
+        self._server = program.start(words, env, [0, 1, 2])
         while not self._listens():
             if self._server.poll() is not None:
                 advice = "" if self._server.returncode else ". It must stay in the foreground"

@@ -16,10 +16,17 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _SITE = os.path.join(_HERE, "site")
 _REQUIRE = f"--require {json.dumps(os.path.join(_HERE, 'watch.cjs'), ensure_ascii=False)}"
 _OURS = ("AGENTEVAL_LAYOUT", "AGENTEVAL_FILE_LOG", "AGENTEVAL_GATEWAY", "AGENTEVAL_OWNER_")  # none of them holds a key
+_at_start: dict[str, str] = {}
 
 
 def _ours(env: Mapping[str, str]) -> dict[str, str]:
     return {name: env[name] for name in env if name.startswith(_OURS) or name in ("HOME", "TMPDIR")}
+
+
+def remember_variables() -> None:
+    """Notes the values that children get even after this process has cleared its own environment."""
+    _at_start.clear()
+    _at_start.update(_ours(os.environ))
 
 
 def pass_on_isolation(real_folders: list[str], wrapper_folder: str) -> None:
@@ -27,12 +34,12 @@ def pass_on_isolation(real_folders: list[str], wrapper_folder: str) -> None:
 
     A program in one of `real_folders` is replaced by that of its name in `wrapper_folder`, if there is one.
     """
-    at_start = _ours(os.environ)
+    remember_variables()
 
     def restored(given: Mapping[Any, Any] | None) -> dict[str, str] | None:
         """None, where the child can inherit this process's own."""
         env = dict(os.environ) if given is None else {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
-        whole = {**at_start, **_ours(os.environ), **env}
+        whole = {**_at_start, **_ours(os.environ), **env}
         for name, ours, separator in (("PYTHONPATH", _SITE, os.pathsep), ("NODE_OPTIONS", _REQUIRE, " ")):
             if ours not in env.get(name, ""):
                 whole[name] = separator.join(filter(None, [ours, env.get(name)]))

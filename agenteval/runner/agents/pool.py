@@ -22,6 +22,7 @@ from agenteval.gateway.server import Gateway, WorkerEndpoint
 from agenteval.gateway.startup import Startup
 from agenteval.runner.agents.kind import Ask, Session
 from agenteval.runner.agents.registry import kind_of
+from agenteval.runner.agents.spares import Spares
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.environments.preparation import SetupOutage
@@ -64,6 +65,7 @@ class WorkerProcess:
     endpoint: WorkerEndpoint
     worker: Worker
     host: Host
+    startup: Startup
     session: Session = field(default_factory=Session)  # of the trial that it has now
 
     async def take_turn(self, turn: Message, attempt: Attempt) -> Message:
@@ -135,6 +137,7 @@ class WorkerAgent:
         self._route = route
         self._retries = retries
         self._idle: dict[Machine, list[WorkerProcess]] = defaultdict(list)
+        self._spares: dict[Machine, Spares[WorkerProcess]] = defaultdict(Spares)
         self._first_start = asyncio.Lock()
         self._has_started = False
         self._start_outage: Outage | None = None
@@ -156,7 +159,12 @@ class WorkerAgent:
         except CannotStart as error:
             seen.include(error.observed)
             raise
+        process.startup.chat_route = None  # a later call belongs to a trial, and must not escape its trace
         process.session = self._open_session()
+        spares = self._spares[machine]
+        spares.running += 1
+        if machine.gateway_url is None and not self._host.checkout_lock.exclusive:  # not on a cluster
+            spares.top_up(partial(self._start, machine, lease=0))
         seen.include(process.worker.at_start)
         try:
             yield process
@@ -164,15 +172,29 @@ class WorkerAgent:
             process.worker.close()
             raise
         finally:
+            spares.running -= 1
             seen.include(await process.worker.end_trial())
+            if seen.has(Seen.CONTAMINATED):  # from now on, each spare would need a copy of the checkout
+                spares.is_open = False
             if process.worker.alive:
                 self._idle[machine].append(process)
+            else:
+                spares.used_up += 1
+
+    async def close(self) -> None:
+        for spares in self._spares.values():
+            await spares.close()
 
     async def _free_process(self, machine: Machine) -> WorkerProcess:
         while self._idle[machine]:
             process = self._idle[machine].pop()
             if await process.is_usable():
                 return process
+        lease = self._host.checkout_lock.lease
+        while not lease and (spare := await self._spares[machine].take()):
+            if not spare.startup.outage and await spare.is_usable():
+                return spare
+            spare.worker.close()
         # The first start runs alone, so that a version that cannot load fails once and not in every trial.
         async with self._first_start:
             if self.start_failure:
@@ -181,7 +203,7 @@ class WorkerAgent:
                 raise self._start_outage
             if not self._has_started:
                 try:
-                    process = await self._start(machine)
+                    process = await self._start(machine, lease)
                 except CannotStart as error:
                     if Observation(Seen.CONTAMINATED) not in error.observed:  # otherwise it gets another try
                         self.start_failure = str(error)
@@ -191,9 +213,9 @@ class WorkerAgent:
                     raise
                 self._has_started = True
                 return process
-        return await self._start(machine)
+        return await self._start(machine, lease)
 
-    async def _start(self, machine: Machine) -> WorkerProcess:
+    async def _start(self, machine: Machine, lease: int) -> WorkerProcess:
         """A start that failed after it waited for embeddings is not counted: with those cached, it may be in time."""
         failures = waits = 0
         while True:
@@ -202,12 +224,13 @@ class WorkerAgent:
             startup = Startup(self._route, machine.network, chat_route=self._route, sample=sample)
             endpoint = await self._gateway.open_endpoint(machine.gateway_url, self._route, startup)
             spec: Message = self._spec | {"env": endpoint.environment(self._host.env) | self._placeholder_keys}
-            spec["lease"] = self._host.checkout_lock.lease
+            spec["lease"] = lease
             try:
                 worker = await machine.start_worker(self._host, spec)
             except SetupOutage as error:
                 raise Outage(str(error)) from None
             except CannotStart as error:
+                startup.chat_route = None
                 await startup.settle()
                 self._gateway.require_no_fault()
                 if startup.outage and not startup.outage.worth_rerun:
@@ -222,12 +245,10 @@ class WorkerAgent:
                     self._gateway.require_nothing_refused(endpoint)
                     raise
                 continue
-            finally:
-                startup.chat_route = None  # a later call belongs to a trial, and must not escape its trace
             if startup.outage:  # the agent went on, perhaps with half an index
                 worker.close()
                 raise _while_starting(startup.outage)
-            return WorkerProcess(endpoint, worker, self._host)
+            return WorkerProcess(endpoint, worker, self._host, startup)
 
 
 def _while_starting(outage: Outage) -> Outage:

@@ -128,7 +128,8 @@ class Host:
         if self.launch.if_imported_by is None:
             return list(self.launch.preload)
         imported = Sources(self.version.revision.tree).packages_imported(self.launch.if_imported_by)
-        return [name for name in self.launch.preload if name.partition(".")[0] in imported]
+        libraries = [name for name in self.launch.preload if name.partition(".")[0] in imported]
+        return [*libraries, f"entry:{self.launch.if_imported_by}"]  # as worker/launcher.py reads it
 
     def _launcher(self, folder: WorkFolder, for_agent: bool) -> Launcher:
         interpreter = sys.executable if for_agent and self.launch.in_our_interpreter else self.interpreter
@@ -203,6 +204,7 @@ class Host:
         port = free_port() if listens else None
         here: Message = {"command": self.command, "port": port, "between_trials": self._between_trials(for_agent)}
         here["start_timeout"] = self._start_timeout
+        here["preload"] = self.agent.preload and sys.platform == "linux"
         try:
             async with asyncio.timeout(self._start_timeout):
                 envelope = await worker.ask({"env": {}, **here, **spec})

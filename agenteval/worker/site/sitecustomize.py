@@ -13,11 +13,27 @@ def _start() -> None:
     package = importlib.util.spec_from_file_location("_agenteval_worker", os.path.join(here, "..", "__init__.py"))
     if package:
         sys.modules[package.name] = importlib.util.module_from_spec(package)
-    with importlib.import_module("_agenteval_worker.observations").own_code():  # Python would only print an error
-        _isolate()
+    try:
+        with importlib.import_module("_agenteval_worker.observations").own_code():  # Python would only print an error
+            _isolate()
+        _run_hidden()
+    finally:
+        if "AGENTEVAL_FORK_SERVER" in os.environ:
+            _serve_forks()
+
+
+def _run_hidden() -> None:
     hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if hidden and hidden.loader:
         hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
+
+
+def _serve_forks() -> None:
+    try:
+        fork_server = importlib.import_module("_agenteval_worker.fork_server")
+    except Exception:  # some builds of Python lack ctypes. The program must not run in this process.
+        os._exit(1)
+    fork_server.serve()
 
 
 def _isolate() -> None:
