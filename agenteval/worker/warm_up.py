@@ -9,13 +9,28 @@ import os
 import sys
 from typing import Any
 
-_REPLY = {"choices": [{"message": {"tool_calls": [{"type": "function", "function": {}}]}}], "usage": {}}
+# The SDK builds a validator for each kind of value when it first meets one, so this has those of a usual reply.
+_TOOL_CALL = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+_REPLY = {
+    "id": "",
+    "object": "chat.completion",
+    "created": 0,
+    "model": "",
+    "choices": [
+        {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": ""}},
+        {"index": 1, "finish_reason": "tool_calls", "message": {"content": None, "tool_calls": [_TOOL_CALL]}},
+    ],
+    "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+}
+# Python rewrites a function's bytecode during its first few calls. A fork that does so must copy each page it is on.
+_WARM_UP_CALLS = 10
 
 
 @functools.lru_cache(maxsize=None)  # once is enough
 def warm_up_openai(openai: Any) -> None:
     httpx = sys.modules[openai.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]]  # or httpx2
-    _call_once(openai, httpx)
+    for _ in range(_WARM_UP_CALLS):
+        _call_once(openai, httpx)
     _read_certificates(httpx)
 
 
