@@ -154,9 +154,9 @@ def _shifts(project: Project, commits: Sequence[Commit], task_id: str | None, mo
     try:
         newest = project.version(project.revisions.resolve(commits[0].id))
         entries = project.library(newest).entries
-    except AgentevalError:
-        return []  # without its config and tasks, nothing says which scores are of today's tasks
-    with closing(Cache(project.repo.private_dir, lambda finding: None)) as cache:
-        shifts = past_shifts(project, cache, newest, entries.values(), model)
+        with closing(Cache(project.repo.private_dir, lambda finding: None)) as cache:
+            shifts = past_shifts(project, cache, newest, entries.values(), model)
+    except (AgentevalError, OSError):
+        return []  # the scores are still listed where the tasks do not load, or the repository is read-only
     in_span = {commit.id for commit in commits}
     return [shift for shift in shifts if shift.first_bad in in_span and task_id in (None, shift.task)]
