@@ -116,7 +116,8 @@ class _Ranges:
     def is_accepted(self, shift: Shift) -> bool:
         """A task may be accepted at any time since it fell. `suite` accepts only the diff that it is in."""
         since = self._accepted(shift.last_good, len(self._commits) - 1)
-        return shift.task in since or "suite" in self._accepted(shift.last_good, shift.first_bad)
+        tasks = [shift.task] if shift.task else shift.fell_most
+        return any(task in since for task in tasks) or "suite" in self._accepted(shift.last_good, shift.first_bad)
 
     def _accepted(self, start: int, end: int) -> list[str]:
         if (start, end) not in self._trailers:

@@ -84,7 +84,7 @@ def find_shifts(history: Mapping[str, Sequence[PastResult]]) -> list[Shift]:
         if measure == "score" and all(one.score == one.passed for own in trials.values() for one in own):
             break
         by_task = _task_shifts(trials, measure) | by_task
-        of_suite = of_suite or _suite_shift({task: own for task, own in trials.items() if task not in by_task}, measure)
+        of_suite = of_suite or _suite_shift(trials, measure)
     of_tasks = sorted(by_task.values(), key=lambda shift: (shift.after - shift.before, shift.task))
     return [of_suite, *of_tasks] if of_suite else of_tasks
 

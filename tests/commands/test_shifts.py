@@ -117,8 +117,10 @@ def test_notes_alone_show_falls_until_they_are_accepted(project):
     project.commit()
     noted_history(project, GOOD + HALF * 2)
     done = project.json("log")
-    assert {"suite-shifted", "task-shifted"} & set(done.codes) == {"task-shifted"}
-    assert "5 tasks fell at past commits" in project.cli("log").out
+    assert {"suite-shifted", "task-shifted"} <= set(done.codes)
+    assert done.json["shifts"][0]["command"].endswith("--task a --task b --task c")
+    table = project.cli("log").out
+    assert "5 tasks fell at past commits" in table and "The suite fell at a past commit" in table
     assert project.json("log", "HEAD~3..HEAD").json["shifts"] == []
     project.task("new", "good")
     newest = project.commit("Keep it\n\nAgenteval-Accept: a")
