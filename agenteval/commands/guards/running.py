@@ -129,6 +129,10 @@ def _no_call_was_seen(side: SubjectFacts, called_before: bool) -> Iterator[Findi
         message, fix = "agenteval did not start this server, so no call was traced or cached.", "Add agent.serve."
     elif called_before:
         message = f"No model call of the agent reached agenteval at {side.ref}, though base made some."
+    elif side.seen.has(Seen.TEXT_EMBEDDED):
+        message = (
+            "Only the agent's embeddings reached agenteval. If it also calls a model, that was not traced or cached."
+        )
     yield catalogue.CALLS_UNSEEN(message, fix)
 
     unseen = f"At {side.ref} no model call reached agenteval, so"
