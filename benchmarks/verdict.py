@@ -29,6 +29,7 @@ CHANGES: dict[str, Change | None] = {
     "one breaks": tasks_fall(1, 0.97, 0),
     "three fall to 50%": tasks_fall(3, 0.97, 0.5),
     "10 points": suite_falls(10),
+    "30 points": suite_falls(30),
     "5 points": suite_falls(5),
     "one falls to 50%": tasks_fall(1, 0.97, 0.5),
     "one from 90% to 0": tasks_fall(1, 0.9, 0),
@@ -108,6 +109,7 @@ def cells(data: Path, *, for_tuning: bool) -> list[Cell]:
         *[(Cell(f"{size} of MCPMark", subset(real, size)), [*small, "its detectable drop"]) for size in (1, 10)],
         (Cell("50 at 50%", flat(0.5, 50)), [*core[:3], "its detectable drop"]),
         (Cell("20 judged", flat(0.8, 20), spread=0.2), ["none", "one from 0.9 to 0.6", "its detectable drop"]),
+        (Cell("30 judged", flat(0.8, 30), spread=0.2), ["30 points"]),
     ]
     for burst in LONG_BURSTS:
         name = f"burst of {burst[0]} to {burst[1]}"

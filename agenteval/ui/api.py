@@ -105,7 +105,6 @@ def diff(
     Raises AgentevalError where the command would exit 2. Any other outcome, `refused` too, is in `verdict`.
     """
     project, output, rest = _split_flags(flags, _DiffFlags.__optional_keys__)
-    blame = rest.pop("blame", False)
     task_set = rest.pop("set", DEFAULT_SET)
     draft = DraftRequest(task_set) if rest.pop("draft", False) else None
     request = DiffRequest(range=range, tip=head, **rest)
@@ -118,7 +117,7 @@ def diff(
 
     def compare(project: Project) -> DiffResult:
         result = diff_versions(project, request)
-        if blame:
+        if request.blame:
             result = with_culprits(project, request, result)
         return with_drafts(project, request, result, draft) if draft else result
 

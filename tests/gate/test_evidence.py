@@ -36,6 +36,37 @@ def test_once_the_diff_blocks_only_a_few_tasks_are_confirmed() -> None:
     assert len(sampler.keys) < 2600
 
 
+GOOD, POOR = Sample(0.9, True), Sample(0.5, True)
+
+
+def test_where_most_scores_fell_the_suite_is_tested_first_and_a_break_is_still_named() -> None:
+    all_fell = dict.fromkeys(ids(30), (GOOD, POOR))
+    sampler = Scripted(fixed(**all_fell))
+    decision = sampler.decide(ids(30))
+    assert decision.suite_regressed and list(statuses(decision).values()).count("regressed") == 3
+    assert not any(key.series == "look" for key in sampler.keys)
+    assert statuses(Scripted(fixed(**all_fell | {"t29": (GOOD, FAIL)})).decide(ids(30)))["t29"] == "regressed"
+
+
+def test_where_the_early_test_of_the_suite_finds_nothing_a_task_is_still_confirmed() -> None:
+    sampler = Scripted(lambda key: POOR if key.side == "head" and (key.task_id == "t29" or not key.series) else GOOD)
+    decision = sampler.decide(ids(30))
+    assert next(key.series for key in sampler.keys if key.series) == "suite"
+    assert statuses(decision)["t29"] == "regressed" and not decision.suite_regressed
+
+
+@pytest.mark.parametrize(("settings", "status"), [({}, "lower"), ({"blame": True}, "regressed")])
+def test_once_the_diff_blocks_a_slow_confirmation_is_given_up(settings: dict, status: str) -> None:
+    def script(key: SampleKey) -> Sample:
+        if key.side == "base":
+            return GOOD
+        return GOOD if key.series == "confirm" and key.index % 3 == 0 else POOR
+
+    decision = Scripted(script).decide(ids(30), **settings)
+    assert blocks(decision) and statuses(decision)["t0"] == status
+    assert ("t0" in decision.unconfirmed) == (status == "lower")
+
+
 def test_all_are_confirmed_on_request() -> None:
     decision = Scripted(fixed(**dict.fromkeys(ids(20), (PASS, FAIL)))).decide(ids(30), confirm_all=True)
     assert statuses(decision) == dict.fromkeys(ids(20), "regressed") and not decision.unconfirmed

@@ -93,6 +93,18 @@ def test_a_real_drop_is_blocked(change: Change, setup: dict[str, Any], least: fl
     assert blocked(60, MIXED, change, **setup) >= least
 
 
+def test_a_judged_suite_that_falls_as_a_whole_is_blocked_in_few_runs() -> None:
+    results = list(diffs(30, flat(0.8, 30), suite_falls(30), spread=0.2))
+    assert all(blocks(decision) for _, decision in results)
+    assert fmean(agents.new_trials for agents, _ in results) / 30 < 7
+
+
+def test_the_order_in_which_trials_end_does_not_decide_which_judged_tasks_wait() -> None:
+    for agents, decision in diffs(10, flat(0.8, 20), suite_falls(20), spread=0.2, width=3):
+        paid = agents.new_trials
+        assert (agents.decide(), agents.new_trials) == (decision, paid)
+
+
 def test_the_interval_covers_the_true_change_and_the_means_are_unbiased() -> None:
     covered, errors = [], []
     for agents, decision in diffs(200, MIXED, suite_falls(4)):

@@ -154,6 +154,7 @@ def _question(plan: DiffPlan, runner: Runner, sampler: PairSampler, rounds: Mapp
         may_skip=plan.quick and gate.threshold is None and gate.min_pass_rate is None,
         confirm_gains=plan.confirm_gains,
         confirm_all=plan.confirm_all,
+        blame=plan.blame,
         accepted=frozenset(n for n in rounds if plan.accepted & {"suite", n, n.removesuffix(BASE_SUFFIX)}),
         unchecked=frozenset(name for name in rounds if not plan.labels[name].checked),
         paired=frozenset(rounds if all_paired else for_people) | (plan.criteria.keys() & rounds.keys()),

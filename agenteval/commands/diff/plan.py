@@ -72,6 +72,7 @@ class DiffRequest:
     strict: bool = False
     quick: bool = False
     confirm_all: bool = False
+    blame: bool = False  # the caller will look for the culprits of the regressed tasks
     confirm_gains: bool = False
     require: str | None = None
     margin: float | None = None
@@ -110,6 +111,7 @@ class DiffPlan:
     strict: bool
     quick: bool
     confirm_all: bool
+    blame: bool
     confirm_gains: bool
     accepted: frozenset[str]  # by trailers: task ids, metrics, `suite`, BEHAVIOUR, JUDGE, PREFER or REACH_UNKNOWN
     heading: Heading
@@ -252,6 +254,7 @@ def plan_sides(
         strict=request.strict,
         quick=request.quick,
         confirm_all=request.confirm_all,
+        blame=request.blame,
         confirm_gains=request.confirm_gains,
         accepted=accepted,
         heading=heading,

@@ -15,6 +15,8 @@ BATCH_SIZES = (3, 4, 5, 6, 10, 12)  # in pairs; they grow, so that a long test n
 FUTILE_E_VALUE = 0.06  # below this, the test stops without confirming
 MIN_SUSPICION_TO_CONTINUE = 3.0
 MAX_CONFIRMED = 3  # how many tasks are confirmed once the diff is known to block
+# A brief test goes on only while each pair multiplies the evidence by this much, as the pairs of a plain break do.
+BRISK_GROWTH = 1.7
 
 
 def _likelihood_ratios(rate: float, later_rate: float) -> dict[tuple[bool, bool], float]:
@@ -42,12 +44,14 @@ class Confirmation:
     def __init__(self, alpha: float, direction: int = 1) -> None:
         self.confirmed: set[TaskEvidence] = set()
         self.tested: list[TaskEvidence] = []
+        self.given_up: set[TaskEvidence] = set()  # tested briefly, and neither confirmed nor cleared
         self._alpha = alpha
         self._shares = 0
         self._direction = direction
 
-    async def test(self, tasks: Sequence[TaskEvidence]) -> None:
-        await together([self._test_task(task, self._allot_alpha(task)) for task in tasks])
+    async def test(self, tasks: Sequence[TaskEvidence], *, briefly: bool = False) -> None:
+        """Test the tasks at once. With `briefly`, give up on any whose confirmation would take many pairs."""
+        await together([self._test_task(task, self._allot_alpha(task), briefly=briefly) for task in tasks])
 
     async def test_in_turn(self, tasks: Sequence[TaskEvidence], broken: Sequence[Awaitable[bool]], every: bool) -> None:
         """Test each task that turns out to look broken, until `MAX_CONFIRMED` are confirmed or, with `every`, all.
@@ -76,7 +80,7 @@ class Confirmation:
         self._shares += 1
         return self._alpha * 3 / (self._shares + 2) / (self._shares + 3)
 
-    async def _test_task(self, task: TaskEvidence, alpha: float) -> None:
+    async def _test_task(self, task: TaskEvidence, alpha: float, *, briefly: bool = False) -> None:
         """Run batches of pairs until the change is confirmed, or more pairs are unlikely to confirm it."""
         down = self._direction > 0
         before, after = (task.base, task.head) if down else (task.head, task.base)
@@ -108,4 +112,9 @@ class Confirmation:
             suspicion = bayes_factor_of_drop(before, after, task.history if down else ())
             promising = e_value > 1 or suspicion >= MIN_SUSPICION_TO_CONTINUE or lost_every_pass(before, after)
             if not (task.usable and promising and e_value >= FUTILE_E_VALUE):
+                return
+            # A task that has not fallen in any new pair is about to be cleared, which is worth finishing.
+            slow = batches_with_a_drop > 0 and e_value < BRISK_GROWTH ** len(pairs)
+            if briefly and slow and not lost_every_pass(before, after):
+                self.given_up.add(task)
                 return

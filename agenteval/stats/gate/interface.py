@@ -134,6 +134,7 @@ class GateQuestion:
     may_skip: bool = False  # tasks on which base scores 0 may be left out
     confirm_gains: bool = False
     confirm_all: bool = False  # keep confirming tasks after the diff is known to block
+    blame: bool = False  # regressed tasks will be blamed, so a few are worth confirming however long it takes
     accepted: frozenset[str] = frozenset()  # ids whose drop must not block or count in the suite test
     paired: frozenset[str] = frozenset()  # ids that run on both sides, whatever their history
     unchecked: frozenset[str] = frozenset()  # ids with no check: they fail only by not finishing, and are in no mean

@@ -47,10 +47,12 @@ from agenteval.stats.gate.interface import (
 from agenteval.stats.gate.retries import retried_more_often, retried_often, saved_by_retries
 from agenteval.stats.gate.sheets import Trades, trade_against_stored, trade_at_face_value, trade_live
 from agenteval.stats.gate.stored import judge_stored, run_remaining, suite_is_below_stored
-from agenteval.stats.gate.suite import base_has_drifted, suite_regressed
+from agenteval.stats.gate.suite import ROUNDS, SMALL_ROUNDS, SuiteEValue, base_has_drifted, most_fell, suite_regressed
 from agenteval.stats.gate.suspects import (
     broke_outright,
+    fell_in_part,
     find_suspects,
+    first_move,
     first_trials,
     hidden_by_burst,
     looks_broken,
@@ -60,6 +62,7 @@ from agenteval.stats.gate.suspects import (
 
 FirstTrials = dict[TaskEvidence, list[Sides]]  # each task's first trials
 MIN_TASKS_FOR_BROAD_DROP = 3
+OPENING_TASKS = 12  # their first trials give an early sign of whether most tasks fell
 SHARE_FOR_UNCHECKED = 0.1  # of alpha, where there are tasks of both kinds
 
 
@@ -167,23 +170,24 @@ async def _test_live(plan: FirstTrials, question: GateQuestion, trades: Trades) 
     judged = [task for task in not_accepted if task not in trades.rows]
     alpha = question.alpha - trades.alpha
     tests = Confirmation(alpha / 2)
+    of_suite = SuiteEValue()
     max_confirmed = len(plan) if question.confirm_all else MAX_CONFIRMED
     found = _TestResults(tests.confirmed)
 
     def should_continue() -> bool:
         return question.confirm_all or not (found.regressed or found.suite_regressed or trades.of_worse_sheets)
 
-    async def start(task: TaskEvidence) -> bool:
-        await task.run(plan[task])
-        if not task.asked("head") and not all_zero(task.base):  # it was to be skipped, but has something to lose
-            await task.run([HEAD] * max(1, question.least_trials[task.task_id]))
-        if not task.known and not is_perfect(task.head):
-            await task.run([BASE] * len(task.head))
-        return task.task_id not in question.accepted and task not in trades.rows and await looks_broken(task)
+    async def test_suite(rounds: Sequence[int]) -> None:
+        if all(task.known or not task.head for task in judged):
+            found.suite_regressed = await suite_regressed(judged, of_suite, rounds, alpha / 2, quick=question.quick)
 
-    # An outright break is confirmed while later tasks still wait for their first trial.
-    async with asyncio.TaskGroup() as group:
-        await tests.test_in_turn(list(plan), [group.create_task(start(task)) for task in plan], question.confirm_all)
+    waiting, broad_fall = await _start_and_confirm_breaks(plan, judged, question, tests)
+    if waiting and broad_fall and should_continue():
+        await test_suite(SMALL_ROUNDS)
+    if should_continue() or not broad_fall:
+        async with asyncio.TaskGroup() as group:
+            broken = [group.create_task(looks_broken(task)) for task in waiting]
+            await tests.test_in_turn(waiting, broken, question.confirm_all)
 
     if should_continue():
         changed = question.agent_changed()
@@ -193,8 +197,7 @@ async def _test_live(plan: FirstTrials, question: GateQuestion, trades: Trades) 
             # So far base has run only where head failed. That sample is biased, so run base on the other tasks too.
             await together(task.run([BASE]) for task in others if task.head and not task.known)
         suspects = await find_suspects(others, question, changed)
-        if all(task.known or not task.head for task in judged):
-            found.suite_regressed = await suite_regressed(judged, alpha / 2, quick=question.quick)
+        await test_suite(ROUNDS)
         if should_continue():
             await tests.test(suspects + [task for task in others if task not in suspects and broke_outright(task)])
             found.drift = base_has_drifted(others)
@@ -204,19 +207,61 @@ async def _test_live(plan: FirstTrials, question: GateQuestion, trades: Trades) 
             found.more_retries = await _compare_retries(not_accepted, question, tests)
 
     def still_lower() -> list[TaskEvidence]:
-        untested = trades.of_worse_sheets.union(judged).difference(tests.tested)
+        untested = trades.of_worse_sheets.union(judged).difference(set(tests.tested) - tests.given_up)
         return worst_first(
             [task for task in plan if task in untested and _unconfirmed_status(task, question) == "lower"]
         )
 
     if not should_continue() or trades.of_worse_sheets:
         room = max(0, max_confirmed - len(found.regressed))
-        await tests.test([task for task in still_lower() if task.usable and not task.ran_away][:room])
+        chosen = [task for task in still_lower() if task.usable and not task.ran_away][:room]
+        await tests.test(chosen, briefly=_any_block_will_do(question))
         found.unconfirmed = still_lower()
     for task in judged:
         if task.drift and task not in found.regressed:
             task.forget_old_trials()
     return found
+
+
+def _any_block_will_do(question: GateQuestion) -> bool:
+    """Whether little depends on which tasks are confirmed. Under `no_worse` the suite's fall alone may be allowed."""
+    return not (question.confirm_all or question.blame or question.claim.require == "no_worse")
+
+
+async def _start_and_confirm_breaks(
+    plan: FirstTrials, judged: Sequence[TaskEvidence], question: GateQuestion, tests: Confirmation
+) -> tuple[list[TaskEvidence], bool]:
+    """Run the first trials, and confirm outright breaks while later tasks still wait for theirs.
+
+    If most of the opening tasks fell, testing the suite may be the cheapest way to a verdict, so tasks that fell only
+    in part get no more trials here. Returns those tasks, and whether most of all the tasks fell.
+    """
+    is_judged = set(judged)
+    waiting: set[TaskEvidence] = set()
+
+    async def start(task: TaskEvidence) -> int:
+        await task.run(plan[task])
+        if not task.asked("head") and not all_zero(task.base):  # it was to be skipped, but has something to lose
+            await task.run([HEAD] * max(1, question.least_trials[task.task_id]))
+        if not task.known and not is_perfect(task.head):
+            await task.run([BASE] * len(task.head))
+        return first_move(task)
+
+    async def look(task: TaskEvidence) -> bool:
+        await moves[task]
+        if task not in is_judged:
+            return False
+        if _any_block_will_do(question) and fell_in_part(task):
+            opening = [await moves[other] for other in judged[:OPENING_TASKS]]
+            if most_fell(opening, standard_errors=0):
+                waiting.add(task)
+                return False
+        return await looks_broken(task)
+
+    async with asyncio.TaskGroup() as group:
+        moves = {task: group.create_task(start(task)) for task in plan}
+        await tests.test_in_turn(list(plan), [group.create_task(look(task)) for task in plan], question.confirm_all)
+    return [task for task in plan if task in waiting], most_fell([moves[task].result() for task in judged])
 
 
 async def _test_against_stored(plan: FirstTrials, question: GateQuestion, trades: Trades) -> _TestResults:

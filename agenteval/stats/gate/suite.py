@@ -32,6 +32,10 @@ MIN_SUSPICION_TO_CONTINUE = 0.15
 FUTILE_E_VALUE = 0.05
 MAX_ROUNDS = 12
 FIRST_ROUND = 50  # tasks; it doubles with each round
+ROUNDS = tuple(FIRST_ROUND * 2**number for number in range(MAX_ROUNDS))
+SMALL_ROUNDS = (12, 12, 12, 24)  # where most tasks fell, this few pairs usually show it
+MOST_FELL = 0.4  # the share of the tasks by which those that fell must outnumber those that rose
+MOST_FELL_STANDARD_ERRORS = 3.0  # chance does that in about one diff in 700
 MIN_SHARE = 0.8  # a task gets another pair only if base has this share of the mean score
 MAX_DROPS_PER_TASK = 3  # further drops are left to the task's own test, as they say nothing about the suite
 MIN_E_VALUE_WITHOUT_STRONGEST = 4.0  # one bad round cannot block: the evidence must hold without it
@@ -94,18 +98,28 @@ def _e_value(rounds: Sequence[Sequence[float]]) -> float:
     return mean_exp([sum(logs) for logs in zip(*rounds, strict=True)])
 
 
-async def suite_regressed(tasks: Sequence[TaskEvidence], alpha: float, *, quick: bool) -> bool:
-    """Whether new pairs confirm a drop across the suite. None are run unless the trials so far suggest one."""
+def most_fell(moves: Sequence[int], standard_errors: float = MOST_FELL_STANDARD_ERRORS) -> bool:
+    """Whether falls (+1) far outnumber rises (-1) among these moves, one for each task."""
+    return sum(moves) >= MOST_FELL * len(moves) and _standard_errors(moves) >= standard_errors
+
+
+async def suite_regressed(
+    tasks: Sequence[TaskEvidence], evidence: SuiteEValue, rounds: Sequence[int], alpha: float, *, quick: bool
+) -> bool:
+    """Whether new pairs confirm a drop across the suite. None are run unless the trials so far suggest one.
+
+    `rounds` has the most tasks to run in each round. Calls that add to the same `evidence` are one sequential test, so
+    `alpha` bounds their false alarms together.
+    """
     min_fall = MIN_FALL * min(1, len(tasks) / LARGE_SUITE) ** 2
     least = MIN_SUSPICION_IF_QUICK if quick else MIN_SUSPICION
     touched = [task for task in tasks if task.usable and not task.replayed]
     if len(touched) < 2 or suspicion_of_suite(touched) < least or _standard_errors(map(_fall, touched)) <= min_fall:
         return False
-    evidence = SuiteEValue()
     rounds_without_difference = 0
-    for number in range(MAX_ROUNDS):
+    for size in rounds:
         chosen = sorted(evidence.informative(touched), key=lambda task: task.asked("head", SUITE_SERIES))
-        if await evidence.run_round(chosen[: FIRST_ROUND * 2**number], SUITE_SERIES):
+        if await evidence.run_round(chosen[:size], SUITE_SERIES):
             rounds_without_difference = 0
         else:
             rounds_without_difference += 1

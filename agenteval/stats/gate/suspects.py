@@ -55,6 +55,18 @@ def first_trials(task: TaskEvidence, question: GateQuestion, *, paired: bool) ->
     return [PAIR] * pairs + [HEAD] * (least - pairs) + [BASE] * (cached - pairs)
 
 
+def first_move(task: TaskEvidence) -> int:
+    """+1 if head's first trials are all below what is known of base, -1 if they are all above it, and otherwise 0."""
+    if not task.usable or task.replayed:
+        return 0
+    return all_below(task.known, task.head, task.min_delta) - all_below(task.head, task.known, task.min_delta)
+
+
+def fell_in_part(task: TaskEvidence) -> bool:
+    """Whether head's first trials are lower, but still earn a partial score, so that it may be a judge's noise."""
+    return first_move(task) > 0 and any(0 < trial.score < 1 for trial in task.head) and not task.ran_away
+
+
 async def looks_broken(task: TaskEvidence) -> bool:
     """Whether head fails outright. If the first trials were a surprise, a few more are run before deciding."""
     if not task.usable:

@@ -78,7 +78,7 @@ def diff_command(
     from agenteval.commands.diff.diff import diff_versions, preview_diff
     from agenteval.commands.diff.plan import DiffRequest
 
-    project, request = shared.project(output, inputs), DiffRequest(**given)
+    project, request = shared.project(output, inputs), DiffRequest(blame=blame, **given)
     if draft:
         from agenteval.commands.drafts.changed import require_draftable, with_cost_of_drafting, with_drafts
 

@@ -61,7 +61,7 @@ def diff_change(
     spec = fetched_range(project.repo, change) if change else None
     span = project.revisions.resolve_range(spec)
     base = project.version(span.base, project.version(span.head).config)
-    request = DiffRequest(range=spec, tasks_from=project.tasks_for_gating(base), options=options)
+    request = DiffRequest(range=spec, tasks_from=project.tasks_for_gating(base), blame=blame, options=options)
     result = diff_versions(project, request, progress)
     if blame:
         result = with_culprits(project, request, result)
