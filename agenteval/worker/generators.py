@@ -2,6 +2,7 @@
 
 They can if only installed packages made or used a generator, while they were being imported, and gave it no seed.
 LangGraph, LiteLLM and CrewAI all do that. A number that the agent's own code drew must be drawn again for each trial.
+So must a UUID or a token, which may name a conversation that is stored outside the process.
 """
 
 from __future__ import annotations
@@ -9,13 +10,15 @@ from __future__ import annotations
 import contextlib
 import copy
 import gc
+import os
 import random
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
+from types import FrameType
 from typing import Any
 
-from .isolation import find_later
+from .isolation import CheckoutLayout, find_later
 
 
 class Generators:
@@ -26,14 +29,35 @@ class Generators:
         # Those that a fork may seed anew, each with the state in which the last package left it.
         self._unseeded = {self._global: self._global.getstate()}
         self._in_package = False
+        self._layout = CheckoutLayout()
+        self._agent_drew_bytes = False
 
     @contextlib.contextmanager
     def watching_imports(self) -> Iterator[None]:
         sys.meta_path.insert(0, self)
         try:
-            yield
+            with self._watching_random_bytes():
+                yield
         finally:
             sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
+
+    @contextlib.contextmanager
+    def _watching_random_bytes(self) -> Iterator[None]:
+        """`uuid` and `secrets` take their bytes from the system, which leaves no generator to be found later."""
+        real = os.urandom
+
+        def urandom(size: int) -> bytes:
+            if self._layout.project_path(_file_being_imported()):
+                self._agent_drew_bytes = True
+            return real(size)
+
+        os.urandom = vars(random)["_urandom"] = urandom
+        try:
+            yield
+        finally:
+            for names, name in ((vars(os), "urandom"), (vars(random), "_urandom")):
+                if names[name] is urandom:  # otherwise the agent has put its own there
+                    names[name] = real
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec: Any = None if self._in_package else find_later(self, name, path, target)
@@ -69,6 +93,8 @@ class Generators:
 
     def can_be_renewed(self) -> bool:
         """`tempfile` keeps a generator too, so this also detects a temporary folder that the agent made."""
+        if self._agent_drew_bytes:
+            return False
         numpy = sys.modules.get("numpy.random")
         kinds = (random.Random, numpy.Generator, numpy.RandomState) if numpy else (random.Random,)
         found = [self._global, *(item for item in gc.get_objects() if issubclass(type(item), kinds))]
@@ -85,3 +111,11 @@ class Generators:
         numpy: Any = sys.modules.get("numpy.random")
         if numpy and numpy.mtrand._rand._bit_generator._seed_seq is not None:
             numpy.seed()
+
+
+def _file_being_imported() -> str:
+    """The innermost module whose top level is running in this thread."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_code.co_filename if frame else "<none>"

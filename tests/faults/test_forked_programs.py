@@ -172,3 +172,17 @@ def test_a_function_is_still_forked_if_only_a_package_drew_random_numbers(run, l
     found = run(program, f"import random\ndice = random.Random()\n{package}", {"python": "agent:answer"})
     assert len({one.split()[0] for one in found}) == loads
     assert len({one.split()[1] for one in found}) == (1 if "seed" in package else 2)
+
+
+@pytest.mark.parametrize(
+    ("session", "loads"),
+    [("uuid.uuid4()", 2), ("secrets.token_hex()", 2), ("heavy.new_session()", 2), ("'fixed'", 1)],
+)
+def test_trials_of_a_function_do_not_share_an_id_that_it_drew_at_import(run, session, loads):
+    program = f"""\
+        import multiprocessing, secrets, uuid, heavy
+        SESSION = {session}
+        def answer(message): return f"load {{heavy.LOAD}} {{SESSION}}"
+        """
+    found = run(dedent(program), "from uuid import uuid4 as new_session", {"python": "agent:answer"})
+    assert len({one.split()[1] for one in found}) == len({one.split()[2] for one in found}) == loads
