@@ -75,6 +75,7 @@ class Resources:
         calls = CallCache(self.cache, policy, self.usage)
         self.gateway = Gateway(calls, self._budget, self.redaction.secrets, self.repo.project)
         reviews = _reviews(versions)
+        self._limits_latency = any(one.config.gate.max_increase.latency is not None for one in versions)
         self._hosts: dict[Version, Host] = {}
         self._agents: dict[Version, list[WorkerAgent]] = defaultdict(list)
         self._task_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -125,6 +126,8 @@ class Resources:
             start_timeout = max(self.settings.run.timeout, _LEAST_START_TIMEOUT)
             launch = kind_of(version.config.agent).launch
             self._hosts[version] = host = self.environment.host(version, launch, self._salt, start_timeout)
+            # Forks would leave out the time of imports, and perhaps on one side only.
+            host.times_imports = self._limits_latency and host.agent.command is not None
             self.redaction.secrets.add_environment(host.env, header_secrets(host.agent.headers, host.env))
             for variables in reachable_env_files(version.revision.tree):
                 self.redaction.secrets.add_env_file(variables)
@@ -182,6 +185,8 @@ class Resources:
             versioned=kind.versioned,
         )
         settings = [limits.timeout, limits.tool_timeout, self.settings.cache.ignore]
+        if host.times_imports:
+            settings.append(["imports are timed"])
         return Subject(name=name, host=host, route=route, agent=agent, executor=executor, settings=settings)
 
     def _user_of(self, entry: Entry) -> User:

@@ -89,7 +89,8 @@ class CommandAgent:
     def __init__(self, spec: dict[str, Any], layout: CheckoutLayout) -> None:
         self._layout = layout
         self._command = in_checkout(spec["command"], layout, "command")
-        self._program = Program(self._command, spec, layout)
+        # A dollar sign in a command line counts as a read of all variables, so the placeholder must not be in it.
+        self._program = Program(with_message(self._command, "<message>"), spec, layout)
         self._program.preload(dict(os.environ), is_server=False)
 
     def handle(self, turn: dict[str, Any]) -> dict[str, Any]:

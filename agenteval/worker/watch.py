@@ -61,6 +61,8 @@ class _Reporter:
         self._reported: set[tuple[str, str | None]] = set()
 
     def note(self, path: str, module: str | None = None) -> None:
+        if path == os.environ.get(LOG_VARIABLE):  # a fork server reads the log, which is no input of the agent's
+            return
         if (path, module) not in self._reported and (
             module in self._layout.copies or not self._layout.is_installed(path)
         ):

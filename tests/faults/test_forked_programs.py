@@ -6,6 +6,7 @@ import sys
 from textwrap import dedent
 
 import pytest
+import yaml
 
 from tests.harness.processes import all_end
 
@@ -186,3 +187,18 @@ def test_trials_of_a_function_do_not_share_an_id_that_it_drew_at_import(run, ses
         """
     found = run(dedent(program), "from uuid import uuid4 as new_session", {"python": "agent:answer"})
     assert len({one.split()[1] for one in found}) == len({one.split()[2] for one in found}) == loads
+
+
+def test_trials_of_a_forked_program_are_cached_although_an_unread_variable_changed(run, monkeypatch):
+    program, command = "import heavy\nprint('load', heavy.LOAD)", {"command": ["python", "agent.py", "${MESSAGE}"]}
+    first = run(program, agent=command)
+    monkeypatch.setenv("BUILD_NUMBER", "2")
+    assert len(set(first)) == 1 and first[0].startswith("load")
+    assert run(program, agent=command) == first
+
+
+def test_a_limit_on_latency_makes_each_trial_pay_for_its_imports(run, project):
+    assert len(set(run("import heavy\nprint('load', heavy.LOAD)"))) == 1
+    config = yaml.safe_load((project.path / ".agenteval/config.yaml").read_text())
+    project.configure(**config, gate={"max_increase": {"latency": 0.5}})
+    assert len({task["runs"][0]["answer"] for task in project.json("run").tasks.values()}) == 2

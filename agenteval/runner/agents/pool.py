@@ -148,7 +148,9 @@ class WorkerAgent:
         models = {"model": asked, "answering_model": route.model.for_model(asked).model or asked}
         if kind.needs_model:
             models["pdf_form"] = pdf_form_at(route.for_model(asked), models["answering_model"] or "", host.env)
-        self._spec = {"handler": kind.launch.handler, **models, **kind.arguments}
+        self._spec: Message = {"handler": kind.launch.handler, **models, **kind.arguments}
+        if host.times_imports:
+            self._spec["preload"] = False
         self._placeholder_keys = placeholder_keys(route.model, host.env, offline=gateway.calls.policy.offline)
         self._open_session = kind.sessions(host)
 

@@ -62,6 +62,7 @@ class Host:
         self.preparation = Preparation(version, self.env, salt)
         self.variables = Variables(self.env, salt)
         self.checkout_lock = CheckoutLock()
+        self.times_imports = False  # whether a command must make its imports in each turn, so that they count as time
         self._start_timeout = start_timeout
         self._groups: dict[frozenset[Observation], frozenset[Observation]] = {}  # so that trials share equal ones
         self._listings: dict[str, str] = {}  # a digest of the paths in a folder
