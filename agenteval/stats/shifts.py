@@ -199,12 +199,15 @@ def _fall_of_all(firsts: Mapping[str, Sequence[PastResult]], measure: Measure) -
 
 def _lasting_fall(series: _Series, odds: float, least_fall: float) -> Shift | None:
     tallies, weight = _since_last_rise(series), series.weight
-    while _odds(splits := _splits(tallies, weight)) >= odds:
+    # A fall that is too weak to name may still be an earlier dip, which would hide a later fall.
+    while _odds(splits := _splits(tallies, weight)) >= min(odds, _RECOVERY_ODDS):
         split = max(splits, key=splits.__getitem__)
         before, after = tallies[:split], tallies[split:]
         if recovery := _recovery(after, _level(before), weight):
             tallies = before + after[recovery:]  # it may have fallen again since
             continue
+        if _odds(splits) < odds:
+            return None
         worst = max(after, key=lambda tally: _level(before) * tally.trials - tally.total)
         without_worst = _odds(_splits([tally for tally in tallies if tally is not worst], weight))
         if len(after) < 2 or without_worst < odds / _ONE_COMMIT_WORTH or _level(before) - _level(after) < least_fall:

@@ -34,7 +34,7 @@ def test_a_fall_is_named_with_its_commits_and_levels():
 
 
 def test_a_fall_in_scores_that_still_pass_is_named():
-    [shift] = shifts_of([[0.9], [0.8], [1.0]] * 5 + [[0.6, 0.5], [0.7, 0.6], [0.6]])
+    [shift] = shifts_of([[0.9], [0.8], [1.0]] * 5 + [[0.6, 0.5], [0.7, 0.6], [0.6], [0.6]])
     assert (shift.measure, round(shift.before, 2), round(shift.after, 2)) == ("score", 0.9, 0.6)
 
 
