@@ -31,7 +31,7 @@ def ok(name, **args):
 
 def test_each_entry_is_one_check():
     limits = "{required_tools: [a, b, c], max_steps: 1}"
-    checks = f"evaluation: {{must_contain: [DONE, [x, one], y], must_not_contain: [z], trajectory: {limits}}}"
+    checks = f"evaluation: {{must_contain: [DONE, [x, don], y], must_not_contain: [z], trajectory: {limits}}}"
     penalty, weighted = (scored(checks, ok("a"), combine=combine) for combine in ("penalty", "weighted"))
     assert (penalty.result_score, penalty.process_score, penalty.passed) == (0.75, 0.5, False)
     assert (penalty.score, weighted.score) == (0.55, 0.675)

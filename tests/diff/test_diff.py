@@ -156,7 +156,7 @@ def test_gains_are_confirmed_only_on_request(broken):
 def test_a_provider_that_got_worse_is_drift_and_not_the_commit(project, upstream):
     for number in range(12):
         project.task(f"t{number}", "good")
-    project.task("easy", "o")
+    project.task("easy", ["good", "no"])
     project.branch()
     assert project.json("run").json["summary"]["avg_score"] == 1
     project.write("prompt.txt", "good, reworded")
