@@ -34,7 +34,7 @@ def assert_is_our_error(code, trial):
 
 
 @pytest.mark.parametrize(
-    "broken", ["forking._has_generators", "results._read_retrieved", "watch.WorkerObserver._read_log"]
+    "broken", ["forking._has_threads", "results._read_retrieved", "watch.WorkerObserver._read_log"]
 )
 def test_in_the_worker(project, broken):
     source = f"import _agenteval_worker\n_agenteval_worker.{broken} = None\ndef answer(message): return 'kind'"
