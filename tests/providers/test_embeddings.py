@@ -371,9 +371,3 @@ def test_a_signed_request_to_bedrock_is_sent_whole_or_not_at_all(project, upstre
     replies = replies_to(project, upstream, asked, "http://bedrock-runtime.test", signed)
     assert upstream.requests == [asked[0][1], asked[1][1], asked[3][1]]
     assert (replies[2]["embeddings"], replies[4]) == ([[0, 1]], {"embedding": [1, 0]})
-
-
-def test_a_bare_retriever_is_told_that_its_embeddings_were_seen(app):
-    project = app("import")
-    project.write("agent.py", "from rag import *\ndef answer(message): return str(embed([message]))\n")
-    assert "Only the agent's embeddings reached agenteval" in project.json("run").err

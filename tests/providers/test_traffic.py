@@ -91,7 +91,7 @@ def test_embeddings_are_cached_and_are_not_the_models_answer(one, upstream):
     done = one.json("run")
     [trial] = done.tasks["kind"]["runs"]
     assert (trial["passed"], trial["tokens"], upstream.requests) == (True, 0, [{"model": "small"}])
-    assert "No model call of the agent reached" in done.err and "calls-passed-on" not in done.codes
+    assert "Only the agent's embeddings reached" in done.err and "calls-passed-on" not in done.codes
     assert "calls-unseen" in done.codes
 
 
