@@ -92,6 +92,13 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
+def deep_merge(base: Any, added: Any) -> Any:
+    """`added` laid over `base`. Mappings are merged key by key, and any other value is replaced."""
+    if not (isinstance(base, dict) and isinstance(added, dict)):
+        return added
+    return base | {key: deep_merge(base.get(key), value) for key, value in added.items()}
+
+
 def map_texts(change: Callable[[str], Any], value: Any) -> Any:
     """A copy of a nested value with `change` applied to each string, other than keys."""
     if isinstance(value, dict):

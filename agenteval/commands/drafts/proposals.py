@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from agenteval.core.jsondata import Json, to_text
+from agenteval.core.jsondata import Json, deep_merge, to_text
 from agenteval.core.results.drafts import RejectionReason
 from agenteval.core.wording import first_few, shorten
 from agenteval.suite.documents.schema import as_list
@@ -92,7 +92,7 @@ class ProposalReader:
 
         like = self._entries.get(proposal.get("like", example)) or self._entries[example]
         written = self._as_written(like.id)
-        state = _merged(like.task.state, proposal["state"]) if "state" in proposal else written.get("state")
+        state = deep_merge(like.task.state, proposal["state"]) if "state" in proposal else written.get("state")
         context = like.task.input.context | given.get("context", {})
         files = [file.path for file in like.input_files.get(1, [])]  # the example's, and never the writer's
         task = {
@@ -236,12 +236,6 @@ def _require_simple(pattern: str) -> None:
             f"The pattern /{shorten(pattern, 40)}/ is too complex. Use up to {_LONGEST_PATTERN} characters and "
             f"{_MOST_REPEATS} repeats, with no repeated group, lookaround or back-reference.",
         )
-
-
-def _merged(base: Any, added: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(added, dict)):
-        return added
-    return base | {key: _merged(base.get(key), value) for key, value in added.items()}
 
 
 def _slug(text: str) -> str:

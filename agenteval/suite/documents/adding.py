@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from agenteval.core.errors import Problem
+from agenteval.core.jsondata import deep_merge
 from agenteval.suite.documents.parse import Plain, decode, parse
 from agenteval.suite.documents.schema import as_data
 
@@ -116,7 +117,7 @@ def with_keys(path: str, data: bytes, additions: Mapping[str, Addition]) -> byte
         if not span.is_mapping:
             return None
         keys = addition.keys | ({"tags": addition.tags} if span.event.flow_style else {})
-        wanted[places[task_id]] = _merged(wanted[places[task_id]], keys)
+        wanted[places[task_id]] = deep_merge(wanted[places[task_id]], keys)
         for splice in _splices(text, span, keys, addition.comment):
             splices.append(_Splice(splice.start + offset, splice.end + offset, splice.text))
     parts, done = [], 0
@@ -149,14 +150,6 @@ def _items(path: str, data: bytes) -> list[Any] | None:
 
 def _id_of(item: dict[str, Any]) -> Any:
     return item.get("id", item.get("task_id"))
-
-
-def _merged(own: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(own)
-    for key, value in keys.items():
-        both_mappings = isinstance(own.get(key), dict) and isinstance(value, dict)
-        merged[key] = _merged(own[key], value) if both_mappings else value
-    return merged
 
 
 def _if_read_as(wanted: list[Any], path: str, original: bytes, text: str) -> bytes | None:
