@@ -116,8 +116,7 @@ class _Ranges:
     def is_accepted(self, shift: Shift) -> bool:
         """A task may be accepted at any time since it fell. `suite` accepts only the diff that it is in."""
         since = self._accepted(shift.last_good, len(self._commits) - 1)
-        tasks = [shift.task] if shift.task else shift.fell_most
-        return any(task in since for task in tasks) or "suite" in self._accepted(shift.last_good, shift.first_bad)
+        return any(task in since for task in shift.tasks) or "suite" in self._accepted(shift.last_good, shift.first_bad)
 
     def _accepted(self, start: int, end: int) -> list[str]:
         if (start, end) not in self._trailers:
@@ -129,7 +128,7 @@ class _Ranges:
     def described(self, shift: Shift) -> LevelShift:
         good, bad = self._commits[shift.last_good].id, self._commits[shift.first_bad].id
         words = ["agenteval", "bisect", f"{good[:12]}..{bad[:12]}"]
-        for task in [shift.task] if shift.task else shift.fell_most:
+        for task in shift.tasks:
             words += ["--task", task]
         if self._tasks_changed_since(shift.first_bad):  # bisect would take the tasks of that commit
             words += ["--tasks-from", self._commits[-1].id[:12]]

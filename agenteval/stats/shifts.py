@@ -59,6 +59,11 @@ class Shift:
     trials_after: int
     fell_most: tuple[str, ...] = ()  # for the suite, the tasks that did
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The task that fell or, for the suite, those that fell most."""
+        return (self.task,) if self.task else self.fell_most
+
 
 class _Tally(NamedTuple):
     """The trials of one commit: the sum of their values, and their number."""
