@@ -75,14 +75,11 @@ def load_price_list() -> None:
 
 @cache
 def _listing(host: str, model: str) -> "PriceCalculation | None":
-    # The import is slow, so it waits for the first call. It is also made for a local model, whose reply will need it,
-    # because the trial's clock is stopped while a price is looked up.
-    import genai_prices
-
     model = model.removeprefix("models/")  # Gemini's long form of a name
     is_proprietary = _PROPRIETARY.match(model)
     if not model or (_LOCAL.fullmatch(host) and not is_proprietary):
         return None
+    import genai_prices  # it is slow to import, so it waits until a price is needed
 
     def find(**provider: Any) -> "PriceCalculation | None":
         try:

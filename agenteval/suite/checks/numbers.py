@@ -143,6 +143,8 @@ def _signed(reading: str, found: re.Match[str], is_minus: bool) -> str:
 def _readings(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]]:
     """The sure readings of a number without its sign, and the other possible ones."""
     body = found["body"]
+    if body.isdecimal():
+        return [_decimal(body, "")], []
     if found["parts"]:
         return [_each_part(body)], []
     if found["point_groups"]:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import yaml
-from bs4 import UnicodeDammit
 
 from agenteval.core.errors import InputError, Problem
 from agenteval.core.jsondata import Location
@@ -20,7 +19,7 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten the data."
 MAX_BYTES = 10_000_000
 MAX_ALIAS_SIZE = 2_000_000  # characters and nodes that aliases may add to one file
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of empty files, and names none
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warnings name no file
 
 
 class Plain(str):
@@ -92,9 +91,14 @@ def check_size(path: str, size: int) -> None:
 
 def decode(path: str, data: bytes) -> str:
     """The text of a file in UTF-8, in UTF-16 with its byte order mark, or in Windows-1252 as Excel saves a CSV."""
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if "\0" in text or (text and decoded.contains_replacement_characters):
+    try:
+        text, is_garbled = data.decode("utf-8-sig"), False
+    except UnicodeDecodeError:
+        from bs4 import UnicodeDammit  # it is slow to import, and most files are UTF-8
+
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+        text, is_garbled = decoded.unicode_markup or "", decoded.contains_replacement_characters
+    if "\0" in text or (text and is_garbled):
         raise unreadable(path, 1, "not UTF-8, UTF-16 or Windows-1252 text. Save the file as UTF-8.")
     return text
 

@@ -80,7 +80,7 @@ def _report_bug(error: Exception) -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(200_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
+    gc.set_threshold(500_000)  # nearly all that a command allocates stays alive, so frequent collections find nothing
     code = exit_code_of(None)
     gc.freeze()  # This spares Python a last, slow collection at exit.
     sys.exit(code)
