@@ -1,11 +1,13 @@
 """What a model call costs: by the config's `price`, or else by the list that is installed with genai-prices."""
 
+import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from agenteval.core.jsondata import to_text
 from agenteval.core.trace.steps import Charge
 
 if TYPE_CHECKING:
@@ -50,13 +52,12 @@ def listed_rates(host: str, model: str) -> Rates | None:
 
     A charge that names another listed model is priced as that one, since that is the model that answered.
     """
-    asked = _listing(host, model)
-    if asked is None:
+    if _listing(host, model) is None:
         return None
 
     def rates(tokens: Tokens) -> float:
         charges = tokens.charges or (Charge(model=model, usage=_plain_usage(tokens), tier={}),)
-        return sum(_price(_listing(host, charge["model"]) or asked, charge) for charge in charges)
+        return sum(_price(host, model, to_text(charge)) for charge in charges)
 
     return rates
 
@@ -91,8 +92,13 @@ def _listing(host: str, model: str) -> "PriceCalculation | None":
     return find(provider_api_url=f"https://{host}/") or (find(provider_id=vendor) if is_proprietary else None)
 
 
-def _price(listing: "PriceCalculation", charge: Charge) -> float:
+@lru_cache(maxsize=1024)  # it is slow, and one call is priced for the budget, for its trial and for the checks
+def _price(host: str, asked: str, charge_json: str) -> float:
     import genai_prices
+
+    charge: Charge = json.loads(charge_json)
+    listing = _listing(host, charge["model"]) or _listing(host, asked)
+    assert listing
 
     def total(usage: dict[str, float]) -> float:
         price = listing.model.calc_price(
