@@ -144,7 +144,7 @@ def _readings(found: re.Match[str], place: _Place) -> tuple[list[str], list[str]
     """The sure readings of a number without its sign, and the other possible ones."""
     body = found["body"]
     if body.isdecimal():
-        return [_decimal(body, "")], []
+        return [_apart(body)], []
     if found["parts"]:
         return [_each_part(body)], []
     if found["point_groups"]:
@@ -217,6 +217,8 @@ def _fraction(units: str | None, written: str) -> list[str]:
 
 
 def _apart(body: str) -> str:
+    if body.isdecimal():
+        return _decimal(body, "")
     return pattern(r"(\d+|(?=\.\d))(?:\.(\d+))?").sub(lambda one: _decimal(one[1], one[2] or ""), body)
 
 

@@ -52,7 +52,9 @@ def _letters(text: str) -> str:
 
 def _without_emphasis(text: str) -> str:
     for _ in range(3):  # as in ***this***
-        text = pattern(_EMPHASIS).sub(lambda marked: marked[marked.lastindex or 0], text)
+        text, found = pattern(_EMPHASIS).subn(lambda marked: marked[marked.lastindex or 0], text)
+        if not found:
+            break
     return text
 
 
