@@ -38,10 +38,8 @@ from agenteval.suite.options import Options, with_thresholds
 from agenteval.versions.project import Project, stamp, with_default_sets
 from agenteval.versions.store.baselines import Baseline, baseline_path, save_baseline
 from agenteval.versions.store.files import write_atomically
-from agenteval.versions.store.runs import RUNS_DIR
+from agenteval.versions.store.runs import LAST_MODELS
 from agenteval.versions.version import Version, agent_environment
-
-LAST_MODELS = f"{RUNS_DIR}/models.json"
 
 
 @dataclass(frozen=True, kw_only=True)

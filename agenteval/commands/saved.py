@@ -7,7 +7,6 @@ from typing import Literal
 
 from pydantic import InstanceOf, ValidationError
 
-from agenteval.commands.run import LAST_MODELS
 from agenteval.core.datamodel import DataModel
 from agenteval.core.errors import AgentevalError, suggest
 from agenteval.core.results.changed import changed_tasks
@@ -18,7 +17,7 @@ from agenteval.core.results.searches import CoverageResult
 from agenteval.core.results.summary import best_trial, worst_trial
 from agenteval.core.trace.records import Trace, from_jsonl
 from agenteval.versions.store.files import read_versioned
-from agenteval.versions.store.runs import LAST_COVERAGE, parse_result, recent_results
+from agenteval.versions.store.runs import LAST_COVERAGE, LAST_MODELS, parse_result, recent_results
 
 _TASKS_PER_CHANGE = 3
 _NOTHING_YET = "Nothing has been run here yet. Start with `agenteval run` or `agenteval diff`."

@@ -9,7 +9,6 @@ from agenteval.core.cache import Cache
 from agenteval.core.findings import Finding
 from agenteval.core.results.reports import LevelShift
 from agenteval.core.wording import plural
-from agenteval.runner.history import cached_trials
 from agenteval.stats.shifts import MOST_COMMITS, MOST_READINGS, PastResult, Shift, find_shifts
 from agenteval.suite.checks.registry import SCORING_VERSION
 from agenteval.suite.library.loading import Entry
@@ -19,6 +18,7 @@ from agenteval.versions.repo.git import GitError, Repo
 from agenteval.versions.repo.history import Commit, first_parents
 from agenteval.versions.repo.notes import Notes
 from agenteval.versions.repo.revisions import ACCEPT_TRAILER
+from agenteval.versions.store.cached_scores import cached_results
 from agenteval.versions.store.notes import noted_trials
 from agenteval.versions.version import Version
 
@@ -59,8 +59,8 @@ def _history(
     scored_commits = readings = 0
     for number, commit in reversed(list(enumerate(commits))):
         found = [
-            (task, PastResult(number, trial.sample, trial.score, trial.passed, key == "0"))
-            for task, key, trial in cached_trials(cache, model, commit.tree)
+            (task, PastResult(number, sample, score, passed, key == "0"))
+            for task, key, sample, score, passed in cached_results(cache, model, commit.tree)
             if task in ids
         ]
         # A note mostly repeats the cache, so it is read only for the tasks that the cache lacks.

@@ -11,7 +11,6 @@ __all__ = [
     "facts",
     "git_notes",
     "grading",
-    "history",
     "judging",
     "marked_answers",
     "pair_sampler",

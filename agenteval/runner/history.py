@@ -5,12 +5,11 @@ next diff that the task fails anyway.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple
 
 from agenteval.core.cache import Cache
 from agenteval.core.errors import AgentevalError
@@ -22,25 +21,12 @@ from agenteval.stats.gate import ScoredTrial, TaskHistory
 from agenteval.suite.checks.registry import SCORING_VERSION
 from agenteval.suite.library.loading import Entry
 from agenteval.versions.repo.history import first_parents
+from agenteval.versions.store.cached_scores import CachedScores, PastTrial, read_cached_scores, write_cached_scores
 from agenteval.versions.store.notes import Note, read_notes
 
 _RECENT_COMMITS = 50
 ENOUGH_SCORES = 4  # of a task. Older commits add nothing then, and may describe another agent.
 MOST_SCORES = 20  # of a task on one version
-
-
-class PastTrial(NamedTuple):
-    """The score and the cost of one earlier trial."""
-
-    score: float
-    passed: bool
-    calls_digest: str = ""
-    calls: int | None = None  # a note has none of these
-    cost: float | None = None
-    seconds: float | None = None
-    tokens: int | None = None
-    finished: bool = False
-    sample: str = ""
 
 
 @dataclass
@@ -53,8 +39,8 @@ class _TreeScores:
     notes: Sequence[Note]
 
     @cached_property
-    def _in_cache(self) -> dict[str, dict[str, list[Any]]]:
-        return dict((self.cache.get("scores", _key(self.subject, self.tree)) or {}).get("tasks", {}))
+    def _in_cache(self) -> CachedScores:
+        return read_cached_scores(self.cache, self.subject.route.model.name, self.tree)
 
     @cached_property
     def _in_notes(self) -> dict[str, list[PastTrial]]:
@@ -86,15 +72,14 @@ class ScoreHistory:
 
     def save(self) -> None:
         for subject, new in self._new.items():
-            key = _key(subject, subject.version.revision.tree.id)
-            tasks = (self._cache.get("scores", key) or {}).get("tasks", {})
+            tasks = read_cached_scores(self._cache, *_place(subject))
             changed = {
                 task: dict([*(tasks.get(task, {}) | trials).items()][-MOST_SCORES:])
                 for task, trials in new.items()
                 if any(tasks.get(task, {}).get(name) != list(scored) for name, scored in trials.items())
             }
             if changed:
-                self._cache.put_later("scores", key, {"tasks": tasks | changed})
+                write_cached_scores(self._cache, *_place(subject), tasks | changed)
         self._new.clear()
         self._lineages.clear()
 
@@ -150,9 +135,8 @@ class ScoreHistory:
 
     def forget(self, subject: Subject, hashes: Collection[str], comparison: str) -> None:
         """Drops this subject's scores on these tasks, and the history that this comparison began with."""
-        key = _key(subject, subject.version.revision.tree.id)
-        tasks = (self._cache.get("scores", key) or {}).get("tasks", {})
-        self._cache.put_later("scores", key, {"tasks": {task: tasks[task] for task in tasks if task not in hashes}})
+        tasks = read_cached_scores(self._cache, *_place(subject))
+        write_cached_scores(self._cache, *_place(subject), {task: tasks[task] for task in tasks if task not in hashes})
         self._cache.put_later("history", digest([subject.identity, comparison]), {"tasks": {}})
         self._lineages.clear()
 
@@ -185,19 +169,9 @@ class ScoreHistory:
         return Estimate(calls=None if calls is None else round(calls), cost=total("cost"), minutes=minutes)
 
 
-def _key(subject: Subject, tree: str) -> str:
-    return _key_for_model(subject.route.model.name, tree)
-
-
-def _key_for_model(model: str, tree: str) -> str:
-    return digest([tree, model, SCORING_VERSION])
-
-
-def cached_trials(cache: Cache, model: str, tree: str) -> Iterator[tuple[str, str, PastTrial]]:
-    """The trials that the cache has of this tree on this model, each after its task's hash and its key."""
-    for task, trials in (cache.get("scores", _key_for_model(model, tree)) or {}).get("tasks", {}).items():
-        for key, row in trials.items():
-            yield task, key, PastTrial(*row)
+def _place(subject: Subject) -> tuple[str, str]:
+    """The model and the tree under which the cache keeps this subject's scores."""
+    return subject.route.model.name, subject.version.revision.tree.id
 
 
 def _noted_scores(notes: Iterable[Note], subject: Subject) -> dict[str, list[PastTrial]]:

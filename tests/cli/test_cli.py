@@ -148,11 +148,25 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color(project):
     assert project.cli("run").err == ""
 
 
-def test_a_cached_run_imports_no_http_library(project):
+def imported_by(project, *args):
+    process = project.spawn(*args, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = set(process.communicate()[1].split())
+    assert process.returncode == 0 and "pydantic" in imported
+    return imported
+
+
+def test_a_cached_run_imports_no_library_that_it_does_not_use(project):
     project.task("kind", "good")
     project.cli("run")
-    imported = project.spawn("run", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1].split()
-    assert "pydantic" in imported and not {"aiohttp", "openai"} & set(imported)
+    assert not {"aiohttp", "openai", "bs4", "jsonschema"} & imported_by(project, "run")
+
+
+def test_commands_that_only_read_results_do_not_import_the_runner(project):
+    project.task("kind", "good")
+    project.commit()
+    project.cli("run")
+    for command in (["report"], ["show", "kind"], ["log"], ["tasks"]):
+        assert not {"agenteval.runner", "agenteval.gateway", "asyncio"} & imported_by(project, *command), command
 
 
 def test_help_imports_nothing_heavy():

@@ -24,6 +24,7 @@ from agenteval.versions.store.files import describe_first_error, read_versioned,
 RUNS_DIR = ".agenteval/runs"
 PAGE = f"{RUNS_DIR}/report.html"  # for `report --open`
 LAST_COVERAGE = f"{RUNS_DIR}/coverage.json"  # there only until the next run or diff
+LAST_MODELS = f"{RUNS_DIR}/models.json"  # the last run of several models, side by side
 KEPT_RUNS = 20
 KEPT_BYTES = 2**30  # not counting the newest run
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from agenteval.commands.model_gaps import ModelGap, gaps_to_best
 from agenteval.core.results.metrics import Confusion
 from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import (
@@ -21,6 +21,9 @@ from agenteval.core.results.reports import (
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, claims, diff_table, metrics, run_table, sheets
 from agenteval.ui.report.text import percent, score
+
+if TYPE_CHECKING:
+    from agenteval.commands.model_gaps import ModelGap
 
 BROKEN = ("regressed", "failed", "error", "lower")
 _CHANGED = ("accepted", "traded", "shifted", "differs", "improved", "higher", "new")
@@ -102,7 +105,7 @@ class View:
     changes: list[str] = field(default_factory=list)
     unreached: list[Unreached] = field(default_factory=list)
     next_step: str = ""
-    model_gaps: tuple[str, list[ModelGap]] | None = None  # the best model's name, and the gap of each other
+    model_gaps: tuple[str, list["ModelGap"]] | None = None  # the best model's name, and the gap of each other
     claim: str = ""
     metric_columns: list[str] = field(default_factory=list)
     metrics: list[MetricRow] = field(default_factory=list)
@@ -194,6 +197,8 @@ def of_run(result: RunResult) -> View:
 
 
 def of_models(result: ModelsResult) -> View:
+    from agenteval.commands.model_gaps import gaps_to_best  # it loads the gate, which no other renderer needs
+
     sides = [side if not metrics.only_sets(side) else [] for side in metrics.of_models(result)]
     notable, values = metrics.notable_names(sides), metrics.side_by_side(sides, every_one=True)
     return View(
