@@ -12,6 +12,7 @@ import pytest
 from agenteval.runner.environments import copying
 from agenteval.runner.environments.folders import WorkFolders
 from agenteval.runner.environments.preparation import Preparation
+from agenteval.runner.environments.writes import NotifiedWrites, ScannedWrites
 from agenteval.versions.project import Project
 from tests.faults.test_independent_trials import answers, run
 
@@ -70,26 +71,50 @@ def test_a_reused_process_is_replaced_after_a_write(project):
     assert answers(run(project, "seen = []", body, {"python": "agent:answer", "reuse": True})) == ["1"] * 3
 
 
-@pytest.mark.parametrize(("given_back", "copies"), [(True, 1), (False, 3)])
-def test_another_copy_is_made_only_if_none_comes_free(project, monkeypatch, given_back, copies):
+@pytest.fixture
+def folders(project, monkeypatch):
+    """A copy takes 0.3 s, so the pause after one is 0.6 s or a little more."""
     opened, new_copy = Project(project.path), WorkFolders._new_copy
     preparation = Preparation(opened.version(opened.revisions.resolve("HEAD")), dict(os.environ), b"")
-    folders = WorkFolders(preparation)
     monkeypatch.setattr(WorkFolders, "_new_copy", lambda *given: time.sleep(0.3) or new_copy(*given))
+    with closing(preparation), closing(WorkFolders(preparation)) as folders:
+        yield folders
+
+
+async def write_in_a_folder(folders, gives_back):
+    folder = await folders.take()
+    (folder.top / "tally").touch(exist_ok=False)
+    if gives_back:
+        folders.give_back(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("given_back", "copies"), [(True, 1), (False, 3)])
+def test_another_copy_is_made_only_if_none_comes_free(folders, given_back, copies):
+    async def three_at_once():
+        await write_in_a_folder(folders, given_back)
+        return await asyncio.gather(*(write_in_a_folder(folders, given_back) for _ in range(3)))
+
+    assert len(set(asyncio.run(three_at_once()))) == copies
+
+
+def test_a_copy_is_put_off_while_the_queue_shortens_fast(folders):
+    served = []
 
     async def trial():
         folder = await folders.take()
-        (folder.top / "tally").touch(exist_ok=False)
-        if given_back:
+        served.append((folder, time.monotonic(), folders._pause))
+        if len(served) < 3:  # the third keeps it, and so the fourth needs another
             folders.give_back(folder)
-        return folder
 
-    async def three_at_once():
-        await trial()
-        return await asyncio.gather(trial(), trial(), trial())
+    async def four_at_once():
+        await write_in_a_folder(folders, gives_back=True)
+        await asyncio.gather(*(trial() for _ in range(4)))
 
-    with closing(preparation), closing(folders):
-        assert len(set(asyncio.run(three_at_once()))) == copies
+    asyncio.run(four_at_once())
+    used, times, pauses = zip(*served, strict=True)
+    assert used[0] is used[1] is used[2] is not used[3]
+    assert times[3] - times[0] > 2 * pauses[0]  # three waited as the first pause began, and one as it ended
 
 
 def test_a_copy_keeps_modes_and_times_and_leads_nowhere_into_its_source(tmp_path):
@@ -133,3 +158,47 @@ def test_a_folder_is_copied_while_a_service_makes_and_removes_files_in_it(tmp_pa
     finally:
         stop.set()
         service.join()
+
+
+def write_through_a_link(top):
+    os.link(top / "old", top / "link")
+    (top / "link").write_text("new")
+
+
+def replace_by_a_new_file(top):
+    (top / "old").unlink()
+    (top / "old").touch()
+
+
+@pytest.mark.parametrize("kind", [NotifiedWrites, ScannedWrites])
+@pytest.mark.parametrize(
+    ("write", "undone"),
+    [
+        (lambda top: (top / "logs/today").mkdir(parents=True), True),
+        (lambda top: (top / "old").write_text("new"), False),
+        (lambda top: (top / "agent.log").rename(top / "old"), False),
+        (replace_by_a_new_file, False),
+        (write_through_a_link, False),
+    ],
+)
+def test_removing_what_was_written_undoes_only_additions(tmp_path, kind, write, undone):
+    (tmp_path / "old").write_text("old")
+    with closing(kind(tmp_path)) as writes:
+        time.sleep(0.02)  # a file's times come from a coarse clock
+        (tmp_path / "agent.log").write_text("a line")
+        write(tmp_path)
+        assert not writes.is_undone()
+        for path in copying.outermost(writes.paths()):
+            copying.discard(tmp_path / path)
+        assert writes.is_undone() == undone
+
+
+@pytest.mark.parametrize(("written", "setups"), [("built/agent.log", 1), ("built/index", 2)])
+def test_setup_runs_again_only_if_a_file_that_was_there_is_changed(project, tmp_path, written, setups):
+    setup = f"printf x >> {tmp_path}/setups; mkdir -p built; printf made > built/index"
+    body = f"""\
+found = " ".join([*os.listdir("built"), open("built/index").read()])
+open({written!r}, "a").write("+")
+return found"""
+    assert answers(run(project, "", body, {"python": "agent:answer", "setup": setup})) == ["index made"] * 3
+    assert (tmp_path / "setups").read_text() == "x" * setups

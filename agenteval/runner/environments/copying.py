@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from agenteval.runner.environments.writes import WriteWatcher
+from agenteval.worker import home
 
 
 def outermost(paths: set[str]) -> list[str]:
@@ -24,24 +25,16 @@ def restore(source_top: Path, target_top: Path, writes: WriteWatcher) -> None:
 
 
 def discard(path: Path) -> None:
-    """Removes what was written, and any bytecode that was made from it.
+    """Removes a file or folder, and any bytecode that was made from it. Raises OSError.
 
     Python trusts bytecode if its source has the same size and was changed in the same second, as one that is put back
     may be.
     """
-    remove(path)
+    home.remove(str(path))
+    if os.path.lexists(path):
+        raise OSError(f"{path} cannot be removed")
     if path.suffix == ".py":
         shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        path.chmod(0o700)  # an agent may have made it read-only
-        for inner in path.iterdir():
-            remove(inner)
-        path.rmdir()
-    else:
-        path.unlink(missing_ok=True)
 
 
 def copy(source_top: Path, target_top: Path, path: str) -> None:

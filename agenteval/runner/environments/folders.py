@@ -2,8 +2,8 @@
 
 A version's workers share its checkout until something writes there. The trials that may have seen that are thrown
 away, and the checkout is made clean again. From then on each worker has a copy of its own, which is reset after a
-trial that wrote in it. Copies are added one at a time, and only while trials wait for one, so a short run in a large
-repository makes few.
+trial that wrote in it. Copies are added one at a time, and only while trials are likely to wait for one, so a short run
+in a large repository makes few.
 
 An absolute path still leads from a copy to the checkout. If a write gets there, the trials that may have seen it are
 thrown away too. The rest run one at a time (see checkout_lock.py) in the checkout itself, which is reset between them.
@@ -69,7 +69,9 @@ class WorkFolders:
         self._leased: _LeasedCheckout | None = None
         self._free: list[WorkFolder] = []
         self._next_copy_at = 0.0  # by time.monotonic; infinite while a copy is being made
+        self._pause = 0.0  # in seconds
         self._waiting = 0  # how many workers have no copy yet
+        self._waiting_before_pause = 0
         self._wake_waiting = asyncio.Event()
         self._numbers = itertools.count(1)
         self._choosing = asyncio.Lock()
@@ -119,20 +121,30 @@ class WorkFolders:
         """Waits until a copy is free, or it is time to make another."""
         self._waiting += 1
         try:
-            while not self._free and (pause := self._next_copy_at - time.monotonic()) > 0:
+            while not self._free and (pause := self._until_next_copy()) > 0:
                 self._wake_waiting.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake_waiting.wait(), None if pause == math.inf else pause)
         finally:
             self._waiting -= 1
 
+    def _until_next_copy(self) -> float:
+        """The seconds to wait. A pause that halved the queue is repeated, since another should empty it."""
+        if time.monotonic() >= self._next_copy_at and self._waiting <= self._waiting_before_pause / 2:
+            self._begin_pause()
+        return self._next_copy_at - time.monotonic()
+
+    def _begin_pause(self) -> None:
+        self._next_copy_at = time.monotonic() + self._pause
+        self._waiting_before_pause = self._waiting
+
     async def _add_copy(self, checkout: Checkout) -> WorkFolder:
         began, self._next_copy_at = time.monotonic(), math.inf
         try:
             return await asyncio.to_thread(self._new_copy, checkout)
         finally:
-            now = time.monotonic()
-            self._next_copy_at = now + _PAUSE_AFTER_COPY * (now - began)
+            self._pause = _PAUSE_AFTER_COPY * (time.monotonic() - began)
+            self._begin_pause()
             self._wake_waiting.set()
 
     def _copies_have_failed(self) -> bool:
@@ -145,8 +157,8 @@ class WorkFolders:
                 self._sharing = False
                 for folder in self._writes:
                     folder.end_processes()
-                if written := set(self._writes[self.shared()].paths()):
-                    await asyncio.to_thread(self._clean_checkout, checkout, written)
+                if not self.is_clean(self.shared()):
+                    await asyncio.to_thread(self._clean_checkout, checkout)
                 clean_copy = await asyncio.to_thread(self._copy_checkout, checkout)
                 self._leased = _LeasedCheckout(WorkFolder(checkout.top, checkout.project), clean_copy, lease)
             elif self._leased.lease != lease:
@@ -170,7 +182,7 @@ class WorkFolders:
             if self._sharing and self._writes[shared].paths():
                 self._sharing = False
                 shared.end_processes()
-                await asyncio.to_thread(self._clean_checkout, checkout, set(self._writes[shared].paths()))
+                await asyncio.to_thread(self._clean_checkout, checkout)
         return shared
 
     def _is_leased(self, folder: WorkFolder) -> bool:
@@ -221,14 +233,17 @@ class WorkFolders:
     def is_in_checkout(self, path: str) -> bool:
         return self._shared is not None and Path(path).is_relative_to(self._shared.top)
 
-    def _clean_checkout(self, checkout: Checkout, written: set[str]) -> None:
+    def _clean_checkout(self, checkout: Checkout) -> None:
+        """Removes what was written. The checkout is filled again only if that cannot undo it all."""
+        shared, has_service = self.shared(), self._preparation.has_service()
+        written = set(self._writes[shared].paths())
         for path in copying.outermost(written):
             copying.discard(checkout.top / path)
-        if not (_touches(written, checkout.setup_outputs) or self._preparation.has_service()):
-            checkout.trust_setup_outputs()
-        self._preparation.refill()
-        checkout.distrust_setup_outputs()
-        shared = self.shared()
+        if has_service or not self._writes[shared].is_undone():
+            if not (has_service or _touches(written, checkout.setup_outputs)):
+                checkout.trust_setup_outputs()
+            self._preparation.refill()
+            checkout.distrust_setup_outputs()
         self._writes.pop(shared).close()
         self._writes[shared] = watch_writes(shared.top)
 
@@ -237,17 +252,17 @@ class WorkFolders:
         writes = self._writes[self.shared()]
         if writes.paths() and self._preparation.has_service():
             # A service may hold those files open, so only a new run of `setup` resets it.
-            self._clean_checkout(checkout, set(writes.paths()))
+            self._clean_checkout(checkout)
         else:
             copying.restore(leased.clean_copy, checkout.top, writes)
 
     def _copy_checkout(self, checkout: Checkout) -> Path:
         top = checkout.make_room_for_copy(next(self._numbers))
-        copying.remove(top)  # a killed command may have left it
+        copying.discard(top)  # a killed command may have left it
         copying.copy(checkout.top, top, "")
         for shared_entry in checkout.top.parent.iterdir():  # what programs look for in parent folders
             if shared_entry.is_symlink() or shared_entry.name == "node_modules":
-                copying.remove(top.with_name(shared_entry.name))
+                copying.discard(top.with_name(shared_entry.name))
                 copying.copy(shared_entry.parent, top.parent, shared_entry.name)
         return top
 

@@ -29,6 +29,9 @@ class WriteWatcher(Protocol):
     def paths(self) -> set[str]:
         """All that was made, changed or removed so far, relative to the folder. "" stands for everything."""
 
+    def is_undone(self) -> bool:
+        """Whether all those paths were new and are gone again, so that the folder is as it was."""
+
     def forget(self) -> None:
         """Start again, once those paths have been put back."""
 
@@ -64,6 +67,7 @@ class NotifiedWrites:
         self._libc = ctypes.CDLL(None)
         self._folders: dict[int, str] = {}
         self._paths = {""}
+        self._added: set[str] = set()
         self._events: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._events < 0:
             raise OSError("inotify is not available")
@@ -94,9 +98,18 @@ class NotifiedWrites:
                 self._paths.add("")
             elif name != _BYTECODE:
                 path = os.path.join(self._folders[number], name).rstrip("/")
+                if kind & _CREATE and path not in self._paths:
+                    self._added.add(path)
                 if kind != _CLOSE_WRITE or self._has_changed(path):
                     self._paths.add(path)
         return self._paths
+
+    def is_undone(self) -> bool:
+        if not self.paths() <= self._added or any(os.path.lexists(f"{self._top}/{path}") for path in self._added):
+            return False
+        # A write through a hard link, or through a mapping that is still open, has given no event for its file.
+        files = (entry.path for entry in _entries(self._top) if not entry.is_dir(follow_symlinks=False))
+        return not any(map(self._has_changed, files))
 
     def _has_changed(self, path: str) -> bool:
         """Whether a file that was opened for writing really changed.
@@ -117,7 +130,7 @@ class NotifiedWrites:
         for number, kind, _ in self._read():
             if kind & _IGNORED:
                 self._folders.pop(number, None)
-        self._paths = set()
+        self._paths, self._added = set(), set()
         self._since = time.time_ns()
 
     def close(self) -> None:
@@ -144,6 +157,9 @@ class ScannedWrites:
     def paths(self) -> set[str]:
         self._paths |= {path for path, *_ in self._scan() ^ self._before}
         return self._paths
+
+    def is_undone(self) -> bool:
+        return self._scan() == self._before
 
     def forget(self) -> None:
         self._before = self._scan()
