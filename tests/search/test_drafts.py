@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from agenteval.stats.search.coverage import VERSIONS_AT_ONCE
+from agenteval.stats.search.batching import VERSIONS_AT_ONCE
 from agenteval.stats.search.drafts import LineProof, prove_drafts, prove_further_lines, trials_per_draft
 from agenteval.stats.search.trials import DoesNotStart, NotEvaluated, Scored
 from benchmarks import drafts as benchmark

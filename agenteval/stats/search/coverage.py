@@ -11,15 +11,15 @@ tasks. The line is guarded once that reaches 1 / ERROR_RATE, which happens by lu
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import NamedTuple
 
+from agenteval.stats.search.batching import run_in_batches
 from agenteval.stats.search.trials import DoesNotStart, NotEvaluated, Scored, SearchOutcome
 
 ERROR_RATE = 0.01  # the chance that a line which no task needs is called guarded
-VERSIONS_AT_ONCE = 4  # fixed, and not --concurrency, since a search resumes only if it asks for the same trials
 
 _NOISE = 0.1  # how often a trial is taken to mislead. It steers the search, and the proof does not rest on it.
 _SUSPECTED = 0.7  # the probability at which a line is put to the proof
@@ -33,7 +33,7 @@ _SCORE_NOISE = 0.25  # a judge's score moves this much on its own
 
 Lines = frozenset[int]
 WHOLE: Lines = frozenset()  # leaving no line out gives the whole prompt
-_Steps = Generator[Lines, SearchOutcome, None]
+_Steps = Generator[list[Lines], list[SearchOutcome], None]
 
 
 class Ablation(NamedTuple):
@@ -91,8 +91,12 @@ def cover(
     """
     shared = _SharedState(min_delta, frozenset().union(*likeness.values()))
     tasks = {name: _TaskSearch(name, lines, shared) for name, lines in likeness.items() if lines}
-    found, positions = shared.found, Counter[str]()
-    _run_all({name: task.search(first[name]) for name, task in tasks.items()}, run, positions)
+    found, positions = shared.found, defaultdict[str, Iterator[int]](count)
+
+    def run_batch(batch: list[tuple[str, Lines]]) -> Sequence[SearchOutcome]:
+        return run([Ablation(task, without, next(positions[task])) for task, without in batch])
+
+    run_in_batches({name: task.search(first[name]) for name, task in tasks.items()}, WHOLE, run_batch)
 
     # A line that forbids something matters only beside the line that prompts it, so a task can pass when both are
     # left out. Each task therefore searches again, with the lines that other tasks need kept in place.
@@ -102,34 +106,10 @@ def cover(
             break
         shared.kept = needed
         done = {*found.stopped, *found.failing, *found.erratic}
-        _run_all({name: task.search_again() for name, task in tasks.items() if name not in done}, run, positions)
+        run_in_batches(
+            {name: task.search_again() for name, task in tasks.items() if name not in done}, WHOLE, run_batch
+        )
     return found
-
-
-def _run_all(
-    searches: Mapping[str, _Steps],
-    run: Callable[[Sequence[Ablation]], Sequence[SearchOutcome]],
-    positions: Counter[str],
-) -> None:
-    """Drive the tasks' searches to their end, batching their trials so that few versions are in use at once."""
-    wanted: dict[str, Lines] = {}
-    for task, steps in searches.items():
-        with suppress(StopIteration):
-            wanted[task] = next(steps)
-    versions: list[Lines] = []
-    while wanted:
-        # A version is slow to start, so one stays while it is wanted, and the most wanted come next.
-        demand = Counter(lines for lines in wanted.values() if lines)
-        versions = sorted(demand, key=lambda lines: (lines not in versions, -demand[lines]))[:VERSIONS_AT_ONCE]
-        batch = [
-            Ablation(task, lines, positions[task]) for task, lines in wanted.items() if lines in (WHOLE, *versions)
-        ]
-        for trial, outcome in zip(batch, run(batch), strict=True):
-            positions[trial.task] += 1
-            try:
-                wanted[trial.task] = searches[trial.task].send(outcome)
-            except StopIteration:
-                del wanted[trial.task]
 
 
 @dataclass
@@ -180,11 +160,12 @@ class _TaskSearch:
     def _find_usual(self, first: SearchOutcome) -> _Steps:
         tries = [_scored(first)]
         while not tries[-1].passed and len(tries) < _TRIES_WHOLE:
-            tries.append(_scored((yield WHOLE)))
+            (outcome,) = yield [WHOLE]
+            tries.append(_scored(outcome))
         self._usual = tries[-1] if tries[-1].passed else min(tries, key=lambda trial: trial.score)
 
-    def _does_worse(self, without: Lines) -> Generator[Lines, SearchOutcome, bool]:
-        outcome = yield without
+    def _does_worse(self, without: Lines) -> Generator[list[Lines], list[SearchOutcome], bool]:
+        (outcome,) = yield [without]
         if isinstance(outcome, DoesNotStart) and without:
             raise _EssentialLineMissing(without)
         trial, usual, margin = _scored(outcome), self._usual, self._shared.min_delta
@@ -215,7 +196,7 @@ class _TaskSearch:
                 yield from self._find_essential(sorted(missing.args[0]))
         self._found.erratic.append(self._name)
 
-    def _explain(self, suspect: _Suspect, seen: list[_Ablated]) -> Generator[Lines, SearchOutcome, bool]:
+    def _explain(self, suspect: _Suspect, seen: list[_Ablated]) -> Generator[list[Lines], list[SearchOutcome], bool]:
         """Whether the task does worse without the suspect: alone, or together with a line ranked before it."""
         alone = frozenset({suspect.line})
         if (yield from self._confirm(alone, seen)):
@@ -237,7 +218,7 @@ class _TaskSearch:
 
     def _first_needed(
         self, lines: set[int], also: Lines, seen: list[_Ablated]
-    ) -> Generator[Lines, SearchOutcome, _Suspect | None]:
+    ) -> Generator[list[Lines], list[SearchOutcome], _Suspect | None]:
         """The first line in the ranking that the task seems to need, if any. `also` is left out of every trial.
 
         The sets of lines in `seen` are nested, and the ranking keeps each of them at its front.
@@ -274,7 +255,7 @@ class _TaskSearch:
             for line in lines
         }
 
-    def _confirm(self, lines: Lines, seen: list[_Ablated]) -> Generator[Lines, SearchOutcome, bool]:
+    def _confirm(self, lines: Lines, seen: list[_Ablated]) -> Generator[list[Lines], list[SearchOutcome], bool]:
         """Whether this task guards `lines`.
 
         The lines must first be proved to matter, by the evidence of all tasks. Then this task must have done worse
@@ -318,7 +299,8 @@ class _TaskSearch:
         starts, fails = 0, len(lines)
         while fails - starts > 1 and not self._found.essential.intersection(lines):
             middle = (starts + fails) // 2
-            if isinstance((yield frozenset(lines[:middle])), DoesNotStart):
+            (outcome,) = yield [frozenset(lines[:middle])]
+            if isinstance(outcome, DoesNotStart):
                 fails = middle
             else:
                 starts = middle

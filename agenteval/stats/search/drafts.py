@@ -10,13 +10,12 @@ Only passes and failures count. A score that falls while the task still passes p
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from agenteval.stats.search.coverage import ERROR_RATE, VERSIONS_AT_ONCE, WHOLE, Lines
+from agenteval.stats.search.batching import run_in_batches
+from agenteval.stats.search.coverage import ERROR_RATE, WHOLE, Lines
 from agenteval.stats.search.trials import DoesNotStart, HighCount, NotEvaluated, Scored, SearchOutcome
 
 _STEADY = 0.9  # how often a good task is taken to do as expected. It sets the cost, and the proof does not rest on it.
@@ -97,7 +96,7 @@ class DraftCost(NamedTuple):
 def prove_drafts(candidates: Mapping[str, Sequence[int]], run: RunDraftTrials) -> dict[str, DraftResult]:
     """Try each proposed task on each of the lines that it is meant to guard, in the order given."""
     proofs = {task: _TaskProof(steady=None) for task in candidates}
-    _run_all({task: proof.prove(candidates[task]) for task, proof in proofs.items()}, run, proofs)
+    _run_proofs({task: proof.prove(candidates[task]) for task, proof in proofs.items()}, run, proofs)
     return {task: proof.result for task, proof in proofs.items()}
 
 
@@ -114,7 +113,7 @@ def prove_further_lines(
         result = kept[task]
         proofs[task] = _TaskProof(steady=next(iter(result.guards.values())).with_line, result=result)
         steps[task] = proofs[task].try_lines(further)
-    _run_all(steps, run, proofs)
+    _run_proofs(steps, run, proofs)
 
 
 def trials_per_draft(lines: int = 1) -> DraftCost:
@@ -251,33 +250,10 @@ def _passed(outcome: SearchOutcome) -> bool:
             raise _Rejected(Rejection("stopped", detail=outcome.reason))
 
 
-def _run_all(steps: Mapping[str, _Steps], run: RunDraftTrials, proofs: Mapping[str, _TaskProof]) -> None:
-    """Drive the proofs to their end, batching their trials so that few versions are in use at once."""
-    wanted: dict[str, list[PromptVariant]] = {}
-    for task, proof in steps.items():
-        with suppress(StopIteration):
-            wanted[task] = next(proof)
-    in_use: set[PromptVariant] = set()
-    while wanted:
-        # A version is slow to start, so one stays while it is wanted, and the most wanted come next.
-        demand = Counter[PromptVariant]()
-        for prompts in wanted.values():
-            demand.update(prompt for prompt in prompts if prompt != PromptVariant())
-        ranked = sorted(demand, key=lambda prompt: (prompt not in in_use, -demand[prompt]))
-        in_use = {PromptVariant(), *ranked[:VERSIONS_AT_ONCE]}
+def _run_proofs(steps: Mapping[str, _Steps], run: RunDraftTrials, proofs: Mapping[str, _TaskProof]) -> None:
+    def next_trial(task: str, prompt: PromptVariant) -> DraftTrial:
+        result = proofs[task].result
+        result.trials += 1
+        return DraftTrial(task, prompt.without, prompt.paraphrased, position=result.trials - 1)
 
-        ready = [task for task, prompts in wanted.items() if in_use.issuperset(prompts)]
-        batch = []
-        for task in ready:
-            result = proofs[task].result
-            for prompt in wanted[task]:
-                batch.append(DraftTrial(task, prompt.without, prompt.paraphrased, result.trials))
-                result.trials += 1
-        outcomes: dict[str, list[SearchOutcome]] = {task: [] for task in ready}
-        for trial, outcome in zip(batch, run(batch), strict=True):
-            outcomes[trial.task].append(outcome)
-        for task in ready:
-            try:
-                wanted[task] = steps[task].send(outcomes[task])
-            except StopIteration:
-                del wanted[task]
+    run_in_batches(steps, PromptVariant(), lambda batch: run([next_trial(*wanted) for wanted in batch]))
