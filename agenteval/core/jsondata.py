@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -80,6 +81,16 @@ def _differ_by_float_error(actual: float, expected: float) -> bool:
 def objects_in(value: Any) -> list[dict[str, Any]]:
     """The objects of a list that came from outside and may be anything."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def snake_case(name: str) -> str:
+    return re.sub("[A-Z]", r"_\g<0>", name).lower()
+
+
+def camel_or_snake(record: Json, camel_name: str) -> Any:
+    """A field's value, in a format that spells its names in either case. None if it has neither."""
+    value = record.get(camel_name)
+    return record.get(snake_case(camel_name)) if value is None else value
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,17 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
 from agenteval.commands.importers.conversation import LoggedCall, LoggedConversation, LoggedTurn, Skipped
-from agenteval.commands.importers.messages import MessageEvent, Said, ToolResult, attach_result, events_in, first_of
+from agenteval.commands.importers.messages import MessageEvent, Said, ToolResult, attach_result, events_in
 from agenteval.commands.importers.spans import DAMAGE, damaged
-from agenteval.core.jsondata import Json, objects_in
-
-
-def _field(record: Json, name: str) -> Any:
-    """ADK reads and writes each field in snake case or in camel case."""
-    return first_of(record, name, to_camel(name))
+from agenteval.core.jsondata import Json, camel_or_snake, objects_in
 
 
 def _is_old_turn(value: Json) -> bool:
@@ -21,17 +14,17 @@ def _is_old_turn(value: Json) -> bool:
 
 
 def recognises(value: Json) -> bool:
-    is_case = _field(value, "eval_id") is not None and "messages" not in value and "conversation" in value
+    is_case = camel_or_snake(value, "evalId") is not None and "messages" not in value and "conversation" in value
     old_turns = [value, *objects_in(value.get("data"))]
-    return _field(value, "eval_cases") is not None or is_case or any(map(_is_old_turn, old_turns))
+    return camel_or_snake(value, "evalCases") is not None or is_case or any(map(_is_old_turn, old_turns))
 
 
 def read(objects: list[Json], source: str) -> Iterator[LoggedConversation | Skipped]:
     if any(map(_is_old_turn, objects)):
         objects = [{"data": objects}]
-    cases = [case for value in objects for case in objects_in(_field(value, "eval_cases")) or [value]]
+    cases = [case for value in objects for case in objects_in(camel_or_snake(value, "evalCases")) or [value]]
     for number, case in enumerate(cases, 1):
-        where = f"{source}: case {_field(case, 'eval_id') or case.get('name') or number}"
+        where = f"{source}: case {camel_or_snake(case, 'evalId') or case.get('name') or number}"
         try:
             yield _conversation(case, where)
         except DAMAGE as error:
@@ -39,17 +32,17 @@ def read(objects: list[Json], source: str) -> Iterator[LoggedConversation | Skip
 
 
 def _conversation(case: Json, where: str) -> LoggedConversation | Skipped:
-    if _field(case, "conversation_scenario"):
+    if camel_or_snake(case, "conversationScenario"):
         return Skipped(where, "is a plan for a simulated user, and has no fixed messages")
     invocations = case.get("conversation") or []
     turns = [*map(_turn, invocations), *map(_old_turn, case.get("data") or [])]
     if not turns or not all(turn.message or turn.files for turn in turns):
         return Skipped(where, "has a turn with no `user_content`" if turns else "has no `conversation`")
-    session = _field(case, "session_input") or case.get("initial_session") or {}
+    session = camel_or_snake(case, "sessionInput") or case.get("initial_session") or {}
     unread = {
         "its session's initial state": session.get("state"),
         "its session's earlier events": session.get("events"),
-        "the check of its final session state": _field(case, "final_session_state"),
+        "the check of its final session state": camel_or_snake(case, "finalSessionState"),
         "its rubrics": any(one.get("rubrics") for one in (case, *invocations)),
     }
     return LoggedConversation(where, turns, left_out=[what for what, present in unread.items() if present])
@@ -60,10 +53,10 @@ def _said(content: Any, role: str) -> list[Said]:
 
 
 def _turn(invocation: Json) -> LoggedTurn:
-    asked = _said(_field(invocation, "user_content"), "user")
+    asked = _said(camel_or_snake(invocation, "userContent"), "user")
     turn = LoggedTurn("".join(one.text for one in asked), files=[file for one in asked for file in one.files])
-    turn.answer = "".join(one.text for one in _said(_field(invocation, "final_response"), "assistant"))
-    for event in _steps(_field(invocation, "intermediate_data") or {}):
+    turn.answer = "".join(one.text for one in _said(camel_or_snake(invocation, "finalResponse"), "assistant"))
+    for event in _steps(camel_or_snake(invocation, "intermediateData") or {}):
         if isinstance(event, LoggedCall):
             event.is_expected = True
             turn.calls.append(event)
@@ -74,9 +67,9 @@ def _turn(invocation: Json) -> LoggedTurn:
 
 def _steps(between: Json) -> list[MessageEvent]:
     """The calls and their results, which are either in two lists or in the events of the run."""
-    parts = [{"function_call": call} for call in _field(between, "tool_uses") or []]
-    parts += [{"function_response": result} for result in _field(between, "tool_responses") or []]
-    for event in _field(between, "invocation_events") or []:
+    parts = [{"function_call": call} for call in camel_or_snake(between, "toolUses") or []]
+    parts += [{"function_response": result} for result in camel_or_snake(between, "toolResponses") or []]
+    for event in camel_or_snake(between, "invocationEvents") or []:
         parts += (event.get("content") or {}).get("parts") or []
     return events_in({"role": "assistant", "parts": parts}, "assistant")
 

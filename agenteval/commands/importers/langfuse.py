@@ -8,18 +8,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from pydantic.alias_generators import to_snake
-
 from agenteval.commands.importers.spans import RawTrace, Span, UnreadableTraceError, seconds_at
-from agenteval.core.jsondata import Json, decode_or_keep, objects_in
+from agenteval.core.jsondata import Json, camel_or_snake, decode_or_keep, objects_in
 
 _KINDS = {"GENERATION": "LLM", "GUARDRAIL": "GUARDRAIL", "EVALUATOR": "EVALUATOR"}
 _OTHER_TYPES = ("SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EMBEDDING")
-
-
-def _field(record: Json, name: str) -> Any:
-    """The API names fields in camel case. The Python SDK and exports to blob storage use snake case."""
-    return record[name] if name in record else record.get(to_snake(name))
 
 
 def _records(value: Json) -> list[Json]:
@@ -27,7 +20,7 @@ def _records(value: Json) -> list[Json]:
 
 
 def _is_observation(record: Json) -> bool:
-    return record.get("type") in (*_KINDS, *_OTHER_TYPES) and _field(record, "traceId") is not None
+    return record.get("type") in (*_KINDS, *_OTHER_TYPES) and camel_or_snake(record, "traceId") is not None
 
 
 def _is_trace(record: Json) -> bool:
@@ -43,7 +36,7 @@ def traces(values: list[Json]) -> Iterator[RawTrace]:
     by_trace: dict[str, list[Json]] = defaultdict(list)
     for record in (record for value in values for record in _records(value)):
         if _is_observation(record):
-            by_trace[str(_field(record, "traceId"))].append(record)
+            by_trace[str(camel_or_snake(record, "traceId"))].append(record)
         elif _is_trace(record):
             trace = record["trace"] if isinstance(record.get("trace"), dict) else record
             yield str(trace.get("id")), partial(_spans, trace, objects_in(record.get("observations")))
@@ -65,7 +58,7 @@ def _spans_of_flat_list(observations: list[Json], *, has_next_page: bool) -> lis
 def _spans(trace: Json, observations: list[Json]) -> list[Span]:
     """A span for each observation, after a root span that holds the trace's own input, output and session."""
     spans = [_span(one, "trace") for one in observations]
-    whole = _in_and_out(trace) | {"openinference.span.kind": "CHAIN", "session.id": _field(trace, "sessionId")}
+    whole = _in_and_out(trace) | {"openinference.span.kind": "CHAIN", "session.id": camel_or_snake(trace, "sessionId")}
     start = min(span.start for span in spans) if spans else seconds_at(trace["timestamp"])
     return [Span(id="trace", parent=None, start=start, attributes=whole), *spans]
 
@@ -73,7 +66,7 @@ def _spans(trace: Json, observations: list[Json]) -> list[Span]:
 def _span(observation: Json, root: str | None) -> Span:
     kind = observation["type"]
     attributes = _in_and_out(observation) | {"openinference.span.kind": _KINDS.get(kind, "CHAIN")}
-    attributes["session.id"] = _field(observation, "sessionId")
+    attributes["session.id"] = camel_or_snake(observation, "sessionId")
     metadata = decode_or_keep(observation.get("metadata"))
     original = decode_or_keep(metadata.get("attributes")) if isinstance(metadata, dict) else None
     original = original if isinstance(original, dict) else {}
@@ -81,10 +74,10 @@ def _span(observation: Json, root: str | None) -> Span:
     if kind == "TOOL":
         attributes.setdefault("tool.name", original.get("ai.toolCall.name") or observation["name"])
         if observation.get("level") == "ERROR":
-            reason = _field(observation, "statusMessage") or attributes["output.value"] or "the call failed"
+            reason = camel_or_snake(observation, "statusMessage") or attributes["output.value"] or "the call failed"
             attributes["output.value"] = {"error": reason}
-    parent = _field(observation, "parentObservationId")
-    if root is None and _field(observation, "isRootObservation"):
+    parent = camel_or_snake(observation, "parentObservationId")
+    if root is None and camel_or_snake(observation, "isRootObservation"):
         parent = None  # its parent is in a service that does not report to Langfuse
     start = seconds_at(observation.get("start_time") or observation["startTime"])
     return Span(id=observation["id"], parent=parent or root, start=start, attributes=attributes)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agenteval.core.jsondata import decode_or_keep, objects_in
+from agenteval.core.jsondata import camel_or_snake, decode_or_keep, objects_in, snake_case
 from agenteval.core.trace.messages import text_of
 from agenteval.gateway.providers.base import (
     FILTERED,
@@ -45,7 +45,7 @@ class Gemini(ApiFormat):
 
     def can_override(self, body: Body, model: Model) -> bool:
         # A cached content holds its own system prompt, and is tied to its model.
-        return not _field(body, "cachedContent") or (
+        return not camel_or_snake(body, "cachedContent") or (
             model.system_prompt is None and model.model in (None, body["model"])
         )
 
@@ -62,7 +62,7 @@ class Gemini(ApiFormat):
         return body | {"contents": with_numbered_ids(body.get("contents"), *((name, "id") for name in holders))}
 
     def prompt(self, body: Body) -> Any:
-        system = _parts(object_in(_field(body, "systemInstruction")))
+        system = _parts(object_in(camel_or_snake(body, "systemInstruction")))
         messages = [
             {"role": "assistant" if turn.get("role") == "model" else "user", "content": _parts(turn)}
             for turn in _listed(body.get("contents"))
@@ -70,20 +70,20 @@ class Gemini(ApiFormat):
         return [{"role": "system", "content": system}, *messages] if system else messages
 
     def settings(self, body: Body) -> Body:
-        config = {_snake_case(name): value for name, value in _config(body).items()}
+        config = {snake_case(name): value for name, value in _config(body).items()}
         config["max_tokens"] = config.pop("max_output_tokens", None)
         config["stop"] = config.pop("stop_sequences", None)
         config["thinking"] = config.pop("thinking_config", None)
-        config["tool_choice"] = _field(object_in(_field(body, "toolConfig")), "functionCallingConfig")
-        config["safety_settings"] = _field(body, "safetySettings")
-        config["cached_content"] = _field(body, "cachedContent")
+        config["tool_choice"] = camel_or_snake(object_in(camel_or_snake(body, "toolConfig")), "functionCallingConfig")
+        config["safety_settings"] = camel_or_snake(body, "safetySettings")
+        config["cached_content"] = camel_or_snake(body, "cachedContent")
         return plain_settings({name: value for name, value in config.items() if value is not None}, "safety_settings")
 
     def tools(self, body: Body) -> list[Body]:
         tools: list[Body] = []
         for group in _listed(body.get("tools")):
             for kind, value in group.items():
-                name = _snake_case(kind)
+                name = snake_case(kind)
                 tools += _listed(value) if name == "function_declarations" else [{"name": name}]
         return tools
 
@@ -140,17 +140,8 @@ class Gemini(ApiFormat):
         )
 
 
-def _snake_case(name: str) -> str:
-    return re.sub("[A-Z]", r"_\g<0>", name).lower()
-
-
-def _field(value: Body, name: str) -> Any:
-    """A field's value. A request may spell its name in camel case or in snake case."""
-    return value[name] if name in value else value.get(_snake_case(name))
-
-
 def _with_fields(value: Body, fields: Body) -> Body:
-    other_spellings = set(map(_snake_case, fields))
+    other_spellings = set(map(snake_case, fields))
     return {name: own for name, own in value.items() if name not in other_spellings} | fields
 
 
@@ -160,7 +151,7 @@ def _listed(value: Any) -> list[Body]:
 
 
 def _config(body: Body) -> Body:
-    return object_in(_field(body, "generationConfig"))
+    return object_in(camel_or_snake(body, "generationConfig"))
 
 
 def _parts(turn: Body) -> list[Body]:
@@ -168,7 +159,7 @@ def _parts(turn: Body) -> list[Body]:
 
 
 def _of_kind(parts: list[Body], kind: str) -> list[Body]:
-    return objects_in([_field(part, kind) for part in parts])
+    return objects_in([camel_or_snake(part, kind) for part in parts])
 
 
 def _is_blocked(raw: Body) -> bool:
