@@ -44,10 +44,11 @@ class RequestTemplate:
         self._first = {key: Template({key: map_texts(_without_previous, part)}) for key, part in parts.items()}
         self._later = {key: Template({key: part}) for key, part in parts.items()}
         self._sends_the_turn = body is None
+        self.names = {name for template in self._later.values() for name in template.names}  # the variables it reads
         self.sends_files = any(name in self._later["request"].names for name in _FILE_NAMES)
 
     def fill(self, turn: Mapping[str, Any], conversation: Mapping[str, Any], previous: Any) -> FilledRequest:
-        """`conversation` has the values of `files`, `messages` and `ui_messages`."""
+        """`conversation` has the values of `files`, `messages` and `ui_messages`, if they are in `names`."""
         variables = {"workspace": None, **turn, **conversation, "previous": previous}
         templates = self._first if previous is None else self._later
         filled: dict[str, Any] = {}

@@ -186,11 +186,13 @@ def test_a_server_gets_them_through_its_template(receipts, upstream):
 def test_a_servers_messages_keep_earlier_files_and_a_form_uploads_them():
     picture = InputFile("r.png", PNG)
     history = [{"role": role, "content": "x"} for role in ("user", "assistant") * 2]
-    later = conversation_variables({"history": history, "message": "And?"}, [[picture], []])
+    later = conversation_variables(
+        {"history": history, "message": "And?"}, [[picture], []], ["files", "messages", "ui_messages"]
+    )
     contents = [message["content"] for message in later["messages"]]
     assert (contents, later["files"]) == (["x", "x", [{"type": "text", "text": "x"}, PICTURE], "x", "And?"], [])
     assert later["ui_messages"][2]["parts"][1]["url"] == PNG_URL
-    files = conversation_variables({"history": [], "message": "Hi"}, [[picture]])["files"]
+    (files,) = conversation_variables({"history": [], "message": "Hi"}, [[picture]], ["files"]).values()
     kind, body = as_multipart({"q": "Hi", "scan": files})
     form = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + body).get_payload()
     assert [(part.get_filename(), part.get_payload(decode=True)) for part in form] == [(None, b"Hi"), ("r.png", PNG)]

@@ -2,7 +2,7 @@
 
 import hashlib
 from base64 import b64decode
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from agenteval.core.jsondata import as_text
@@ -14,19 +14,31 @@ _FILE_KEYS = {"name", "media_type", "base64"}
 _ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A"})  # as browsers write a name in a form
 
 
-def conversation_variables(turn: Mapping[str, Any], files_by_turn: Sequence[Sequence[InputFile]]) -> dict[str, Any]:
-    """The template's `files`, `messages` and `ui_messages`. The last of `files_by_turn` are this turn's."""
+def conversation_variables(
+    turn: Mapping[str, Any], files_by_turn: Sequence[Sequence[InputFile]], names: Container[str]
+) -> dict[str, Any]:
+    """Those of `files`, `messages` and `ui_messages` that are in `names`. Each is made only then: it encodes files.
+
+    The last of `files_by_turn` are this turn's.
+    """
     conversation = [*turn["history"], {"role": "user", "content": turn["message"]}]
     # Each earlier turn has added a message and an answer to the history.
     first = len(conversation) + 1 - 2 * len(files_by_turn)
     files_at = {first + 2 * index: files for index, files in enumerate(files_by_turn)}
-    messages, ui_messages = [], []
-    for number, message in enumerate(conversation):
-        files = files_at.get(number, [])
-        messages.append(message | {"content": with_files(message["content"], files)})
-        parts = [{"type": "text", "text": message["content"]}, *map(_ui_part, files)]
-        ui_messages.append({"id": f"m{number}", "role": message["role"], "parts": parts})
-    return {"files": list(map(_as_value, files_by_turn[-1])), "messages": messages, "ui_messages": ui_messages}
+    said = [(message, files_at.get(number, [])) for number, message in enumerate(conversation)]
+    variables: dict[str, Any] = {}
+    if "files" in names:
+        variables["files"] = list(map(_as_value, files_by_turn[-1]))
+    if "messages" in names:
+        variables["messages"] = [one | {"content": with_files(one["content"], files)} for one, files in said]
+    if "ui_messages" in names:
+        variables["ui_messages"] = [_ui_message(number, one, files) for number, (one, files) in enumerate(said)]
+    return variables
+
+
+def _ui_message(number: int, message: Mapping[str, Any], files: Sequence[InputFile]) -> dict[str, Any]:
+    parts = [{"type": "text", "text": message["content"]}, *map(_ui_part, files)]
+    return {"id": f"m{number}", "role": message["role"], "parts": parts}
 
 
 def _ui_part(file: InputFile) -> dict[str, str]:

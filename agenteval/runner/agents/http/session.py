@@ -94,7 +94,7 @@ class HttpSession(Session):
             names = ", ".join(file.name for file in self._files_by_turn[-1])
             fix = 'Put "{{ files }}" where the server expects them.'
             raise AgentFailed(f"the task has files ({names}), and {self._mapping.name('request')} sends none. {fix}")
-        conversation = conversation_variables(turn, self._files_by_turn)
+        conversation = conversation_variables(turn, self._files_by_turn, self._mapping.template.names)
         try:
             url, own, body = self._mapping.template.fill(turn, conversation, self._previous)
         except TemplateError as error:
