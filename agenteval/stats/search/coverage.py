@@ -91,7 +91,7 @@ def cover(
     """
     shared = _SharedState(min_delta, frozenset().union(*likeness.values()))
     tasks = {name: _TaskSearch(name, lines, shared) for name, lines in likeness.items() if lines}
-    found, positions = shared.found, defaultdict[str, Iterator[int]](count)
+    found, positions = shared.found, {name: count() for name in tasks}
 
     def run_batch(batch: list[tuple[str, Lines]]) -> Sequence[SearchOutcome]:
         return run([Ablation(task, without, next(positions[task])) for task, without in batch])
@@ -106,9 +106,8 @@ def cover(
             break
         shared.kept = needed
         done = {*found.stopped, *found.failing, *found.erratic}
-        run_in_batches(
-            {name: task.search_again() for name, task in tasks.items() if name not in done}, WHOLE, run_batch
-        )
+        searches = {name: task.search_again() for name, task in tasks.items() if name not in done}
+        run_in_batches(searches, WHOLE, run_batch)
     return found
 
 
@@ -126,7 +125,7 @@ class _SharedState:
 
 
 class _TaskSearch:
-    """One task's search. A method that needs a trial yields the lines to leave out, and is sent the outcome."""
+    """One task's search. A method that needs a trial yields the lines to leave out, as `run_in_batches` asks."""
 
     def __init__(self, name: str, likeness: Mapping[int, float], shared: _SharedState) -> None:
         self._name, self._likeness, self._shared, self._found = name, likeness, shared, shared.found
