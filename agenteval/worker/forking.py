@@ -11,12 +11,15 @@ import gc
 import os
 import resource
 import signal
+from select import select  # now, since an agent on gevent or eventlet replaces it
 from typing import Callable
 
+from . import pages
 from .generators import Generators
 from .leftovers import end_marked
 
 _DONE, _DONE_WITH_CHILDREN = b"d", b"c"
+_PAUSE = 0.03  # seconds before a waiting fork copies its pages, so that the running trial can first send its request
 _started_a_program = False
 
 
@@ -100,7 +103,9 @@ def _has_threads() -> bool:
 class _Fork:
     """A process for one trial, forked in advance. It waits outside the worker's group, and ends if the worker does."""
 
-    def __init__(self, serve_trial: Callable[[], bool], running: _Fork | None, generators: Generators) -> None:
+    def __init__(
+        self, serve_trial: Callable[[], bool], running: _Fork | None, generators: Generators, likely: pages.Stretches
+    ) -> None:
         wait, self._start = os.pipe()
         self._done, tell = os.pipe()
         self._ends: tuple[int, int] = (self._start, self._done)
@@ -109,6 +114,8 @@ class _Fork:
             for descriptor in (*self._ends, *(running._ends if running else ())):
                 os.close(descriptor)
             generators.renew()
+            if likely and not select([wait], [], [], _PAUSE)[0]:
+                pages.copy_now(likely)
             if os.read(wait, 1) and serve_trial():
                 os.write(tell, _DONE_WITH_CHILDREN if _had_children() else _DONE)
                 os.read(wait, 1)
@@ -120,6 +127,11 @@ class _Fork:
     def start(self) -> None:
         os.setpgid(self.pid, os.getpid())
         os.write(self._start, b"s")
+
+    def copied_pages(self) -> pages.Stretches:
+        """Waits for the trial, and says what memory it wrote to."""
+        select([self._done], [], [])
+        return pages.copied_by(self.pid)
 
     def finish(self, mark: str) -> bool:
         """Waits for the trial, and ends all that it started. False if the fork died."""
@@ -142,10 +154,13 @@ def fork_each_trial(
     `serve_trial` says whether its trial came to an end. Daemons that a trial starts are found by `mark`.
     """
     gc.freeze()  # a collection would write to every page, and so copy it
-    running = _Fork(serve_trial, None, generators)
+    likely: pages.Stretches | None = None  # what the first trial wrote to
+    running = _Fork(serve_trial, None, generators, [])
     running.start()
     while True:
-        following = _Fork(serve_trial, running, generators)
+        following = _Fork(serve_trial, running, generators, likely or [])
+        if likely is None:
+            likely = running.copied_pages()
         if not running.finish(mark):
             return
         following.start()

@@ -1,5 +1,8 @@
 """What is done before the fork must not change what an agent finds."""
 
+import platform
+import re
+
 import pytest
 
 REPORTS = """\
@@ -34,3 +37,29 @@ def test_an_agent_that_dies_on_import_is_reported_with_its_own_words_alone(proje
     project.task("kind", "kind")
     project.write("agent.py", "import os, openai\nprint('no licence')\nos._exit(1)\n")
     assert project.only_trial()["error"].endswith("the process exited. Its last output: no licence")
+
+
+WRITES_TO_PAGES = """\
+import resource, time
+PAGE = resource.getpagesize()
+memory = bytearray(b"-" * 400 * PAGE)
+def answer(message):
+    found = set(memory[::PAGE])
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    memory[::PAGE] = b"x" * 400
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+    time.sleep(0.3)  # as for a model
+    return f"{bytes(found).decode()} {faults}"
+"""
+KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+
+
+@pytest.mark.skipif(platform.system() != "Linux" or KERNEL < (5, 14), reason="needs MADV_POPULATE_WRITE")
+def test_a_waiting_fork_copies_the_pages_that_the_first_trial_wrote_but_not_what_it_wrote(project):
+    project.task("kind", "kind")
+    project.write("agent.py", WRITES_TO_PAGES)
+    project.configure(agent={"python": "agent:answer"}, run={"concurrency": 1, "trials": 4})
+    [task] = project.json("run").json["tasks"]
+    found, faults = zip(*(run["answer"].split() for run in task["runs"]), strict=True)
+    assert found == ("-",) * 4
+    assert int(faults[0]) >= 399 and min(map(int, faults)) < 50
