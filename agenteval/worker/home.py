@@ -136,7 +136,7 @@ class Home:
     def __init__(self, launcher_top: str, plan: Plan) -> None:
         self.top = launcher_top[:-8] + os.urandom(4).hex()
         self.plan = plan
-        self._saved = os.path.join(self.top, "at-start")
+        self._saved: dict[str, str] = {}  # where a copy of each file and link is kept
         self._aside = os.path.join(self.top, "aside")
         self._at_start: dict[str, tuple[int, ...]] = {}
         os.mkdir(self.top, 0o700)
@@ -150,9 +150,10 @@ class Home:
         """Notes what the folders hold once the agent is loaded. Each trial must start with that."""
         self._at_start = self._scan()
         if for_reset:
-            os.mkdir(self._saved)
-            for path in self._at_start:
-                _duplicate(f"{self.top}/{path}", f"{self._saved}/{path}")
+            for path, (mode, *_) in self._at_start.items():
+                if not stat.S_ISDIR(mode):  # a folder is slow to make and to remove, and its mode says all
+                    self._saved[path] = f"{self.top}/at-start-{len(self._saved)}"
+                    _duplicate(f"{self.top}/{path}", self._saved[path])
 
     def is_unchanged(self) -> bool:
         keep_refreshed_tokens(self.top, self.plan)
@@ -171,9 +172,13 @@ class Home:
             for path, stamp in self._scan().items():
                 if self._at_start.get(path) != stamp:
                     remove(f"{self.top}/{path}")
-            for path in self._at_start:
-                if not os.path.lexists(f"{self.top}/{path}"):
-                    _duplicate(f"{self._saved}/{path}", f"{self.top}/{path}")
+            for path, (mode, *_) in self._at_start.items():
+                if os.path.lexists(f"{self.top}/{path}"):
+                    continue
+                if path in self._saved:
+                    _duplicate(self._saved[path], f"{self.top}/{path}")
+                else:
+                    os.mkdir(f"{self.top}/{path}", stat.S_IMODE(mode) | 0o700)
         except OSError:
             return False
         expected, self._at_start = self._at_start, self._scan()

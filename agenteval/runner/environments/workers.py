@@ -11,6 +11,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -200,11 +201,12 @@ class Launcher:
         self._control.close()  # first, so that it ends the workers all at once
         for worker in list(self._workers.values()):
             worker.close()
-        try:
-            self._process.wait(timeout=0.7)
-        except subprocess.TimeoutExpired:  # still importing
-            self._process.kill()
-        if self._process.wait():
+        # It may still be importing. `wait` with a timeout would poll, and so return up to 50 ms late.
+        limit = threading.Timer(0.7, self._process.kill)
+        limit.start()
+        failed = self._process.wait()
+        limit.cancel()
+        if failed:
             end_marked(self._mark)
         self._home.close()
         self._log.close()
