@@ -63,6 +63,8 @@ def sdk_environment(endpoint_url: str, inherited: Mapping[str, str]) -> dict[str
     env = dict(_NO_TELEMETRY)
     # Otherwise LiteLLM downloads its list of models at each import, and no such trial could be cached.
     env["LITELLM_LOCAL_MODEL_COST_MAP"] = inherited.get("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    # Otherwise its import notes the temporary folder, for a store of tokens, and each worker must import it anew.
+    env["LITELLM_TOKEN_EXCHANGE_CACHE_DIR"] = inherited.get("LITELLM_TOKEN_EXCHANGE_CACHE_DIR", "")
     for name in ("openai", "anthropic"):
         env |= dict.fromkeys(FAMILIES[name].url_variables, f"{endpoint_url}/{name}/v1")
     # Only where it is set already, since some libraries take it as the sign to use Azure.

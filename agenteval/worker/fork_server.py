@@ -28,10 +28,11 @@ from .forking import Footprint
 from .isolation import CheckoutLayout
 from .leading_imports import Import, leading_imports
 from .programs import ACCEPTED, FORK_SERVER_VARIABLE, REFUSED
-from .warm_up import warm_up_openai
+from .warm_up import warm_up_litellm, warm_up_openai
 
 _NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
 _OWNER_CHECK_SECONDS = 1
+_WARM_UPS = {"openai": warm_up_openai, "litellm": warm_up_litellm}
 # With no other option, uvicorn does nothing that matters to an import before it loads the app.
 _PLAIN_UVICORN_OPTIONS = ("--host", "--port", "--log-level", "--no-access-log")
 _UVICORN_LOADS = ("lifespan.on", "loops.auto", "protocols.http.auto", "protocols.websockets.auto")
@@ -95,7 +96,7 @@ class _ForkServer:
         self._argv = _WatchedArguments(sys.argv)
         self._folder = os.getcwd()
         self._is_guarded = False
-        self._packages: dict[str, Any] = {}
+        self._imported: dict[str, Any] = {}
 
     def preload(self) -> None:
         gc.disable()  # all that is loaded here stays
@@ -108,7 +109,7 @@ class _ForkServer:
         sysconfig.get_config_vars()  # it reads HOME, for one value that each fork corrects
         hook.disconnect()
         sys.addaudithook(self._guard)
-        sys.meta_path.insert(0, hook.PatchOnImport(["openai"], self._warm_up))
+        sys.meta_path.insert(0, hook.PatchOnImport(_WARM_UPS, self._warm_up))
         gc.freeze()
         self._footprint = Footprint()
         modules, seen_before = set(sys.modules), set(observations.seen)
@@ -119,11 +120,12 @@ class _ForkServer:
         observations.seen.update(seen_before)
 
         files = {name: _file_of(module) for name, module in sys.modules.items() if name not in modules}
-        self._packages = {name: sys.modules[name] for name, file in files.items() if "-packages/" in file}
+        self._imported = {name: one for name, one in sys.modules.items() if name not in ("__main__", "builtins", "sys")}
+        has_packages = any("-packages/" in file for file in files.values())
         ran_own_code = any(file and not self._layout.is_installed(file) for file in files.values())
         ran_a_program = any(kind == observations.PROGRAM_UNWATCHED for kind, _, _ in self._seen)
         read_input = os.lseek(0, 0, os.SEEK_CUR) > 0
-        if not self._packages or ran_own_code or ran_a_program or read_input or os.getcwd() != self._folder:
+        if not has_packages or ran_own_code or ran_a_program or read_input or os.getcwd() != self._folder:
             _give_up()
         if not self._footprint.allows_forks():
             _give_up()
@@ -163,11 +165,11 @@ class _ForkServer:
             yield from leading_imports(self._layout, module=apps[0])
             sys.path.remove(self._folder)
 
-    def _warm_up(self, openai: Any) -> None:
+    def _warm_up(self, package: Any) -> None:
         was_guarded, self._is_guarded = self._is_guarded, False
         if was_guarded:  # otherwise this is a fork, in which the program imports it
             with contextlib.suppress(Exception):
-                warm_up_openai(openai)
+                _WARM_UPS[package.__name__](package)
         self._is_guarded = was_guarded
 
     def _guard(self, event: str, args: tuple[Any, ...]) -> None:
@@ -277,8 +279,8 @@ class _ForkServer:
         if any(_is_unfinished(item) for item in made if type(item) in kinds):
             gc.unfreeze()
             return
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._packages))  # a reference that is never given up
-        for name in self._packages:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._imported))  # a reference that is never given up
+        for name in self._imported:
             sys.modules.pop(name, None)
 
 

@@ -1,8 +1,9 @@
-"""Does once, before any fork, the work that the OpenAI SDK puts off until its first call."""
+"""Does once, before any fork, the work that the OpenAI SDK and LiteLLM put off until their first call."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import json
 import os
@@ -32,6 +33,17 @@ def warm_up_openai(openai: Any) -> None:
     for _ in range(_WARM_UP_CALLS):
         _call_once(openai, httpx)
     _read_certificates(httpx)
+
+
+def warm_up_litellm(litellm: Any) -> None:
+    """Builds the validators of a call, and a TLS context, which LiteLLM keeps by its settings.
+
+    A real call would start a thread, and leave a client behind.
+    """
+    litellm.ModelResponse(**copy.deepcopy(_REPLY))
+    litellm.types.router.GenericLiteLLMParams()
+    litellm.types.router.LiteLLM_Params(model="")
+    litellm.llms.custom_httpx.http_handler.get_ssl_configuration()
 
 
 def _call_once(openai: Any, httpx: Any) -> None:
