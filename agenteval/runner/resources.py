@@ -126,7 +126,8 @@ class Resources:
             start_timeout = max(self.settings.run.timeout, _LEAST_START_TIMEOUT)
             launch = kind_of(version.config.agent).launch
             self._hosts[version] = host = self.environment.host(version, launch, self._salt, start_timeout)
-            # Forks would leave out the time of imports, and perhaps on one side only.
+            # Forks would leave out the time of imports, and perhaps on one side only. Adding it to each turn would
+            # not do: the noise of that one measurement would shift all trials of a side.
             host.times_imports = self._limits_latency and host.agent.command is not None
             self.redaction.secrets.add_environment(host.env, header_secrets(host.agent.headers, host.env))
             for variables in reachable_env_files(version.revision.tree):

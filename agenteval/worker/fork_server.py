@@ -21,7 +21,7 @@ import socket
 import sys
 import sysconfig
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 from . import hook, observations, spawning
 from .forking import Footprint
@@ -32,7 +32,7 @@ from .warm_up import warm_up_litellm, warm_up_openai
 
 _NETWORK_EVENTS = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
 _OWNER_CHECK_SECONDS = 1
-_WARM_UPS = {"openai": warm_up_openai, "litellm": warm_up_litellm}
+_WARM_UPS: dict[str, Callable[[Any], None]] = {"openai": warm_up_openai, "litellm": warm_up_litellm}
 # With no other option, uvicorn does nothing that matters to an import before it loads the app.
 _PLAIN_UVICORN_OPTIONS = ("--host", "--port", "--log-level", "--no-access-log")
 _UVICORN_LOADS = ("lifespan.on", "loops.auto", "protocols.http.auto", "protocols.websockets.auto")
@@ -270,7 +270,7 @@ class _ForkServer:
         hook.connect()
 
     def _skip_teardown(self) -> None:
-        """Keeps the exiting interpreter from taking the packages apart, which would cost more than the whole start.
+        """Keeps the exiting interpreter from taking the imports apart, which would cost more than the whole start.
 
         It is left to do so if that may be what closes a file or runs a `__del__` of the program's.
         """

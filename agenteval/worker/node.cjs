@@ -12,6 +12,10 @@ const channel = new net.Socket({ fd: Number(descriptor) });
 const FIELDS = ["output", "trajectory", "retrieved", "state", "success", "error", "status"];
 const MAX_ANSWER_LENGTH = 10_000_000;
 
+// `fetch` parses HTTP in WebAssembly. Before Node 22, V8 optimizes that after one reply, which takes a quarter of a short
+// trial's CPU time. With this budget, it still optimizes code that runs for long.
+if (parseInt(process.versions.node) < 22) require("v8").setFlagsFromString("--wasm-tiering-budget=100000000");
+
 class WrongEntry extends Error {}
 
 function send(reply) {

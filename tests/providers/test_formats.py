@@ -189,6 +189,11 @@ def test_litellm_downloads_its_model_list_only_if_the_caller_says_so():
     assert [endpoint.environment(given)[name] for given in ({}, {name: "False"})] == ["True", "False"]
 
 
+def test_litellm_keeps_tokens_on_disk_only_where_the_caller_says():
+    name, endpoint = "LITELLM_TOKEN_EXCHANGE_CACHE_DIR", WorkerEndpoint("", "")
+    assert [endpoint.environment(given)[name] for given in ({}, {name: "/tokens"})] == ["", "/tokens"]
+
+
 LOGINS = dict.fromkeys(["CLAUDE_CODE_OAUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_ENDPOINT"], "x")
 
 

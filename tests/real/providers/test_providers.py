@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,22 @@ def test_it_is_traced_and_replayed_and_a_regression_is_caught(empty, provider, v
 
     empty.write("prompt.txt", "bad")
     assert empty.json("diff").statuses == {"whole": "regressed", "streamed": "regressed"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_program_on_litellm_is_loaded_and_warmed_once_for_all_workers(empty, virtualenv, monkeypatch):
+    """The warm-up hides its errors, so only this shows that it still fits LiteLLM."""
+    program = """\
+        import litellm
+        from litellm.llms.custom_httpx.http_handler import _ssl_context_cache
+        print("seed", hash("text"), "contexts", len(_ssl_context_cache))
+        """
+    monkeypatch.setenv("VIRTUAL_ENV", str(virtualenv))
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    empty.write("agent.py", program)
+    empty.configure(agent={"command": ["python", "agent.py"]}, run={"concurrency": 4})
+    for task in "abcd":
+        empty.task(task, "seed")
+    empty.branch()
+    [answer] = {task["runs"][0]["answer"] for task in empty.json("run").tasks.values()}
+    assert answer.endswith("contexts 1")
