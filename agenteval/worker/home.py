@@ -14,6 +14,7 @@ import re
 import shutil
 import stat
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -91,11 +92,15 @@ def remove_all(launcher_top: str) -> None:
     with contextlib.suppress(OSError, ValueError):
         plan = read_plan(launcher_top)
     pattern = f"agenteval-*-{launcher_name(launcher_top)}????????"
+    removals = []  # side by side, since some disks make each removal of a folder wait for milliseconds
     for path in glob.glob(os.path.join(glob.escape(os.path.dirname(launcher_top)), pattern)):
         with contextlib.suppress(OSError):
             if path != launcher_top and os.lstat(path).st_uid == os.getuid():
                 keep_refreshed_tokens(path, plan)
-                remove(path)
+                removals.append(threading.Thread(target=remove, args=[path]))
+                removals[-1].start()
+    for removal in removals:
+        removal.join()
     remove(launcher_top)
 
 
