@@ -86,6 +86,7 @@ def cells(data: Path, *, for_tuning: bool) -> list[Cell]:
     real, airline = scenarios.mcpmark(data, for_tuning=for_tuning), scenarios.airline(data)
     core = ["none", "one breaks", "three fall to 50%", "10 points"]
     small = ["none", "one breaks", "one falls to 50%"]
+    judged = ["none", "one from 0.9 to 0.6", "10 points", "its detectable drop"]
     groups: list[tuple[Cell, Sequence[str]]] = [
         (Cell("MCPMark, history, quick", real, earlier=4, quick=True), [*core, "its detectable drop"]),
         (Cell("MCPMark, history", real, earlier=4), [*core, "5 points", "its detectable drop"]),
@@ -108,7 +109,7 @@ def cells(data: Path, *, for_tuning: bool) -> list[Cell]:
         (Cell("Airline, 4 stored only", airline, cached=4, base_is_gone=True), [*small, "its detectable drop"]),
         *[(Cell(f"{size} of MCPMark", subset(real, size)), [*small, "its detectable drop"]) for size in (1, 10)],
         (Cell("50 at 50%", flat(0.5, 50)), [*core[:3], "its detectable drop"]),
-        (Cell("20 judged", flat(0.8, 20), spread=0.2), ["none", "one from 0.9 to 0.6", "its detectable drop"]),
+        (Cell("20 judged", flat(0.8, 20), spread=0.2), judged),
         (Cell("30 judged", flat(0.8, 30), spread=0.2), ["30 points"]),
     ]
     for burst in LONG_BURSTS:

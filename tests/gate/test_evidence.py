@@ -313,3 +313,40 @@ def test_stored_trials_confirm_a_break_or_say_that_they_cannot(stored: int, stat
 
 def test_a_task_with_nothing_stored_is_an_error() -> None:
     assert statuses(Scripted(fixed(), stored=0).decide(ids(1))) == {"t0": "error"}
+
+
+def fails_after_first_trial_of_base(key: SampleKey) -> Sample:
+    return PASS if key.task_id != "t0" or key == SampleKey("t0", "base", 0) else FAIL
+
+
+@pytest.mark.parametrize(("only_forbid", "trials"), [([], 3), (ids(10)[1:], 30)])
+def test_tasks_that_need_a_right_answer_end_the_wait_for_a_burst(only_forbid: list[str], trials: int) -> None:
+    sampler = Scripted(fails_after_first_trial_of_base)
+    sampler.decide(ids(10), pass_on_any_answer=frozenset(only_forbid))
+    assert sum(key.series == "burst" for key in sampler.keys) == trials
+
+
+def test_one_task_that_passes_on_bad_answers_does_not_end_the_wait_for_a_burst() -> None:
+    def script(key: SampleKey) -> Sample:
+        return FAIL if key.series == "burst" and key.task_id != "t1" else fails_after_first_trial_of_base(key)
+
+    sampler = Scripted(script)
+    sampler.decide(ids(10))
+    assert sum(key.series == "burst" for key in sampler.keys) == 30
+
+
+def test_the_suite_is_not_tested_where_too_few_tasks_pass_for_it_to_block() -> None:
+    def script(key: SampleKey) -> Sample:
+        return PASS if key.task_id == "t0" and key != SampleKey("t0", "head", 0) else FAIL
+
+    sampler = Scripted(script)
+    sampler.decide(ids(5))
+    assert not any(key.series == "suite" for key in sampler.keys)
+
+
+def test_large_gains_are_not_taken_for_noise_that_hides_a_small_fall() -> None:
+    def script(key: SampleKey) -> Sample:
+        was, now = (0.9, 0.75) if key.task_id == "t0" else (0.7, 0.9) if key.task_id < "t5" else (0.2, 0.9)
+        return Sample((now if key.side == "head" else was) + (0.06 if key.series else 0), True)
+
+    assert statuses(Scripted(script).decide(ids(20)))["t0"] == "regressed"

@@ -99,6 +99,12 @@ def test_a_judged_suite_that_falls_as_a_whole_is_blocked_in_few_runs() -> None:
     assert fmean(agents.new_trials for agents, _ in results) / 30 < 7
 
 
+def test_a_judges_noise_costs_few_runs_and_a_fall_in_it_is_still_seen() -> None:
+    assert fmean(agents.new_trials for agents, _ in diffs(60, flat(0.8, 20), unchanged, spread=0.2)) / 20 < 6.5
+    assert blocked(60, flat(0.8, 20), tasks_fall(1, 0.9, 0.6), spread=0.2) >= 0.45
+    assert blocked(40, flat(0.8, 20), suite_falls(10), spread=0.2) >= 0.6
+
+
 def test_the_order_in_which_trials_end_does_not_decide_which_judged_tasks_wait() -> None:
     for agents, decision in diffs(10, flat(0.8, 20), suite_falls(20), spread=0.2, width=3):
         paid = agents.new_trials

@@ -2,7 +2,7 @@
 
 Start at `methods.decide`. `interface` has the types, `suspects` screens the tasks, `confirm` tests one task, `suite`
 tests them together, and `retries` compares how often the sides crash. Where base cannot be run, `stored` tests head
-against its stored trials, and `controls` rules out an outage. `sheets` lets the rows of a dataset trade places.
+against its stored trials. `controls` rules out an outage. `sheets` lets the rows of a dataset trade places.
 `claims` tests whether head is better or no worse, and `claim_rounds` runs the trials for that.
 """
 

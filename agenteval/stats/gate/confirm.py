@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Sequence
 from agenteval.stats.gate.bayes_factors import FALLS, bayes_factor_of_drop
 from agenteval.stats.gate.evidence import PAIR, Pair, TaskEvidence, looks_worse, lost_every_pass, mean_score, together
 
-BATCH_SIZES = (3, 4, 5, 6, 10, 12)  # in pairs; they grow, so that a long test needs few batches in a row
+BATCH_SIZES = (3, 4, 5, 6, 10, 12, 20)  # in pairs; they grow, so that a long test needs few batches in a row
 FUTILE_E_VALUE = 0.06  # below this, the test stops without confirming
 MIN_SUSPICION_TO_CONTINUE = 3.0
 MAX_CONFIRMED = 3  # how many tasks are confirmed once the diff is known to block
@@ -109,7 +109,7 @@ class Confirmation:
             if e_value >= 1 / alpha and batches_with_a_drop > 1 and looks_worse(*sides, task.min_delta):
                 self.confirmed.add(task)
                 return
-            suspicion = bayes_factor_of_drop(before, after, task.history if down else ())
+            suspicion = bayes_factor_of_drop(before, after, task.history if down else (), task.pooled_spread)
             promising = e_value > 1 or suspicion >= MIN_SUSPICION_TO_CONTINUE or lost_every_pass(before, after)
             if not (task.usable and promising and e_value >= FUTILE_E_VALUE):
                 return

@@ -1,19 +1,23 @@
-"""Tells a regression from a provider's outage where base cannot be run.
+"""Tells whether the provider answers well, by running tasks that usually pass. An outage fails all such controls.
 
-No trial of base is there to meet the outage too, so other tasks serve as controls. An outage fails them all, however
-long it lasts. A drop is head's own only if it shows between two moments at which the controls do as well as stored.
+Where base cannot be run, no trial of base is there to meet an outage too. A drop is then head's own only if it shows
+between two moments at which the controls do as well as stored. Where base can be run, controls cut short the wait for
+the end of a burst.
 """
 
 from collections.abc import Container, Sequence
 
 from agenteval.stats.gate.bayes_factors import steadiness
-from agenteval.stats.gate.evidence import HEAD, Pair, TaskEvidence, passes, run_spread
+from agenteval.stats.gate.evidence import BASE, HEAD, LONGEST_BURST, Pair, TaskEvidence, all_poor, passes, run_spread
 from agenteval.stats.gate.interface import ScoredTrial
 
 CONTROL_SERIES = "control"
 MAX_CONTROLS = 3  # tasks
 BATCH_SIZES = (6, 12, 18)  # in trials; after a real drop across the suite, even the controls may seldom pass
 MIN_GOOD_TRIALS = 2
+BURST_SERIES = "burst"
+PROBE_SIZES = (3, 6, LONGEST_BURST - 9)  # in trials; together they outlast a burst
+MIN_GOOD_CONTROLS = 2  # one may have checks so weak that a bad answer passes
 
 
 class Controls:
@@ -37,14 +41,7 @@ class Controls:
 
     def _choose(self) -> list[TaskEvidence]:
         """The tasks that head has done best on, among those that an outage would fail."""
-        able = [
-            task
-            for task in self._tasks
-            if task.usable and task.head and not task.copies and task.task_id not in self._pass_on_any_answer
-        ]
-        # Where the agent is seen to call a model, a task that passes without one says nothing about the provider.
-        if any(task.called_a_model for task in self._tasks):
-            able = [task for task in able if task.called_a_model]
+        able = _able_to_show_outage(self._tasks, self._pass_on_any_answer)
         shown_good = [task for task in able if _count_good(task, task.head)]
         candidates = shown_good or [task for task in able if passes(task.base)]
 
@@ -52,6 +49,29 @@ class Controls:
             return _count_good(task, task.head) / len(task.head), steadiness(task.base)
 
         return sorted(candidates, key=record, reverse=True)[:MAX_CONTROLS]
+
+
+async def outlast_burst(
+    doubted: Sequence[TaskEvidence], tasks: Sequence[TaskEvidence], pass_on_any_answer: Container[str]
+) -> None:
+    """Run base until controls do well, or until any burst would be over. With no control, run the doubted tasks."""
+    able = [task for task in _able_to_show_outage(tasks, pass_on_any_answer) if not all_poor(task.known + task.head)]
+    controls = sorted(able, key=lambda task: steadiness(task.known + task.head), reverse=True)[:MAX_CONTROLS]
+    seen = {task: len(task.base) for task in controls}
+    for size in PROBE_SIZES:
+        await run_spread(controls or doubted, BASE, size, BURST_SERIES)
+        good = [task for task in controls if not task.copies and not all_poor(task.base[seen[task] :])]
+        if good and len(good) >= min(MIN_GOOD_CONTROLS, len(controls)):
+            return
+
+
+def _able_to_show_outage(tasks: Sequence[TaskEvidence], pass_on_any_answer: Container[str]) -> list[TaskEvidence]:
+    """The tasks that an outage would fail."""
+    able = [task for task in tasks if task.usable and not task.copies and task.task_id not in pass_on_any_answer]
+    # Where the agent is seen to call a model, a task that passes without one says nothing about the provider.
+    if any(task.called_a_model for task in tasks):
+        return [task for task in able if task.called_a_model]
+    return able
 
 
 def _count_good(task: TaskEvidence, trials: Sequence[ScoredTrial]) -> int:

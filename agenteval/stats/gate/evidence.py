@@ -115,6 +115,7 @@ class TaskEvidence:
         self.drift = False  # new base trials contradict the old ones
         self.old_trials_dropped = False  # `forget_old_trials` was called
         self.copies = 0  # trials or pairs that repeated an answer which the agent had kept
+        self.pooled_spread = 0.0  # the standard deviation of a partial score across the suite, once that is measured
         self._failed_batches = 0
         self._copied_batches = 0  # batches in which every trial was a copy
         self._model_results: set[tuple[Side, bool]] = set()  # the (side, passed) of each trial that called a model

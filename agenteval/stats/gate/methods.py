@@ -63,6 +63,7 @@ from agenteval.stats.gate.suspects import (
 FirstTrials = dict[TaskEvidence, list[Sides]]  # each task's first trials
 MIN_TASKS_FOR_BROAD_DROP = 3
 OPENING_TASKS = 12  # their first trials give an early sign of whether most tasks fell
+RISES_OF_NOISE = 2  # if this many of them rose, a partial fall is no surprise
 SHARE_FOR_UNCHECKED = 0.1  # of alpha, where there are tasks of both kinds
 
 
@@ -202,7 +203,8 @@ async def _test_live(plan: FirstTrials, question: GateQuestion, trades: Trades) 
             await tests.test(suspects + [task for task in others if task not in suspects and broke_outright(task)])
             found.drift = base_has_drifted(others)
         if should_continue():
-            await tests.test(await hidden_by_burst([task for task in others if task not in found.regressed]))
+            not_confirmed = [task for task in others if task not in found.regressed]
+            await tests.test(await hidden_by_burst(not_confirmed, question.pass_on_any_answer))
         if should_continue():
             found.more_retries = await _compare_retries(not_accepted, question, tests)
 
@@ -234,7 +236,8 @@ async def _start_and_confirm_breaks(
     """Run the first trials, and confirm outright breaks while later tasks still wait for theirs.
 
     If most of the opening tasks fell, testing the suite may be the cheapest way to a verdict, so tasks that fell only
-    in part get no more trials here. Returns those tasks, and whether most of all the tasks fell.
+    in part get no more trials here. Returns those tasks, and whether most of all the tasks fell. If some of the opening
+    tasks rose, a partial fall may be noise, and is left to the screening.
     """
     is_judged = set(judged)
     waiting: set[TaskEvidence] = set()
@@ -251,10 +254,12 @@ async def _start_and_confirm_breaks(
         await moves[task]
         if task not in is_judged:
             return False
-        if _any_block_will_do(question) and fell_in_part(task):
+        if fell_in_part(task):
             opening = [await moves[other] for other in judged[:OPENING_TASKS]]
-            if most_fell(opening, standard_errors=0):
+            if _any_block_will_do(question) and most_fell(opening, standard_errors=0):
                 waiting.add(task)
+                return False
+            if opening.count(-1) >= RISES_OF_NOISE:
                 return False
         return await looks_broken(task)
 

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from agenteval.stats.gate.bayes_factors import KEPT_SHARES, mean_exp, steadiness, suspicion_of_suite
+from agenteval.stats.gate.bayes_factors import BROAD_SCORE_FALLS, KEPT_SHARES, mean_exp, steadiness, suspicion_of_suite
 from agenteval.stats.gate.evidence import (
     PAIR,
     SHARED_SERIES,
@@ -24,6 +24,7 @@ from agenteval.stats.gate.evidence import (
 
 SUITE_SERIES = "suite"
 SCORE_STEADINESS = 0.7  # used as the task's steadiness where a pair differs only in partial score
+MAX_WEIGHT = 0.8  # of a gap in noisy scores, so that one wild score cannot undo all the evidence
 MIN_SUSPICION = 0.5  # below this suspicion, the suite is not tested
 MIN_SUSPICION_IF_QUICK = 10.0
 MIN_FALL = 1.3  # how many standard errors a large suite must have fallen to be tested
@@ -74,13 +75,17 @@ class SuiteEValue:
         """Update the evidence with one pair.
 
         A failure says more on a steady task, so the weight grows with `steady`, which must not depend on this pair.
+        Where scores are noisy, a larger gap says more, so the weight grows with that.
         """
         drop = pair.drop(task.min_delta)
         if drop and self.drops[task] < MAX_DROPS_PER_TASK:
             self.drops[task] += drop
-            steady = steady if pair.base.passed != pair.head.passed else SCORE_STEADINESS
-            for i, kept in enumerate(KEPT_SHARES):
-                self._rounds[-1][i] += math.log1p(drop * (1 - kept) / (1 + kept - 2 * kept * steady))
+            for i, weight in enumerate(_weights(pair, steady, task.pooled_spread)):
+                self._rounds[-1][i] += math.log1p(drop * weight)
+
+    def log_ceiling(self, tasks: Sequence[TaskEvidence]) -> float:
+        """The log of the most that more pairs of these tasks could make of the value. A drop at most doubles it."""
+        return math.log(self.value) + math.log(2) * sum(MAX_DROPS_PER_TASK - self.drops[task] for task in tasks)
 
     def informative(self, tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
         """The tasks worth another pair: those that head does not just replay, and where base has most to lose."""
@@ -92,6 +97,16 @@ class SuiteEValue:
         scoring = [value for value in levels.values() if value]
         least = MIN_SHARE * sum(scoring) / max(len(scoring), 1)
         return [task for task, value in levels.items() if value > least]
+
+
+def _weights(pair: Pair, steady: float, spread: float) -> list[float]:
+    """How far the pair moves the e-value, for each size of drop. Each is below 1, and the same if its sides swap."""
+    if pair.base.passed == pair.head.passed:
+        if spread:
+            gap = abs(pair.base.score - pair.head.score) / spread
+            return [min(math.tanh(fall * gap / 2), MAX_WEIGHT) for fall in BROAD_SCORE_FALLS]
+        steady = SCORE_STEADINESS
+    return [(1 - kept) / (1 + kept - 2 * kept * steady) for kept in KEPT_SHARES]
 
 
 def _e_value(rounds: Sequence[Sequence[float]]) -> float:
@@ -119,6 +134,8 @@ async def suite_regressed(
     rounds_without_difference = 0
     for size in rounds:
         chosen = sorted(evidence.informative(touched), key=lambda task: task.asked("head", SUITE_SERIES))
+        if evidence.log_ceiling(chosen) < -math.log(alpha):
+            break
         if await evidence.run_round(chosen[:size], SUITE_SERIES):
             rounds_without_difference = 0
         else:
@@ -145,7 +162,12 @@ def _fall(task: TaskEvidence) -> float:
 
     Trials that were run because head failed are left out. They would even out head's bad luck, but not base's.
     """
-    unbiased = {key: trial for key, trial in task.trials.items() if key.series in (SHARED_SERIES, SUITE_SERIES)}
+    planned = max(task.past.cached, task.asked("head"), task.stored or 0)
+    unbiased = {
+        key: trial
+        for key, trial in task.trials.items()
+        if key.series == SUITE_SERIES or (key.series == SHARED_SERIES and key.index < planned)
+    }
     base = [trial for key, trial in unbiased.items() if key.side == "base"]
     head = [trial for key, trial in unbiased.items() if key.side == "head"]
     return level(task.history + base or task.base) - level(head or task.head)

@@ -1,13 +1,14 @@
 """Screens the tasks, to find those that may have dropped and are worth the cost of a confirmation.
 
 The tests in `confirm` use none of the trials that are run here, so history and earlier results may steer them freely. A
-task's next trials depend only on its own earlier ones. Tasks therefore need not wait for each other, and the order in
-which their trials end changes nothing.
+task's next trials depend only on its own earlier ones and on the suite's spread, which is measured once. Tasks
+therefore need not wait for each other, and the order in which their trials end changes nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from agenteval.stats.gate.bayes_factors import CLEARED, is_graded, suspicion
+from agenteval.stats.gate.bayes_factors import CLEARED, is_graded, pooled_spread, suspicion, suspicion_by_scores
+from agenteval.stats.gate.controls import outlast_burst
 from agenteval.stats.gate.evidence import (
     BASE,
     HEAD,
@@ -23,13 +24,14 @@ from agenteval.stats.gate.evidence import (
     lost_every_pass,
     passes,
     together,
-    wait_out_burst,
 )
 from agenteval.stats.gate.interface import GateQuestion
 
 SMALL_SUITE = 40  # tasks
 QUICKLY_CLEARED = 1.0  # replaces CLEARED in a quick diff
 MAX_SCREENING_STEPS = 3
+# A fall in noisy scores shows slowly, and in a small suite each task is likelier to be the one that changed.
+MAX_PATIENT_STEPS = 6
 MIN_SUSPICION_TO_CONFIRM = 4.0  # applies once screening is over
 STANDS_OUT = 35.0  # from this suspicion on, more screening would only delay the confirmation
 # This series belongs to one comparison, so base's trials in it are new and cannot replay a bad moment.
@@ -84,21 +86,15 @@ async def looks_broken(task: TaskEvidence) -> bool:
     return False
 
 
-def clearing_level(tasks: int, quick: bool) -> float:
-    """The suspicion below which a task gets no more trials.
-
-    It is lower in a small suite, where each task is likelier to be the one that changed and more trials cost little.
-    """
-    return QUICKLY_CLEARED if quick else CLEARED * min(1.0, max(tasks / SMALL_SUITE, 0.4))
-
-
 async def find_suspects(tasks: Sequence[TaskEvidence], question: GateQuestion, changed: bool) -> list[TaskEvidence]:
     """Run more trials of each task that is in doubt. Returns those to confirm, worst first.
 
     `changed` says whether anything that the agent uses differs between base and head.
     """
-    cleared = clearing_level(len(tasks), question.quick)
-    min_known = MIN_CONSISTENT_TRIALS if len(tasks) <= SMALL_SUITE else MIN_CONSISTENT_TRIALS - 1
+    small = len(tasks) <= SMALL_SUITE
+    cleared = QUICKLY_CLEARED if question.quick else CLEARED
+    min_known = MIN_CONSISTENT_TRIALS if small else MIN_CONSISTENT_TRIALS - 1
+    await _measure_spread(tasks, cleared)
     base_not_run = [task for task in tasks if task.usable and not task.base and all_poor(task.head)]
     if question.quick:
         check_history = set()
@@ -108,7 +104,8 @@ async def find_suspects(tasks: Sequence[TaskEvidence], question: GateQuestion, c
         check_history = set(worst_first(base_not_run)[:MAX_HISTORY_CHECKS])
 
     async def is_suspect(task: TaskEvidence) -> bool:
-        steps_left = MAX_SCREENING_STEPS
+        patient = (small or task.pooled_spread) and not question.quick
+        steps_left = MAX_PATIENT_STEPS if patient else MAX_SCREENING_STEPS
         if task.usable and all_poor(task.head) and suspicion(task) < cleared and not passes(task.base):
             # One unlucky trial of base must not hide a break.
             wanted = min_known - len(task.known)
@@ -119,17 +116,27 @@ async def find_suspects(tasks: Sequence[TaskEvidence], question: GateQuestion, c
             if changed and wanted > 0:
                 await retry_base(task)
                 steps_left -= 1
-        for _ in range(steps_left):
-            sides = _next_trials(task, cleared)
-            if not sides:
-                break
-            await task.run(sides, SHARED_SERIES if task.replayed else SCREEN_SERIES)
-        if changed and task.base and not _is_worth_confirming(task) and not task.asked("base", SCREEN_SERIES):
-            await retry_base(task)
+        await _screen(task, cleared, steps_left)
+        may_be_excused = changed and task.base and not task.asked("base", SCREEN_SERIES)
+        if may_be_excused and not _is_worth_confirming(task) and await retry_base(task):
+            await _screen(task, cleared, steps_left)
         return _is_worth_confirming(task) or excused_by_old_trials(task)
 
     found = await together(map(is_suspect, tasks))
     return worst_first([task for task, suspect in zip(tasks, found, strict=True) if suspect])
+
+
+async def _measure_spread(tasks: Sequence[TaskEvidence], cleared: float) -> None:
+    """Tell the tasks with partial scores how noisy such scores are here, which no task's few trials can show.
+
+    A task in doubt that has no repeat yet gets its second trial of head first.
+    """
+    graded = [task for task in tasks if task.usable and not task.replayed and is_graded(task.known + task.head)]
+    unrepeated = [task for task in graded if len(task.known) == len(task.head) == 1 and suspicion(task) >= cleared]
+    await together(task.run([HEAD], SCREEN_SERIES) for task in unrepeated)
+    spread = pooled_spread(graded)
+    for task in graded:
+        task.pooled_spread = spread
 
 
 def _history_is_outdated(tasks: Sequence[TaskEvidence]) -> bool:
@@ -142,6 +149,14 @@ def worst_first(tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
     return sorted(tasks, key=suspicion, reverse=True)
 
 
+async def _screen(task: TaskEvidence, cleared: float, steps: int) -> None:
+    for _ in range(steps):
+        sides = _next_trials(task, cleared)
+        if not sides:
+            break
+        await task.run(sides, SHARED_SERIES if task.replayed else SCREEN_SERIES)
+
+
 def _next_trials(task: TaskEvidence, cleared: float) -> list[Sides]:
     """The next screening step for this task. Empty once it is cleared or stands out."""
     if not task.usable:
@@ -151,11 +166,13 @@ def _next_trials(task: TaskEvidence, cleared: float) -> list[Sides]:
         follows = passes(task.base) and not passes(task.head)
         return [HEAD] * (task.asked("base") - task.asked("head")) if follows else []
     never_passes = passes(task.base) and not passes(task.head) and len(task.head) <= MIN_CONSISTENT_TRIALS
-    lowest = 0 if never_passes else cleared
+    # A drop with no sign of noise would be reported at face value, so it is not cleared either.
+    steadily_lower = not task.varies and looks_worse(task.base or task.history, task.head, task.min_delta)
+    lowest = 0 if never_passes or steadily_lower else cleared
     if not lowest <= suspicion(task) < STANDS_OUT:
         return []
-    if passes(task.head) == len(task.head) and not is_graded(task.head):
-        return [HEAD]
+    if passes(task.head) == len(task.head) and suspicion_by_scores(task) < cleared:
+        return [HEAD]  # only a failure is still to be ruled out
     return [HEAD] * 3 if len(task.head) + 1 < len(task.known) else [BASE, HEAD]
 
 
@@ -199,7 +216,7 @@ def excused_by_old_trials(task: TaskEvidence) -> bool:
     return task.usable and all_below(task.new_base, task.head, task.min_delta) and all_poor(task.head)
 
 
-async def hidden_by_burst(tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
+async def hidden_by_burst(tasks: Sequence[TaskEvidence], pass_on_any_answer: Container[str]) -> list[TaskEvidence]:
     """Find drops that a burst of bad answers hid by making base fail too.
 
     Returns the tasks that now fail on both sides, but that base passes again once a burst would be over.
@@ -217,7 +234,8 @@ async def hidden_by_burst(tasks: Sequence[TaskEvidence]) -> list[TaskEvidence]:
         return was_steady or (all_were_hit and bool(task.base[-1].calls_digest))
 
     doubted = list(filter(may_be_hidden, tasks))
-    await wait_out_burst(doubted, BASE, "burst")
+    if doubted:
+        await outlast_burst(doubted, tasks, pass_on_any_answer)
     found = await together(map(retry_base, doubted))
     for task in doubted:
         task.drift = all_below(task.old_base, task.new_base + task.head, task.min_delta)
