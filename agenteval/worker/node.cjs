@@ -12,8 +12,8 @@ const channel = new net.Socket({ fd: Number(descriptor) });
 const FIELDS = ["output", "trajectory", "retrieved", "state", "success", "error", "status"];
 const MAX_ANSWER_LENGTH = 10_000_000;
 
-// `fetch` parses HTTP in WebAssembly. Before Node 22, V8 optimizes that after one reply, which takes a quarter of a short
-// trial's CPU time. With this budget, it still optimizes code that runs for long.
+// `fetch` parses HTTP in WebAssembly. Before Node 22, V8 starts to optimize that after one reply, which costs more CPU
+// time than a trial could gain. With this budget, it still optimizes code that runs for long.
 if (parseInt(process.versions.node) < 22) require("v8").setFlagsFromString("--wasm-tiering-budget=100000000");
 
 class WrongEntry extends Error {}
