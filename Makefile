@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 # These repeat whole commands many times over, and would take `make test` past five minutes on two cores.
 SLOW := tests/commands/test_judge_recorded.py tests/agents/test_input_files.py tests/providers/test_embeddings.py \
 	tests/faults tests/gateway/test_errors.py tests/gate/test_rates.py tests/diff/test_one_change.py tests/diff/test_cost.py \
-	tests/trace/test_recorded_conversations.py tests/test_tutorial.py tests/test_changes_benchmark.py \
+	tests/trace/test_recorded_conversations.py tests/manual/test_tutorial.py tests/manual/guides tests/test_changes_benchmark.py \
 	tests/search/test_bisect_command.py tests/search/test_blame_command.py tests/search/test_coverage.py \
 	tests/hook/test_hook.py tests/environments/test_preloading.py tests/search/test_metric_commands.py \
 	tests/diff/test_behaviour.py tests/checks/test_judge_trust.py tests/search/test_draft_command.py

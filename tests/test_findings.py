@@ -6,7 +6,6 @@ import pytest
 import agenteval
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding, FindingKind, verdict
-from scripts.reference import findings_page
 from tests.harness import ROOT
 
 NOTE, GAP, BLOCK = (
@@ -35,10 +34,6 @@ def test_reasons_and_notices_follow_from_the_findings():
     assert result.notices == ["It is note. Fix it."]
     assert result.reasons == ["It is blocks. Fix it.", "It is incomplete. Fix it."]
     assert agenteval.RunResult.model_validate_json(result.model_dump_json()) == result
-
-
-def test_the_reference_page_is_made_from_the_catalogue():
-    assert (ROOT / "docs/findings.md").read_text() == findings_page(), "Run `make docs`."
 
 
 def test_each_kind_has_its_own_code_and_is_reported_somewhere():

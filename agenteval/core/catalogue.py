@@ -1,4 +1,4 @@
-"""Every kind of finding that a command can report. docs/findings.md is made from this file.
+"""Every kind of finding that a command can report. docs/reference/findings.md is made from this file.
 
 To report one, call its kind with a message about the case at hand: `catalogue.EDIT_MASKED(message, task=task_id)`.
 """

@@ -1,13 +1,11 @@
-"""Writes the pages of the manual that are made from the code. `make docs` runs it, and a test holds them current."""
+"""The page of findings, from their catalogue."""
 
-from pathlib import Path
+from collections.abc import Iterator
 
 from agenteval.core import catalogue
+from scripts.reference.markdown import table
 
-ROOT = Path(__file__).parent.parent
-
-_FINDINGS_INTRO = """\
-<!-- Made from the catalogue of findings by `make docs`. Edit that, not this page. -->
+_INTRO = """\
 # Findings
 
 A finding is anything that a command found besides scores. In JSON it looks like this:
@@ -26,19 +24,12 @@ A finding is anything that a command found besides scores. In JSON it looks like
 
 A program should match on `code`, which never changes. `bisect`, `blame`, `coverage` and `log` give no verdict, and
 print every finding as a note. JSON has one finding for each task that it concerns. Other reports fold more than three
-of a kind into one line.
-"""
+of a kind into one line."""
 
 
-def findings_page() -> str:
-    lines = [_FINDINGS_INTRO]
+def blocks() -> Iterator[str]:
+    yield _INTRO
     for topic in catalogue.TOPICS:
-        lines += [f"## {topic.title}", "", "| Code | Effect | Meaning | Fix |", "|---|---|---|---|"]
-        for kind in topic.kinds:
-            lines.append(f"| `{kind.code}` | {kind.effect} | {kind.summary} | {kind.fix or 'None is needed.'} |")
-        lines.append("")
-    return "\n".join(lines)
-
-
-if __name__ == "__main__":
-    (ROOT / "docs/findings.md").write_text(findings_page())
+        yield f"## {topic.title}"
+        rows = ([f"`{kind.code}`", kind.effect, kind.summary, kind.fix or "None is needed."] for kind in topic.kinds)
+        yield table(["Code", "Effect", "Meaning", "Fix"], rows)
