@@ -17,7 +17,7 @@ from pathlib import Path
 import openpyxl
 
 from agenteval.core.errors import InputError
-from agenteval.suite.config import Scoring
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.documents.sheets import MAX_ROWS
 from agenteval.suite.library.loading import load_library
 

@@ -31,7 +31,8 @@ from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.stats.search.blame import BlameAnswer, blame
 from agenteval.stats.search.mixtures import ChangedLine, Mixture
-from agenteval.suite.config import CONFIG_PATH, Model
+from agenteval.suite.config.file import CONFIG_PATH
+from agenteval.suite.config.models import Model
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.selection import Selection
 from agenteval.suite.redaction import Redaction

@@ -33,7 +33,7 @@ from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.runner.solutions import Played, play_solutions
 from agenteval.runner.trial import Trial, TrialRequest
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.loading import Entry
 from agenteval.versions.project import Project
 

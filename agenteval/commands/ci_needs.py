@@ -12,7 +12,7 @@ from agenteval.commands.candidates.keys import keys_needed
 from agenteval.core.trace.secrets import SECRET_NAME
 from agenteval.gateway.own_calls import at_its_provider
 from agenteval.runner.agents.registry import kind_of
-from agenteval.suite.config import Config
+from agenteval.suite.config.file import Config
 from agenteval.suite.library.sources import SUPPORT_DIR, Sources
 from agenteval.versions.installers import Language, PackageManager, home_of
 from agenteval.versions.repo.git import Repo

@@ -18,7 +18,7 @@ from agenteval.runner.pair_sampler import StoredSampler
 from agenteval.stats.gate import ClaimRule, Decision, GateQuestion, decide
 from agenteval.stats.metrics.interface import MetricDecision, PairedTask
 from agenteval.stats.metrics.judge import judge_metrics
-from agenteval.suite.config import Gate
+from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.selection import Selection, changes_between
 from agenteval.versions.store.baselines import parse_baseline
 from agenteval.versions.store.files import read_versioned

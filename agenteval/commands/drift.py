@@ -18,7 +18,7 @@ from agenteval.core import catalogue
 from agenteval.core.findings import Finding, verdict
 from agenteval.core.results.reports import DiffResult, LibraryChanges, OnTrial, RunResult, Usage
 from agenteval.suite.checks.registry import SCORING_VERSION
-from agenteval.suite.config import Gate
+from agenteval.suite.config.gate import Gate
 from agenteval.suite.options import Options
 from agenteval.versions.project import Project
 from agenteval.versions.repo.revisions import Range

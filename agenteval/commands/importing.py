@@ -28,7 +28,9 @@ from agenteval.gateway.call_cache import CachePolicy, CallCache
 from agenteval.gateway.network import DirectNetwork
 from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.server import Gateway
-from agenteval.suite.config import AgentConfig, Config, Model
+from agenteval.suite.config.agent import AgentConfig
+from agenteval.suite.config.file import Config
+from agenteval.suite.config.models import Model
 from agenteval.versions.project import Project
 from agenteval.versions.version import agent_environment, hook_variables
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agenteval.commands.candidates.proposal import propose
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CONFIG_PATH, parse_config
+from agenteval.suite.config.file import CONFIG_PATH, parse_config
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.store.files import write_atomically
 

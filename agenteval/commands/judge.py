@@ -15,7 +15,7 @@ from agenteval.core.wording import first_few_counted, plural, shorten
 from agenteval.runner.marked_answers import JudgedMark, MarkVerdicts, is_example, judge_marks
 from agenteval.runner.resources import Resources
 from agenteval.stats.agreement import Rating, compare_judges, measure_agreement
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.loading import Library
 from agenteval.suite.options import Options
 from agenteval.versions.project import Project, stamp

@@ -14,7 +14,7 @@ from agenteval.core.wording import shorten
 from agenteval.runner.marked_answers import JudgedMark, cached_verdicts, judge_marks, usable_marks
 from agenteval.runner.resources import Resources
 from agenteval.stats.agreement import LEAST_MARKS, AgreementFigures, can_test_a_judge, measure_agreement
-from agenteval.suite.config import OwnModel
+from agenteval.suite.config.models import OwnModel
 from agenteval.suite.library.loading import Library
 from agenteval.versions.store.marks import Mark
 

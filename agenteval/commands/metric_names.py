@@ -7,7 +7,7 @@ from agenteval.core.metrics import Measurement, measure
 from agenteval.core.results.metrics import Classification
 from agenteval.core.results.reports import TrialResult
 from agenteval.runner.grading import with_worst_values
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.labels import labels_of
 from agenteval.suite.library.loading import Entry
 

@@ -18,7 +18,8 @@ from agenteval.core.cache import Cache
 from agenteval.core.errors import AgentevalError, InputError
 from agenteval.core.findings import EXIT_CODES
 from agenteval.core.results.reports import DiffResult
-from agenteval.suite.config import CONFIG_PATH, Hook
+from agenteval.suite.config.file import CONFIG_PATH
+from agenteval.suite.config.gate import Hook
 from agenteval.suite.library.selection import Selection
 from agenteval.versions.project import Project
 from agenteval.versions.repo import remotes

@@ -30,7 +30,8 @@ from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial, TrialRequest
-from agenteval.suite.config import Gate, Run
+from agenteval.suite.config.file import Run
+from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.labels import labels_of, with_texts
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.selection import Selection

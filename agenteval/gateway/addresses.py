@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from agenteval.core.trace.secrets import Secrets
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 NO_KEY = "agenteval-no-key"  # SDKs refuse to start without a key, even where none is needed
 _DEPLOYMENT = re.compile(r"deployments/([^/?]+)/")

@@ -17,7 +17,7 @@ from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.requests import ModelRequest
 from agenteval.gateway.timeline import Timeline
 from agenteval.gateway.upstream import Upstream
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from agenteval.suite.library.task import HttpReply
 
 

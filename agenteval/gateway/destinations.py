@@ -15,7 +15,7 @@ from agenteval.gateway.attempt import Route
 from agenteval.gateway.providers.base import ApiFormat, Body
 from agenteval.gateway.providers.registry import ModelApi, api_at, api_of
 from agenteval.gateway.upstream import Upstream
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,7 +38,7 @@ from agenteval.gateway.requests import (
     varying_values,
 )
 from agenteval.gateway.upstream import KeyRefused, Listener, Outgoing, ProviderFailed, UpstreamResponse
-from agenteval.suite.config import OVERRIDES, Model
+from agenteval.suite.config.models import OVERRIDES, Model
 
 _NO_ENTRY = Model()
 _CONTAINER_EXPIRED = re.compile(rb'"error_code": ?"container_expired"')  # a tool's result in a reply of Anthropic's

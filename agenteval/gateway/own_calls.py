@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from agenteval.core.url_patterns import host_of
 from agenteval.gateway.addresses import provider_url
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 
 class Provider(NamedTuple):

@@ -14,7 +14,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from agenteval.suite.config import Retry
+from agenteval.suite.config.models import Retry
 
 LONGEST_WAIT = 120  # seconds
 _LONGEST_BACKOFF = 16

@@ -17,7 +17,7 @@ from agenteval.core.patterns import compiled, time_limit
 from agenteval.core.trace.folders import TRIAL_FOLDERS
 from agenteval.gateway.addresses import KEY_HEADERS, signed_headers
 from agenteval.gateway.providers.base import ApiFormat, Body
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 CREDENTIAL_NAME = (
     r"[\w-]{0,40}"

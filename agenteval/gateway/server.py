@@ -18,7 +18,8 @@ from agenteval.gateway.network import own_settings
 from agenteval.gateway.own_calls import at_its_provider
 from agenteval.gateway.startup import Startup
 from agenteval.gateway.upstream import Paces, Upstream
-from agenteval.suite.config import AgentConfig, Model
+from agenteval.suite.config.agent import AgentConfig
+from agenteval.suite.config.models import Model
 
 if TYPE_CHECKING:
     from agenteval.gateway.listening import HttpServer

@@ -23,7 +23,7 @@ from agenteval.gateway.providers.streams import Framing, framing_of
 from agenteval.gateway.redirects import following_redirects
 from agenteval.gateway.reply_headers import passed_on
 from agenteval.gateway.requests import sender
-from agenteval.suite.config import Endpoint
+from agenteval.suite.config.models import Endpoint
 
 _FAILURES_BEFORE_GIVING_UP = 20
 _MODEL = re.compile(rb'"model": ?"([^"]*)"')

@@ -2,7 +2,7 @@
 
 from agenteval.core.prices import Tokens, rates_of_reply
 from agenteval.core.trace.records import Trace
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 
 def cost_of(trace: Trace, entry: Model | None) -> float | None:

@@ -13,7 +13,7 @@ from agenteval.runner.repeats import Repeat
 from agenteval.runner.runner import Runner
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from agenteval.versions.version import Version
 
 # A provider may put anything in that field, and baselines keep it.

@@ -34,7 +34,8 @@ from agenteval.suite.checks.check import (
 )
 from agenteval.suite.checks.labels import UNFINISHED, WRONG_ANSWER, explain, why_unfinished
 from agenteval.suite.checks.reasoning import without_reasoning
-from agenteval.suite.config import LabelRule, Model, Scoring
+from agenteval.suite.config.models import Model
+from agenteval.suite.config.scoring import LabelRule, Scoring
 from agenteval.suite.library.labels import human_mark_id
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.support import SupportFunction

@@ -25,7 +25,7 @@ from agenteval.runner.own_models import ChatMessages, OwnClient, OwnModels
 from agenteval.runner.task_files import as_input_files
 from agenteval.suite.checks.check import CannotScore, Criterion, JudgeQuestion
 from agenteval.suite.checks.reasoning import without_reasoning
-from agenteval.suite.config import OwnModel
+from agenteval.suite.config.models import OwnModel
 from agenteval.suite.library.examples import JudgeExample, examples_text
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.task import Task

@@ -17,7 +17,7 @@ from agenteval.runner.resources import Resources
 from agenteval.stats.agreement import Choice, Rating
 from agenteval.suite.checks.check import CannotScore, JudgeQuestion
 from agenteval.suite.checks.registry import Evaluation
-from agenteval.suite.config import OwnModel
+from agenteval.suite.config.models import OwnModel
 from agenteval.suite.library.labels import input_hash_of
 from agenteval.suite.library.loading import Entry, Library
 from agenteval.suite.library.task import Input, Task

@@ -14,7 +14,7 @@ from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.server import Gateway
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.task_files import pdf_form_at
-from agenteval.suite.config import Model, OwnModel
+from agenteval.suite.config.models import Model, OwnModel
 from agenteval.worker import messages_api, responses_api
 from agenteval.worker.content_parts import for_chat, needs_messages_api
 

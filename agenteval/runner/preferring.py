@@ -18,7 +18,7 @@ from agenteval.runner.judging import (
 )
 from agenteval.runner.own_models import ChatMessages
 from agenteval.stats.preference import Better, Outcome, outcome_of
-from agenteval.suite.config import OwnModel
+from agenteval.suite.config.models import OwnModel
 from agenteval.suite.library.examples import JudgeExample, examples_text
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.task_files import FilesByTurn

@@ -12,7 +12,7 @@ from agenteval.core.trace.records import Trace
 from agenteval.runner.history import ScoreHistory
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import TrialRequest
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.loading import Entry
 
 

@@ -14,7 +14,9 @@ from agenteval.runner.judging import exactly
 from agenteval.runner.own_models import Reply
 from agenteval.runner.resources import Resources
 from agenteval.suite.checks.reasoning import without_reasoning
-from agenteval.suite.config import CONFIG_PATH, OwnModel, Scoring
+from agenteval.suite.config.file import CONFIG_PATH
+from agenteval.suite.config.models import OwnModel
+from agenteval.suite.config.scoring import Scoring
 
 PROPOSALS_PER_REPLY = 3
 _LONGEST_REPLY = 100_000  # characters

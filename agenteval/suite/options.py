@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CacheConfig, Config, Gate, Run
+from agenteval.suite.config.file import CacheConfig, Config, Run
+from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.selection import Selection
 

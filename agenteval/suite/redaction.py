@@ -14,7 +14,7 @@ from agenteval.core.trace.repeats import shortened
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.core.trace.steps import Record, Step
-from agenteval.suite.config import RedactionRule
+from agenteval.suite.config.file import RedactionRule
 from agenteval.suite.library.loading import Entry
 
 Hide = Callable[[str], str]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from agenteval.core.errors import InputError, Problem, suggest
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.examples import JudgeExample
 from agenteval.suite.library.loading import Library
 from agenteval.suite.library.task import Task

@@ -10,7 +10,8 @@ from pathlib import Path
 from agenteval.core.errors import AgentevalError, InputError, Problem
 from agenteval.core.results.reports import Stamp
 from agenteval.suite.checks.registry import SCORING_VERSION
-from agenteval.suite.config import CONFIG_PATH, Config, Scoring, parse_config
+from agenteval.suite.config.file import CONFIG_PATH, Config, parse_config
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.library.inputs import INPUTS_SET, InputsFile
 from agenteval.suite.library.loading import Entry, Library, load_inputs, load_library, with_examples
 from agenteval.suite.library.selection import Selection

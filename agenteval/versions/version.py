@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CONFIG_PATH, AgentConfig, Config
+from agenteval.suite.config.agent import AgentConfig
+from agenteval.suite.config.file import CONFIG_PATH, Config
 from agenteval.suite.documents.parse import decode, parse
 from agenteval.suite.library.task import Task
 from agenteval.versions.repo.git import Repo, clean_environment

@@ -10,7 +10,7 @@ from agenteval.core.trace.records import Trace
 from agenteval.core.trace.secrets import Secrets
 from agenteval.gateway.recorder import Recorder, ToolRequest
 from agenteval.runner.agents.registry import kind_of
-from agenteval.suite.config import parse_config
+from agenteval.suite.config.file import parse_config
 from agenteval.worker.command import with_message
 from agenteval.worker.results import AgentFailed, join_pieces
 

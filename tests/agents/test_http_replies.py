@@ -8,7 +8,7 @@ import pytest
 from agenteval.core.errors import InputError
 from agenteval.runner.agents.http.paths import likely_path
 from agenteval.runner.agents.http.streams import events_of, known_result, require_whole
-from agenteval.suite.config import parse_config
+from agenteval.suite.config.file import parse_config
 from agenteval.suite.http_mapping import RequestTemplate
 from agenteval.worker.results import AgentFailed
 

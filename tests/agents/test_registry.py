@@ -4,7 +4,7 @@ import pytest
 
 from agenteval import AgentResult, ToolCall, Trajectory
 from agenteval.runner.agents.registry import kind_of
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 from agenteval.worker.results import read_result
 
 SERVED = "http://127.0.0.1:${PORT}/chat"

@@ -8,7 +8,7 @@ from agenteval.runner.grading import measure, run_checks, score
 from agenteval.suite.checks.check import CannotScore
 from agenteval.suite.checks.labels import FEATURES
 from agenteval.suite.checks.registry import CHECKS
-from agenteval.suite.config import LabelRule
+from agenteval.suite.config.scoring import LabelRule
 from tests.harness import ROOT
 from tests.harness.library import load
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from agenteval.suite.config import CONFIG_PATH, parse_config
+from agenteval.suite.config.file import CONFIG_PATH, parse_config
 from tests.harness.project import LLM
 
 CHAT = "http://127.0.0.1:${PORT}/chat"

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agenteval.core.errors import InputError
-from agenteval.suite.config import parse_config
+from agenteval.suite.config.file import parse_config
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.repo.tree import Tree
 from agenteval.versions.workspace_files import find_workspace_files

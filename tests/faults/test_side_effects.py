@@ -8,7 +8,7 @@ import pytest
 
 from agenteval.gateway.attempt import Route
 from agenteval.gateway.external_rules import Ruling, ruling_on
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 SENDERS = """\
 import _socket, contextlib, http.client, socket, urllib.request

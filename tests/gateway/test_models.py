@@ -4,7 +4,7 @@ import pytest
 
 from agenteval.core.prices import Tokens, listed_rates
 from agenteval.gateway.own_calls import has_price
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from tests.harness.upstream import Raw, Upstream, completion
 
 GUARDED = """\

@@ -8,7 +8,7 @@ from agenteval.core.trace.secrets import Secrets
 from agenteval.core.url_patterns import url_fits
 from agenteval.gateway.external_requests import ExternalRequest
 from agenteval.gateway.requests import Masks
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 from agenteval.suite.library.task import HttpReply
 from tests.harness.outside import CLIENTS, TOUR, take_the_tour
 from tests.harness.upstream import Raw

@@ -13,7 +13,7 @@ from agenteval.gateway.own_calls import at_its_provider
 from agenteval.gateway.providers.chat import ChatCompletions
 from agenteval.gateway.providers.errors import Cause, cause_in_reply, cause_of
 from agenteval.gateway.providers.gemini import Gemini
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from tests.harness.project import LLM
 from tests.harness.upstream import Raw, calls, completion, event
 from tests.providers.replies import message, response

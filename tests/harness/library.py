@@ -1,6 +1,6 @@
 """A library loaded from text."""
 
-from agenteval.suite.config import Scoring
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.library.loading import load_library
 
 

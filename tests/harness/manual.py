@@ -1,7 +1,7 @@
 """Follows a page of the manual as a reader would.
 
-A code block after "Write `PATH`:" or "Replace `PATH`:" is saved there. In a `console` block each `$ ` line is run, and must
-print the lines below it. It must exit 0, unless `$ echo $?` follows with another code. Other blocks are only read.
+A code block after "Write `PATH`:" or "Replace `PATH`:" is saved there. In a `console` block each `$ ` line is run, and
+must print the lines below it. It must exit 0, unless `$ echo $?` follows with another code. Other blocks are only read.
 """
 
 import os

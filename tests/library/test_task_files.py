@@ -5,7 +5,7 @@ import pytest
 from agenteval.commands.drafts.proposals import ProposalReader, Refused
 from agenteval.commands.importers.writing import as_yaml
 from agenteval.core.errors import InputError
-from agenteval.suite.config import Scoring
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.library.labels import input_hash_of
 from agenteval.suite.library.loading import input_files_in, load_new_task
 from agenteval.suite.library.task_files import LARGEST_FILE

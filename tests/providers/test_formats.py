@@ -10,7 +10,7 @@ from agenteval.gateway.providers.errors import Cause
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.responses import Responses
 from agenteval.gateway.server import WorkerEndpoint
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from tests.providers.replies import chat, content_of, message, named, response
 
 FORMATS = [(ChatCompletions(), chat), (Responses(), response), (Messages(), message)]

@@ -13,7 +13,7 @@ from agenteval.gateway.providers.interactions import Interactions
 from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.other_endpoints import may_run_a_model, runs_a_model
 from agenteval.gateway.providers.responses import Responses
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from tests.harness.upstream import Raw, calls, completion, event
 from tests.providers.replies import response
 

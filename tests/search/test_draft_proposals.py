@@ -11,7 +11,7 @@ from agenteval.commands.drafts.artefacts import near_duplicate, require_real_tes
 from agenteval.commands.drafts.proposals import ProposalReader, Refused
 from agenteval.commands.importers.writing import as_yaml
 from agenteval.core.errors import InputError
-from agenteval.suite.config import Scoring
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.library.loading import load_library, load_new_task
 from agenteval.versions.prompts.lines import lines_of
 from agenteval.versions.prompts.rewording import can_be_reworded, reworded

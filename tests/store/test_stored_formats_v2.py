@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from agenteval.suite.config import parse_config
+from agenteval.suite.config.file import parse_config
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.store.baselines import parse_baseline
 from agenteval.versions.store.notes import read_notes

@@ -12,7 +12,8 @@ from agenteval.commands.candidates.ranking import find_candidates, is_aside, riv
 from agenteval.commands.candidates.texts import instructions, prompts
 from agenteval.core.errors import AgentevalError
 from agenteval.core.wording import shorten
-from agenteval.suite.config import CONFIG_PATH, AgentConfig
+from agenteval.suite.config.agent import AgentConfig
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.versions.installers import Language, home_of, runs_node
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.repo.revisions import Revisions

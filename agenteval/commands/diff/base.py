@@ -12,7 +12,7 @@ from agenteval.core.results.reports import RunResult
 from agenteval.core.wording import shorten
 from agenteval.runner.agents.registry import kind_of
 from agenteval.suite.checks.registry import SCORING_VERSION
-from agenteval.suite.config import HTTP_KEYS
+from agenteval.suite.config.agent import HTTP_KEYS
 from agenteval.versions.project import Project
 from agenteval.versions.repo.dependencies import changed_dependencies, is_node_file, is_python_file
 from agenteval.versions.repo.tree import LeftOut

@@ -12,7 +12,7 @@ from agenteval.stats.gate import Decision, GateQuestion, SampleKey
 from agenteval.stats.metrics.interface import MetricDecision, MetricQuestion, PairedTask, TrialPair
 from agenteval.stats.metrics.judge import judge_metrics
 from agenteval.suite.checks.check import Needs
-from agenteval.suite.config import Gate
+from agenteval.suite.config.gate import Gate
 
 _CONFIRMING = "metric"  # the series of new pairs
 _MEASURING = "values"  # the series of first pairs, where a baseline holds no values

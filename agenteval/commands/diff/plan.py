@@ -22,7 +22,8 @@ from agenteval.core.wording import shorten
 from agenteval.runner.agents.registry import kind_of
 from agenteval.stats.gate import ClaimRule, Side
 from agenteval.suite.checks.check import Needs
-from agenteval.suite.config import Config, Gate
+from agenteval.suite.config.file import Config
+from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.inputs import InputsFile
 from agenteval.suite.library.labels import labels_of
 from agenteval.suite.library.loading import Entry, Library

@@ -18,7 +18,8 @@ from agenteval.runner.resources import Resources
 from agenteval.stats.gate import Decision, SampleKey
 from agenteval.stats.preference import PreferenceDecision, decide_preference, joint_claim, winner_of
 from agenteval.suite.checks.check import CannotScore
-from agenteval.suite.config import CONFIG_PATH, OwnModel
+from agenteval.suite.config.file import CONFIG_PATH
+from agenteval.suite.config.models import OwnModel
 
 _LONGEST_REASON = 500
 PairKeys = tuple[SampleKey, SampleKey]  # base's and head's

@@ -15,7 +15,7 @@ from agenteval.gateway.requests import MASKED, REPLACED, UNKEYED, ModelRequest, 
 from agenteval.runner.facts import SubjectFacts
 from agenteval.runner.repeats import Repeat
 from agenteval.runner.trial import Trial
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 WHOLE = "whole"  # the request's digest stands for any withheld part that has no name of its own
 _TOKEN = re.compile(r"[A-Za-z0-9_:.+-]+|.", re.DOTALL)  # a timestamp or an id is one token

@@ -24,7 +24,7 @@ from agenteval.gateway.budget import Outage
 from agenteval.gateway.own_calls import has_price
 from agenteval.runner.writer import PROPOSALS_PER_REPLY, UnusableReply, Writer, writer_model
 from agenteval.stats.search.drafts import LineProof, trials_per_draft
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from agenteval.suite.library.loading import Entry, load_new_task
 from agenteval.suite.library.sources import is_task_file
 from agenteval.suite.options import Options

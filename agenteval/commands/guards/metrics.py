@@ -14,7 +14,7 @@ from agenteval.core.wording import first_few, plural
 from agenteval.stats.gate import SampleKey
 from agenteval.stats.gate.evidence import ROUNDING
 from agenteval.stats.metrics.interface import MetricDecision
-from agenteval.suite.config import Gate
+from agenteval.suite.config.gate import Gate
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not have to import the diff's modules
     from agenteval.commands.diff.comparison import Comparison

@@ -11,7 +11,7 @@ from agenteval.core.observations import Observations
 from agenteval.core.wording import first_few
 from agenteval.runner.environments.package_use import all_were_seen, node_use, python_use
 from agenteval.runner.facts import SubjectFacts
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.versions.installers import package_manager
 from agenteval.versions.repo.dependencies import ANY, change_in, is_node_file, is_python_file
 

@@ -17,7 +17,7 @@ from agenteval.core.results.summary import measured, never_ran
 from agenteval.core.wording import plural, shorten
 from agenteval.stats.gate import findings_of
 from agenteval.stats.gate.increase import exceeds
-from agenteval.suite.config import Gate
+from agenteval.suite.config.gate import Gate
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not have to import the diff's modules
     from agenteval.commands.diff.comparison import Comparison

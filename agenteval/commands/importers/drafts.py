@@ -16,7 +16,7 @@ from agenteval.core.jsondata import Json, map_texts
 from agenteval.core.trace.records import reports_failure
 from agenteval.core.trace.secrets import Secrets
 from agenteval.core.trace.sensitive import TOKEN_PATTERNS
-from agenteval.suite.config import RedactionRule
+from agenteval.suite.config.file import RedactionRule
 from agenteval.suite.redaction import Redactor
 
 _PERSONAL_FIELDS = (

@@ -13,7 +13,7 @@ from agenteval.core.trace.records import reports_failure
 from agenteval.gateway.providers.errors import Cause, cause_in_reply
 from agenteval.gateway.providers.streams import event_data, split_events
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 Body = dict[str, Any]
 FILTERED = "content_filter"  # one `finish_reason` for all the words that providers have for it

@@ -25,7 +25,7 @@ from agenteval.gateway.providers.messages import Messages
 from agenteval.gateway.providers.streams import frames_in
 from agenteval.gateway.providers.usage import read_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 _FILTERS = ("guardrail_intervened", "content_filtered")
 _SETTINGS = {"maxTokens": "max_tokens", "topP": "top_p", "stopSequences": "stop"}

@@ -20,7 +20,7 @@ from agenteval.gateway.providers.base import (
 )
 from agenteval.gateway.providers.usage import chat_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models

@@ -26,7 +26,7 @@ from agenteval.gateway.providers.base import (
 from agenteval.gateway.providers.errors import Cause
 from agenteval.gateway.providers.usage import gemini_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 _FILTERS = re.compile(r"SAFETY|RECITATION|LANGUAGE|BLOCKLIST|PROHIBITED_CONTENT|SPII|MODEL_ARMOR|ESCALATION")
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\[['"](.*?)['"]\]""")

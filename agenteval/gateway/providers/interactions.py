@@ -21,7 +21,7 @@ from agenteval.gateway.providers.base import (
 )
 from agenteval.gateway.providers.usage import interactions_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import OVERRIDES, Model
+from agenteval.suite.config.models import OVERRIDES, Model
 
 _CONTENT = ("text", "image", "audio", "video", "document")
 _ROLES = {"user_input": "user", "model_output": "assistant", "system_input": "system"}

@@ -18,7 +18,7 @@ from agenteval.gateway.providers.base import (
 )
 from agenteval.gateway.providers.usage import messages_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 _HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 _KNOWN_BLOCKS = (

@@ -21,7 +21,7 @@ from agenteval.gateway.providers.base import (
     with_system_prompt,
 )
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 
 class Ollama(ApiFormat):

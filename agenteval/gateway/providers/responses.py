@@ -20,7 +20,7 @@ from agenteval.gateway.providers.base import (
 from agenteval.gateway.providers.codex import is_from_codex, steady_item
 from agenteval.gateway.providers.usage import responses_tokens
 from agenteval.gateway.recorder import ToolRequest
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _KEPT = ("id", "model", "status", "output", "incomplete_details", "usage", "tool_usage")  # not the request's own fields

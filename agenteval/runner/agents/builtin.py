@@ -11,7 +11,7 @@ from agenteval.core.jsondata import as_text
 from agenteval.gateway.attempt import Attempt
 from agenteval.runner.agents.kind import AgentKind, Ask, Session
 from agenteval.runner.environments.workers import Launch, Message
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 from agenteval.suite.documents import promptfoo
 from agenteval.suite.documents.parse import Document, decode, parse, unreadable
 from agenteval.suite.documents.schema import Schema, validate

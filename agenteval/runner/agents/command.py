@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.runner.environments.workers import Launch
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 from agenteval.versions.installers import runs_node
 from agenteval.worker.command import MESSAGE
 

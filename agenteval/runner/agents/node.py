@@ -2,7 +2,7 @@
 
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.runner.environments.workers import Launch
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 
 
 def describe(agent: AgentConfig) -> AgentKind:

@@ -28,7 +28,7 @@ from agenteval.runner.environments.machines import Machine
 from agenteval.runner.environments.preparation import SetupOutage
 from agenteval.runner.environments.workers import Message, OwnError, Worker, WorkerDied, with_output
 from agenteval.runner.task_files import pdf_form_at
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.task import Solution
 from agenteval.suite.library.task_files import TaskFile
 

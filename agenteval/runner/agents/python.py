@@ -2,7 +2,7 @@
 
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.runner.environments.workers import Launch
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 
 # Slow to import, and known to be safe to share across a fork: they start no thread and read no URL at import.
 _LLAMA_INDEX = ("llama_index.core", "llama_index.embeddings.openai", "llama_index.llms.openai")

@@ -2,7 +2,7 @@
 
 from agenteval.runner.agents import builtin, command, node, python, served_url, url
 from agenteval.runner.agents.kind import AgentKind
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 
 _KINDS = {
     "python": python.describe,

@@ -6,7 +6,7 @@ from agenteval.runner.agents.command import of_program
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.runner.agents.url import http_sessions
 from agenteval.runner.environments.workers import Launch
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 
 
 def describe(agent: AgentConfig) -> AgentKind:

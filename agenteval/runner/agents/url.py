@@ -5,7 +5,7 @@ from collections.abc import Callable
 from agenteval.runner.agents.kind import AgentKind, Session
 from agenteval.runner.environments.host import Host
 from agenteval.runner.environments.workers import Launch
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 
 
 def describe(agent: AgentConfig) -> AgentKind:

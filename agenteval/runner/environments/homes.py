@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import AgentConfig
+from agenteval.suite.config.agent import AgentConfig
 from agenteval.versions.repo.checkout import is_hidden
 from agenteval.versions.version import folder_stamp
 from agenteval.worker import home

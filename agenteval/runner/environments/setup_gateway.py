@@ -15,7 +15,7 @@ from agenteval.gateway.budget import Outage
 from agenteval.gateway.network import DirectNetwork
 from agenteval.gateway.server import Gateway
 from agenteval.gateway.startup import Startup
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from agenteval.versions.version import hook_variables
 
 T = TypeVar("T")

@@ -22,7 +22,7 @@ from agenteval.runner.environments.checkout_lock import holding
 from agenteval.runner.environments.host import CannotStart, Host
 from agenteval.runner.environments.machines import Machine
 from agenteval.runner.environments.workers import SUPPORT_HANDLER, Message, OwnError, Worker, WorkerDied
-from agenteval.suite.config import Model
+from agenteval.suite.config.models import Model
 from agenteval.suite.library.support import SupportFunction
 
 SUPPLIED_TO_TOOLS = ("state", "trial_id")

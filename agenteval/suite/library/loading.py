@@ -9,7 +9,8 @@ from agenteval.core.errors import InputError, Problem, suggest
 from agenteval.core.jsondata import digest
 from agenteval.suite.checks.check import Classes, Needs
 from agenteval.suite.checks.classification import add_classes
-from agenteval.suite.config import CONFIG_PATH, Scoring
+from agenteval.suite.config.file import CONFIG_PATH
+from agenteval.suite.config.scoring import Scoring
 from agenteval.suite.documents.parse import Part, Source, parse
 from agenteval.suite.documents.schema import as_data, canonical, validate
 from agenteval.suite.library.datasets import is_dataset, sheet_name, tasks_of

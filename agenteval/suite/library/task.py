@@ -11,7 +11,8 @@ from agenteval.core.url_patterns import UrlPattern
 from agenteval.suite.checks.check import Criterion, Needs
 from agenteval.suite.checks.matchers import Expectations
 from agenteval.suite.checks.registry import Evaluation, Stated, checks_of
-from agenteval.suite.config import Config, RedactionRule, Url
+from agenteval.suite.config.file import Config, RedactionRule
+from agenteval.suite.config.values import Url
 from agenteval.suite.documents.schema import (
     Amount,
     Data,

@@ -124,7 +124,7 @@ def drift_command(baseline: str, options: "Options", output: Output) -> int:
 def compare_command(base: Path, head: Path, common: bool, selection: "Selection", output: Output) -> int:
     """Compare two saved run reports or baselines. Runs nothing."""
     from agenteval.commands.compare import compare, read_scores
-    from agenteval.suite.config import Gate
+    from agenteval.suite.config.gate import Gate
 
     try:
         project = shared.project(output)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def init_command(python: str | None, program: str | None, ci: str | None) -> None:
     """Find the agent, and write a config and ignore rules. Overwrites nothing."""
     from agenteval.commands.init import init, project_to_start
-    from agenteval.suite.config import CONFIG_PATH, parse_config
+    from agenteval.suite.config.file import CONFIG_PATH, parse_config
     from agenteval.ui.pull_requests.workflows import write_workflow
     from agenteval.versions.repo.revisions import Revisions
 
@@ -151,7 +151,7 @@ def info(output: Output) -> int:
 @cache_group.command()
 def prune() -> None:
     """Remove entries older than cache.max_age, and idle checkouts."""
-    from agenteval.suite.config import CacheConfig
+    from agenteval.suite.config.file import CacheConfig
 
     project = shared.project()
     with _cache_of(project) as cache:

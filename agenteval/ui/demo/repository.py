@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.ui.demo.model import REGRESSING_EDIT
 from agenteval.versions.repo.git import identity, run_git
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agenteval.commands.check import CheckItem
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.ui.hook.managers import PreCommit, manager_of, text_of
 from agenteval.versions.repo import hooks
 from agenteval.versions.repo.git import Repo

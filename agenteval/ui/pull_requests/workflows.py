@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agenteval.commands.ci_needs import job_needs
 from agenteval.commands.init import write_new
-from agenteval.suite.config import Config
+from agenteval.suite.config.file import Config
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.repo.remotes import default_branch
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import yaml
 
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.library.sources import TASKS_DIR
 from agenteval.versions.prompts.formats import DATA, LARGEST_FILE, Format, format_of
 from agenteval.versions.prompts.lines import PromptLine, blank_json_comments

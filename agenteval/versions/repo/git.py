@@ -13,7 +13,7 @@ from subprocess import PIPE
 from typing import TYPE_CHECKING
 
 from agenteval.core.errors import AgentevalError
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 
 if TYPE_CHECKING:
     from git import Git

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.versions.repo.git import Repo, split_paths
 
 _PYTHON, _PROJECT = "agenteval.hookPython", "agenteval.hookProject"  # as in hook/pre-push

@@ -12,7 +12,7 @@ from agenteval.commands.importers.promptfoo.suite import PromptfooSuite, Promptf
 from agenteval.commands.importers.writing import as_yaml
 from agenteval.core.errors import AgentevalError, InputError
 from agenteval.core.jsondata import Json, decode_or_keep, digest
-from agenteval.suite.config import CONFIG_PATH, Config, parse_config
+from agenteval.suite.config.file import CONFIG_PATH, Config, parse_config
 from agenteval.suite.documents.javascript import js_text
 from agenteval.suite.documents.parse import MAX_BYTES
 from agenteval.suite.documents.promptfoo import FILE, chat_in, filled_prompt, filled_variables, prompts_of, read_data

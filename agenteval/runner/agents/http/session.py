@@ -22,7 +22,7 @@ from agenteval.runner.agents.kind import Ask, Session
 from agenteval.runner.environments.host import Host
 from agenteval.runner.environments.workers import Message
 from agenteval.runner.task_files import as_input_files
-from agenteval.suite.config import CONFIG_PATH
+from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.documents.parse import parse
 from agenteval.suite.http_mapping import RequestTemplate, variables_in
 from agenteval.suite.templates import TemplateError

@@ -20,7 +20,8 @@ from agenteval.runner.environments.cluster.relay import GatewayRelay, NodeKeys, 
 from agenteval.runner.environments.folders import PlacedWorker
 from agenteval.runner.environments.host import Host, OwnPackages
 from agenteval.runner.environments.workers import Launch, Message
-from agenteval.suite.config import AgentConfig, Config
+from agenteval.suite.config.agent import AgentConfig
+from agenteval.suite.config.file import Config
 from agenteval.suite.http_mapping import variables_in
 from agenteval.versions.repo.revisions import Revision
 from agenteval.versions.repo.transfer import TreeTransfer
