@@ -16,7 +16,10 @@ EXIT_BAD_INPUT = 2
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a command found. Make it by calling its kind in the catalogue."""
+    """One thing that a command found besides scores.
+
+    Make it by calling its kind in the catalogue.
+    """
 
     code: str  # programs match on it, so it never changes
     effect: Effect

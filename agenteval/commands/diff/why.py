@@ -1,4 +1,9 @@
-"""What changed in what the model was sent. It is part of the result, so that a report needs no trace to show it."""
+"""A diff finds what changed in what the model was sent, and keeps that in its result as `sent_changes`.
+
+It covers the system prompt, the first message, attached files, the tools' names and descriptions, the model and its
+settings, for up to 30 tasks, those that fell first. It leaves out the schemas of tools' arguments. Where base was not
+run, it is the edit to each prompt file that head sent.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -59,9 +59,9 @@ class CacheInfo(Listing):
     path: str
     bytes: int
     max_bytes: int = Field(exclude=True)
-    steps: int
+    steps: int  # cached model calls
     trials: int
-    verdicts: int
+    verdicts: int  # cached scores of the judge
 
 
 class ImportedTask(DataModel):

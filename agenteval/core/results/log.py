@@ -27,7 +27,7 @@ class ScoredCommit(DataModel):
     tasks: int
     tasks_scored: int
     trials: int
-    moved: dict[str, float] = {}  # how far each task's score moved since it was last scored, the largest drop first
+    moved: dict[str, float] = {}  # the tasks whose score moved by over 0.05, the largest drop first
     by_task: dict[tuple[str, str], float] = Field(default={}, exclude=True)  # scores, by the task's id and hash
 
     @property

@@ -13,7 +13,7 @@ class Classification(DataModel):
     """What the `label` check saw in one trial."""
 
     expected: str
-    got: str  # one of the suite's classes, or NO_CLASS
+    got: str  # one of the suite's classes, or `(no class)`
 
 
 class MetricValue(DataModel):
@@ -33,8 +33,8 @@ class MetricChange(DataModel):
     head: float | None
     delta: float | None = None
     interval: tuple[float, float] | None = None  # 95%, for `delta`
-    # `regressed` and `improved` are confirmed. `lower` and `higher` are not, but their interval leaves out zero.
     status: Literal["regressed", "improved", "lower", "higher", "unchanged", "accepted"] = "unchanged"
+    """`regressed` and `improved` are confirmed. `lower` and `higher` are not, but their interval leaves out zero."""
     tasks: int
     taken_for: dict[str, int] = {}  # for a class's recall: what head answers where base was right, commonest first
     carried_by: list[str] = []  # where it fell: a few of the tasks that fell most, worst first

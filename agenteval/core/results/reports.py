@@ -48,9 +48,9 @@ class Review(DataModel):
 class TrialResult(DataModel):
     """How one trial ended, what it scored and what it cost."""
 
-    key: str
+    key: str  # which of the task's trials it is
     outcome: TrialOutcome
-    score: float | None  # None: see `is_error`, `nothing_to_score` and `failed_unscored`
+    score: float | None  # None after an `error`, or where the task has no check or awaits a person
     result_score: float | None = None
     process_score: float | None = None
     judge_score: float | None = None
@@ -60,10 +60,10 @@ class TrialResult(DataModel):
     failures: list[Failure] = []
     judge: list[JudgeScore] = []
     reviews: list[Review] = []
-    # What its checks measured, from 0 to 1, by the name of the metric. A scorer's true or false is kept as such.
     values: dict[str, float | bool] = {}
+    """What its checks measured, from 0 to 1, by the name of the metric. A scorer's true or false is kept as such."""
     label: Classification | None = None
-    steps: int | None = None
+    steps: int | None = None  # the number of tool calls
     tokens: int | None = None
     latency_ms: float | None = None
     cost: float | None = None
@@ -97,9 +97,9 @@ class Scores(DataModel):
     trials: int = 0  # errors included
     passed: int = 0
     errors: int = 0
-    pending: int = 0
-    labels: list[str] = []
-    runs: list[TrialResult] = []
+    pending: int = 0  # the trials that await a person's score
+    labels: list[str] = []  # those of the failed checks
+    runs: list[TrialResult] = []  # the trials
 
     @property
     def scored(self) -> int:
@@ -161,7 +161,7 @@ class Summary(DataModel):
     corrected_pass_rate: CorrectedRate | None = None
     avg_result_score: float | None = None
     avg_process_score: float | None = None
-    avg_steps: float | None = None
+    avg_steps: float | None = None  # tool calls per trial
     avg_tokens: float | None = None
     avg_latency_ms: float | None = None
     avg_cost: float | None = None
@@ -169,9 +169,9 @@ class Summary(DataModel):
     duplicate_calls: int = 0
     parse_errors: int = 0
     labels: dict[str, int] = {}
-    pass_at_k: dict[int, float] = {}
-    pass_hat_k: dict[int, float] = {}
-    unstable: list[str] = []
+    pass_at_k: dict[int, float] = {}  # by k, the chance that at least one of k trials passes
+    pass_hat_k: dict[int, float] = {}  # by k, the chance that all of k trials pass
+    unstable: list[str] = []  # the tasks that both passed and failed
     by_difficulty: dict[str, Slice] = {}
     by_tag: dict[str, Slice] = {}
     by_capability: dict[str, Slice] = {}
@@ -213,16 +213,19 @@ class Stamp(DataModel):
 
     ref: str = ""
     commit: str
-    dirty: bool = False
-    fingerprint: str = ""
-    library_hash: str
+    dirty: bool = False  # whether it has uncommitted changes
+    fingerprint: str = ""  # a digest of the agent's files
+    library_hash: str  # a digest of the tasks; with --tasks-from, of those that were run
     scoring_version: int = 1  # files from before this field existed have version 1
     model: str | None = None  # as chosen with --model
     model_versions: list[str] | None = None  # as the provider reported them; None where they were not recorded
 
 
 class Result(DataModel):
-    """What any command returns. Its `kind` chooses its renderers, and its `exit_code` is the command's."""
+    """What any command returns.
+
+    Its `kind` chooses its renderers, and its `exit_code` is the command's.
+    """
 
     if TYPE_CHECKING:  # Each subclass declares the field, with its own literal.
         kind: str
@@ -358,9 +361,9 @@ class Culprit(DataModel):
 
     hunks: list[BlamedHunk] = []
     reason: str = ""  # why there are none, or why they are not narrowed to lines
-    measure: str = "passed"
-    base_with: Tally | None = None
-    head_without: Tally | None = None
+    measure: str = "passed"  # what the tallies count: `passed`, `started`, or such as `scored over 0.75`
+    base_with: Tally | None = None  # base with only these hunks
+    head_without: Tally | None = None  # head without them
 
 
 class PastScores(DataModel):
@@ -444,8 +447,7 @@ class DiffResult(Drafting, VerdictResult):
     kind: Literal["diff"] = "diff"
     method: str = "evidence"
     unchanged_code: bool = False  # a result of `agenteval drift`: head is the code that earned base's stored scores
-    # These three are as the user gave them, so that a report can suggest the matching blame command.
-    range: str | None = None
+    range: str | None = None  # as the user gave it, like `tasks_from` and `inputs`, for the next commands
     tasks_from: str | None = None
     inputs: str | None = None
     base: DiffSide

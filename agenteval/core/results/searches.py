@@ -50,18 +50,17 @@ class TaskBisection(DataModel):
     probability: float = 0  # of the candidates together, or that nothing changed
     candidates: list[Suspect] = []  # one, unless it is ambiguous
     skipped: list[str] = []  # commits that were tried and do not start
-    measure: str = "passed"
-    before: Tally | None = None
-    after: Tally | None = None
+    measure: str = "passed"  # what the tallies count: `passed`, `started`, or such as `scored over 0.75`
+    before: Tally | None = None  # on commits without the culprit
+    after: Tally | None = None  # on commits with it
 
 
 class BisectResult(SearchResult):
     """The commit that broke each of some tasks."""
 
     kind: Literal["bisect"] = "bisect"
-    # `commit` and `probability` are those of the first task, and are set only if every task has a commit.
-    commit: str | None = None
-    probability: float = 0
+    commit: str | None = None  # the first task's; None unless every task has one
+    probability: float = 0  # of that commit
     tasks: list[TaskBisection] = []
     tasks_from: str | None = Field(default=None, exclude=True)  # as given, for the blame command that is suggested
 
@@ -81,7 +80,7 @@ class CoveredLine(FileLine):
     """A line of a prompt, and whether any task would notice its removal."""
 
     text: str
-    status: Literal["guarded", "unguarded", "unknown"]
+    status: Literal["guarded", "unguarded", "unknown"]  # as it was before any drafts
     tasks: list[str] = []  # those that do worse without it
     twins: list[FileLine] = []  # lines that make this one redundant: a task does worse only when both are removed
     reason: str = ""  # why it is unknown, or unguarded without a trial

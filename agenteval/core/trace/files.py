@@ -1,4 +1,13 @@
-"""The reference by which a trace names a picture, a PDF or another file, whose content is stored once elsewhere."""
+"""A trace names a picture, a PDF or another file by reference, and its content is stored once elsewhere.
+
+A step lists the files whose base64 was taken out of its record, where `[file sha256:DIGEST]` stands in its place. That
+is done for data URLs, for each model API's own fields, and for a picture or PDF anywhere else, as in a tool's result.
+A file that was sent as plain text stays in the prompt. Checks and scorers get the base64 as it was sent.
+
+The content is in `.agenteval/runs/ID/files/DIGEST.EXT`, where the extension is `png`, `jpg`, `gif`, `webp`, `pdf`,
+`txt` or `bin`. Runs share one copy by hard links, so it goes with the last run that names it. For a text file, the
+digest and size are those of the redacted text.
+"""
 
 import hashlib
 import re

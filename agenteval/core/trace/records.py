@@ -1,4 +1,4 @@
-"""A trial's trace, and the JSONL file that it is written to as the trial runs. docs/formats.md describes the file."""
+"""A trial's trace, and the JSONL file that it is written to as the trial runs. steps.py describes the file."""
 
 import re
 import secrets

@@ -1,8 +1,12 @@
-"""Keeps a stored trace small, by storing only once what each model call repeats from earlier ones.
+"""A stored trace holds only once what each model call repeats from earlier ones, so it grows in step with the trial.
 
-Each request of a conversation repeats the earlier messages, so stored whole, ten times the steps would take 100 times
-the room. A long prompt is therefore stored as its new messages, and `prompt_repeats` says where the others are.
-Likewise `tool_schemas_from` names the earlier call that offered the same tools.
+A prompt of more than 10 messages is stored without those that an earlier call had. Such a record has `format: 2`, and
+its `prompt` holds only the new messages. Each entry of its `prompt_repeats` is `[at, step, start, count]`. Taking them
+in order, insert at position `at` the `count` messages from position `start` of the whole prompt of the record whose
+`step_index` is `step`. An agent that sends its whole conversation as one growing message gains nothing from this.
+
+A call that offers the same tool schemas as an earlier one has `tool_schemas_from`, the `step_index` of that call, in
+place of `tool_schemas`. Scorers and `agenteval show TASK --format json` get every prompt and schema whole.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The steps of a trace, as typed records, and their conversion to and from JSON. docs/formats.md lists their fields.
+"""The steps of a trace, as typed records, and their conversion to and from JSON. The manual prints their fields.
 
 Code tells steps apart with `isinstance`. In JSON the field `type` does that. Every field has a default, so that a
 record from an older release, or a damaged one, still opens.
@@ -16,7 +16,12 @@ _OPTIONAL = {"optional": True}  # marks a field that JSON leaves out while it ha
 
 @dataclass(slots=True, kw_only=True)
 class BaseStep:
-    """What every step has. The recorder fills in the ids, the index and the turn."""
+    """What every step has, beside its `type`.
+
+    A trace is one JSONL file for each trial, in `.agenteval/runs/ID/`, with a step on each line. It is written as the
+    trial runs or, where redaction rules apply, when it ends. Readers skip and count the lines that they cannot parse.
+    A field that says nothing may be left out. JSON has no `NaN` or `Infinity`, so those are stored as text.
+    """
 
     format: int = WHOLE
     trace_id: str = ""
@@ -24,8 +29,8 @@ class BaseStep:
     step_index: int = 0
     turn: int = 0
     latency_ms: float = 0
-    # A message has the task's files for its turn. In a stored trace, any step has those that were taken out of it.
     files: list[FileReference] | None = None
+    """A message has the task's files for its turn. In a stored trace, any step has those that were taken out of it."""
     # These two let a stored record be written back exactly as it was read.
     other_fields: Record | None = None  # what it had that the typed fields would not write
     absent_fields: frozenset[str] = frozenset()  # what it lacked that they would write
@@ -81,26 +86,26 @@ class ModelCallStep(BaseStep):
     model: Any = None  # as it was sent, and so not always text
     requested_model: Any = None  # the agent's own choice, before any override
     host: str = ""
-    prompt: Any = None  # a list of messages, in the formats that agenteval can read
+    prompt: Any = None  # the request's messages, the system prompt first
     parameters: dict[str, Any] = field(default_factory=dict)  # the settings, and "name: description" under `tools`
-    # The JSON Schema of each offered tool's arguments, by name.
     tool_schemas: dict[str, Any] | None = field(default=None, metadata=_OPTIONAL)
+    """The JSON Schema of each offered tool's arguments, by name."""
     raw_output: Any = None
     output: ModelOutput = field(default_factory=lambda: ModelOutput(text="", tool_calls=[], finish_reason=None))
-    input_tokens: int | None = None
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int | None = None
+    input_tokens: int | None = None  # all of them, cached ones too
+    cached_tokens: int = 0  # those read from the provider's prompt cache
+    cache_write_tokens: int = 0  # those written to it
+    output_tokens: int | None = None  # all of them, reasoning too
     reasoning_tokens: int = 0
-    charges: list[Charge] | None = field(default=None, metadata=_OPTIONAL)
+    charges: list[Charge] | None = field(default=None, metadata=_OPTIONAL)  # what the call is priced by
     cached: bool = False  # whether it was replayed from agenteval's cache
-    # The agent's own values for the settings that were overridden.
     replaced: dict[str, Any] | None = field(default=None, metadata=_OPTIONAL)
-    # The API's name, if agenteval cannot read its calls.
+    """The agent's own values for the settings that were overridden."""
     unread_format: str | None = field(default=None, metadata=_OPTIONAL)
-    # What the reply holds that may be a tool call, but that agenteval cannot read.
+    """The API's name, if agenteval cannot read its calls."""
     unread_parts: list[str] | None = field(default=None, metadata=_OPTIONAL)
-    overrides_skipped: bool = field(default=False, metadata=_OPTIONAL)
+    """What the reply holds that may be a tool call, but that agenteval cannot read."""
+    overrides_skipped: bool = field(default=False, metadata=_OPTIONAL)  # whether it was sent as it came
 
 
 @dataclass(slots=True, kw_only=True)
@@ -113,10 +118,12 @@ class ToolCallStep(BaseStep):
     result: Any = None
     success: bool = False
     status: str = ""  # success, error, fault, timeout, invalid_arguments, unknown_tool, crashed or unanswered
-    source: str = ""  # where the call was seen: service, agent or traffic
+    source: str = ""
+    """Where the call was seen. The most reliable is used: the tool `service`, then the `agent`'s own report, then the
+    model `traffic`. There, a call is `unanswered` if its result was never sent to the model."""
     state_diff: dict[str, Any] | None = field(default=None, metadata=_OPTIONAL)  # only for a tool that agenteval serves
-    # Which of `args` and `success` no source gave.
     unreported: list[str] | None = field(default=None, metadata=_OPTIONAL)
+    """Which of `args` and `success` no source gave."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -126,7 +133,7 @@ class AnswerStep(BaseStep):
     type: ClassVar[str] = "answer"
     text: str = ""
     reported_tokens: int | None = None
-    retrieved: list[str] | None = field(default=None, metadata=_OPTIONAL)
+    retrieved: list[str] | None = field(default=None, metadata=_OPTIONAL)  # if the agent returned that
 
 
 @dataclass(slots=True, kw_only=True)
@@ -173,7 +180,7 @@ class CommandStep(BaseStep):
     command: str = ""
     timeout: float = 0
     exit_code: int | None = None  # None if it timed out
-    output: str = ""
+    output: str = ""  # only its end
 
 
 @dataclass(slots=True, kw_only=True)
@@ -186,11 +193,11 @@ class EndStep(BaseStep):
     error: str | None = field(default=None, metadata=_OPTIONAL)
     traceback: str | None = field(default=None, metadata=_OPTIONAL)
     returned_state: bool = field(default=False, metadata=_OPTIONAL)  # whether the agent gave a `state`
-    # How each of the task's tools reached a framework's agent.
     task_tools: dict[str, str] | None = field(default=None, metadata=_OPTIONAL)
+    """How each of the task's tools reached a framework's agent."""
     user_stopped: str | None = field(default=None, metadata=_OPTIONAL)  # a simulated user's last words
-    # The turns that were taken, if a simulated user was not done by then.
     out_of_turns: int | None = field(default=None, metadata=_OPTIONAL)
+    """The turns that were taken, if a simulated user was not done by then."""
     parting_turn: int | None = field(default=None, metadata=_OPTIONAL)  # its message came with the user's stop
     retries: int | None = field(default=None, metadata=_OPTIONAL)
 

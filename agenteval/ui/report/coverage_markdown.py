@@ -1,4 +1,9 @@
-"""Prompt coverage as Markdown: a table for each file, with a mark beside each line."""
+"""Coverage in Markdown, as in HTML, gives each prompt file line by line, with its mark and the tasks that guard it.
+
+After `--draft` there is a section for each draft, with the line that it guards and its trials with and without that
+line. It also has the lines that got no draft, and the rejected proposals. `agenteval report` draws the last coverage
+until the next run or diff. To draw it later, keep `-o coverage.json` and give that to `report`.
+"""
 
 from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.core.wording import plural

@@ -1,4 +1,15 @@
-"""Which of a result's metrics a report shows, and the words for them. A classifier has hundreds, and few matter."""
+"""A classifier has hundreds of metrics, and few matter. Without `--all`, a report shows only these:
+
+| In | Shown |
+|---|---|
+| `diff` | Up to 20 metrics that block or were accepted, others that moved up to 8 rows in all, and accuracy. |
+| `run` | Up to 10 overall metrics, and the recall of the 5 weakest classes. |
+| Several models | Up to 10 overall metrics, and the recall of the 5 classes on which the models differ most. |
+| `log` | Up to 4 overall metrics, and up to 4 whose interval lies clear of the commit before. |
+
+`lower` and `higher` are not confirmed, and "within noise" moved by less than its interval. A class's row says what it
+is taken for. Answers that are no known class are counted under that name. The JSON has every metric.
+"""
 
 import re
 from collections import Counter

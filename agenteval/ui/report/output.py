@@ -30,7 +30,17 @@ def format_of(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Output:
-    """The `--format`, `--output` and `--all` flags of a command."""
+    """The `--format`, `--output` and `--all` flags of a command.
+
+    A command prints a table, and `--all` has it list every task and metric. `--format` prints another format instead.
+    Each `-o` also writes a file, in the format of its extension. A command leaves its own untracked `-o` files out of
+    the working tree's version. Have git ignore them all the same, or other commands take a new report for a change to
+    the agent. `--dry-run` has no scores, so it gives only a table or JSON.
+
+    Scores and metrics run from 0 to 1. A change is in points: from 0.83 to 0.86 is +3. JSON and CSV keep the 0 to 1
+    scale. `agenteval report` takes traces from `.agenteval/runs/`, which keeps the last 20 runs and diffs. On another
+    machine a saved result has the checks and reasons, but no traces.
+    """
 
     format: str | None = "table"  # None: nothing is printed
     files: tuple[Path, ...] = ()

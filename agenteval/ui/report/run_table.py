@@ -196,6 +196,13 @@ def model_rows(result: ModelsResult, quote: Callable[[str], str], every_task: bo
 
 
 def render_models(result: ModelsResult, options: RenderOptions) -> str:
+    """`run --model A --model B` prints one table, with a column for each model.
+
+    It has the score, pass rate, tool calls, tokens, time and cost per trial, the metrics, the score in each stratum,
+    and the number of tasks with each failure label. `--all` adds each task's score, and the HTML page adds each model's
+    difference from the best, with its interval. The figures cover only the tasks that every model has a score for.
+    `--max-calls` and `--max-cost` cap the whole command. Thresholds apply to each model, and the worst verdict counts.
+    """
     header, *rows = model_rows(result, safe, options.full)
     ending = [f"{safe(run.model or '')}: {line}" for run in result.runs for line in corrected_lines(run)]
     ending += [text.usage(result.usage), text.dim(MAY_BE_NOISE)]

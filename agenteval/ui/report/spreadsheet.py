@@ -1,4 +1,24 @@
-"""A result as CSV, with a row for each task: its input, what was expected, and each side's whole answer."""
+"""CSV has a row for each task, for reading the answers in a spreadsheet.
+
+| Columns | Hold |
+|---|---|
+| `task`, `set`, `tags`, `status` | The task. Several models have no `status`. |
+| `delta`, `behaviour`, `preferred` | In a diff: the change in score and in behaviour, and the judge's choice. |
+| `input`, `files` | The user's messages or a simulated user's goal, and the names of any files. |
+| `expected` | The expected class or text. With several checks, a line for each. |
+| `answer`, `why`, `class` | The worst trial's whole last answer, its failed checks, and the class it was read as. |
+| `score`, `passed`, `trials`, `metric NAME` | Figures over the task's trials. |
+
+The last two groups come once for each side, as `base answer` and `head answer`, or under each model's name. A diff sets
+head's worst trial beside base's best, or for a gain the other way round. The `redact` rules have been applied.
+
+- The file is UTF-8 with a byte order mark, for Excel; in Python, read it as `utf-8-sig`. Where Excel expects
+  semicolons, open it through Data > From Text/CSV.
+- Text that starts with `=`, `+`, `-` or `@` gets a `'` before it, so that it is no formula.
+- An answer is cut at 32,000 characters, which is about what Excel's cells hold, and an input at 30,000.
+- An answer of over 300 characters comes from its trace, so `report` on another machine has only its start. Stored
+  scores, such as a baseline's, have no answers.
+"""
 
 import csv
 import io

@@ -223,7 +223,9 @@ def _stored_files(sides: Sequence["TracedTrial"]) -> list[str]:
 
 
 def as_data(result: "ShowResult") -> dict[str, Any]:
-    """The result as JSON values, with each step as it is stored in a trace."""
+    """`show TASK` gives `format`, `id` and `sides`. A side has its `ref`, a `trial`, that trial's `steps`, and its
+    `files`, each with the `path` of its content.
+    """
     sides = [
         {
             "ref": side.ref,
@@ -268,6 +270,9 @@ def render(result: "ShowResult", options: RenderOptions) -> str:
 
 
 def changes_as_data(result: "ChangedResult") -> dict[str, Any]:
+    """`show --changed` gives `format`, `sent_changes` and `changes`. A change has its `summary`, `figures` and `tasks`,
+    and in `shown` what `show TASK` gives for some of them.
+    """
     changes = [
         {"summary": one.summary, "figures": one.figures, "tasks": one.tasks, "shown": list(map(as_data, one.shown))}
         for one in result.changes

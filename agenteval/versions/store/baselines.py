@@ -1,4 +1,4 @@
-"""Baselines: saved scores in baselines/NAME.json, sorted and with one task a line, so that they diff well."""
+"""A baseline is saved scores in `baselines/NAME.json`, sorted and with one task a line, so that they diff well."""
 
 import re
 from collections.abc import Sequence
@@ -39,12 +39,12 @@ class StoredTask(DataModel):
     set: str = "default"
     tags: list[str] = []
     difficulty: str = "L2"
-    sheet: str | None = None
-    critical: bool = False
-    checked: bool = True
-    scores: list[_Share | None]  # None for a task with no check
-    passed: list[bool]  # for such a task, whether the agent finished
-    values: list[dict[str, _Share | bool]] = []  # empty where no trial has any
+    sheet: str | None = None  # the dataset that it is a row of
+    critical: bool = False  # whether that row must keep passing
+    checked: bool = True  # written only where it is false: the task has no check
+    scores: list[_Share | None]  # one for each trial; None for a task with no check
+    passed: list[bool]  # one for each trial; with no check, whether the agent finished
+    values: list[dict[str, _Share | bool]] = []  # for each trial, what its checks measured, by name
     label: StoredLabel | None = None
 
     @model_validator(mode="after")

@@ -91,9 +91,9 @@ class MarkedAnswer(DataModel):
 class MarkSample(DataModel):
     """A random draw of one answer a task, which took this answer."""
 
-    # Of the version that gave the answer. It is empty where the draw did not give each of that version's judged
-    # tasks the same chance, and so says nothing about its pass rate.
     fingerprint: str = ""
+    """Of the version that gave the answer. It is empty where the draw did not give each of that version's judged
+    tasks the same chance, and so says nothing about its pass rate."""
     model: str | None = None  # as chosen with --model
     size: int  # this many tasks were drawn
     of: int  # from this many
@@ -106,15 +106,15 @@ class Markable(DataModel):
     format: int = REVIEW.version
     id: str  # a digest of the task's id, its input, the question and the answers
     task_id: str
-    input_hash: str = ""  # see `input_hash_of`; empty where it is not known, as in a plain sheet
+    input_hash: str = ""  # a digest of what the agent is given, as in results; empty in a plain sheet
     question: str = ""  # that of `human` or `prefer`; empty where the person is asked only if the answer is good
     context: str = ""  # what the person is shown of the task's context and history
     expected: str = ""  # and of what its checks ask for
     answers: list[MarkedAnswer]  # one or, for a pair, A and B
     partial: bool = False  # the question is about an early turn, so the mark says nothing of the whole trial
     samples: list[MarkSample] = []  # empty if it was never drawn at random
-    # For a `human` question: the task hash and the answer digest, by which earlier releases' results know it.
     review_key: tuple[str, str] | None = None
+    """For a `human` question: the task hash and the answer digest, by which earlier releases' results know it."""
 
     @classmethod
     def of(cls, task_id: str, task: TaskLabels, answers: Sequence[MarkedAnswer], question: str = "") -> Self:

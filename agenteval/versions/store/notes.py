@@ -1,4 +1,7 @@
-"""The content of git notes: one JSON line for each time a commit was scored, with names, digests and numbers only."""
+"""A git note has one JSON line for each time that its commit was scored, with names, digests and numbers only.
+
+It holds no prompt, answer or message. To see one: `git notes --ref agenteval show`.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -27,7 +30,7 @@ class NotedTask(StoredTask):
     checked: Literal[True] = True  # a task with no check has no score to note
     at: int  # Unix time of its oldest model call; a replayed call keeps its original time
     samples: list[str] = []  # a digest of each trial, which its replays share. Earlier releases wrote none.
-    in_suite: bool = True
+    in_suite: bool = True  # whether `run` selects it when it is given no filter
     reusable: bool = True
 
     @property
@@ -47,7 +50,7 @@ class Note(DataModel):
     suite_hash: str  # of the tasks that `run` selects when it is given no filter
     suite_size: Annotated[int, Field(ge=0)]
     model: str
-    default_model: bool
+    default_model: bool  # whether that is the commit's default model
     setup: str  # a digest of the fingerprint, the `agent` entry, the model's settings and its address
     models_seen: list[str]  # digests of the names that were asked for and used
     machine: str  # a salted digest that identifies the cache which wrote the note

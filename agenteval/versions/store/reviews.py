@@ -1,4 +1,12 @@
-"""The file of people's marks, .agenteval/reviews.jsonl, which may also hold the reviews of earlier releases."""
+"""`.agenteval/reviews.jsonl` holds people's marks, one on each line, in `format: 2`. Empty fields are left out.
+
+Its texts are redacted as the run's traces were, and a judge reads them in that form. No verdict of a judge is stored.
+Lines are sorted by `id`, and `review` writes `.agenteval/.gitattributes` so that git keeps both sides of a merge.
+
+A line in `format: 1` has `task_id`, `task_hash`, a digest of the `answer`, `score` and `comment`. It counts for `human`
+while the task has that hash. It has no text, so it can be judged again only if a recent result has that answer:
+`review` then adds a mark for it, and names the tasks of the others.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
