@@ -1,6 +1,8 @@
 """The private cache: timestamped JSON values in a diskcache database.
 
-It is disposable. An entry that is damaged, or that was written under another CACHE_VERSION, is a miss.
+It lies in `agenteval/` inside the repository's git directory, which worktrees share, or in `AGENTEVAL_CACHE_DIR`. It is
+disposable. An entry that is damaged, or that a release with another format wrote, is a miss. Nothing in it is ever
+unpickled.
 """
 
 import fcntl

@@ -1,4 +1,11 @@
-"""What a model call costs: by the config's `price`, or else by the list that is installed with genai-prices."""
+"""A model call is priced by the config's `price`, or else offline by the package genai-prices. Upgrade it for new
+models.
+
+Prompt caching, service tiers and the searches of Anthropic, Google and OpenAI have their own rates. Other fees and free
+allowances are left out. A call is priced as the model that its reply names. So an Azure deployment has a cost, but
+`run.max_cost`, which is checked before the call, needs a `price` for it. At an unknown address, such as a proxy, only
+the closed models of OpenAI, Anthropic, Google and xAI are priced. Any other cost is shown as unknown.
+"""
 
 import json
 import re

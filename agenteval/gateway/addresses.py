@@ -59,7 +59,13 @@ def _is_v1(url: str) -> bool:
 
 
 def sdk_environment(endpoint_url: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """The variables that send an agent's model calls to the gateway, and turn off its telemetry."""
+    """Variables send an agent's model calls to the gateway, and turn off the telemetry of openai-agents, CrewAI,
+    LangSmith and Logfire. LiteLLM uses its bundled list of models unless `LITELLM_LOCAL_MODEL_COST_MAP=False`, and
+    keeps exchanged tokens in memory unless `LITELLM_TOKEN_EXCHANGE_CACHE_DIR` is set.
+
+    For Azure, set `AZURE_OPENAI_ENDPOINT`; the deployment is the model. Node's `AzureOpenAI` refuses an `endpoint`
+    argument while `OPENAI_BASE_URL` is set, so leave the argument out.
+    """
     env = dict(_NO_TELEMETRY)
     # Otherwise LiteLLM downloads its list of models at each import, and no such trial could be cached.
     env["LITELLM_LOCAL_MODEL_COST_MAP"] = inherited.get("LITELLM_LOCAL_MODEL_COST_MAP", "True")
@@ -78,10 +84,10 @@ def sdk_environment(endpoint_url: str, inherited: Mapping[str, str]) -> dict[str
 
 
 def placeholder_keys(model: Model, env: Mapping[str, str], *, offline: bool) -> dict[str, str]:
-    """Placeholder keys, for SDKs that refuse to start without one.
-
-    They are given only where no real key is needed, since an agent may choose its provider or its login by which keys
-    are set.
+    """The agent logs in as it does alone, and may choose its provider by which keys are set. Since SDKs refuse to start
+    without a key, it gets a placeholder, but only where none is needed: the entry has a `base_url` or an `api_key_env`,
+    that provider's address variable is set, or `--offline` is given with no key at all. The placeholder is never sent
+    on.
     """
     without_login = {}
     for name, family in FAMILIES.items():

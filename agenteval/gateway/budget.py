@@ -1,4 +1,10 @@
-"""The limits on a command's model calls and cost, and on a trial's calls and time."""
+"""The limits on a command's model calls and cost, and on a trial's calls and time.
+
+`max_calls` counts every request to a provider, retries and the judge included, unless a rate limit refused it.
+`max_cost` needs a known price. A call is sent only if the cap would hold at its worst case: a token for each byte of
+the request plus `max_tokens`, or the dearest call so far if that is more. `--max-seconds` counts from when the tasks
+have been read. At a cap the verdict is `incomplete`, unless a regression is already confirmed. Finished work is kept.
+"""
 
 import asyncio
 import copy

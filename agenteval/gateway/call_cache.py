@@ -1,5 +1,10 @@
 """The cache of model calls and external HTTP requests. Head replays base's replies as long as it sends the same
 requests.
+
+A call's key is the provider's address, the request with its headers, a salted digest of the API key, the task, the
+trial's number, and how often that request has occurred in the trial. It leaves out the commit, the checkout's path,
+cookies, short-lived tokens, trace and session ids, and what describes the client, such as `user-agent`,
+`prompt_cache_key`, `client_metadata` and `metadata.user_id`. Errors and cut streams are never stored.
 """
 
 import asyncio

@@ -1,7 +1,15 @@
-"""Decides where a model call is forwarded, with which key, and whether the `models` entry applies to it.
+"""A model call reaches the gateway in one of two ways, which decides where it goes on to, and with which key.
 
-A call that arrives through a variable such as OPENAI_BASE_URL goes to the entry's provider. A call that the request
-hook redirected goes to the address that the agent gave it.
+**By an address variable.** agenteval points `OPENAI_BASE_URL`, `ANTHROPIC_BASE_URL` and, if it is set,
+`AZURE_OPENAI_ENDPOINT` at the gateway, which works for any program. The call goes on to the `base_url` of the `models`
+entry, or else to the value that the variable had.
+
+**By the request hook**, in Python and Node, for any other address. The call goes on to the host that the agent named.
+The `models` entry applies, unless its `base_url` is another host or the request is signed, as on Bedrock. To a format
+that is not read, only its key applies.
+
+If an entry could apply to no call, the verdict is `incomplete`. Nothing is translated between formats: an agent that
+speaks Anthropic's Messages needs a provider that does.
 """
 
 from collections.abc import Collection, Mapping

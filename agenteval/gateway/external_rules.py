@@ -1,7 +1,16 @@
-"""Decides whether a request that nothing records or answers may leave the machine.
+"""A diff repeats a request dozens of times, so one that may change something leaves the machine only if the user says
+so.
 
-A diff repeats a request dozens of times, so one that may change something is sent only to a host that the user has
-listed. With --offline, none is sent.
+| A request | Result |
+|---|---|
+| That the task's `http` answers | It gets that answer. |
+| To a host under `agent.record` | It is sent once, and then replayed. |
+| To `agent.direct`, loopback, a model's provider, or the login of Google, Azure or AWS | It is sent. |
+| Of telemetry, such as Sentry's, PostHog's, LangSmith's or Langfuse's | It gets an empty 200. |
+| Any other GET | It is sent, and its trial is not cached. |
+| Any other POST, PUT, PATCH or DELETE | It gets a 403, and the verdict is `incomplete`. |
+
+This also holds during the import, and for tools, hooks and scorers. With `--offline`, only loopback is reached.
 """
 
 import ipaddress

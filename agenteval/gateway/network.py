@@ -1,4 +1,9 @@
-"""HTTP requests to providers and tool services, made from the machine that runs the trial."""
+"""Requests to providers and tool services are made from the machine that runs the trial.
+
+They follow `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` (also SOCKS) and `NO_PROXY`, and trust what `SSL_CERT_FILE`,
+`SSL_CERT_DIR`, `REQUESTS_CA_BUNDLE`, `CURL_CA_BUNDLE`, `NODE_EXTRA_CA_CERTS` and `AWS_CA_BUNDLE` name. Proxies and
+certificates that the agent's code sets are not used, so list a host that needs them under `agent.direct`.
+"""
 
 import asyncio
 import codecs

@@ -1,4 +1,8 @@
-"""Chooses a provider, by the model's name, for agenteval's own calls: those of the built-in agent and the judge."""
+"""For agenteval's own calls, such as the judge's and the built-in agent's, the model's name chooses the provider.
+
+A `base_url` in the config comes first. So does `OPENAI_BASE_URL`, which may be a proxy for every model, unless the
+provider's key is the only one set.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -17,7 +21,7 @@ class Provider(NamedTuple):
     key_variables: tuple[str, ...]
 
 
-_BY_PREFIX = {
+BY_PREFIX = {
     "claude-": Provider(("ANTHROPIC_BASE_URL",), "https://api.anthropic.com", "/v1", ("ANTHROPIC_API_KEY",)),
     "gemini-": Provider(
         ("GOOGLE_GEMINI_BASE_URL",),
@@ -33,7 +37,7 @@ _BY_PREFIX = {
 
 def at_its_provider(entry: Model, name: str, env: Mapping[str, str]) -> Model:
     """The entry, with the address and the key of the provider that sells the model `name`."""
-    provider = next((one for prefix, one in _BY_PREFIX.items() if name.startswith(prefix)), None)
+    provider = next((one for prefix, one in BY_PREFIX.items() if name.startswith(prefix)), None)
     if provider is None or entry.base_url:
         return entry
     key_variable = next(filter(env.get, provider.key_variables), None)
@@ -48,7 +52,7 @@ def at_its_provider(entry: Model, name: str, env: Mapping[str, str]) -> Model:
 
 def is_anthropic(url: str, env: Mapping[str, str]) -> bool:
     """Whether a base URL is Anthropic's, or the one that the environment puts in its place."""
-    provider = _BY_PREFIX["claude-"]
+    provider = BY_PREFIX["claude-"]
     own = filter(None, [provider.default_url, *map(env.get, provider.url_variables)])
     return any(url.rstrip("/") == one.rstrip("/").removesuffix(provider.chat_path) + provider.chat_path for one in own)
 

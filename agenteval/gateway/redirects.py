@@ -1,7 +1,7 @@
-"""Follows a provider's redirects, without ever taking a key to another host.
+"""The gateway follows a 307 or 308 on the same host, and a download to any host, but takes no key to another.
 
-The gateway follows them itself. An agent's client would leave the gateway, and would keep a key that is in a header
-such as `x-api-key`.
+Any other redirect leaves the trial with no score. The agent's client is not left to follow one, since it would leave
+the gateway, and would keep a key that is in a header such as `x-api-key`.
 """
 
 from collections.abc import AsyncIterator, Mapping

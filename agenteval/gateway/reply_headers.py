@@ -1,4 +1,7 @@
-"""Chooses the headers of a provider's reply that the agent gets, live and in a replay."""
+"""The agent gets the provider's headers, also in a replay, less cookies and credentials.
+
+A replay shows each rate limit as unused, so an agent that paces itself does not wait.
+"""
 
 import re
 import time

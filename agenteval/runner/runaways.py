@@ -1,7 +1,8 @@
-"""Decides how many model calls and tokens a trial may use before it is stopped as a runaway.
+"""A runaway is a trial that uses far more model calls or tokens than its task ever has. It is stopped, and fails.
 
 The limit is a multiple of the most that a finished trial of the task used. In a diff that is base's use, since a branch
-that loops must not raise its own limit.
+that loops must not raise its own limit. Embeddings, and tokens from the provider's prompt cache, do not count. If a
+change really needs more, set `run.max_trial_calls` in the same branch.
 """
 
 import math

@@ -1,4 +1,14 @@
-"""Keeps finished trials in the cache, ungraded, so that an edit to a check reruns no agent."""
+"""Finished trials are cached ungraded, so an edit to a check reruns no agent. A trial runs again after a change to:
+
+- the version's fingerprint: its files in git, less tasks, baselines, reviews and `agent.ignore`. It survives an amend
+  or a squash;
+- the model's settings, the timeouts, or anything in the task but its checks and labels;
+- the code behind its tools, or a data file in `tasks/_support/`;
+- the interpreter, an installed package, or what `agent.env`, `env_file`, `include` or `home` names;
+- an ignored file, or a module from outside git, that a Python agent used. For a command, a server or a `setup` that
+  builds, any ignored file counts;
+- a variable that the agent or a tool read. Outside Python any variable counts, but those of the CI job and terminal.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -32,9 +32,26 @@ class FilledRequest(NamedTuple):
 
 
 class RequestTemplate:
-    """The config's `url`, `headers` and `request`, compiled.
+    """The text in `request`, in `headers` and in the path of `url` is a Jinja template. In `request`, a value that is
+    one whole `{{ … }}` keeps its type. What is filled in is never read as a template.
 
-    It raises TemplateError, whose location starts with the config's key.
+    | Name | Value |
+    |---|---|
+    | `message`, `history`, `context`, `tools`, `tools_url`, `trial_id` | As for a command. |
+    | `workspace` | The path of the trial's workspace, or null. |
+    | `messages` | `history` and then the message, as OpenAI's API takes them, with any files as parts. |
+    | `ui_messages` | The same, as the AI SDK's `useChat` sends them from version 5 on. |
+    | `files` | This turn's files, as `{name, media_type, base64}`, with `text` too for a text file. |
+    | `previous` | The last turn's whole reply. At the first turn it is null, and so is any path into it. |
+
+    ```yaml
+    request: {model: shop, stream: true, messages: "{{ messages }}"}              # OpenAI-compatible
+    request: {id: "{{ trial_id }}", messages: "{{ ui_messages }}"}                # an AI SDK route
+    request: {text: "{{ message }}", session: "{{ previous.session | optional }}"}  # no `session` key at first
+    ```
+
+    The body is JSON, unless `headers` has the `Content-Type` `application/x-www-form-urlencoded` or
+    `multipart/form-data`. In the second, a field that holds `"{{ files }}"`, or one of them, is an upload.
     """
 
     def __init__(self, url: str, headers: Mapping[str, str], body: Any) -> None:

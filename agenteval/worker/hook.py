@@ -297,7 +297,18 @@ class PatchOnImport:
 
 
 def install() -> None:
-    """Once in each interpreter. The patches do nothing until `connect`."""
+    """The request hook sees requests in every Python and Node process that the agent starts.
+
+    In Python it reaches httpx, httpx2, requests, aiohttp, urllib, http.client, botocore and the client of DSPy. In Node
+    it reaches `fetch`, `node:http` and `node:https`. The rest are out of reach:
+
+    - urllib3 on its own, over HTTPS, has its writes held back, but cannot be recorded. Use `agent.direct`.
+    - Another client, such as a database driver, gRPC, HTTP/2 (as Bedrock has in Node) or a WebSocket, is not traced,
+      and its writes are sent. Its connection to a recorded or answered host, or under `--offline`, leaves the trial
+      with no score. So does a WebSocket to an address variable such as `OPENAI_BASE_URL`.
+    - Another program, such as curl, is live, even for writes and with `--offline`. A finding names each listed host
+      that was not recorded.
+    """
     sys.meta_path.insert(0, PatchOnImport(_PATCHES, _patch))
     for name in _PATCHES.keys() & sys.modules.keys():
         _patch(sys.modules[name])

@@ -1,6 +1,8 @@
 """Ends processes that left their process group, such as daemons. They are found by a variable that they inherited.
 
 As a script, it does so once its input closes, which happens however its parent ends.
+
+A daemon escapes on macOS, or if a shell or a native program clears its environment. So does a container.
 """
 
 import contextlib

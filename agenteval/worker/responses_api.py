@@ -1,4 +1,8 @@
-"""Sends a conversation to OpenAI's Responses API, for the models that Chat Completions does not serve."""
+"""These calls use Chat Completions, or OpenAI's Responses API for the models that need it.
+
+Those are the codex, pro and deep-research models, and GPT-5.6 and later where a task has tools. A model with another
+name, such as an Azure deployment, moves to Responses once Chat Completions refuses it, which `--offline` cannot replay.
+"""
 
 from __future__ import annotations
 

@@ -90,6 +90,20 @@ def _number(value: Any) -> float:
 
 
 def read_result(result: Any) -> dict[str, Any]:
+    """An agent returns text, yields it in pieces, or gives a dict or an object with these fields:
+
+    | Field | Meaning |
+    |---|---|
+    | `output` | The answer. It is required. |
+    | `trajectory` | The tool calls, in place of those in the model traffic: a list, or `steps` and `total_tokens`. |
+    | `retrieved` | What it looked up, best first, as texts or `{id, text}`. |
+    | `state` | A dict to lay over the task's `state`, for `expected` to check. |
+    | `success`, `error` | `success: false` is a crash, which `error` describes. |
+    | `status` | `max_steps_reached`, if it gave up at its own limit. |
+
+    A tool call has a `name`, and may have `arguments`, `output`, `status` and `latency_ms`. With no `status`, its
+    `output` decides. An empty list says that there were none.
+    """
     if isinstance(result, str):
         result = {"output": result}
     if field_of(result, "success") is False:

@@ -34,11 +34,14 @@ def _fields_in(path: str) -> dict[tuple[str, str], str]:
     lines, found = source.splitlines(), {}
     for cls in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ClassDef)):
         for field, below in pairwise([*cls.body, None]):
-            if not (isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name)):
-                continue
+            match field:
+                case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
+                    pass
+                case _:
+                    continue
             if isinstance(below, ast.Expr) and isinstance(below.value, ast.Constant):
                 text = inspect.cleandoc(str(below.value.value))
             else:
                 text = lines[field.end_lineno - 1][field.end_col_offset :].decode().strip().removeprefix("# ")
-            found[cls.name, field.target.id] = text
+            found[cls.name, name] = text
     return found

@@ -15,24 +15,34 @@ _PLAIN_TYPES = {str: "text", int: "integer", float: "number", bool: "true or fal
 _MOST_CHOICES = 8
 
 
-def keys(model: type[BaseModel], prefix: str = "", *, elsewhere: Mapping[type, str] | None = None) -> str:
+def keys(
+    model: type[BaseModel],
+    prefix: str = "",
+    *,
+    elsewhere: Mapping[type, str] | None = None,
+    facts: Mapping[str, str] | None = None,
+) -> str:
     """A list of the keys that users write, with those of nested models under dotted names.
 
     `elsewhere` has the nested models not to list here, each with the words to give as its type, such as a link.
+    `facts` has the type and default of each key that users write in another form than the model holds.
     """
-    return "\n".join(_items(model, prefix, elsewhere or {}))
+    return "\n".join(_items(model, prefix, elsewhere or {}, facts or {}))
 
 
-def _items(model: type[BaseModel], prefix: str, elsewhere: Mapping[type, str]) -> Iterator[str]:
+def _items(
+    model: type[BaseModel], prefix: str, elsewhere: Mapping[type, str], facts: Mapping[str, str]
+) -> Iterator[str]:
     for name, field in model.model_fields.items():
         key = prefix + (field.alias or name)
         if not (meaning := field_docstring(model, name)):
             raise Undocumented(f"{model.__name__}.{name} is in the reference, so put a docstring below it.")
-        facts = filter(None, [type_name(field.annotation, elsewhere), _default(field)])
-        yield item(f"**`{key}`** ({'; '.join(facts)}): {meaning}")
+        from_model = "; ".join(filter(None, [type_name(field.annotation, elsewhere), _default(field)]))
+        yield item(f"**`{key}`** ({facts.get(key, from_model)}): {meaning}")
         for nested in models_in(field.annotation):
             if nested not in elsewhere:
-                yield from _items(nested, f"{key}.", elsewhere)
+                below = f"{key}.NAME." if get_origin(field.annotation) is dict else f"{key}."
+                yield from _items(nested, below, elsewhere, facts)
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -1,6 +1,8 @@
 """Lets a commit from before agenteval was set up run its own code, by copying in the adapter that it lacks.
 
-The adapter is the file that the config's `agent` entry starts.
+The adapter is the file that the config's `agent` entry starts. Such a commit gets head's config, that file, and any
+others that the file names and the commit lacks. So the branch that adopts agenteval is compared like any other, and
+`bisect` can search older commits. If the adapter uses none of base's own files, head is scored alone.
 """
 
 import os

@@ -1,4 +1,13 @@
-"""What a diff compares: two versions, the rules that apply, and one set of tasks for both."""
+"""What a diff compares: two versions, the rules that apply, and one set of tasks for both.
+
+| Keys | Come from | Why |
+|---|---|---|
+| `agent`, `models` | Each side | They are under test. |
+| `gate`, `hook`, `agent.ignore`, `run.sets`, `cache.ignore` | Base | A branch cannot loosen its own check. |
+| `scoring` | The version that gives the tasks | It is part of the tasks' hashes. |
+| The rest of `run`; `labels` | Head | If a shorter timeout fails base, the diff is at best `incomplete`. |
+| `redact`; `cache.max_age` | Both; the shorter | The stricter rule holds. |
+"""
 
 import shlex
 from collections.abc import Iterator, Mapping

@@ -103,7 +103,21 @@ def _pattern(value: str) -> str:
 
 
 class Secrets:
-    """The API keys and other secrets that a command knows of."""
+    """These are secrets, and are shown as `[key hidden]` with no rule:
+
+    - each key of 8 characters or more that was sent to a provider, and the values of `agent.headers`, other than
+      `Accept`, `Content-Type`, `Host`, `Origin`, `Referer` and `User-Agent`;
+    - the value of a variable whose name has `PASSWORD`, `PASSWD`, `PASSPHRASE` or `SECRET`, or ends in `_PASS` or
+      `_PWD`;
+    - the same for `TOKEN`, `KEY`, `CREDENTIALS`, `DSN`, `AUTH` and `PAT`, if the value has 12 characters, or 6 with a
+      digit, and is no number or path. Names such as `TOKEN_URL` and `PASSWORD_FILE` do not count;
+    - the password in any URL, and an address in a variable that has a long random part or `HOOK` in its name.
+
+    The variables are those of the environment, of `agent.env_file`, and of each `.env`, `.env.*`, `*.env` and `.envrc`
+    in a version or the working tree, or a `.env` above them. In those files, a value that looks random is hidden under
+    any name. A password that is ordinary text, such as `postgres`, is hidden only in a URL or after a word such as
+    `password`. Checks see the real values, except for API keys.
+    """
 
     def __init__(self) -> None:
         self._keys: list[bytes] = []

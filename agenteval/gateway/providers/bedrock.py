@@ -44,7 +44,7 @@ def _events(content: bytes) -> Iterator[tuple[str, Body]]:
 
 
 class ClaudeOnBedrock(Messages):
-    """Anthropic's Messages format behind InvokeModel, where a guardrail can stop the reply."""
+    """Anthropic's Messages behind Bedrock's InvokeModel, where a guardrail can stop the reply. Tried with anthropic."""
 
     def events(self, content: bytes) -> Iterator[Body]:
         return (read_object(b64decode(event["bytes"])) for kind, event in _events(content) if kind == "chunk")
@@ -59,7 +59,7 @@ class ClaudeOnBedrock(Messages):
 
 
 class Converse(ApiFormat):
-    """The format of Bedrock's Converse and ConverseStream."""
+    """Bedrock's Converse and ConverseStream. Tried with boto3."""
 
     def can_override(self, body: Body, model: Model) -> bool:
         return ":prompt/" not in str(body.get("model"))  # a managed prompt holds its own model, text and settings

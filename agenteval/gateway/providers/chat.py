@@ -27,7 +27,9 @@ _REFUSES_MAX_TOKENS = re.compile(r"o\d|gpt-[5-9]")  # OpenAI's reasoning models
 
 
 class ChatCompletions(ApiFormat):
-    """The format of `/chat/completions`."""
+    """OpenAI's `/chat/completions`, also on Azure, OpenRouter, DeepSeek, Groq and the like. Tried with openai for
+    Python and Node, and with the frameworks.
+    """
 
     def override(self, body: Body, model: Model) -> Body:
         is_changed = model.model is not None or model.max_tokens is not None

@@ -14,17 +14,26 @@ from typing import Any, NamedTuple
 
 
 class Cause(Enum):
-    """Why a provider gave no answer. Each comment says what the gateway then does."""
+    """Why a provider gave no answer. Each member says what then happens."""
 
-    SLOW_DOWN = auto()  # wait, and find the rate that it allows
-    NO_CAPACITY = auto()  # try again a few times
-    NO_MONEY = auto()  # stop all calls
-    BAD_KEY = auto()  # stop all calls with that key
-    WRONG_ADDRESS = auto()  # stop all calls
-    OVER_LIMIT = auto()  # this request is more than the account may ever send, so the trial has no score
-    FORBIDDEN = auto()  # the key or the request may be at fault, so the trial has no score and other calls go on
-    REFUSED = auto()  # the request is at fault, and the agent gets the error
-    MODEL_FAILED = auto()  # the model wrote something unusable, and the agent gets the error
+    SLOW_DOWN = auto()
+    """The gateway waits, and finds the rate that is allowed."""
+    NO_CAPACITY = auto()
+    """The call is tried again. If that fails, the trial has no score."""
+    NO_MONEY = auto()
+    """All calls stop, and the verdict is `incomplete`."""
+    BAD_KEY = auto()
+    """Calls with that key stop. If the other side's key works, this side's trials fail; if not, it is `incomplete`."""
+    WRONG_ADDRESS = auto()
+    """All calls stop, as where a proxy wants a password."""
+    OVER_LIMIT = auto()
+    """The request is more than the account may ever send, so the trial has no score."""
+    FORBIDDEN = auto()
+    """A 403 with no known reason counts as a bad key, but only for that trial."""
+    REFUSED = auto()
+    """The request is at fault: too long, say, or against a policy. The agent gets the error."""
+    MODEL_FAILED = auto()
+    """The model wrote something unusable, such as a broken tool call. The agent gets the error, even with a 500."""
 
 
 class ErrorRule(NamedTuple):

@@ -41,7 +41,9 @@ _RESULT_WRAPPERS = ({"output"}, {"result"}, {"content"}, {"name", "content"})
 
 
 class Gemini(ApiFormat):
-    """The format of `generateContent` and `streamGenerateContent`."""
+    """Gemini's `generateContent`, also on Vertex. Tried with google-genai, litellm, @google/genai and
+    @ai-sdk/google.
+    """
 
     def can_override(self, body: Body, model: Model) -> bool:
         # A cached content holds its own system prompt, and is tied to its model.

@@ -31,7 +31,7 @@ _NOT_SETTINGS = ("system_instruction", "previous_interaction_id", "continuation_
 
 
 class Interactions(ApiFormat):
-    """The format of `/interactions`, where the provider can keep the history and run tools itself."""
+    """Gemini's `/interactions`, where the provider can keep the history and run tools. Tried with google-genai."""
 
     def can_override(self, body: Body, model: Model) -> bool:
         # One of Google's managed agents has its own model and settings.

@@ -31,7 +31,7 @@ _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
 class Messages(ApiFormat):
-    """The format of `/messages`."""
+    """Anthropic's `/messages`, also on Vertex. Tried with anthropic."""
 
     def override(self, body: Body, model: Model) -> Body:
         body = self.with_settings(body, model, "max_tokens")

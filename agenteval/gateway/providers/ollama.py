@@ -25,7 +25,7 @@ from agenteval.suite.config.models import Model
 
 
 class Ollama(ApiFormat):
-    """The format of `/api/chat` and `/api/generate`."""
+    """Ollama's `/api/chat` and `/api/generate`. The first was tried with ollama."""
 
     def can_override(self, body: Body, model: Model) -> bool:
         return model.system_prompt is None or not body.get("raw")  # a raw prompt has no place for a system prompt

@@ -33,7 +33,7 @@ _NO_CALLS = (
 
 
 class Responses(ApiFormat):
-    """The format of `/responses`, where the provider can keep the history and run tools itself."""
+    """OpenAI's `/responses`, where the provider can keep the history and run tools itself. Tried with openai."""
 
     def override(self, body: Body, model: Model) -> Body:
         body = self.with_settings(body, model, "max_output_tokens")

@@ -1,4 +1,14 @@
-"""`builtin`: agenteval's own tool-calling loop, with the project's prompt or prompt template."""
+"""`builtin`: agenteval's own tool-calling loop, with your prompt and the task's tools. `models` must name a model.
+
+A template under `messages` is Jinja, and gets `message`, `context` and each key of the context. A YAML or JSON file is
+a list of `{role, content}`, and any other is one user message. If it never uses `message`, that follows as a user
+message. A name that the context lacks is a crash, so write `{{ plan | default("basic") }}` where it may be missing.
+
+With `mcp`, each trial starts that version's own MCP servers on stdio, and the model gets their tools and instructions.
+So an edited description or a broken tool shows as a regression. A task's tool of the same name takes the calls. A name
+such as `orders.find` is `orders_find` to the model and in checks. Resources, prompts, sampling and requests for input
+are not supported. The revisions are 2024-11-05 to 2025-11-25, and 2026-07-28.
+"""
 
 import posixpath
 from collections.abc import Callable

@@ -1,4 +1,19 @@
-"""`command`: a program in any language, run once a turn."""
+"""`command`: a program in any language, run once a turn, with no shell.
+
+It prints text, or [a result](#what-an-agent-returns) as JSON. A non-zero exit is a crash. It reads the turn on stdin,
+and calls a task's tool by a POST of the arguments to `tools_url` + `/NAME`:
+
+```json
+{"message": "Hi", "files": [], "history": [], "context": {}, "tools": [], "tools_url": "http://…", "trial_id": "9f2c…"}
+```
+
+Or make `"${MESSAGE}"` one whole argument, as in `[claude, -p, "${MESSAGE}"]`. It becomes the newest message, with a
+space before a leading dash unless `--` precedes it. Stdin is then empty, and `AGENTEVAL_TURN_FILE` names a file with
+the JSON.
+
+On Linux, a Python program's packages are imported once, and each turn is a fork. That covers the imports that come
+before any other code, so put slow ones above a call such as `load_dotenv()`.
+"""
 
 import re
 from dataclasses import replace

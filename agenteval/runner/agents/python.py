@@ -1,4 +1,19 @@
-"""`python`: a function, a class or a framework's object, imported into the worker."""
+"""`python`: a function, a class with a `run` method, or a [framework's object](#frameworks).
+
+It is called once a turn, may be async, and returns [a result](#what-an-agent-returns). A class gets a new instance for
+each trial. The message comes first, under any name. Declare only those other parameters that you need:
+
+| Parameter | Value |
+|---|---|
+| `context` | The task's `input.context`. |
+| `history` | Earlier turns, as `{"role", "content"}` dicts. |
+| `files` | The paths of this turn's files. |
+| `workspace` | The path of the trial's workspace, if the task has one. |
+| `tools` | The task's tools: `tools.schemas` for Chat Completions, and `tools.call(name, arguments)` or `acall`. |
+| `trial_id` | New for every attempt. Keep it out of prompts, or no call will replay. |
+
+Model calls made during the import are cached and paid for, but are in no trace.
+"""
 
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.runner.environments.workers import Launch

@@ -4,7 +4,7 @@ from agenteval.runner.agents import builtin, command, node, python, served_url, 
 from agenteval.runner.agents.kind import AgentKind
 from agenteval.suite.config.agent import AgentConfig
 
-_KINDS = {
+KINDS = {
     "python": python.describe,
     "node": node.describe,
     "command": command.describe,
@@ -15,4 +15,4 @@ _KINDS = {
 
 
 def kind_of(agent: AgentConfig) -> AgentKind:
-    return next(describe(agent) for key, describe in _KINDS.items() if getattr(agent, key))
+    return next(describe(agent) for key, describe in KINDS.items() if getattr(agent, key))

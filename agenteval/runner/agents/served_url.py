@@ -1,4 +1,13 @@
-"""`url` with `serve`: an HTTP server that each worker starts in the version's checkout."""
+"""`serve`: the command that starts the server behind `url`, in each version's checkout.
+
+It gets a free port in `${PORT}` and in the variable `PORT`. It must stay in the foreground, and be ready within
+`run.timeout` or 60 s, whichever is longer. While a new server hangs up or answers 502, 503 or 504, the first request is
+sent again, unless it has led to a model or tool call. That wait is not the trial's time.
+
+Each trial gets a new server, which is how model calls are tied to trials. So each side runs up to `run.concurrency`
+servers, and starts half as many ahead: lower it if they are large. With `reuse: true`, a server is replaced only if it
+dies or writes files, and model calls that it makes after answering may land in its next trial.
+"""
 
 from dataclasses import replace
 

@@ -3,6 +3,9 @@
 A worker's variables send imports to its checkout, but a child may start without them. Three things cover that. Python
 and Node parents put the variables back (worker/spawning.py, watch.cjs). The `python` on PATH belongs to a wrapper
 virtualenv that needs no variable. And a monitor thread detects the real Python starting without them.
+
+Only Python and Node are watched. The monitor works only on Linux, only for the agent's interpreter, and only if the
+process lives for about 15 ms.
 """
 
 import json

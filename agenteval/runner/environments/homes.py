@@ -1,7 +1,10 @@
-"""What a trial's home folder gets from the user's, and where such folders lie.
+"""Each trial has its own home and temporary folders, which its tools and hooks share.
 
-Nothing is listed that holds instructions, history or a model's replies, since that would carry one version's
-behaviour into the other's trials. worker/home.py makes the folders. docs/agents.md describes these lists.
+`HOME`, `TMPDIR`, the `XDG_` folders and, if they are set, `CODEX_HOME` and `CLAUDE_CONFIG_DIR` lead there. They start
+with what `setup` and the agent's import wrote. From the user's home, credentials are copied, while logins that get
+renewed, tool installs and download caches are shared. Nothing is passed that holds instructions, history or a model's
+replies, since that would carry one version's behaviour into the other's trials. If a trial fails after it looked for a
+file that only the user's home has, its message gives the `agent.home` line to add.
 """
 
 import fcntl
@@ -23,7 +26,7 @@ from agenteval.worker import home
 from agenteval.worker.home import Plan
 
 # Credentials, and the settings that say which to use. They are copied, so a trial cannot change the user's.
-_CREDENTIALS = [
+CREDENTIALS = [
     ".aws/config",
     ".aws/credentials",
     ".azure/azureProfile.json",
@@ -58,7 +61,7 @@ _CREDENTIALS = [
     ".config/mise/config.toml",
 ]
 # Logins that a program renews. They are linked, since renewing one may end the old one.
-_TOKENS = [
+TOKENS = [
     ".aws/sso/cache",
     ".aws/cli/cache",
     ".aws/login/cache",
@@ -182,7 +185,7 @@ def _copies(path: str, source: str) -> list[_Entry] | None:
 
 
 def _passed_through(agent: AgentConfig, real: Mapping[str, str], downloads: Path) -> Iterator[_Entry]:
-    for path, source in _found(agent.home_shared + _TOKENS, real):
+    for path, source in _found(agent.home_shared + TOKENS, real):
         yield "token" if os.path.isfile(source) else "link", path, os.path.realpath(source)
     for path, source in _found(_INSTALLS + _RARER_DOWNLOADS, real):
         yield "link", path, source
@@ -195,7 +198,7 @@ def _passed_through(agent: AgentConfig, real: Mapping[str, str], downloads: Path
     # Python reads the user's packages through this file, while `pip install --user` stays in the trial.
     for path, source in _found(_USER_PACKAGES, real):
         yield "text", f"{path}/agenteval-user.pth", f"import site; site.addsitedir({source!a})\n"
-    for path, source in _found(_CREDENTIALS, real):
+    for path, source in _found(CREDENTIALS, real):
         yield from _copies(path, source) or []
     for path, source in _found(agent.home, real):
         copies = _copies(path, source)

@@ -1,4 +1,10 @@
-"""Works out which packages a version depends on, from what its processes were seen to import."""
+"""Without `setup`, both sides use this machine's packages. A changed package that the agent uses is then untested, and
+the verdict is at best `incomplete`. A bump of a linter is `ok`.
+
+A package is used if the agent, a process below it or a task's tool imported it, or imported one that needs it. Where
+agenteval cannot tell, the change counts: after a failed import; for a new Python version, index or npm override; for a
+file that it cannot read; for a native program, a shell script or a `setup` that builds; and on a cluster.
+"""
 
 import json
 import re

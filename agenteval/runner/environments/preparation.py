@@ -1,4 +1,17 @@
-"""A version's checkout, with what no commit holds: `include`, the output of `setup`, and node_modules."""
+"""Each version runs in a checkout, with what no commit holds: `include`, the output of `setup`, and node_modules.
+
+`setup` runs once for each version. Its model calls are cached and counted, except on a cluster, and no `models` entry
+applies to them. What it installed, and the caches of Cargo, Gradle and Next.js, are kept while the dependency files are
+unchanged. It must install into the checkout: a plain `pip install` changes the environment that both sides share, so
+the verdict stays `incomplete`. A branch that adds `setup` with new dependencies, or adds `serve` to a `url`, has it
+applied to base too.
+
+A `setup` that fails is tried once more in an empty checkout. If head's still fails, base's is run again from nothing.
+If that works, head has regressed. If not, as when a package index is down, the verdict is `incomplete`.
+
+An untracked `.env`, and an ignored `.python-version`, `.tool-versions`, `.nvmrc`, `.node-version` or `uv.toml`,
+describe the machine. The nearest of each, from the top of the repository upwards, is linked above every checkout.
+"""
 
 import json
 import os

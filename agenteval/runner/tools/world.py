@@ -58,6 +58,19 @@ class World:
         await self.run_hook("before")
 
     async def run_hook(self, name: str) -> None:
+        """Hooks are functions in `tasks/_support/` that run around every trial, for an agent that acts on a real
+        database.
+
+        | Function | Runs | Use |
+        |---|---|---|
+        | `before` | Before the first turn | Seed this trial's rows from the task's `state`. |
+        | `read_state` | After the last answer | Return a dict to lay over `state`, for `expected` to check. |
+        | `after` | Last, also after a crash or a timeout, but not if agenteval is killed | Remove this trial's rows. |
+
+        Each may declare `trial_id`, `task`, `state`, `context` and `workspace`. Trials run at the same time, so key
+        rows by `trial_id`, or give the tasks the same `lock: NAME` to have them take turns. A hook that raises or times
+        out is an outage. A cached trial runs no hook.
+        """
         if hook := self._entry.hooks.get(name):
             trial, task = self._trial, self._entry.task.model_dump()
             offered = {"trial_id": trial.id, "task": task, "state": self.state, "context": task["input"]["context"]}

@@ -64,10 +64,15 @@ class Builtin(Schema):
     """An agent that agenteval runs itself, from a prompt file."""
 
     prompt: ProjectPath | None = None
+    """The file that holds the system prompt. Give one of `prompt`, `messages` and `promptfoo`."""
     messages: ProjectPath | None = None
-    promptfoo: ProjectPath | None = None  # a suite's config, whose first prompt is run
+    """The file that holds a prompt template, which each task fills."""
+    promptfoo: ProjectPath | None = None
+    """A promptfoo config, whose first prompt is run."""
     max_steps: Positive = 20
+    """The most tool calls in one turn."""
     mcp: list[CommandLine] = []
+    """The commands of MCP servers to test, as in `[[python, -m, shop.server]]`."""
 
     @model_validator(mode="after")
     def _one_prompt(self) -> Self:
@@ -109,30 +114,83 @@ class AgentConfig(Schema):
     """How to start the agent, and what it needs in order to run."""
 
     python: EntryPoint | None = None
+    """A [Python function, class or framework object](agents.md#python), as `module:name` or `path/file.py:name`."""
     node: NodeEntry | None = None
+    """A [JavaScript or TypeScript function](agents.md#node), as `file:export`."""
     command: AgentCommand | None = None
+    """A [program](agents.md#command) and its arguments."""
     url: AgentUrl | None = None
+    """The address of an [HTTP server](agents.md#url), which gets a POST for each turn."""
     serve: Serve | None = None
+    """The command that [starts that server](agents.md#serve) on `${PORT}`: a list of words, or a line for the shell."""
     headers: Headers = {}
+    """More headers for `url`. `${NAME}` is an environment variable, which must be set. An empty header is left out."""
     request: RequestBody = None
+    """The [body to send](agents.md#the-request) to `url`, as a template. By default, the JSON that a `command`
+    reads.
+    """
     answer: ReplyPath | None = None
+    """Where [the answer](agents.md#the-reply) is in the server's reply, as in `messages[-1].content`."""
     state: ReplyPath | None = None
+    """Where the reply has an object to lay over the task's `state`, for `expected` to check."""
     builtin: Builtin | None = None
+    """[No code of your own](agents.md#builtin): agenteval runs your prompt with the task's tools."""
     interpreter: Text | None = None
+    """The Python, 3.9 or later, that runs the agent and `tasks/_support/`, and leads `PATH`. It needs no agenteval. By
+    default it is the first that exists of: a `.venv` that `setup` made; the active virtualenv or conda environment,
+    other than `base`; `.venv` or `venv` in the project or at the top of the repository; agenteval's own.
+    """
     preload: bool = True
+    """On Linux, slow packages such as `openai` are imported once, and each trial is a fork. Set `false` if your code
+    must run before they load. Each trial then gets a new process.
+    """
     reuse: bool = False
+    """Lets one process or server take trial after trial, which is faster. Only for an agent that keeps no state:
+    nothing checks that.
+    """
     ignore: Texts = []
+    """Folders or globs that cannot affect the agent, such as `docs/` or `../web`. A change to them is never tested: it
+    skips the pre-push hook, and keeps a Python agent's cached trials.
+    """
     setup: Text | None = None
+    """A shell command that [installs or builds](agents.md#dependencies) each version in its checkout."""
     setup_timeout: Seconds = 1800
+    """The seconds that `setup` may take."""
     env_file: Text | None = None
+    """A file of variables to load, such as `.env`. Those that are already set win. A missing file is skipped, as in
+    CI.
+    """
     include: Annotated[list[ProjectPath], BeforeValidator(as_list)] = []
+    """Files or folders outside git, copied from the working tree into every checkout. Both sides get the same, so build
+    anything that comes from your code, such as `dist/`, in `setup`. A missing one is an error.
+    """
     workspace_files: Annotated[list[WorkspaceEntry], BeforeValidator(as_list)] = []
+    """Each version's own files to copy into a task's workspace, such as a coding agent's instructions. A list keeps
+    their paths: `[AGENTS.md, .agents/]`. A mapping moves them, and gives every task a workspace:
+    `{skills/: .agents/skills/}`. The source `.` is the project, less `tasks/`, `baselines/`, `.agenteval/` and `.git*`.
+    A link is copied as what it leads to, which must be in the repository.
+    """
     home: Annotated[list[HomePath], BeforeValidator(as_list)] = []
+    """Paths in your home folder to copy into [each trial's](agents.md#the-home-folder), up to 50 MB each. List none in
+    which the agent keeps prompts or replies, since both sides would use them.
+    """
     home_shared: Annotated[list[HomePath], BeforeValidator(as_list)] = []
+    """The same, but linked and of any size. A trial can change these files of yours."""
     env: Texts = []
+    """Variables whose change always reruns cached trials. Those that the agent reads count anyway, so this is for the
+    ones that describe a CI job or a terminal, such as `PATH`, and for those to send to a cluster.
+    """
     errors: Texts = []
+    """Exceptions that mean an outage, such as `redis.exceptions.ConnectionError`. A crash scores 0, but an outage has
+    no score and makes the verdict `incomplete`, so name none that a bug could raise. In Python a name also matches base
+    classes and causes. For a command or a server, it is looked for in the error and the end of the log.
+    """
     record: Annotated[list[HostPattern], BeforeValidator(as_list)] = []
+    """Hosts whose [replies are cached](agents.md#external-http-requests) like model calls, such as `api.tavily.com`,
+    `*.example.com` or `localhost:8080`.
+    """
     direct: Annotated[list[HostPattern], BeforeValidator(as_list)] = []
+    """Hosts that the agent calls directly in every trial, even to write. Model calls to them are not traced."""
 
     @model_validator(mode="after")
     def _recorded_or_direct(self) -> Self:

@@ -20,16 +20,22 @@ class Retry(Schema):
     """How a failed model call is retried."""
 
     max_attempts: Positive = 3
+    """The most tries of one call."""
     backoff_base: Amount = 2
+    """The longest first wait, in seconds, where the provider asks for none. It doubles each time."""
 
 
 class Price(Schema):
     """Dollars per million tokens."""
 
     input: Amount
+    """For input tokens."""
     output: Amount
-    cached_input: Amount | None = None  # read from the provider's prompt cache
+    """For output tokens, reasoning included."""
+    cached_input: Amount | None = None
+    """For tokens read from the provider's prompt cache. By default, `input`."""
     cache_write: Amount | None = None
+    """For tokens written to that cache. By default, `input`."""
 
     def of(self, tokens: Tokens) -> float:
         read = self.input if self.cached_input is None else self.cached_input
@@ -44,11 +50,17 @@ class Endpoint(Schema):
     """Where a model is served, what it costs, and how calls to it are limited."""
 
     base_url: Url | None = None
+    """The provider's address, in place of a variable such as `OPENAI_BASE_URL`."""
     model: Text | None = None
+    """The provider's name for the model."""
     api_key_env: Variable | None = None
+    """The name of the variable that holds the key, in place of the usual one."""
     price: Price | None = None
+    """Dollars per million tokens, in place of the [listed price](providers.md#cost). No fee is added to it."""
     concurrency: Positive | None = None
+    """The most calls in flight. By default there is no limit."""
     retry: Retry = Retry()
+    """How a call is [tried again](providers.md#retries)."""
 
     def rates(self, host: str, model: object) -> Rates | None:
         return self.price.of if self.price else listed_rates(host, str(model))
@@ -58,9 +70,15 @@ class ModelSettings(Endpoint):
     """A model's endpoint, and the request settings that replace the agent's own."""
 
     temperature: Amount | None = None
+    """Replaces the agent's own."""
     top_p: Share | None = None
+    """Replaces the agent's own."""
     max_tokens: Positive | None = None
+    """Replaces the agent's own. It is sent as `max_completion_tokens` where the model's name calls for that, so an
+    Azure deployment with a name of its own must get that from the agent.
+    """
     system_prompt: Text | None = None
+    """Replaces the agent's own."""
 
 
 OVERRIDES = {"model", "base_url", "temperature", "top_p", "max_tokens", "system_prompt"}
@@ -72,7 +90,11 @@ class Model(ModelSettings):
     model_config = ConfigDict(serialize_by_alias=True)
 
     name: Text = "default"
-    by_model: Annotated[dict[Text, ModelSettings], Field(alias="for")] = {}  # by the model that the agent asks for
+    """What `--model` and reports call this entry."""
+    by_model: Annotated[dict[Text, ModelSettings], Field(alias="for")] = {}
+    """Settings for each model that the agent asks for, as in `{large-model: {model: small-model}}`. Each inherits only
+    the entry's address, key, `concurrency` and `retry`, so `{guard-model: {}}` shields a guardrail from the rest.
+    """
 
     def for_model(self, asked: object) -> "Model":
         """The settings for a request to this model. One under `for` inherits only the connection settings."""
@@ -102,10 +124,15 @@ class OwnModel(Endpoint):
     """The judge, the simulated user or the writer."""
 
     model: Text
+    """The model's name, which also [chooses its provider](providers.md#the-judge-and-the-built-in-agent)."""
     prompt: Annotated[int, Field(ge=1, le=1)] = 1
+    """The version of agenteval's prompt for it."""
 
 
 class JudgeModel(OwnModel):
     """The judge."""
 
-    examples: Text | None = None  # the path of a sheet of marked answers, which it is shown
+    examples: Text | None = None
+    """The path of a sheet of up to 50 marked answers, which the judge is shown. An edit to it edits the judged
+    tasks.
+    """

@@ -1,8 +1,10 @@
-"""Folders that hold a version's files, away from the user's tree.
+"""Checkouts are folders that hold a version's files, away from the user's tree.
 
-Programs look for rules, settings and packages in parent folders, so no working tree may lie above a checkout.
-A few numbered slots are reused, so that switching version rewrites only the files that differ, and what
-`agent.setup` installed stays at the path that it was installed for.
+They lie in `$XDG_CACHE_HOME/agenteval/`, or else in `~/agenteval-cache/` (`~/Library/Caches/agenteval/` on macOS), or
+else in the temporary folder. Programs look for rules, settings and packages in parent folders, so no working tree may
+lie above a checkout. Nor may a folder whose name starts with a dot, since some libraries skip all below one. A few
+numbered slots are reused, so that switching version rewrites only the files that differ, and what `agent.setup`
+installed stays at the path that it was installed for.
 """
 
 import fcntl
@@ -26,7 +28,7 @@ from agenteval.versions.repo.working_tree import Folder
 
 KEPT_CHECKOUTS = 3
 _SETUP_TAINTED = "distrusted"  # a marker file in a slot: an agent may have changed what `setup` made
-_KEPT_SECONDS = 30 * 86400
+KEPT_SECONDS = 30 * 86400
 # A file beside the checkouts. It names their git directory, and its modification time is their last use.
 _OWNER = "repository"
 # Package managers search parent folders for a project. These files end that search, so that nothing is installed
@@ -127,7 +129,7 @@ def remove_idle_checkouts(repo: Repo, keep: int = 0) -> int:
 def _is_abandoned(owner: Path) -> bool:
     with suppress(OSError):
         git_dir = owner.read_bytes()  # empty while another command writes it
-        return bool(git_dir) and (not os.path.exists(git_dir) or owner.stat().st_mtime < time.time() - _KEPT_SECONDS)
+        return bool(git_dir) and (not os.path.exists(git_dir) or owner.stat().st_mtime < time.time() - KEPT_SECONDS)
     return False
 
 

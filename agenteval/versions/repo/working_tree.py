@@ -1,4 +1,9 @@
-"""Filling a folder from git's objects, including the submodules and LFS files that a tree only points to."""
+"""A checkout is filled from git's objects, with the whole repository, its submodules and its LFS files.
+
+Each side gets its own commit of a submodule, from the objects on this machine. A missing commit, an uncommitted edit in
+a submodule, or an LFS pointer that the filter leaves, is refused by name. A submodule under `agent.ignore` is left out,
+and for one under `agent.include` both sides get the working tree's.
+"""
 
 import os
 import re

@@ -1,4 +1,10 @@
-"""The frameworks whose objects are agents as they stand. A new one is a FrameworkAdapter and a line below."""
+"""A framework's object is an agent as it stands. So is a function with no parameters that returns one.
+
+The object is never changed. The tools that it runs are in the trace, handoffs and answer tools too, and a structured
+answer is checked as JSON. A task's tool with the name of one of the agent's own takes its calls, while the model still
+reads the agent's description. The task's other tools are added to the first agent. Text files go before the message. A
+file that the agent cannot take, or a context that lacks a declared field, fails the trial by name.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +22,7 @@ from .openai_agents import OpenAIAgents
 from .pydantic_ai import PydanticAI
 from .smolagents import Smolagents
 
-_FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of a base class
+FRAMEWORKS: dict[str, type[FrameworkAdapter]] = {  # by the package and name of a base class
     "langgraph.Pregel": LangGraph,
     "langchain_core.Runnable": LangChain,
     "google.BaseAgent": GoogleADK,
@@ -46,7 +52,7 @@ def framework_of(target: Any, layout: CheckoutLayout) -> type[FrameworkAdapter] 
     if isinstance(target, CrewFile):
         return CrewAICrew
     for base in type(target).__mro__:
-        if framework := _FRAMEWORKS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+        if framework := FRAMEWORKS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
             if framework is DSPy and hasattr(target, "run"):  # its author gave it an agent's own interface
                 return None
             file = sys.modules[base.__module__].__file__ or ""

@@ -1,4 +1,13 @@
-"""CrewAI's crews, agents and flows. A crew takes no message, so the message fills one of its placeholders."""
+"""CrewAI: a `Crew`, a `@CrewBase` class, a `crew.jsonc` (name the file), an `Agent`, or a `Flow` or its class.
+
+A crew takes no message, so the context fills its placeholders, and the message the one that is left. The `inputs` of a
+`crew.jsonc` are defaults. Earlier turns follow each task's description, and the answer is the last output. A tool has
+the name that the model sees, so "Order status" is `order_status`. `human_input`, pictures and PDFs are refused.
+
+A flow needs a model for its state, which the context fills and later turns keep. The message goes to the first open
+field of `message`, `user_message`, `user_input`, `input`, `question`, `query` and `topic`, or else to the only open
+one. The answer is what it returns, or else the rest of its state. It takes no `history` and none of a task's tools.
+"""
 
 from __future__ import annotations
 

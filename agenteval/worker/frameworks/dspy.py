@@ -1,4 +1,14 @@
-"""A DSPy program: a `Module`, such as `Predict`, `ChainOfThought` or `ReAct`, or a class of one."""
+"""DSPy: a `Module`, such as `Predict`, `ChainOfThought` or `ReAct`, or a class of one that takes no arguments.
+
+- The context fills the parameters of `forward`, or else the signature's inputs, and the message the one that is left.
+  Files go to `dspy.Image` and `dspy.File` inputs, and a task's tools to a `ReAct`.
+- Earlier turns go to a `dspy.History` input, or to one named `history`, `chat_history` or `conversation_history`.
+- The answer is the one output, or all of them as JSON, less the reasoning. An output named `retrieved`, `context` or
+  `passages` that no model wrote is `retrieved`.
+- The LM is that of `dspy.configure` after the import, or else the config's model. DSPy's own cache is off.
+- A turn whose last model call failed is a crash, even if the program caught the error. A module with a `run` method is
+  called through that, as any class is.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""An agent, workflow or `App` of Google's Agent Development Kit (ADK). The task's context is its session's state."""
+"""Google ADK: an agent, a workflow or an `App`. Name the `App` to have its plugins run.
+
+A trial is one session, in memory, whose state is the context. It takes pictures and PDFs. The answer is the last final
+response, the output of a workflow's last node, or all the answers of a closing `ParallelAgent`. A task's tool stands in
+for that of any sub-agent too, and tool callbacks still run. A blocked reply is a crash, and so is waiting for an
+approval, a login or input. The limit on model calls is `max_steps_reached`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""A LangChain runnable, and a compiled LangGraph graph. Their tools are bound when they are built, so none is added."""
+"""LangGraph and LangChain: a compiled graph, or any runnable.
+
+- The message goes to `messages`, and to one of `message`, `input`, `question`, `query`, `user_input` and
+  `user_message`, or else to the only input that the context does not fill. Pictures and PDFs need `messages`.
+- The context fills inputs of the same name, `configurable`, and a graph's runtime `context`.
+- A graph's turns are one thread, with checkpoints and any missing store in memory. A runnable gets earlier turns as
+  `messages`, `chat_history` or `history`, or keeps its own session.
+- The answer is the first of: `structured_response`; the last message, unless it is the user's; `output`, `answer`,
+  `final_answer`, `response`, `result`, `generation` or `text`; all that is not an input.
+- What a retriever finds is `retrieved`, by its `source` or else its `id`. The recursion limit is a crash.
+- An `interrupt` is the turn's answer, and the next message resumes it. With `HumanInTheLoopMiddleware`, a message that
+  begins with "yes", "ok", "sure", "approve", "confirm" or "go ahead" approves the calls. Any other rejects them, or is
+  the tool's result where only `respond` is allowed. A call counts in the turn that settles it.
+- Tools are bound when a graph is built. So a task with `tools` is `incomplete`, unless the agent's own tools POST their
+  arguments to `$AGENTEVAL_TOOLS_URL/NAME`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""LlamaIndex's indexes, query engines, chat engines, retrievers, agents and workflows."""
+"""LlamaIndex: an index, a query engine, a retriever, a chat engine, an agent or a workflow.
+
+The first three get each message by itself, and a retriever's answer is the text that it found. Source nodes are
+`retrieved`, after any reranking, also where a function of yours returns an engine's response. A chunk's id is its
+file's path in the project, or else the id that you gave it, or its `file_name`, `url` or `source`.
+
+For an agent or a workflow, the turns share one `Context`, and the task's context goes to `ctx.store` and to
+`initial_state` or the start event. The message goes to that event's one open field or, if it declares none, to
+`user_msg`, `message`, `query`, `question` and `input`. An `InputRequiredEvent` is the turn's answer. Only agents take a
+task's tools, pictures and PDFs. Their limit on iterations is `max_steps_reached`.
+"""
 
 from __future__ import annotations
 

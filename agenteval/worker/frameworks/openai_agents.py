@@ -1,4 +1,8 @@
-"""An `Agent` of the OpenAI Agents SDK. A later turn goes to the agent that gave the last answer."""
+"""OpenAI Agents SDK: an `Agent`. A later turn goes to the agent that gave the last answer.
+
+The context is its `context`, of the type in `Agent[Context]`. It takes pictures and PDFs. A tripped guardrail answers
+"Blocked by the guardrail NAME.", a tool that waits for approval is a crash, and the turn limit is `max_steps_reached`.
+"""
 
 from __future__ import annotations
 

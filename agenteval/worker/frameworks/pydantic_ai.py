@@ -1,4 +1,7 @@
-"""A pydantic-ai `Agent`. The task's context is its `deps`."""
+"""pydantic-ai: an `Agent`. The context is its `deps`, and earlier turns its `message_history`.
+
+It takes pictures and PDFs. Its request limit is `max_steps_reached`.
+"""
 
 from __future__ import annotations
 

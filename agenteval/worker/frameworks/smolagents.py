@@ -1,4 +1,8 @@
-"""A smolagents agent. A CodeAgent calls tools from its code, which no model traffic shows, so each tool is wrapped."""
+"""smolagents: any agent. The context is its `additional_args`. It takes pictures, but no PDFs.
+
+A `CodeAgent` calls tools from its code, which no model traffic shows, so each tool is wrapped, and a remote executor is
+refused. The step limit is `max_steps_reached`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""One trial's conversation with a server: each turn becomes a request, and its reply an answer."""
+"""Each turn becomes a request, and its reply an answer. Text, or JSON with `output`, is read as it is.
+
+Other JSON needs `answer`, since a check could otherwise pass on a source or an id. That and `state` are
+[JMESPath](https://jmespath.org) expressions. A path that finds nothing is a crash, and the message suggests the right
+one. For a state that only some turns send, write ``state: "cart || `{}`"``.
+
+| Reply | `answer` |
+|---|---|
+| `{"choices": [{"message": {"content": …}}]}` | `"choices[0].message.content"` |
+| `{"reply": …, "sources": […]}` | `"{output: reply, retrieved: sources}"` |
+| JSON that is the answer as a whole | `"@"` |
+| A stream of `data: {"type": "token", "text": "It"}` | `"[?type=='token'].text"` |
+| A stream of `event: token` and `data: It` | `"[?event=='token'].data"` |
+"""
 
 import asyncio
 import base64

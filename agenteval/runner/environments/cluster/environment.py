@@ -1,4 +1,17 @@
-"""The cluster as a command uses it: work runs on whichever node is free, and a version travels when first needed."""
+"""With `--scheduler ADDRESS`, or `AGENTEVAL_SCHEDULER`, trials run on whichever Dask worker is free.
+
+- Workers run the agent, `setup`, tools and scorers, and make the requests, so `localhost` means the worker. The cache,
+  caps, locks and verdict stay with the command. `run.concurrency` still bounds it all.
+- Workers need git, and no shared disk. A version travels once to each, through the scheduler's memory, so keep large
+  data on the workers. Each keeps five projects in Dask's `--local-directory`.
+- The agent runs in the worker's Python, or in that of `agent.interpreter` or `setup`. Workers that differ in Python or
+  packages are refused. Cached model calls are shared with local runs, but whole trials are not.
+- Keys come from each worker's environment. Of your variables, only `agent.env` is sent, and addresses such as
+  `OPENAI_BASE_URL` where the workers set none. An uncommitted `env_file` is not. A worker's key reaches a recorded host
+  in a header or the URL, but not in the body.
+- A lost worker's trials start again on another, up to three workers in all. With no worker or scheduler for 30 s
+  (`DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT`), a command ends as `incomplete`, or exits 2 if it had not begun.
+"""
 
 import asyncio
 import itertools
