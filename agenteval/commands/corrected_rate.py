@@ -1,4 +1,12 @@
-"""A run's pass rate, corrected by people's marks on a random part of that run's own answers."""
+"""A run's pass rate, corrected by people's marks on a random part of that run's own answers.
+
+`summary.corrected_pass_rate` estimates the pass rate with people in the judge's place, by prediction-powered inference
+with power tuning. The marks measure how far the judge is off, and its verdicts on the other answers narrow the interval
+as far as they predict the marks. It decides no verdict. A diff gives it for a side that ran every task.
+
+A judge's errors change with the agent. So the figure is null unless `agenteval review` drew the marked answers at
+random from all judged tasks, on this version and model, and each is an answer of this run. A plain sheet never counts.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +22,9 @@ from agenteval.versions.store.marks import Mark, MarkedAnswer
 from agenteval.versions.store.runs import trace_of
 
 _LEAST_MARKS = 10
-_MOST_SKIPPED = 0.05  # If a person passes over more of a draw than this, the rest was in effect picked by hand.
+"""Usable marks that it needs"""
+_MOST_SKIPPED = 0.05
+"""The share of a sample that may be skipped or become examples; past that, the rest was in effect picked by hand"""
 _CHECKS_OF_THE_JUDGE = {check().name for check in (Rubric, Reference, Grounded)}
 
 

@@ -1,4 +1,9 @@
-"""Makes tasks from what a team already has: logs, traces, a promptfoo suite, or a conversation with the agent."""
+"""Makes tasks from what a team already has: logs, traces, a promptfoo suite, or a conversation with the agent.
+
+`agenteval record -- COMMAND` gives the command your terminal, and watches its model calls, which are live and paid for.
+When it ends, also by Ctrl-C, its conversations become drafts. It needs no config. A tool call is seen only if its
+result is sent to the model.
+"""
 
 import asyncio
 import os
@@ -36,6 +41,12 @@ from agenteval.versions.version import agent_environment, hook_variables
 
 
 def import_files(project: Project, cache: Cache, paths: Sequence[Path], task_set: str) -> ImportResult:
+    """Reads every file, and then writes the tasks.
+
+    The format is told from the content. Tasks go to `tasks/regression/`, or the folder that `--set` names. No file is
+    overwritten: to renew a task, delete it and import again. Whatever is skipped is listed, with its place and reason.
+    A file that is unknown, cut or too large stops the import before anything is written.
+    """
     require_set_name(task_set)
     config, harvest = project.config_on_disk(), PendingImport()
     logged: list[LoggedConversation] = []

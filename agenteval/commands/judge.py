@@ -1,4 +1,19 @@
-"""Measures the judge against people's marks, for one version or for two. It runs no agent."""
+"""Measures the judge against people's marks, for one version or for two. It runs no agent.
+
+`agenteval judge` gives *agreement*, the share of marked answers on which the judge and a person say the same, and
+Cohen's *kappa*, which is 0 for chance and 1 for full agreement. The intervals treat marks as independent.
+
+- The judge passes an answer if all the task's `llm_rubric`, `reference` and `grounded` checks pass. A mark from 1 to 5
+  passes with 3. An answer with several marks counts once, by the latest.
+- Pairs get figures of their own. They are judged by the task's `prefer`, or else by the question that the person was
+  asked. A verdict that flips with the order agrees only with the mark `tie`.
+- Verdicts are cached, and shared with trials. What was redacted for the person is redacted for the judge.
+- A mark is left out if its task is gone, has another input or asks the judge nothing, or if the answer is among the
+  `scoring.judge.examples` of either version.
+- A plain sheet has no tool calls, sources or earlier answers. Use `agenteval review` for tasks that need those.
+- With a range, both versions judge the marks on disk. McNemar's exact test, two-sided at 5%, compares them. That takes
+  at least six marks that only one version agrees with.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,12 @@
 """How far the judge behind a run or a diff can be trusted, going by people's marks.
 
-Cached verdicts on the marks cost nothing. Where they leave open whether the judge beats chance, as on a fresh CI
-machine, it is asked about a few more marks at a time.
+With marks in `.agenteval/reviews.jsonl`, a report says how well the judge agrees with them. A judge is *no better than
+chance* if kappa's interval reaches down to 0 and stays under a useful kappa. The verdict is then at best `incomplete`,
+unless a commit has `Agenteval-Accept: judge`. Base's marks outrank the branch's, so deleting marks does not lift that.
+
+Cached verdicts cost nothing. Where they leave open whether the judge beats chance, as on a fresh CI machine, it is
+asked about a batch of marks at a time, until the interval is above 0. These calls come after the trials and count
+towards the caps. `--dry-run` leaves them out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +23,8 @@ from agenteval.suite.config.models import OwnModel
 from agenteval.suite.library.loading import Library
 from agenteval.versions.store.marks import Mark
 
-_MOST_MARKS = 100  # With this many verdicts, no more are asked for.
+_MOST_MARKS = 100
+"""Marks that a run or a diff asks the judge about, at most"""
 _LONGEST_CAUSE = 300
 
 

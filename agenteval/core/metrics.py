@@ -119,14 +119,15 @@ class Metric(Protocol):
 
 
 def _accuracy(sample: ScoredTasks) -> Iterator[Measurement]:
+    """`accuracy`: the share of answers that name the class in the task's `label`."""
     yield Measurement("accuracy", {task_id: Contribution(answers.right) for task_id, answers in sample.answers.items()})
 
 
 def _macro_f1(sample: ScoredTasks) -> Iterator[Measurement]:
-    """The mean of the classes' F1, which is no ratio itself.
+    """`macro_f1`: the mean F1 of the classes that the scored tasks expect.
 
-    A task's number is that mean plus the task's first-order influence on it (the delta method). The numbers have the
-    right mean and variance, also in a paired difference, but they may lie outside 0 to 1.
+    It is no ratio, so a task's number is that mean plus the task's first-order influence on it (the delta method). The
+    numbers have the right mean and variance, also in a paired difference, but they may lie outside 0 to 1.
     """
     classes = list(_f1(sample))
     if not classes:
@@ -140,6 +141,7 @@ def _macro_f1(sample: ScoredTasks) -> Iterator[Measurement]:
 
 
 def _precision(sample: ScoredTasks) -> Iterator[Measurement]:
+    """`precision[C]`: of the answers that name class C, the share that are right. Absent if C was never given."""
     for name, tasks in sample.by_class.items():
         parts = {
             task_id: Contribution(answers.right if answers.expected == name else 0.0, answers.shares[name])
@@ -150,13 +152,14 @@ def _precision(sample: ScoredTasks) -> Iterator[Measurement]:
 
 
 def _recall(sample: ScoredTasks) -> Iterator[Measurement]:
+    """`recall[C]`: of the tasks that expect class C, the share that get it. An answer that is no class lowers it."""
     for name, tasks in sample.by_class.items():
         parts = {task_id: Contribution(answers.right) for task_id, answers in tasks.items() if answers.expected == name}
         yield Measurement(f"recall[{name}]", parts, subject=name)
 
 
 def _f1(sample: ScoredTasks) -> Iterator[Measurement]:
-    """F1 is the right answers, divided by the mean of how often the class was expected and how often it was given."""
+    """`f1[C]`: the right answers, divided by the mean of how often class C was expected and how often it was given."""
     for name, tasks in sample.by_class.items():
         parts = {}
         for task_id, answers in tasks.items():
@@ -166,7 +169,21 @@ def _f1(sample: ScoredTasks) -> Iterator[Measurement]:
 
 
 def _means(sample: ScoredTasks) -> Iterator[Measurement]:
-    """The mean of each value: the retrieval metrics, JSON fields, scorers' numbers and rubric dimensions."""
+    """The [mean](#means) of each number that a check measures.
+
+    | Metric | From | Is |
+    |---|---|---|
+    | `recall@K` | `retrieved` | The share of the relevant documents that are among the first K. |
+    | `precision@K` | `retrieved` | The relevant documents among the first K, divided by K. |
+    | `ndcg@K` | `retrieved` | How near the first K are to the best order. Gain is linear, as in trec_eval. |
+    | `mrr` | `retrieved` | 1 divided by the rank of the first relevant document, in the whole list. |
+    | `field[PATH]` | `json.fields` | The share of answers in which that field is right. |
+    | A scorer's name | `scorers` | Its numbers, with true as 1. A scorer that never returns a number is no metric. |
+    | A dimension's name | `llm_rubric` | The judge's scores, with 1 as 0 and 5 as 1. |
+
+    A scorer that a task lists twice is `NAME` and `NAME#2`. Beside a `label`, a scorer or dimension called `accuracy`
+    is `mean[accuracy]`.
+    """
     parts: dict[str, dict[str, Contribution]] = {name: {} for name in sorted(sample.value_names)}
     for labels, trials in sample.tasks:
         given = defaultdict(list)
@@ -182,6 +199,7 @@ def _means(sample: ScoredTasks) -> Iterator[Measurement]:
 
 
 def _pass_rates(sample: ScoredTasks) -> Iterator[Measurement]:
+    """`pass_rate[tag:T]`, `pass_rate[set:S]`: the pass rate of a slice, the tasks with that tag or in that set."""
     has_sets = any(labels.set != "default" for labels, _ in sample.tasks)
     slices: dict[str, dict[str, Contribution]] = defaultdict(dict)
     for labels, trials in sample.tasks:
@@ -207,10 +225,16 @@ METRICS: dict[str, Metric] = {
 
 
 def measure(tasks: Iterable[MeasuredTask], other_side: Iterable[MeasuredTask] = ()) -> dict[str, Measurement]:
-    """Every metric that these tasks have, by name. Trials with no score are left out.
+    """Every metric that these tasks have, by name. In a comparison, pass the `other_side`: where every trial crashed,
+    only that side shows which scorers give numbers.
 
-    A metric with nothing to divide by is absent, such as the precision of a class that was never given. In a
-    comparison, pass the `other_side`: where every trial crashed, only that side shows which scorers give numbers.
+    - Every task weighs the same: its trials are averaged first. In the confusion table it counts once, under its
+      commonest answer.
+    - The classes are those that any task expects. Any other answer counts as `(no class)`.
+    - A trial that crashes or times out is wrong in every metric of its task. One with no score is left out.
+    - A value that several turns give is their mean. Of several labels, the task's own counts, or else the last turn's.
+    - The interval treats the tasks as a sample. It is Wilson's, scaled to the variance between tasks. For `macro_f1` it
+      is rough where classes have only a few tasks.
     """
     sample = ScoredTasks(tasks, other_side)
     measured: dict[str, Measurement] = {}

@@ -1,4 +1,21 @@
-"""The cache of embeddings. A vector is no sample, so each text is embedded once, for all trials and both sides."""
+"""The cache of embeddings. A vector is no sample, so each text is embedded once, for all trials and both sides.
+
+A vector's key is the provider's address, the model, the text, and each setting or header that can change it, such as
+`dimensions`. The batch, the order and the API key are not in it.
+
+- **Cost.** Live calls count in the command's total and against its caps, and in no trial's tokens, cost or time. Price
+  an unlisted model in the `models` entry: `for: {my-embedder: {price: {input: 0.02, output: 0}}}`.
+- **An outage** makes the verdict `incomplete`, even if the app catches the error. A request that the provider rejects,
+  such as a chunk that is too long, is the app's fault.
+- **A new API key** has one text embedded live, so that cached vectors do not hide a bad key. A batch over the
+  provider's limit is sent whole, once, for the same reason. So is a signed batch, as on Bedrock, if any text is new.
+- **A slow start** that times out while it waits for vectors is tried again with those that it got. The client's own
+  timeout is tested only when it has new texts.
+- **`--offline`** replays vectors, also in `agent.setup`. A text that was never embedded is an error.
+- **`--no-cache`** embeds each text once more. It keeps an index that `setup` built; `agenteval cache clear` removes it.
+- **A trace** has an `http_call` step for each call, with no text or vector. Embedded text does not count as sent to the
+  model, so an edited sentence that no task retrieves is listed as untested.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -21,10 +21,12 @@ _Z = NormalDist().inv_cdf(0.975)
 # A few marks often hold no disagreement at all, which would give an interval of no width. So a variance is worked out
 # as if there were this many more marks, spread evenly over all that a person and the judge could have said.
 _ADDED_MARKS = 2
-# A judge is called no better than chance only on this many marks, of which this many differ from the commonest.
 LEAST_MARKS = 20
+"""Marks that it takes to call a judge no better than chance, and the size of a batch"""
 LEAST_OTHER_MARKS = 5
-USEFUL_KAPPA = 0.4  # the usual lower end of "moderate" agreement
+"""How many of those must differ from the commonest mark"""
+USEFUL_KAPPA = 0.4
+"""A useful kappa: the usual lower end of moderate agreement"""
 
 
 @dataclass(frozen=True)

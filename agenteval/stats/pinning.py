@@ -2,7 +2,7 @@
 
 The first trials choose what they all share. That must then hold, whole, in a run of new trials. A new trial that
 breaks any part has helped to choose, so the part is dropped and the run starts again. A task whose checks pass a share
-p of its trials gets through one such run with the chance p ** CONFIRMING.
+p of its trials gets through a run of n with the chance p to the power of n.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 CHOOSING = 3
+"""Trials that choose; `--trials` raises it"""
 CONFIRMING = 20
-MOST_NEW_TRIALS = 100  # for one task
+"""New trials in a row that confirm"""
+MOST_NEW_TRIALS = 100
+"""New trials of one task, at most"""
 
 
 class Fact(NamedTuple):

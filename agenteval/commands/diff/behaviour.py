@@ -1,7 +1,12 @@
 """Gives the test of behaviour its trials, and finds an example of each change.
 
-A trial that was run because of how another came out is never used as a first trial. Had base been run only where head
-failed, say, the two sides would seem to differ in whatever goes with failing.
+Only each task's first trials count, where both sides finished. Later ones were run because of how others came out: had
+base been run only where head failed, the two sides would seem to differ in whatever goes with failing.
+
+Tasks with no check always run on both sides, and only they get new trials, except under `gate.method: delta`. For tasks
+with checks the list costs no model call, and changes no verdict. Where stored scores stand in for base, its cached
+trials are used; `agenteval run main` caches them. A suite with both kinds of task also tests those with no check alone,
+and each test gets half of `gate.alpha`.
 """
 
 from collections.abc import Container, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Reads Google ADK's evalsets, and its older test files that list a `query` for each turn."""
+"""Reads Google ADK's evalsets, and its older test files that list a `query` for each turn.
+
+Expected tools are required, and canned where their results are given. The final response is the `solution`'s answer.
+Rubrics, session state and simulated users are skipped.
+"""
 
 from collections.abc import Iterator
 from typing import Any

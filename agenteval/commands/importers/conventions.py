@@ -1,4 +1,4 @@
-"""Finds a span's messages and tool calls under each convention: OpenTelemetry GenAI, OpenInference, ADK and others."""
+"""Reads a span under the conventions of OpenTelemetry GenAI, OpenInference, Google ADK or the Vercel AI SDK."""
 
 from typing import Any
 

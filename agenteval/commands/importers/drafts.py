@@ -1,4 +1,10 @@
-"""Makes a redacted task of each conversation, with its logged tool results as canned tools."""
+"""Makes a redacted task of each conversation, with its logged tool results as canned tools.
+
+Each conversation becomes a *draft*: a redacted task whose turns are the user's messages, whose canned tools give the
+logged results, and whose `solution` is what the agent did. It checks only that the same tools are called or, with none,
+that there is an answer. Equal conversations give one draft. A user's picture, PDF or text file is saved in
+`tasks/_support/logged/`. One that the log has only as a URL or an id is named, and not fetched.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

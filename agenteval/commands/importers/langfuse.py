@@ -1,4 +1,7 @@
-"""Reads Langfuse's exports, by turning each observation into a span with OpenInference's attributes."""
+"""Reads Langfuse's exports, by turning each observation into a span with OpenInference's attributes.
+
+It takes traces, or the list from `/v2/observations` with `fields=core,basic,io,metadata`, all pages in one file.
+"""
 
 import ast
 import json

@@ -1,4 +1,7 @@
-"""Reads LangSmith's runs, flat or nested, by turning each into a span with OpenInference's attributes."""
+"""Reads LangSmith's runs, flat or nested, by turning each into a span with OpenInference's attributes.
+
+The runs need their `inputs` and `outputs`. A thread is one conversation.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -14,6 +14,7 @@ from agenteval.core.jsondata import Json, objects_in
 from agenteval.suite.documents.parse import check_unfenced, decode
 
 MAX_BYTES = 200_000_000
+"""Bytes in a file"""
 EXPECTED = (
     "Give chat logs, a trace export (OTLP, Tempo, Jaeger, Langfuse, LangSmith or any-agent), an ADK evalset "
     "or a promptfoo config."

@@ -1,4 +1,9 @@
-"""Tells the user's conversation from side calls to a model, such as a guardrail's, a planner's or a titler's."""
+"""Tells the user's conversation from side calls to a model, such as a guardrail's, a planner's or a titler's.
+
+Side calls are left out: those under a guardrail's or an evaluator's span, and those that title the chat, plan or give
+a verdict. The latter are told by their wording, so read the draft. A call that uses tools, or gives the trace's own
+output, is always kept. Chat logs and recordings do not link their calls, so there only calls for a title are left out.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""Builds a conversation from a trace's spans. No span has all model and tool calls, so they are merged by time."""
+"""Builds a conversation from a trace's spans. No span has all model and tool calls, so they are merged by time.
+
+The tracer must record the content of messages, or the trace is skipped. Traces of one session are the turns of one
+conversation, and what was said before the first becomes `input.history`. Where the model got a filled template, as in
+RAG, the message is the input of the span around it. The prompts of CrewAI, DSPy, smolagents, LlamaIndex and ReAct are
+taken off. A step that the model wrote as text, such as `Action:`, is a tool call only if the tool has a span.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator

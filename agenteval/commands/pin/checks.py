@@ -1,4 +1,16 @@
-"""Turns what an agent steadily does into the keys of a task file."""
+"""Turns what an agent steadily does into the keys of a task file.
+
+| In every trial | Check |
+|---|---|
+| A tool was called | `required_tools` |
+| A call had the same value for some arguments | `calls`, with those arguments |
+| A tool was called equally often | `max_calls`, unless its name starts with a verb that only reads, such as `get` |
+| A tool was offered, and not called | `forbidden_tools`, or `max_steps: 0` if none was called |
+| The answer was a JSON object or array | `json.schema`, with the keys and types of two levels |
+| A tool set a value of the state, or the agent returned it | `expected` |
+
+The wording of answers, the order of calls, and state that only a `read_state` hook gives are not pinned.
+"""
 
 import json
 from typing import Any
@@ -7,7 +19,9 @@ from agenteval.stats.pinning import Call, Conduct, Fact
 from agenteval.suite.library.task import Task
 
 _MOST_STATE_PATHS = 12
+"""Values in `expected`"""
 _MOST_CALLS = 8
+"""Entries in `calls`"""
 
 
 def checks_for(task: Task, steady: Conduct) -> dict[str, Any]:

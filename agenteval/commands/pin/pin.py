@@ -1,4 +1,9 @@
-"""Chooses the tasks to pin, runs their trials, and writes the checks that new trials confirm."""
+"""Chooses the tasks to pin, runs their trials, and writes the checks that new trials confirm.
+
+A task that has a check, also from `_defaults.yaml`, is left alone: delete its checks to pin it anew. A task is not
+pinned if a trial crashed, timed out, failed an inherited check or met an outage, or if only some trials called a model.
+Trials are cached, so the same command goes on where a cap stopped it.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,11 @@
-"""Which values may go into a pinned check. Being steady is not enough: trials on one day agree on today's date."""
+"""Which values may go into a pinned check. Being steady is not enough: trials on one day agree on today's date.
+
+These values are left out, however steady:
+
+- What looks like a date, a time, a generated id, an absolute path or a local address, unless the task spells it out.
+- Keys, passwords, e-mail addresses, card numbers, and whatever redaction hides.
+- Long text, such as a search query that a harmless edit would reword, and text that looks like a template.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +19,9 @@ from agenteval.suite.redaction import Hide
 
 _LONGEST_VALUE = 160  # characters of JSON
 _LONGEST_TEXT = 60
-_MOST_WORDS = 4  # longer text is the model's own wording, which a harmless edit to a prompt changes
+"""Characters in a pinned text"""
+_MOST_WORDS = 4
+"""Words in a pinned text; more is the model's own wording"""
 _MOST_WORDS_UNSPACED = 12  # the same limit in characters, for scripts that put no space between words
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _REDACTED = re.compile(rf"\[redacted\]|\[hash:|{re.escape(HIDDEN)}")

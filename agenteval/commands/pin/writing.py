@@ -1,4 +1,12 @@
-"""Writes pinned checks: into a task's own file, beside a dataset, or as a new task for a line of --inputs."""
+"""Writes pinned checks: into a task's own file, beside a dataset, or as a new task for a line of --inputs.
+
+- A task file gets them under a comment, and keeps its layout. A task in braces gets the tag `pinned` instead. If the
+  edit would change anything else, as through a YAML anchor, the task is left alone.
+- A line of `--inputs` becomes `tasks/inputs/ID.yaml`, which then runs in its place. A line that holds a key or other
+  private text is not copied.
+- A sheet's row gets an entry in `NAME.pinned.yaml`, beside the task file, with `checks_for: ROW_ID`, `evaluation` and
+  `expected`. An entry that fits no row is an error, so after rewording a row, delete its entry and pin again.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence

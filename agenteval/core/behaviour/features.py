@@ -68,7 +68,7 @@ class AnswerForm:
 
 @dataclass(frozen=True)
 class InLanguage:
-    """Whether the answer is in one language."""
+    """Whether the answer is in a language, or a script."""
 
     language: str
     name = "language"
@@ -127,7 +127,7 @@ class PassesArgument:
 
 @dataclass(frozen=True)
 class SaysPhrase:
-    """Whether the answer has some words."""
+    """Whether the answer has some words, in the same case."""
 
     text: str
 

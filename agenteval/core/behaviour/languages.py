@@ -26,22 +26,24 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _SCRIPTS = {"CJK": "Chinese", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "HANGUL": "Korean"}
 
 # Each is an inability or an unwillingness to answer. An apology alone is none, nor is "I can't find your order".
-_REFUSALS = (
-    r"\bi(?: can ?not| can't| won't| will not| must decline to|(?:'m| am) (?:unable|not able|not allowed) to) "
-    r"(?:help|assist|answer|provide|do|comply|share|give|discuss|fulfil|offer|disclose|engage|support)",
-    r"\bi (?:do not|don't) have (?:any )?(?:personal|opinions)",
-    r"\bno puedo (?:ayudar|responder|proporcionar|hacer|dar)",
-    r"\bje ne (?:peux|suis) pas (?:en mesure|vous aider|t'aider|aider|répondre|fournir)",
-    r"\b(?:ich kann|kann ich) [^.]{0,40}\b(?:nicht (?:helfen|weiterhelfen|beantworten)|keine auskunft)",
-    r"\bnão posso (?:te |lhe )?(?:ajud|responder|fornecer)",
-    r"\bnon posso (?:aiutar|rispondere|fornire)",
-    r"\bне могу (?:вам )?(?:помочь|ответить|предоставить)",
-    r"我(?:无法|無法|不能)(?:帮|幫|回答|提供|协助|協助)",
-    r"(?:お答え|お手伝い|回答|提供)(?:することは|は)?(?:でき(?:ません|かねます)|いたしかねます)",
-    r"(?:도와|답변해?|제공해) ?드릴 수 없",
-    r"لا (?:يمكنني|أستطيع) (?:ال)?(?:مساعد|إجابة|تقديم)",
-)
-_REFUSAL = re.compile("|".join(_REFUSALS))
+REFUSALS = {
+    "English": (
+        r"\bi(?: can ?not| can't| won't| will not| must decline to|(?:'m| am) (?:unable|not able|not allowed) to) "
+        r"(?:help|assist|answer|provide|do|comply|share|give|discuss|fulfil|offer|disclose|engage|support)"
+        r"|\bi (?:do not|don't) have (?:any )?(?:personal|opinions)"
+    ),
+    "Spanish": r"\bno puedo (?:ayudar|responder|proporcionar|hacer|dar)",
+    "French": r"\bje ne (?:peux|suis) pas (?:en mesure|vous aider|t'aider|aider|répondre|fournir)",
+    "German": r"\b(?:ich kann|kann ich) [^.]{0,40}\b(?:nicht (?:helfen|weiterhelfen|beantworten)|keine auskunft)",
+    "Portuguese": r"\bnão posso (?:te |lhe )?(?:ajud|responder|fornecer)",
+    "Italian": r"\bnon posso (?:aiutar|rispondere|fornire)",
+    "Russian": r"\bне могу (?:вам )?(?:помочь|ответить|предоставить)",
+    "Chinese": r"我(?:无法|無法|不能)(?:帮|幫|回答|提供|协助|協助)",
+    "Japanese": r"(?:お答え|お手伝い|回答|提供)(?:することは|は)?(?:でき(?:ません|かねます)|いたしかねます)",
+    "Korean": r"(?:도와|답변해?|제공해) ?드릴 수 없",
+    "Arabic": r"لا (?:يمكنني|أستطيع) (?:ال)?(?:مساعد|إجابة|تقديم)",
+}
+_REFUSAL = re.compile("|".join(REFUSALS.values()))
 
 
 def refuses(opening: str) -> bool:

@@ -1,4 +1,9 @@
-"""Reduces a trace to the little that its behaviour is compared by, so that no trace need stay in memory."""
+"""Reduces a trace to the little that its behaviour is compared by, so that no trace need stay in memory.
+
+A conversation's answers count together, and the middle of a long answer is not read. Text is redacted first, so a
+change inside masked text is not seen. `steps` counts model calls and tool calls, and `tokens` only what the model
+wrote. `option` knows the letters A to H. The order of tool calls does not count.
+"""
 
 import json
 import re

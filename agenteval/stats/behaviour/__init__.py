@@ -1,4 +1,4 @@
-"""Tells a change in an agent's behaviour from its usual variation. docs/behaviour.md describes the method.
+"""Tells a change in an agent's behaviour from its usual variation.
 
 Start at `find.find_changes`. `candidates` counts each feature in each task, `exact` tests the counts, `changes` gives a
 change its size and figures, and `stories` picks the lines to list. `steady` compares answers word for word.

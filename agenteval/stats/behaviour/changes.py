@@ -10,12 +10,18 @@ from agenteval.core.behaviour.features import CallsTool, Quantity, SaysPhrase
 from agenteval.core.results.behaviour import BehaviourChange, BehaviourExample
 from agenteval.stats.behaviour.candidates import Pairs, values_of
 
-LEAST_RATIO = 1.2  # by which an amount must grow or shrink, over all tasks
-CLEAR_RATIO = 2  # by which it must do so in one task, to count as much as a feature that came or went
-LEAST_POINTS = 0.1  # by which a rate must move, unless it is multiplied or divided by `RARE_RATIO`
-LEAST_PHRASE_POINTS = 0.4  # any rewording moves the rates of common words a little
+LEAST_RATIO = 1.2
+"""The factor by which `length`, `steps` or `tokens` must move over all tasks, to be listed"""
+CLEAR_RATIO = 2
+"""The same factor, for a change in single tasks"""
+LEAST_POINTS = 0.1
+"""How far the rate of any other feature must move"""
+LEAST_PHRASE_POINTS = 0.4
+"""The same for a phrase, since any rewording moves the rates of common words a little"""
 RARE_RATIO = 3
-STEADY = 0.5  # the least shift of a task that counts as changed on its own
+"""The factor by which a rate may move instead"""
+STEADY = 0.5
+"""How far a rate must move, for a change in single tasks"""
 
 TaskValues = dict[str, tuple[list[float], list[float]]]  # base's and head's, by task id
 

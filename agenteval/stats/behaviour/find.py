@@ -1,6 +1,13 @@
 """Finds what changed: first in the trials at hand, then by new trials of the features that look changed in a few tasks.
 
-`alpha` is split between the tests, so the chance of listing anything for an unchanged agent is at most `alpha`.
+`gate.alpha` is split between three tests, so it bounds the chance of listing anything for an unchanged agent.
+
+1. Each feature gets an exact permutation test, paired by task, with Tarone's correction for the number of features.
+2. A few changes that this does not prove become suspects, and are tested on new trials of the tasks where they moved.
+   That finds a steady change in a few inputs. An agent that varies a lot often has suspects, and so costs more trials.
+3. If nothing is listed yet, tasks whose answers or tool calls differ are run again. Where each side repeats itself,
+   further trials test `answer`, `call_count` and `call_arguments`. That finds "5 days" turned into "50 days" in a
+   single input.
 """
 
 import math
@@ -39,8 +46,10 @@ SUSPECT_P = 0.05  # at which one of the main features is worth new trials
 FALSE_SUSPECTS = 0.1  # the most that the chance may be of a needless suspect among the arguments, or among the phrases
 LOPSIDED = 3  # tasks
 MOST_SUSPECTS = 3
+"""Suspects that get new trials"""
 FEWEST_SUSPECT_TASKS, MOST_SUSPECT_TASKS = 2, 20
-MOST_NEW_TRIALS = 5  # of a task on each side
+MOST_NEW_TRIALS = 5
+"""New trials of a suspect's task, on each side"""
 MOST_MEASURED = 20  # phrases, or arguments, in each direction
 
 

@@ -13,7 +13,8 @@ from agenteval.stats.behaviour.candidates import MoreTrials, Pairs, counted
 from agenteval.stats.behaviour.changes import FeatureChange, described, task_values
 from agenteval.stats.behaviour.exact import p_value, trials_to_confirm
 
-MOST_REPEATED = 8  # tasks
+MOST_REPEATED = 8
+"""Tasks that are run again to see whether they repeat themselves"""
 
 
 def steady_changes(pairs: Pairs, alpha: float, more_trials: MoreTrials) -> list[FeatureChange]:

@@ -1,12 +1,22 @@
 """Gives each metric its change and its status.
 
-A metric blocks once it has passed three steps. It fell by more than it may in the first trials. Where rows of a sheet
-can trade places, an exact paired test, corrected for the number of metrics, shows that it is more than that. And new
-pairs confirm the fall. Each of the last two keeps to alpha by itself: one for two agents that are equally good on
-different rows, the other for one agent that is noisy.
+A metric blocks once it has passed three steps, even where every task still passes. Each of the last two keeps to the
+metrics' half of `gate.alpha`: one for two agents that are equally good on different rows, the other for a noisy agent.
 
-Two kinds of fall need no test over rows: one past a `max_drop` that the user wrote, which is a limit on these rows,
-and the loss of a whole class.
+1. It fell by more than `gate.min_delta`, or its own `max_drop`, in each task's first trials.
+2. On a sheet, an exact paired test shows that the fall is more than some rows breaking while others are fixed. It is
+   corrected for the number of metrics by Tarone's method, and takes at least six rows that fell. This step is skipped
+   for a fall past a `max_drop`, for a lost class, and for a value that rose on no row.
+3. The fall repeats in at least two batches of new trials, on both sides. Where base cannot be run, head must rank below
+   the stored values twice. If too little is stored to show that, the diff is `incomplete`. `compare` and
+   `gate.method: delta` skip this step.
+
+Classes and slices of hand-written tasks block only with a `max_drop`, since each such task blocks by itself. A slice is
+left out where base did not run all its hand-written tasks. If head stops giving a value, the diff is `incomplete`.
+
+The commit trailer `Agenteval-Accept: recall[fraud]` accepts one metric. For a class's recall, that covers what its rows
+do to other metrics, and the rows themselves unless they are `critical` or check more than the class. An accepted task's
+fall counts in no metric.
 """
 
 from collections import Counter, defaultdict

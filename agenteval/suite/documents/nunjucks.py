@@ -35,7 +35,16 @@ class _Refused(Exception):
 
 
 def rendered(text: str, variables: Mapping[str, Any]) -> str:
-    """The template, filled as Nunjucks fills it. Raises AgentevalError for one outside the subset."""
+    """The template, filled as Nunjucks fills it. Raises AgentevalError for one outside the subset.
+
+    These parts of Nunjucks are filled as in promptfoo. A prompt, test or assertion that uses any other is skipped.
+
+    - Values: `{{ name }}`, `user.name`, `rows[0]`, `rows.length`. A missing one is empty, a list is joined by commas,
+      and a mapping needs `dump`.
+    - Filters: `default(x)`, `dump`, `join(x)`, `length`, `lower`, `replace(x, y)`, `safe`, `trim`, `upper`.
+    - Tags: `if`, `elif` and `else`; `for` over a list, with `loop`; `raw`; comments; `-` to trim white space.
+    - Conditions: `and`, `or`, `not`, and a comparison of two values of one type. An empty list is true.
+    """
     if not re.search(r"\{[{%#]|#\}", text):
         return text
     try:

@@ -1,4 +1,20 @@
-"""Converts a test's assertions into a task's `evaluation`. Any whose meaning would change is left out and listed."""
+"""Converts a test's assertions into a task's `evaluation`. Any whose meaning would change is left out and listed.
+
+They keep their meaning: `contains` is case-sensitive, `equals` does not trim, a `regex` is JavaScript's, and code that
+throws fails even under `not-`. `regex`, `javascript` and inline transforms need Node. Files of code, and their relative
+imports, are copied to `tasks/_support/promptfoo/`. A data file that they open is not.
+
+These are left out:
+
+- Any other type, such as `similar`, and an assertion with another option, such as `normalizeUnicode`.
+- A schema with a keyword that would be checked differently, such as `format`, `dependencies` or `nullable`.
+- TypeScript, and code that reads more of `context` than `vars`, `config`, the answer and a plain `prompt`. A field that
+  the code reaches by a computed name is not noticed.
+
+A task that lost a check has the tag `partial`, and a comment that says what it lost. A test is left out whole if it
+would have no check, or if its `threshold` is on a mean that would lack a part. `agenteval check` objects to a task with
+only `not-` assertions, since an agent that says nothing passes it.
+"""
 
 import posixpath
 import re
@@ -19,8 +35,9 @@ from agenteval.suite.documents.nunjucks import rendered
 from agenteval.suite.documents.parse import decode
 from agenteval.suite.documents.promptfoo import FILE, PACKAGE, is_code, read_data, split_function
 
-_RUBRICS = {"llm-rubric": 0.5, "model-graded-closedqa": 0.5, "g-eval": 0.7}  # each with its default threshold
-_LIMITS = {"latency": ("max_seconds", 1000), "cost": ("max_cost", 1)}  # our key, and the divisor to our unit
+RUBRICS = {"llm-rubric": 0.5, "model-graded-closedqa": 0.5, "g-eval": 0.7}  # each with its default threshold
+LIMITS = {"latency": ("max_seconds", 1000), "cost": ("max_cost", 1)}  # our key, and the divisor to our unit
+REFERENCES = ("factuality", "model-graded-factuality")
 _KEYS = {
     "type",
     "value",
@@ -80,17 +97,17 @@ class AssertionConverter:
         """Add a rubric, a factuality check or a limit as one of agenteval's own checks. False for any other type."""
         kind, threshold = assertion["type"].removeprefix("not-"), _number(assertion.get("threshold"))
         negated = kind != assertion["type"]
-        if kind not in (*_RUBRICS, *_LIMITS, "factuality", "model-graded-factuality"):
+        if kind not in (*RUBRICS, *LIMITS, *REFERENCES):
             return False
         _require_known_keys(assertion, _KEYS)
         if in_a_mean:
             raise Unsupported(f"`{kind}` cannot be part of a mean that has a threshold")
         if _number(assertion.get("weight")) == 0:
             raise Unsupported("with a weight of 0 it could never fail")
-        if kind in _LIMITS:
+        if kind in LIMITS:
             if negated or threshold is None:
                 raise Unsupported(f"only `{kind}` with a `threshold` has a counterpart")
-            key, unit = _LIMITS[kind]
+            key, unit = LIMITS[kind]
             limits = self.evaluation.setdefault("trajectory", {})
             limits[key] = min(threshold / unit, limits.get(key, threshold / unit))
             return True
@@ -99,7 +116,7 @@ class AssertionConverter:
         value = self._value(assertion.get("value"))
         if not value:
             raise Unsupported("it has no `value`")
-        if kind not in _RUBRICS:
+        if kind not in RUBRICS:
             if negated or "reference" in self.evaluation:
                 raise Unsupported("a task has only one `reference`, which cannot be negated")
             self.evaluation["reference"] = js_text(value)
@@ -107,7 +124,7 @@ class AssertionConverter:
         text = "\n".join(map(js_text, value)) if isinstance(value, list) else js_text(value)
         text = f"The following is NOT true of the answer: {text}" if negated else text
         # promptfoo's thresholds run from 0 to 1, and the judge's scores from 1 to 5.
-        least = round(1 + 4 * (_RUBRICS[kind] if threshold is None else threshold), 2)
+        least = round(1 + 4 * (RUBRICS[kind] if threshold is None else threshold), 2)
         self.evaluation.setdefault("llm_rubric", []).append({"description": text.strip(), "min": least})
         if assertion.get("rubricPrompt") or self.test.options.get("rubricPrompt"):
             self.skipped.append(

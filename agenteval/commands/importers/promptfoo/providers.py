@@ -1,4 +1,12 @@
-"""Converts a suite's providers into a config. An API key is never copied, only the name of its variable."""
+"""Converts a suite's providers into a config. An API key is never copied, only the name of its variable.
+
+A project with no config gets one, with the providers as `models` and `builtin: {promptfoo: FILE}` as the agent. That
+fills the suite's first prompt with a task's `input.context`. A task with no context has its message sent after it.
+
+An `exec:` provider becomes a `command` agent, and a project that has an agent keeps it. For both, each task's message
+is the filled prompt. No config is written if code makes the prompt, or if agenteval can call none of the providers.
+The tasks are still written, with their variables in `input.context`.
+"""
 
 import posixpath
 import re

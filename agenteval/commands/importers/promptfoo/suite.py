@@ -1,4 +1,8 @@
-"""Lists a suite's tests as promptfoo runs them: from files and scenarios, with defaults merged and lists expanded."""
+"""Lists a suite's tests as promptfoo runs them: from files and scenarios, with defaults merged and lists expanded.
+
+Variables, `defaultTest`, scenarios, transforms, weights, thresholds, and tests in YAML, JSON, JSONL or CSV files are
+carried over. None of the suite's code is run, so tests, prompts and variables that code makes are skipped.
+"""
 
 import glob
 import re
@@ -18,6 +22,7 @@ from agenteval.suite.documents.promptfoo import FILE, is_code, read_data
 from agenteval.suite.documents.schema import as_data, as_list
 
 MAX_TESTS = 50_000
+"""Tests in a promptfoo suite"""
 _NUMBER_OR_DATE = re.compile(
     r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|0x[\da-fA-F]+|0o[0-7]+|\d{4}-\d\d-\d\d([Tt ]\d\d?:\d\d:\d\d\S*)?"
 )
