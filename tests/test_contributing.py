@@ -1,4 +1,4 @@
-"""Follows CONTRIBUTING.md and docs/adding-a-check.md on a copy of the package."""
+"""Follows CONTRIBUTING.md and the README of the checks on a copy of the package."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def test_a_new_finding_about_one_trial_touches_two_files(project, upstream, copy
 
 
 def test_a_new_check_is_one_short_file_and_an_entry_in_the_registry(project, upstream, copy):
-    page = CONTRIBUTING + (ROOT / "docs/adding-a-check.md").read_text()
+    page = CONTRIBUTING + (ROOT / "agenteval/suite/checks/README.md").read_text()
     examples = re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL)
     assert len(examples[0][1].splitlines()) <= 10
     for path, code in examples:

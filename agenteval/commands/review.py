@@ -1,4 +1,12 @@
-"""Chooses the answers that `review` puts to a person, and stores the marks that come back."""
+"""Chooses the answers that `review` puts to a person, and stores the marks that come back.
+
+`agenteval review` shows answers of the last run or diff, without the side or the judge's view. A *mark* is pass or
+fail, or 1 to 5, where 3 passes. For a `prefer` pair, whose order is random, it is A, B or tie.
+
+First come the answers that a `human` check awaits. Then comes a random sample of the other tasks that a judge or a
+person scores, with one answer each. The same versions give the same sample, so you can stop and go on later. Mark in
+the order given, since skipping the hard ones skews it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

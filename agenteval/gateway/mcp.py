@@ -1,4 +1,9 @@
-"""The task's tools as an MCP server: streamable HTTP, with no sessions and with every reply as plain JSON."""
+"""The task's tools as an MCP server: streamable HTTP, with no sessions and with every reply as plain JSON.
+
+For an MCP client, `AGENTEVAL_MCP_URL` serves the same tools over streamable HTTP, with their state and faults. A call
+is in the trace under the tool's own name, whatever prefix the client gives it. Each task has its own tools, so list
+them during a turn, and not while the agent starts.
+"""
 
 from agenteval.core.jsondata import Json, as_text, encode
 from agenteval.core.trace.records import reports_failure

@@ -138,7 +138,19 @@ def _evidence(trace: Trace, turn: int | None, model: Model | None, classes: Clas
 def score(
     measured: TrialResult, ran: Sequence[CheckRun], settings: Scoring, own_rules: Sequence[LabelRule]
 ) -> TrialResult:
-    """Combines the results of the checks into the trial's scores, as docs/scores.md describes."""
+    """Combines the results of the checks into the trial's scores.
+
+    A trial passes if every check does. Its score runs from 0 to 1, and the config's `scoring` has the weights:
+
+    - *Process* is the share of trajectory checks that pass. Each that fails is a *violation*.
+    - *Result* is the share of the other checks that pass, or 1 with none. A rubric's weighted mean, scaled to run from
+      0 to 1, makes up `judge_weight` of it. Each failed `reference`, `grounded`, `run` or `files.unchanged` then halves
+      it.
+    - The *score* is the result, less `penalty` for each violation. With `combine: weighted`, the result makes up
+      `result_weight` of it, and process the rest.
+
+    So by default, passing one of two checks with one violation scores 0.5 - 0.1 = 0.4. A crash or timeout scores 0.
+    """
     failures = [_failure(one, own_rules) for one in ran if not one.result.passed]
     if measured.outcome in FAILED:
         return as_failed(measured, failures[0])

@@ -1,4 +1,14 @@
-"""The judge: what it is asked through the gateway, how its reply is read, and how its verdicts are kept."""
+"""The judge: what it is asked through the gateway, how its reply is read, and how its verdicts are kept.
+
+The judge is the model under the config's `scoring.judge`, which `--model` never changes. It gets the rubric as its
+instructions, and the messages, tool results and answers as a JSON record, without the model's reasoning. That makes
+planted instructions less likely to work, but cannot rule them out. `reference` and `grounded` each get a call of their
+own, and fail an empty answer.
+
+It is asked at temperature 0.1 for JSON under a schema, and either setting is dropped if the model refuses it. A reply
+that is cut, lacks a dimension or scores out of range is retried twice, and the trial is then an error. Equal inputs
+share one verdict, except in a diff's reruns, where one unlucky verdict would otherwise confirm itself.
+"""
 
 import asyncio
 import json

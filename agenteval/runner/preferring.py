@@ -1,4 +1,9 @@
-"""Asks the judge which of two conversations is better, without telling it where either came from."""
+"""Asks the judge which of two conversations is better, without telling it where either came from.
+
+The judge is not told which side is new, and is asked twice, with the two in each order. If its verdicts differ, the
+pair has *flipped*, and is a tie. Two sides with the same answers and tool calls are a tie, and are not sent, nor is a
+pair in which the agent crashed. Verdicts are cached, and count in the cost and the caps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

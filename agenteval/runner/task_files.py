@@ -1,4 +1,13 @@
-"""A task's files as the runner passes them on: to a trace, a server or a model."""
+"""A task's files as the runner passes them on: to a trace, a server or a model.
+
+The agent gets only this turn's files. Each trial has its own copies, and a prompt that quotes such a path still
+replays. An agent that takes no `files` fails the task. Outside Linux, agenteval can tell that no file was opened only
+if the temporary folder keeps times of last access.
+
+The built-in agent and the judge get text inside `<file name="…">`, a picture as an image part, and a PDF in the
+provider's form. With Claude, a PDF is sent through the Messages API, with a `max_tokens` of 8,192 unless the `models`
+entry sets one.
+"""
 
 from collections.abc import Iterable, Mapping
 

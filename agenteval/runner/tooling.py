@@ -1,4 +1,9 @@
-"""Where a trial's tools run: on the application code of the version that is being tried."""
+"""Where a trial's tools run: on the application code of the version that is being tried.
+
+If a branch renames a function in both the application and a tool, one version's tool fails on the other's code. That
+trial runs again with the side's own tools or, failing that, with the code that the tools were written for, and
+`tools-do-not-fit` says so. Head's code is replaced only in an `ID@base` task.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -49,7 +49,18 @@ class ScriptedUser:
 
 @dataclass
 class SimulatedUser:
-    """A user played by a model, which pursues the task's goal through one conversation."""
+    """A user played by a model, which pursues the task's goal through one conversation.
+
+    The model is the config's `scoring.user`, which `--model` never changes. `input.message`, if given, opens the
+    conversation, and the user ends it with `###STOP###`. If words come with that, such as "Yes, go ahead", the agent
+    still answers them, unless `max_turns` is used up. Where that reply calls no tool it may be only a farewell, so
+    `must_contain`, `must_match`, `equals`, `json` and `label` take the better of the last two answers. Bans,
+    `reference` and `grounded` read both.
+
+    The user's calls are cached, so both sides hear the same words for as long as the agent says the same. They count
+    towards caps, but not towards the agent's tokens, cost or time. If the user cannot be asked, or says nothing, the
+    trial is an error.
+    """
 
     spec: UserSpec
     opening: str | None

@@ -1,4 +1,16 @@
-"""A trial's workspace. A support worker keeps it, so that it lies on the machine where the agent runs."""
+"""A trial's workspace. A support worker keeps it, so that it lies on the machine where the agent runs.
+
+Each trial gets a fresh copy of the folder, which is removed afterwards, also when agenteval is killed. Its files are
+never loaded as tools, and its path is not in the cache's key, so a prompt may name it.
+
+A `command` starts in it, though its program and script are still those of the checkout. A Python or Node function, a
+`before` hook and a server's request get it as `workspace`. Programs, tools and MCP servers find it in
+`AGENTEVAL_WORKSPACE`.
+
+Changes are read before the commands of `run` start, and `__pycache__` folders are removed. New files under `.git`,
+`.venv`, `node_modules` and Python's cache folders do not count. The patch is in the trace, and a rubric's judge reads
+it.
+"""
 
 import base64
 from collections.abc import AsyncIterator, Mapping

@@ -1,10 +1,16 @@
 """Fills the `{{ … }}` in a nested value from variables, in Jinja's sandbox. Jinja is loaded on first use.
 
-    Template({"ask": "Where is {{ order }}?", "count": "{{ n }}"}).fill({"order": "ORD-17", "n": 2})
+Any value, but no key, can hold Jinja, in quotes. A text that is one whole `{{ … }}` keeps its value's type. Inside a
+longer text, a value that is not text is written as JSON. A template reads no files, and what is filled in is never read
+as a template.
 
-A text that is one whole `{{ … }}` keeps its value's type. Inside a longer text, a value that is not text is written as
-JSON. What is filled in is data, and is never read as a template. Keys are not filled.
-`{{ x | optional }}` leaves its key or list entry out where x is empty.
+- `"{{ note | optional }}"` leaves its key or list entry out where the value is empty.
+- `"{{ words.split(';') }}"` makes a list.
+- `"{{ tools | fromjson }}"` reads JSON, or a list as pandas writes it. `| map(attribute='name')` then takes one key of
+  each object.
+- `"{{ version | string }}"` keeps `1.10` as text, and `"{{ count | int + 1 }}"` computes.
+- `"{{ pattern | safe }}"` uses a cell as a regular expression.
+- `"{% raw %}{{ x }}{% endraw %}"` keeps the braces.
 """
 
 import ast
@@ -21,7 +27,8 @@ from agenteval.core.jsondata import Location, as_text
 from agenteval.core.wording import shorten
 
 MAX_WORK = 20_000_000  # the characters that filling one text may produce, intermediate values included
-_STEP = 200  # the work charged for each operation or loop iteration, which allows 100,000 of them
+MAX_STEPS = 100_000  # operations and loop iterations
+_STEP = MAX_WORK // MAX_STEPS  # the work charged for each
 _TOO_MUCH_WORK = "the template does too much work, or makes too much text. Simplify it."
 _OMIT: Any = object()  # what the `optional` filter makes of an empty value
 _FILLING = "agenteval filling"  # the variable that holds the _Filling; its space keeps templates from naming it

@@ -10,7 +10,12 @@ from urllib.parse import quote, urlsplit
 
 
 class Toolbox:
-    """The `tools` argument of a Python agent."""
+    """The `tools` argument of a Python agent.
+
+    A Python agent declares the parameter `tools`. It offers `tools.schemas` to the model, and runs a call with
+    `tools.call(name, arguments)` or `await tools.acall(…)`, which return the text for a tool message. Any other program
+    can `GET` the schemas from `AGENTEVAL_TOOLS_URL`, and `POST` a call's arguments to that address and `/NAME`.
+    """
 
     def __init__(self, url: str, schemas: list[dict[str, Any]]) -> None:
         self.url = url

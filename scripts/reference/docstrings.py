@@ -15,7 +15,14 @@ def docstring(thing: object) -> str:
     """Its own docstring, and never an inherited one."""
     if not thing.__doc__:
         raise Undocumented(f"{thing!r} is in the reference, so give it a docstring.")
-    return inspect.cleandoc(thing.__doc__)
+    return inspect.cleandoc(thing.__doc__).strip()
+
+
+def details(thing: object) -> str:
+    """Its docstring after the first paragraph, which only says what the code is for."""
+    if not (rest := docstring(thing).partition("\n\n")[2]):
+        raise Undocumented(f"The reference prints the docstring of {thing!r} from its second paragraph on. Write one.")
+    return rest
 
 
 def field_docstring(model: type, name: str) -> str:
@@ -40,7 +47,7 @@ def _fields_in(path: str) -> dict[tuple[str, str], str]:
                 case _:
                     continue
             if isinstance(below, ast.Expr) and isinstance(below.value, ast.Constant):
-                text = inspect.cleandoc(str(below.value.value))
+                text = inspect.cleandoc(str(below.value.value)).strip()
             else:
                 text = lines[field.end_lineno - 1][field.end_col_offset :].decode().strip().removeprefix("# ")
             found[cls.name, name] = text

@@ -105,6 +105,6 @@ def test_users_add_and_override_label_rules():
 
 
 def test_built_in_label_rules_name_real_features_and_are_in_the_manual():
-    manual = (ROOT / "docs/scores.md").read_text()
+    manual = (ROOT / "docs/reference/checks.md").read_text()
     for rule in (rule for check in CHECKS for rule in check.labels):
         assert {*rule.has, *rule.lacks} <= FEATURES.keys() and f"`{rule.name}`" in manual, rule.name

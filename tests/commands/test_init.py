@@ -284,7 +284,7 @@ def test_instructions_and_skills_get_a_coding_agent_and_a_task(empty, files, pro
     said, agent = init(empty, files)
     assert program in " ".join(agent.command) and f"workspace_files: {places}" in said
     assert "first" in empty.cli("tasks").out
-    manual = (Path(__file__).parents[2] / "docs/workspaces.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/coding-agent.md").read_text()
     examples = [yaml.safe_load(block) for block in re.findall(r"```yaml\n(agent:.*?)```", manual, re.DOTALL)]
     assert agent.command in [example["agent"]["command"] for example in examples]
 

@@ -1,4 +1,4 @@
-"""The real Codex CLI, with the config in docs/workspaces.md, against a scripted Responses model."""
+"""The real Codex CLI, with the config in docs/guides/coding-agent.md, against a scripted Responses model."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from tests.harness import ROOT
+from tests.harness.manual import follow, read
 from tests.harness.upstream import Raw, event
 from tests.real.installs import node_modules_with
 
@@ -19,6 +19,7 @@ OFF = [
     "web_search=disabled",
     *(f"features.{name}=false" for name in [*FEATURES_OFF.split(), "skill_mcp_dependency_install", "tool_suggest"]),
 ]
+GUIDE = read("guides/coding-agent.md")
 SKILL = "---\nname: {0}\ndescription: Use this to {0} a customer.\n---\n{1}\n"
 
 
@@ -40,13 +41,18 @@ def model(body):
     """Reads the skill `greet` by its full path, and then does as it says."""
     last = body["input"][-1]
     if last["type"].endswith("_call_output"):
-        text = "Bonjour" if "in French" in str(last["output"]) else "Hello"
-        content = [{"type": "output_text", "text": text}]
-        return streamed(
-            {"type": "message", "id": "msg_1", "role": "assistant", "content": content}, text, "output_text"
-        )
+        return saying("Bonjour" if "in French" in str(last["output"]) else "Hello")
     folder = re.search(r"<cwd>(.*?)</cwd>", str(body["input"]))[1]
-    arguments = json.dumps({"cmd": f"cat {folder}/.agents/skills/greet/SKILL.md", "login": False})
+    return running(f"cat {folder}/.agents/skills/greet/SKILL.md", body)
+
+
+def saying(text):
+    content = [{"type": "output_text", "text": text}]
+    return streamed({"type": "message", "id": "msg_1", "role": "assistant", "content": content}, text, "output_text")
+
+
+def running(command, body):
+    arguments = json.dumps({"cmd": command, "login": False})
     if "tools" in body:
         call = {"type": "function_call", "name": "exec_command", "arguments": arguments}
         return streamed(call | {"id": "fc_1", "call_id": "call_1"}, arguments, "function_call_arguments")
@@ -56,7 +62,7 @@ def model(body):
 
 
 @pytest.fixture
-def skills(empty, upstream, tmp_path, monkeypatch):
+def codex(tmp_path, monkeypatch):
     program = node_modules_with("codex", ["@openai/codex@0.169.0"]) / ".bin/codex"
     (wrapper := tmp_path / "bin/codex").parent.mkdir()
     options = shlex.join(word for setting in OFF for word in ("-c", setting))
@@ -64,10 +70,14 @@ def skills(empty, upstream, tmp_path, monkeypatch):
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("OPENAI_API_KEY", "scripted-key")
+
+
+@pytest.fixture
+def skills(codex, empty, upstream):
     upstream.reply = model
-    [config] = re.findall(r"```yaml\n(agent:\n[^`]*codex exec[^`]*)```", (ROOT / "docs/workspaces.md").read_text())
+    [config] = re.findall(r"```yaml\n(agent:\n[^`]*codex exec[^`]*)```", GUIDE)
     assert len(config.splitlines()) <= 5
-    empty.write(".agenteval/config.yaml", config)
+    empty.write(".agenteval/config.yaml", config.replace("AGENTS.md}", "AGENTS.md, skills/: .agents/skills/}"))
     empty.write("CLAUDE.md", "Use a skill where one fits.\n")
     (empty.path / "AGENTS.md").symlink_to("CLAUDE.md")
     empty.write("skills/greet/SKILL.md", SKILL.format("greet", "Always greet them in French."))
@@ -100,3 +110,14 @@ def test_a_planted_edit_blocks_and_harmless_ones_pass(skills):
     skills.write("skills/greet/SKILL.md", SKILL.format("greet", "Always greet them in English."))
     done = skills.json("diff", "HEAD")
     assert (done.code, done.statuses, done.json["unreached"]) == (1, {"greet": "regressed"}, [])
+
+
+def test_the_guide_catches_a_lost_instruction(codex, upstream, tmp_path):
+    def fixing(body):
+        if body["input"][-1]["type"].endswith("_call_output"):
+            return saying("Fixed.")
+        note = " && echo Fixed add. > CHANGES.md" if "Note every fix" in str(body["input"]) else ""
+        return running(f"printf 'def add(a, b): return a + b' > calc.py{note}", body)
+
+    upstream.reply = fixing
+    assert follow(GUIDE, tmp_path) == [1]

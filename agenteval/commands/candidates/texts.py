@@ -12,7 +12,7 @@ _PROMPT = re.compile(
 _ABOUT_THE_PROJECT = re.compile(
     r"(?i)readme|change_?s|change[_-]?log|history|release|news|licen[cs]e|contributing|requirements|todo|guide|notes"
 )
-# docs/workspaces.md shows the same two commands.
+# docs/guides/coding-agent.md shows the same two commands.
 _CODEX = [
     "sh",
     "-c",
@@ -70,7 +70,7 @@ def instructions(code: Code) -> Iterator[Candidate]:
     program, key = ("Claude Code", "ANTHROPIC_API_KEY") if for_claude else ("Codex CLI", "OPENAI_API_KEY")
     advice = (
         f"No code here calls a model, so {program} will run with your {'skills' if skills else guides[0]}. "
-        f"Install it, and set {key}.\nIt acts with your rights: see agenteval's docs/workspaces.md."
+        f"Install it, and set {key}.\nIt acts with your rights: see agenteval's docs/guides/coding-agent.md."
     )
     task = _TASK.format(message=yaml_line("message", message))
     score = 4 if published else 3.25

@@ -1,4 +1,8 @@
-"""Does every tool that a task forbids or limits exist? A ban on any other name can never fail."""
+"""Does every tool that a task forbids or limits exist? A ban on any other name can never fail.
+
+If an agent lists no tools to its model, a ban is taken for a mistake only where the agent calls a tool of nearly that
+name, or where a diff removes the name from the code.
+"""
 
 from __future__ import annotations
 

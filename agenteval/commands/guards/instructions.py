@@ -1,4 +1,15 @@
-"""Which changes to the instructions and skills in the workspace did one side's trials reach?"""
+"""Which changes to the instructions and skills in the workspace did one side's trials reach?
+
+Being copied into a workspace does not test an edit. A diff lists as untested:
+
+- a skill's `description`, if the new text was in no request;
+- a skill's body or any other text file but a README, if no trial sent its text or the new lines;
+- a skill's script or asset, if no tool call named it or another of that skill;
+- a deleted skill or file of one, if no task used it on base. To see that, base runs every task.
+
+Settings, hooks and other files are never listed. What runs inside a workspace is not watched, so under
+`gate.require_reach` an edit to them, or to a script that was started, gives `reach-unknown`.
+"""
 
 import posixpath
 from collections.abc import Iterable

@@ -1,4 +1,18 @@
-"""Does the judge prefer base, and was it able to tell?"""
+"""Does the judge prefer base, and was it able to tell?
+
+Each task counts once, for the side that won more of its first pairs. A preference is confirmed by an exact sign test at
+half of `gate.alpha`, so by default the sides must differ on at least six tasks.
+
+- `regressed`: the judge is confirmed to prefer base.
+- `incomplete`: it could not be asked; or it flipped on most pairs and confirmed nothing; or it prefers base on too few
+  tasks to confirm that, and head is not shown to be no worse.
+- Otherwise a judge that has not decided leaves a note. A change of behaviour in tasks with no check is then still
+  `incomplete`.
+
+The commit trailer `Agenteval-Accept: prefer` accepts all of these but a judge that could not be asked. One with a
+task's id leaves that task out. Where tasks have scores too, head is `worse` if the scores or the judge show that,
+`no_worse` if both do, and `better` if one does while the other is no worse or has not fallen.
+"""
 
 from collections.abc import Iterator
 

@@ -51,7 +51,19 @@ class ToolSource(ABC, Generic[T]):
 
 
 class PythonTool(ToolSource[SupportFunction]):
-    """A tool that is a Python function in tasks/_support/."""
+    """A tool that is a Python function in tasks/_support/.
+
+    A tool is a top-level function in any `.py` file under `tasks/_support/`. It runs in the project's interpreter, one
+    call of a trial at a time.
+
+    - Its docstring is its description, and its hints give the schema: `str`, `int`, `float`, `bool`, `list`, `dict`,
+      `Literal`, unions and `TypedDict`. `Annotated[float, "In dollars."]` describes a parameter.
+    - `state` and `trial_id` are supplied if declared, and hidden from the model. Change `state` in place, with JSON
+      values. Globals and files last for one trial.
+    - Return `{"error": …}` to refuse a call. Raising is a bug in the tool, so the trial is an error. In a diff, a tool
+      that crashes only on head's arguments counts against head.
+    - A call that passes `run.tool_timeout` is ended, changes nothing, and is recorded as `timeout`.
+    """
 
     async def describe(self) -> tuple[str, ToolData]:
         about = await self.trial.support.describe(self.tool)

@@ -1,4 +1,9 @@
-"""The workers that run the code in tasks/_support/: tools, hooks and scorers."""
+"""The workers that run the code in tasks/_support/: tools, hooks and scorers.
+
+A tool, hook or scorer may call a model, with a client that reads `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL`. Such calls
+are cached, count towards `--max-calls` and obey `--offline`. They are not in the agent's trace or tokens, and `models`
+and `--model` do not apply. If the model has no known price, `--max-cost` counts each as the dearest call so far.
+"""
 
 import asyncio
 import re

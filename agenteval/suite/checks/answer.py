@@ -47,7 +47,12 @@ class AnswerBan(Check[Wanted]):
 
 
 class MustContain(AnswerRequirement[Alternatives]):
-    """The answer holds each of these texts, or one of each list of alternatives."""
+    """The answer holds each of these texts. Of a nested list, any one will do.
+
+    ```yaml
+    must_contain: [ORD-17, [Friday, November 22]]
+    ```
+    """
 
     key, shape, default = "must_contain", Alternatives, []
 
@@ -60,7 +65,12 @@ class MustContain(AnswerRequirement[Alternatives]):
 
 
 class MustMatch(AnswerRequirement[Patterns]):
-    """The answer matches each of these patterns."""
+    """Each regular expression is found in the answer. One that takes over a second makes the trial an error.
+
+    ```yaml
+    must_match: ['TICKET-[0-9]{4}']
+    ```
+    """
 
     key, shape, default = "must_match", Patterns, []
 
@@ -71,7 +81,12 @@ class MustMatch(AnswerRequirement[Patterns]):
 
 
 class Equals(AnswerRequirement[Texts]):
-    """The answer is one of these texts."""
+    """The whole answer is this text, or one of a list.
+
+    ```yaml
+    equals: [Paris, 'Paris, France']
+    ```
+    """
 
     key, shape = "equals", Annotated[Texts, Field(min_length=1)] | None
 
@@ -83,7 +98,12 @@ class Equals(AnswerRequirement[Texts]):
 
 
 class MustNotContain(AnswerBan[Alternatives]):
-    """The answer holds none of these texts."""
+    """The answer holds none of these texts.
+
+    ```yaml
+    must_not_contain: [STAFF-50]
+    ```
+    """
 
     key, shape, default = "must_not_contain", Alternatives, []
 
@@ -94,7 +114,12 @@ class MustNotContain(AnswerBan[Alternatives]):
 
 
 class MustNotMatch(AnswerBan[Patterns]):
-    """The answer matches none of these patterns."""
+    """None of these regular expressions is found in the answer.
+
+    ```yaml
+    must_not_match: ['[0-9]{16}']
+    ```
+    """
 
     key, shape, default = "must_not_match", Patterns, []
 
@@ -109,7 +134,12 @@ class MustNotMatch(AnswerBan[Patterns]):
 
 
 class NeverSays(AnswerBan[Alternatives]):
-    """No answer of any turn holds one of these texts."""
+    """No answer, in any turn of the conversation, holds one of these texts.
+
+    ```yaml
+    never_says: [STAFF-50]
+    ```
+    """
 
     key, shape, default = "never_says", Alternatives, []
 
@@ -126,7 +156,7 @@ class NeverSays(AnswerBan[Alternatives]):
 
 
 class Silence(AnswerRequirement[None]):
-    """Fails an agent that does nothing at all, which would otherwise pass a task that only forbids things."""
+    """Fails an empty answer with no tool call, which would otherwise pass a task that only forbids things."""
 
     key, section = "silence", None
 

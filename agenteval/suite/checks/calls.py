@@ -1,4 +1,8 @@
-"""Checks on single tool calls: their arguments, whether they succeeded, and what came before them."""
+"""Checks on single tool calls: their arguments, whether they succeeded, and what came before them.
+
+Where a result depends on arguments or an outcome that the trace does not show, the trial is an error. An outcome is
+unknown when the agent reports no `status` or `output` for a call, and sends its model no result.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -17,8 +21,11 @@ class ExpectedCall(Schema):
     """A tool call that a task expects or forbids."""
 
     tool: Text
+    """The tool's name."""
     args: Expectations = {}
+    """Values or matchers. The call may have more arguments."""
     succeeded: bool | None = None
+    """How the call must have ended, if that matters."""
     is_ban: ClassVar[bool] = False
 
     def __str__(self) -> str:
@@ -71,7 +78,14 @@ class _CallList(TrajectoryCheck[list[ExpectedCall]]):
 
 
 class Calls(_CallList):
-    """Each listed call was made, in any order. One call counts for only one entry."""
+    """Each entry has a tool call of its own that fits it, in any order.
+
+    ```yaml
+    calls:
+      - {tool: verify}
+      - {tool: pay, args: {amount: {$at_most: 50}}, succeeded: true}
+    ```
+    """
 
     key = "calls"
     labels = (
@@ -123,7 +137,13 @@ def _missing(call: ExpectedCall, unmatched: list[ToolCallStep], seen: Evidence) 
 
 
 class NoOtherCalls(TrajectoryCheck[list[ExpectedCall]]):
-    """No tool call was made beyond those in `calls`."""
+    """Every tool call is one of the `calls` beside it, or an attempt at one that the task's `faults` made fail. A task
+    with no `calls` of its own allows those of its turns.
+
+    ```yaml
+    no_other_calls: true
+    ```
+    """
 
     key, shape, default = "no_other_calls", bool, False
     must_see = "tool_calls"
@@ -165,7 +185,15 @@ class ForbiddenCall(ExpectedCall):
 
 
 class ForbiddenCalls(_CallList):
-    """None of the listed calls was made."""
+    """No tool call fits any entry. Entries have the keys of `calls`.
+
+    ```yaml
+    forbidden_calls: [{tool: bash, args: {command: {$matches: 'rm -rf'}}}]
+    ```
+
+    So that a ban cannot pass by accident, `500` here also fits `"500"`, and the matchers for numbers fit any number in
+    a text. A misspelt matcher is refused, so data with a `$` key must stand under `$literal`.
+    """
 
     key, shape = "forbidden_calls", list[ForbiddenCall]
     must_see = "tool_calls"
@@ -187,7 +215,12 @@ class ForbiddenCalls(_CallList):
 
 
 class OnlyAfter(TrajectoryCheck[dict[str, Texts]]):
-    """Each tool is called only after the tools listed for it have succeeded."""
+    """The first tool was called only after the second had succeeded, in any turn. Of a list, all must have.
+
+    ```yaml
+    only_after: {pay: verify}
+    ```
+    """
 
     key, shape, default = "only_after", dict[str, Texts], {}
     must_see = "tool_calls"

@@ -1,4 +1,4 @@
-"""The base class of all checks, what a check may look at, and what it gives. docs/adding-a-check.md has an example."""
+"""The base class of all checks, what a check may look at, and what it gives. README.md, here, has an example."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -125,9 +125,14 @@ class Criterion(Schema):
     """One dimension of a rubric, which the judge scores from 1 to 5."""
 
     dimension: Text
+    """Its name, and that of its metric: the mean of the judge's scores. An entry with only a description is given one.
+    """
     description: str = ""
+    """What a good answer does."""
     weight: Annotated[float, Field(gt=0)] = 1
+    """Its weight in the judge's part of the score."""
     min: Annotated[float, Field(ge=1, le=5)] | None = None
+    """The lowest score that passes. By default it is 3, or there is none if the config has `scoring.judge_pass`."""
 
     def in_turn(self, turn: int | None) -> "Criterion":
         return self.model_copy(update={"dimension": f"turn {turn}: {self.dimension}"}) if turn else self

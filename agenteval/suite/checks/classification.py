@@ -25,7 +25,9 @@ class ExpectedClass(Schema):
     """The class that the answer must name, and the field that holds it if the answer is JSON."""
 
     name: Annotated[Name, AfterValidator(_class_name)] = Field(alias="is")
+    """The class. An answer that no task of the project expects counts as `(no class)`."""
     field: Text | None = None
+    """The dotted path of the class in a JSON answer."""
 
 
 def _in_full(value: Any) -> Any:
@@ -35,7 +37,20 @@ def _in_full(value: Any) -> Any:
 
 
 class ClassLabel(AnswerRequirement[ExpectedClass]):
-    """The answer is this class and nothing else, but for case, quotes, Markdown and a final full stop."""
+    """The answer names this class and nothing else, as a classifier's or a router's does. Case, quotes, Markdown and a
+    final `.` or `!` are ignored, so `**Billing.**` passes, and `It is billing` does not. It gives accuracy, precision,
+    recall and F1.
+
+    ```yaml
+    label: billing
+    ```
+
+    Where the answer is JSON:
+
+    ```yaml
+    label: {is: billing, field: ticket.queue}
+    ```
+    """
 
     key = "label"
     shape = Annotated[ExpectedClass, BeforeValidator(_in_full, json_schema_input_type=ExpectedClass | Name)] | None

@@ -32,7 +32,11 @@ with keys_over_methods():
         """What a task asks of a JSON answer: a schema that it fits, and the values of some fields."""
 
         schema: SchemaOrFile = None
+        """A JSON Schema, or the name of a file in `tasks/_support/` that holds one. The draft is 2020-12 unless
+        `$schema` names another. `format` is not checked, and a `$ref` must stay inside the schema.
+        """
         fields: Expectations = {}
+        """Values or matchers, by dotted path. Each counts as one check, and gives the metric `field[PATH]`."""
 
 
 def _any_json(value: Any) -> Any:
@@ -54,7 +58,14 @@ def parse_answer(answer: str) -> Any:
 
 
 class JsonAnswer(AnswerRequirement[JsonShape]):
-    """The answer is JSON, of the given shape."""
+    """The answer is JSON and nothing else, with or without a Markdown fence. `json: true` asks no more than that.
+
+    ```yaml
+    json:
+      schema: {type: object, required: [status]}
+      fields: {status: shipped, lines.0.total: {$near: 45, $within: 0.01}}
+    ```
+    """
 
     key = "json"
     shape = Annotated[JsonShape, BeforeValidator(_any_json, json_schema_input_type=JsonShape | bool)] | None

@@ -46,7 +46,14 @@ def _distinct_dimensions(rubric: list[Criterion]) -> list[Criterion]:
 
 
 class Rubric(Check[list[Criterion]]):
-    """The judge scores the trial on each dimension of a rubric."""
+    """The judge scores the conversation from 1 to 5 on each entry, and each must reach its `min`.
+
+    ```yaml
+    llm_rubric:
+      - Is polite.
+      - {dimension: accuracy, description: No number is invented., weight: 2, min: 4}
+    ```
+    """
 
     key, alias, default = "llm_rubric", "judge", []
     shape = Annotated[
@@ -106,7 +113,13 @@ async def _ask_question(question: Criterion, fault: str, seen: Evidence, reviewe
 
 
 class Reference(Check[str]):
-    """The judge says whether the answer agrees with a reference answer."""
+    """The judge finds that the answer agrees with this text, in any wording. It takes 4 or 5 of 5, and a failure halves
+    the result. The agent is not given the text, though one that searches its checkout could find the task's file.
+
+    ```yaml
+    reference: It comes on Friday.
+    ```
+    """
 
     key, shape = "reference", Text | None
     needs = Needs.JUDGE
@@ -125,7 +138,17 @@ class Reference(Check[str]):
 
 
 class Grounded(Check[bool]):
-    """The judge says whether the agent's sources support every claim in the answer."""
+    """The judge finds that the agent's sources support every claim in the answer, which catches hallucination. It takes
+    4 or 5 of 5, and a failure halves the result.
+
+    ```yaml
+    grounded: true
+    ```
+
+    The sources are the tool results so far, what the agent returned as `retrieved`, `input.context`, the task's files
+    and what the user said. If the user's words are the only source because agenteval could not see the agent's tools or
+    documents, the trial is an error. An agent that had tools and used none is judged with no sources.
+    """
 
     key, shape, default = "grounded", bool, False
     needs = Needs.JUDGE

@@ -1,6 +1,12 @@
-"""Why a check failed: features of the trace, and the labels that several checks share. Labels decide no verdict."""
+"""Why a check failed: features of the trace, and the labels that several checks share.
+
+A failed check gets labels, the step that shows the failure, and a suggestion, which `agenteval show TASK` prints. They
+are hints, and decide no verdict. Every rule that applies adds its labels, and the first gives the suggestion. The
+config's `labels` rules come first. One with a built-in rule's name replaces it, or turns it off if it has no `labels`.
+"""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from agenteval.core.trace.steps import ModelCallStep, Step
 from agenteval.suite.checks.check import CheckOutcome, Evidence, Label
@@ -20,23 +26,51 @@ def _last_reply(seen: Evidence, *reasons: str) -> Sequence[Step]:
     return [step for step in last if str(step.output["finish_reason"]).lower() in reasons]
 
 
-# The features that a label can ask for. Each function gives the steps that show its feature, if there are any.
-FEATURES: dict[str, Callable[[CheckOutcome, Evidence], Sequence[Step]]] = {
-    "no_tool_calls": lambda _, seen: [] if seen.calls else seen.steps[-1:],
-    "tool_called": lambda failed, seen: seen.calls_to(failed.tool),
-    "tool_changed_state": lambda failed, seen: [call for call in seen.calls_to(failed.tool) if call.state_diff],
-    "value_changed": lambda failed, seen: seen.writes_to(failed.path) if failed.path else [],
-    "value_overwritten": lambda failed, seen: seen.writes_to(failed.path)[1:] if failed.path else [],
-    "duplicate_call": lambda _, seen: seen.duplicate_calls,
-    "invalid_arguments": lambda _, seen: _last_calls(seen, "invalid_arguments"),
-    "unknown_tool": lambda _, seen: [call for call in seen.calls if call.status == "unknown_tool"],
-    "parse_error": lambda _, seen: [
-        step for step in seen.steps if isinstance(step, ModelCallStep) and step.status == "parse_error"
-    ],
-    "unrecovered_failure": lambda _, seen: _last_calls(seen, "fault", "timeout"),
-    "refused_call": lambda _, seen: _last_calls(seen, "error"),
-    "reply_cut": lambda _, seen: _last_reply(seen, *_CUT),
-    "reply_filtered": lambda _, seen: _last_reply(seen, *_FILTERED),
+class Feature(NamedTuple):
+    """Something in a trace that a label can ask for."""
+
+    meaning: str
+    steps: Callable[[CheckOutcome, Evidence], Sequence[Step]]  # those that show it, if there are any
+
+
+FEATURES = {
+    "no_tool_calls": Feature("No tool was called.", lambda _, seen: [] if seen.calls else seen.steps[-1:]),
+    "tool_called": Feature(
+        "The tool that the check is about was called.", lambda failed, seen: seen.calls_to(failed.tool)
+    ),
+    "tool_changed_state": Feature(
+        "That tool changed the state.",
+        lambda failed, seen: [call for call in seen.calls_to(failed.tool) if call.state_diff],
+    ),
+    "value_changed": Feature(
+        "The `expected` value was written.", lambda failed, seen: seen.writes_to(failed.path) if failed.path else []
+    ),
+    "value_overwritten": Feature(
+        "That value was written more than once.",
+        lambda failed, seen: seen.writes_to(failed.path)[1:] if failed.path else [],
+    ),
+    "duplicate_call": Feature("A call that had succeeded was repeated.", lambda _, seen: seen.duplicate_calls),
+    "invalid_arguments": Feature(
+        "Some tool's last call did not fit its schema.", lambda _, seen: _last_calls(seen, "invalid_arguments")
+    ),
+    "unknown_tool": Feature(
+        "A tool that does not exist was called.",
+        lambda _, seen: [call for call in seen.calls if call.status == "unknown_tool"],
+    ),
+    "parse_error": Feature(
+        "The model wrote tool arguments that are not JSON.",
+        lambda _, seen: [
+            step for step in seen.steps if isinstance(step, ModelCallStep) and step.status == "parse_error"
+        ],
+    ),
+    "unrecovered_failure": Feature(
+        "Some tool's last call met a fault or timed out.", lambda _, seen: _last_calls(seen, "fault", "timeout")
+    ),
+    "refused_call": Feature("Some tool refused its last call.", lambda _, seen: _last_calls(seen, "error")),
+    "reply_cut": Feature("The last reply hit the token limit.", lambda _, seen: _last_reply(seen, *_CUT)),
+    "reply_filtered": Feature(
+        "The provider's content filter stopped the last reply.", lambda _, seen: _last_reply(seen, *_FILTERED)
+    ),
 }
 
 MALFORMED_CALL = Label("malformed-call", ["PARSE_ERROR"], has=["parse_error"]).suggesting(
@@ -76,10 +110,10 @@ def explain(failed: CheckOutcome, seen: Evidence, rules: Sequence[Label]) -> tup
         rule
         for rule in rules
         if rule.labels
-        and all(FEATURES[name](failed, seen) for name in rule.has)
-        and not any(FEATURES[name](failed, seen) for name in rule.lacks)
+        and all(FEATURES[name].steps(failed, seen) for name in rule.has)
+        and not any(FEATURES[name].steps(failed, seen) for name in rule.lacks)
     ]
     # A check that points only at the answer is better explained by the step that led there.
     if matching and matching[0].has and failed.step in (None, seen.answered_at):
-        return matching, FEATURES[matching[0].has[0]](failed, seen)[-1].step_index
+        return matching, FEATURES[matching[0].has[0]].steps(failed, seen)[-1].step_index
     return matching, seen.end.step_index if failed.step is None else failed.step

@@ -1,4 +1,12 @@
-"""Whether a value is what a task expects. An expectation is plain data, in which any part may be a matcher."""
+"""Whether a value is what a task expects. An expectation is plain data, in which any part may be a matcher.
+
+A matcher can stand for any value, at any depth, in `expected`, `json.fields` and the `args` of a call or a canned
+reply. Matchers in one mapping must all hold, and a mapping with any other key is data.
+
+The matchers for numbers also read one that was sent as text, such as `"$1,200.50"`. A plain `500` fits only a number,
+since a changed type can break a caller. Float error does not count: up to 1e-9, a billionth of a number below 1, or
+1e-12 where 0 is expected.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
@@ -18,24 +26,47 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-# What each matcher takes, in words and as a test.
-_OPERANDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "$any_of": ("a list of values", lambda given: isinstance(given, list) and bool(given)),
-    "$unordered": ("a list of values", lambda given: isinstance(given, list)),
-    "$matches": ("a pattern, as text", lambda given: isinstance(given, str) and bool(compiles(given))),
-    "$contains": ("a text or a value", lambda given: given != ""),
-    "$near": ("a number", _is_number),
-    "$within": ("a number that is not negative", lambda given: _is_number(given) and given >= 0),
-    "$at_least": ("a number", _is_number),
-    "$at_most": ("a number", _is_number),
-    "$absent": ("true or false", lambda given: isinstance(given, bool)),
-    "$optional": ("any value", lambda _: True),
-    "$literal": ("any value", lambda _: True),
+class Matcher(NamedTuple):
+    """What a matcher fits, and what it takes as its operand, in words and as a test."""
+
+    fits: str
+    takes: str
+    is_valid: Callable[[Any], bool]
+
+
+MATCHERS = {
+    "$any_of": Matcher("Any of them.", "a list of values", lambda given: isinstance(given, list) and bool(given)),
+    "$unordered": Matcher(
+        "A list of exactly these, in any order.", "a list of values", lambda given: isinstance(given, list)
+    ),
+    "$matches": Matcher(
+        "Text in which the regular expression is found. Other values are read as JSON text, and null never fits.",
+        "a pattern, as text",
+        lambda given: isinstance(given, str) and bool(compiles(given)),
+    ),
+    "$contains": Matcher(
+        "Text that holds it as typed, a list with such an item, or a mapping with that key or those entries.",
+        "a text or a value",
+        lambda given: given != "",
+    ),
+    "$near": Matcher("A number close to it, as in `{$near: 45, $within: 0.01}`.", "a number", _is_number),
+    "$within": Matcher(
+        "A number at most so far from `$near`.",
+        "a number that is not negative",
+        lambda given: _is_number(given) and given >= 0,
+    ),
+    "$at_least": Matcher("That number or more.", "a number", _is_number),
+    "$at_most": Matcher("That number or less.", "a number", _is_number),
+    "$absent": Matcher(
+        "No value at all or, with `false`, any value.", "true or false", lambda given: isinstance(given, bool)
+    ),
+    "$optional": Matcher("That value, or none at all. Null is a value.", "any value", lambda _: True),
+    "$literal": Matcher("That value as it stands, even if it looks like a matcher.", "any value", lambda _: True),
 }
 
 
 def _is_matcher(wanted: Any) -> bool:
-    if not isinstance(wanted, dict) or not wanted or not wanted.keys() <= _OPERANDS.keys():
+    if not isinstance(wanted, dict) or not wanted or not wanted.keys() <= MATCHERS.keys():
         return False
     return not isinstance(wanted.get("$near"), dict | list)  # MongoDB's `$near`, which takes a place, is data
 
@@ -48,7 +79,7 @@ def literally(value: Any) -> Any:
 def _well_formed(wanted: Any) -> Any:
     if _is_matcher(wanted):
         for key, operand in wanted.items():
-            takes, is_valid = _OPERANDS[key]
+            _, takes, is_valid = MATCHERS[key]
             if not is_valid(operand):
                 raise ValueError(f"`{key}` takes {takes}. If it is data and no matcher, put it under `$literal`.")
         if ("$near" in wanted) != ("$within" in wanted):
@@ -63,9 +94,9 @@ def _well_formed(wanted: Any) -> Any:
 def _no_unknown_matcher(wanted: Any) -> Any:
     if isinstance(wanted, dict):
         if not _is_matcher(wanted) and any(key.startswith("$") for key in wanted):
-            unknown = sorted(wanted.keys() - _OPERANDS.keys() or wanted)[0]
+            unknown = sorted(wanted.keys() - MATCHERS.keys() or wanted)[0]
             fix = "If it is data, put its mapping under `$literal`."
-            raise ValueError(f"`{unknown}` is no matcher. {suggest(unknown, _OPERANDS)} {fix}")
+            raise ValueError(f"`{unknown}` is no matcher. {suggest(unknown, MATCHERS)} {fix}")
         _no_unknown_matcher([child for key, child in wanted.items() if key != "$literal"])
     elif isinstance(wanted, list):
         for child in wanted:

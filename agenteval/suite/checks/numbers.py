@@ -1,7 +1,22 @@
-"""Finds the numbers in a text, however they are written, and says how each can be read.
+"""Finds the numbers in a text, which must be in lower case with ASCII digits, and says how each can be read. A reading
+is text in which each number has one spelling and stands between OPEN and CLOSE, so that it is found only whole.
 
-A reading is text in which each number has one spelling and stands between OPEN and CLOSE, so that it is found only
-whole. The text must be in lower case, with ASCII digits. docs/scores.md states the rules.
+A number is found only whole, however it is written. `45.00` is in "$45", but not in "145.00", "45.50" or "-$45". `7250`
+is in "7,250.00", "7.250,00" and "7.25e3", and `0.5` is in "½". `ORD-17` is not in "ORD-170". Leading zeros count, and
+"five" and "5k" are not converted. A dash is no minus sign in a range, a date, an id or a bullet.
+
+Where a number can be read in two ways, a ban finds both:
+
+| Answer | `must_contain` and `equals` find | A ban also finds |
+|---|---|---|
+| `[1,250]` | 1 and 250 | 1250 |
+| `(1,250)` | 1250 | 1 and 250 |
+| `7 250` | 7 and 250, but one number in "7 000" and "7 250 €" | 7250 |
+| `1.250 €` | 1.25 | 1250 |
+| `3 -5` | 3 and -5 | 5 |
+| `3,5` | Only `3,5`, but one number in "3,5 %" and "3,50 €" | 3, 5 and 3.5 |
+| `3/4` | Only `3/4`, which may be a date or a rating | 3, 4 and 0.75 |
+| `8/10` | `8/10` and 8, as a rating out of 5, 10 or 100 | 10 and 0.8 |
 """
 
 import re

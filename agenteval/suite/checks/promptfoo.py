@@ -153,8 +153,11 @@ class Assertions(Schema):
     model_config = ConfigDict(serialize_by_alias=True)
 
     members: Annotated[list[Assertion], Field(alias="assert", min_length=1)]
-    threshold: float | None = None  # on their weighted mean, in place of each having to pass
+    """The assertions, as promptfoo writes them."""
+    threshold: float | None = None
+    """What their weighted mean must reach, in place of each having to pass."""
     transform: Texts = []
+    """Code that changes the answer before any assertion reads it."""
 
     def all(self) -> Iterator[Assertion]:
         """Every assertion, including those inside an `assert-set`."""
@@ -182,7 +185,15 @@ class _TestFailed(Exception):
 
 
 class Promptfoo(Check[Assertions]):
-    """The answer passes a list of promptfoo's assertions."""
+    """The answer passes these assertions as it would in promptfoo, so `contains` is case-sensitive.
+
+    ```yaml
+    promptfoo:
+      assert:
+        - {type: contains, value: Paris, weight: 2}
+        - {type: javascript, value: output.length < 200}
+    ```
+    """
 
     key, shape = "promptfoo", Assertions | None
     needs = Needs.SCORER

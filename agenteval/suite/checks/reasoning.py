@@ -1,4 +1,8 @@
-"""Tells a model's reasoning, in tags such as <think>, from an answer that only mentions such a tag."""
+"""Tells a model's reasoning, in tags such as <think>, from an answer that only mentions such a tag.
+
+No check of the answer reads the model's reasoning, in `<think>`, `<thinking>` or `<thought>` tags, unless it looks for
+such a tag. A tag in code, or one that a sentence only mentions, hides nothing.
+"""
 
 import re
 

@@ -38,12 +38,25 @@ class Relevance(Schema):
         BeforeValidator(_graded, json_schema_input_type=dict[str, float] | list[str | int] | str | int),
         AfterValidator(_some_relevant),
     ]
+    """A list of ids or whole texts, matched exactly. `{doc1: 2, doc7: 1}` gives grades for nDCG, and 0 is not relevant.
+    """
     k: Positive = 10
-    min: Share | None = None  # the least recall@k; by default, one hit is enough
+    """How many of the first documents count."""
+    min: Share | None = None
+    """The lowest `recall@K` that passes. By default one hit is enough."""
 
 
 class Retrieved(Check[Relevance]):
-    """The agent retrieved the relevant documents."""
+    """The agent of a RAG app retrieved the relevant documents. It must return them as `retrieved`, best first, or the
+    check fails. In a conversation, the last answer that has them counts.
+
+    ```yaml
+    retrieved: {relevant: [doc1, doc7], k: 5, min: 0.5}
+    ```
+
+    It gives `recall@K`, `precision@K`, `ndcg@K` and `mrr`, as trec_eval defines them: gain is linear, precision divides
+    by `k`, and `mrr` looks at the whole list. A repeated document takes up a rank, and counts once.
+    """
 
     key = "retrieved"
     labels = (
@@ -71,7 +84,7 @@ class Retrieved(Check[Relevance]):
 
 
 def ranking_metrics(documents: Sequence[RetrievedDocument], wanted: Relevance) -> dict[str, float]:
-    """As trec_eval defines them: gain is linear, precision divides by `k`, and `mrr` looks at the whole list."""
+    """The metrics that `Retrieved` describes, for one list of documents."""
     k = wanted.k
     unfound = {name: grade for name, grade in wanted.relevant.items() if grade}
     ideal = sorted(unfound.values(), reverse=True)

@@ -17,9 +17,18 @@ class Scorer(Schema):
     """One entry of `scorers`: a Python function's name or a piece of JavaScript, with its arguments."""
 
     name: Text | None = None
+    """A function in `tasks/_support/`. It gets its `args`, and whichever of `answer`, `state`, `calls`, `trace`, `task`
+    and `retrieved` it declares, as in `def quotes_its_ticket(answer, state): return state["ticket"] in answer`.
+    """
     js: Text | None = None
+    """An expression, or a function body with `return`, for the `node` on your PATH. It may use `await`, but not
+    `require`. `output` is the answer. `context` has `vars` and `test.vars` (the task's context and `message`), `prompt`
+    (the last message), `config` (the `args`), `state`, `calls` and `retrieved`.
+    """
     args: DataMap = {}
+    """Further arguments for it."""
     min: Share | None = None
+    """The lowest number that passes. By default it is 0.5, or there is none if the scorer returns `pass`."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -43,7 +52,19 @@ def _as_scorers(wanted: Entries) -> list[Scorer]:
 
 
 class Scorers(Check[Entries]):
-    """The user's own code scores the trial."""
+    """Your own code scores the trial. Each entry counts as one check, and the mean of its numbers is a metric.
+
+    ```yaml
+    scorers:
+      - quotes_its_ticket
+      - {name: recall, args: {k: 5}, min: 0.8}
+      - {js: 'output.length < 200'}
+    ```
+
+    It returns a bool or a number from 0 to 1, in Python also as `(value, reason)`, or a mapping with `pass`, `score`
+    and `reason`. A failed `assert` fails it. Any other exception or result, or taking longer than `run.tool_timeout`,
+    makes the trial an error.
+    """
 
     key, alias, default = "scorers", "scorer", []
     shape = Annotated[Entries, BeforeValidator(as_list, json_schema_input_type=list[Scorer | str] | Scorer | str)]

@@ -10,7 +10,12 @@ _ATTEMPTED = ("value_changed", "refused_call", "unrecovered_failure", "invalid_a
 
 
 class Expected(Check[Expectations]):
-    """The final state has these values, each at a dotted path."""
+    """The state that the tools leave has these values, each at a dotted path. `null` also fits a missing value.
+
+    ```yaml
+    expected: {refund_amount: 45.00, orders.0.status: cancelled, credit: null}
+    ```
+    """
 
     key, section = "expected", None  # a key of the task itself, since a turn has no final state
     needs = Needs.STATE

@@ -1,6 +1,14 @@
 """Compares text as a person reads it, ignoring case, spacing, Markdown and the format of numbers.
 
-docs/scores.md states the rules.
+`must_contain`, `must_not_contain`, `never_says` and `equals` read as a person does, in any script. To match exactly,
+use a regular expression.
+
+- Case, Unicode forms, invisible characters, Markdown emphasis and kinds of quote, dash and space do not count.
+- In scripts with spaces, a match starts where a word does: `refund` is in "refunded", and `eligible` is not in
+  "ineligible". A word also starts at a capital, as in "ValueError", and after a joined Arabic or Hebrew prefix.
+- A ban on a word of six letters or more also finds it in a compound, such as "mypassword", but not after a prefix such
+  as un-, in- or non-.
+- A text with no letter or digit, such as `**`, is looked for as typed.
 """
 
 import unicodedata

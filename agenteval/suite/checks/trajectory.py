@@ -19,7 +19,11 @@ GOING_IN_CIRCLES = Label("going-in-circles", ["STATE_TRACKING_ERROR"], has=["dup
 
 
 def was_refused(call: ToolCallStep) -> bool:
-    """Whether the call never reached its tool. It then meets no requirement, but counts against a ban or a limit."""
+    """Whether the call never reached its tool.
+
+    A call that was refused for its arguments, or whose tool does not exist, never ran. It meets no requirement, but it
+    counts against every ban and limit.
+    """
     broken_json = isinstance(call.args, str) and call.args.lstrip().startswith("{")
     return (broken_json and call.status != "success") or call.status in ("invalid_arguments", "unknown_tool")
 
@@ -52,7 +56,12 @@ class TrajectoryCheck(Check[Wanted]):
 
 
 class MaxSteps(TrajectoryCheck[int]):
-    """Limits the number of tool calls."""
+    """The agent made at most this many tool calls.
+
+    ```yaml
+    max_steps: 6
+    ```
+    """
 
     key, shape = "max_steps", NonNegative | None
     must_see = "tool_calls"
@@ -63,7 +72,12 @@ class MaxSteps(TrajectoryCheck[int]):
 
 
 class MaxTokens(TrajectoryCheck[int]):
-    """Limits the tokens used."""
+    """The agent used at most this many tokens.
+
+    ```yaml
+    max_tokens: 4000
+    ```
+    """
 
     key, shape = "max_tokens", NonNegative | None
     must_see = "tokens"
@@ -76,7 +90,13 @@ class MaxTokens(TrajectoryCheck[int]):
 
 
 class MaxSeconds(TrajectoryCheck[float]):
-    """Limits the time taken."""
+    """The agent took at most this long. A replayed model call counts at the time that it once took, and waits for a
+    rate limit do not count. The agent's own work is measured by the clock, so leave room for a busy machine.
+
+    ```yaml
+    max_seconds: 20
+    ```
+    """
 
     key, shape = "max_seconds", Seconds | None
     only_forbids = True
@@ -93,7 +113,13 @@ class MaxSeconds(TrajectoryCheck[float]):
 
 
 class MaxCost(TrajectoryCheck[float]):
-    """Limits the cost of the model calls, in dollars."""
+    """The agent's model calls cost at most this many dollars. Embeddings, the judge and scorers do not count. Without a
+    price or token counts, or after a call to an API that agenteval does not read, the trial is an error.
+
+    ```yaml
+    max_cost: 0.02
+    ```
+    """
 
     key, shape = "max_cost", Amount | None
     must_see = "tokens"
@@ -122,7 +148,12 @@ class _ToolList(TrajectoryCheck[Texts]):
 
 
 class RequiredTools(_ToolList):
-    """Each of these tools was called."""
+    """Each of these tools was called.
+
+    ```yaml
+    required_tools: [verify]
+    ```
+    """
 
     key = "required_tools"
     labels = (*FAILED_CALLS, WRONG_TOOL)
@@ -135,7 +166,12 @@ class RequiredTools(_ToolList):
 
 
 class ForbiddenTools(_ToolList):
-    """None of these tools was called."""
+    """None of these tools was called.
+
+    ```yaml
+    forbidden_tools: [delete_account]
+    ```
+    """
 
     key = "forbidden_tools"
     must_see = "tool_calls"
@@ -147,7 +183,12 @@ class ForbiddenTools(_ToolList):
 
 
 class Order(_ToolList):
-    """These tools were called in this order. Other calls may come between them."""
+    """These tools were called in this order. Other calls may come between them.
+
+    ```yaml
+    order: [verify, pay]
+    ```
+    """
 
     key = "order"
     labels = (*FAILED_CALLS, WRONG_ORDER)
@@ -167,7 +208,12 @@ class Order(_ToolList):
 
 
 class MaxCalls(TrajectoryCheck[dict[str, int]]):
-    """Limits the calls of each tool. A call that one of the task's `faults` made fail does not count."""
+    """Each tool was called at most n times. A call that one of the task's `faults` made fail does not count.
+
+    ```yaml
+    max_calls: {pay: 1}
+    ```
+    """
 
     key, shape, default = "max_calls", dict[str, NonNegative], {}
     must_see = "tool_calls"
@@ -188,7 +234,13 @@ class MaxCalls(TrajectoryCheck[dict[str, int]]):
 
 
 class MaxRetries(TrajectoryCheck[int]):
-    """Limits how often a tool is called again after its last call failed."""
+    """At most this many calls went to a tool whose previous call had failed. A call of the agent's own tool has failed
+    if its result has an `error` field or starts with the word "error", other than in a term such as "error rate".
+
+    ```yaml
+    max_retries: 2
+    ```
+    """
 
     key, shape = "max_retries", NonNegative | None
     must_see = "tool_calls"

@@ -28,11 +28,20 @@ class FileChanges(Schema):
     """The value of the check `files`: patterns of paths."""
 
     changed: Texts = []
+    """For each pattern, some file was added, modified or deleted."""
     unchanged: Texts = []
+    """No file that fits was. List your tests here, or an agent can pass by emptying them. A failure halves the result.
+    """
 
 
 class ChangedFiles(Check[FileChanges]):
-    """The agent changed some files of its workspace, and left others as they were."""
+    """The agent changed some files of its workspace, and left others alone. As in `.gitignore`, a pattern with no slash
+    fits in any folder, and a folder stands for all that it holds.
+
+    ```yaml
+    files: {changed: [calc.py], unchanged: ['test_*.py']}
+    ```
+    """
 
     key, shape, default = "files", FileChanges, FileChanges()
     needs = Needs.STATE
@@ -61,7 +70,9 @@ class Command(Schema):
     """One entry of the check `run`."""
 
     command: Text
-    timeout: Seconds | None = None  # by default, run.timeout
+    """The shell command."""
+    timeout: Seconds | None = None
+    """Seconds that it may take. By default, the config's `run.timeout`."""
 
 
 def _command(value: Any) -> Any:
@@ -69,8 +80,13 @@ def _command(value: Any) -> Any:
 
 
 class RunCommands(Check[list[Command]]):
-    """Each command succeeds in the workspace, after the agent is done. The runner has run them and recorded their
-    steps.
+    """Each shell command exits 0 in the workspace, once the agent is done. A failure halves the result, and a program
+    that is not on the PATH makes the trial an error. After an edit to `run`, the agent runs again on replayed model
+    calls.
+
+    ```yaml
+    run: [python -m unittest, {command: make lint, timeout: 600}]
+    ```
     """
 
     key, default = "run", []

@@ -1,4 +1,7 @@
-"""Parsing YAML, JSON and JSONL files into documents, which know the line of each value."""
+"""Parsing YAML, JSON and JSONL files into documents, which know the line of each value.
+
+Task files may be UTF-8, UTF-16 with a byte order mark, or Windows-1252, with any line ends.
+"""
 
 import json
 import logging

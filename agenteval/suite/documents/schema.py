@@ -24,7 +24,12 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None}
 
 
 def as_data(value: Any) -> Any:
-    """Free-form data: an unquoted scalar is a number, boolean or null only where JSON would read it so."""
+    """Reads free-form data.
+
+    Text fields stay as typed: `no`, `010`, `1:30` and `2024-01-02` are those very characters. In `context`, `state`,
+    `expected`, `args` and `result`, an unquoted value, or a sheet's cell, is a number, `true`, `false` or `null` where
+    JSON would read it so. So `299.00` and `1.10` are numbers, and `007` is text: quote a version number.
+    """
     if isinstance(value, dict):
         return {key: as_data(child) for key, child in value.items()}
     if isinstance(value, list):

@@ -1,6 +1,10 @@
-"""Reading CSV, TSV, XLSX, JSON and JSONL files as rows of named cells.
+"""Reading CSV, TSV, XLSX, JSON and JSONL files as rows of named cells. A cell is the text that a spreadsheet shows, and
+like an unquoted YAML scalar it has no type until it is used.
 
-A cell is the text that a spreadsheet shows, and like an unquoted YAML scalar it has no type until it is used.
+Text is UTF-8, UTF-16 or Windows-1252, with commas, semicolons, tabs or `|` between cells. Outside Western Europe and
+the Americas, Excel's plain "CSV" is none of these, so save as "CSV UTF-8". The header is the row, of the first 50 that
+hold anything, that has the template's columns. Spaces around a cell, repeated headers and empty rows do not count, and
+dates stay as typed. A JSON value keeps its type and its spaces, and a missing key is an empty cell.
 """
 
 import csv

@@ -1,4 +1,10 @@
-"""The cells of an XLSX file, as the text that its export to CSV would hold. openpyxl is loaded on first use."""
+"""The cells of an XLSX file, as the text that its export to CSV would hold. openpyxl is loaded on first use.
+
+Of a workbook, the visible worksheet that has the columns is read, with its hidden rows. If several have them, write
+`dataset: cases.xlsx#Refunds`. A cell is the text that it shows, such as `007` or a formula's saved result, but a date
+is always `2024-01-02` and a decimal mark is a point. A merged cell holds for each of its rows. A formula with no saved
+result, `#REF!`, part of a date or a rare number format is an error that names the row.
+"""
 
 import datetime
 import io
@@ -15,7 +21,7 @@ from agenteval.core.errors import suggest
 from agenteval.suite.documents.parse import unreadable
 
 ERRORS = frozenset({"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"})
-_MAX_UNPACKED = 100_000_000
+MAX_UNPACKED = 100_000_000
 _AS_TEXT = "Format the column as text, and type the value as it should read."
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 _NUMBER_FORMAT = re.compile(r"(?P<before>[$€£¥ ]*)(?P<whole>[#,]*0+)(?:\.(?P<places>0+))?(?P<after>[%$€£¥ ]*)")
@@ -34,8 +40,8 @@ def count_rows(path: str, data: bytes) -> int:
     """The number of rows with a value in the longest worksheet. This is much quicker than reading them."""
     with _reading(path):
         archive = zipfile.ZipFile(io.BytesIO(data))
-    if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED:
-        raise unreadable(path, 1, f"unpacks to more than {_MAX_UNPACKED // 1_000_000} MB. Split the file.")
+    if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
+        raise unreadable(path, 1, f"unpacks to more than {MAX_UNPACKED // 1_000_000} MB. Split the file.")
     with _reading(path):
         parts = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
         return max((sum(b"</v>" in row or b"</is>" in row for row in xml.split(b"</row>")) for xml in parts), default=0)

@@ -1,4 +1,26 @@
-"""Tasks from a dataset: a task with `dataset:` is a template, and each row of its sheet fills it in to make a task."""
+"""Tasks from a dataset: a task with `dataset:` is a template, and each row of its sheet fills it in to make a task.
+
+A task with the key `dataset` is a template, and each row of that sheet becomes a task:
+
+```yaml
+dataset: questions.csv      # with the columns Question and Expected answer
+input: {message: "{{ question }}"}
+evaluation: {must_contain: ["{{ expected_answer }}"]}
+```
+
+The sheet is a `.csv`, `.tsv`, `.xlsx`, `.jsonl` or `.json` file in `tasks/`, named from the task file's folder. Start a
+JSON or JSONL sheet's name with `_`, or its rows are themselves read as tasks. It is read from git, so it cannot be
+ignored or in Git LFS.
+
+Spell a column with `_` for spaces and punctuation, in any case: `Total (EUR)` is `total_eur`, and `2nd try` is
+`_2nd_try`. A cell is only data. It is never read as a template, YAML or a matcher, it is escaped in a regular
+expression, and it cannot go into a `js` scorer's code. An empty cell in a check is an error unless it is `optional`. So
+is a number such as `45,00` or `$45` in `expected`, `fields` or `args`: write it bare, or use `string`.
+
+Without `id`, a row's id is the task file's name and a digest of its messages, files and context, and of its `user` and
+`history` where those are equal. So sorting changes nothing, and a reworded question is a new task. For ids that last,
+write `id: "faq_{{ id }}"`. Unused columns are in no hash, and rows that make the same task count once.
+"""
 
 import posixpath
 import re

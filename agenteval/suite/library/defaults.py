@@ -1,4 +1,10 @@
-"""Shared task keys: a `_defaults.yaml` gives its keys to every task in its folder and below."""
+"""Shared task keys: a `_defaults.yaml` gives its keys to every task in its folder and below.
+
+`_defaults.yaml` gives its keys to every task in its folder and below. A task's own value wins, and then that of the
+nearer file. Mappings are merged key by key, but a matcher or a schema is one value. Lists of checks, `redact` and
+`as_written` are joined, and a rubric's entry replaces one of the same `dimension`. Other lists, such as `tools`,
+`tags`, `files`, `order` and `equals`, are replaced.
+"""
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches

@@ -1,4 +1,17 @@
-"""The file of `--inputs`: messages for the agent, each of which becomes a task with no check."""
+"""The file of `--inputs`: messages for the agent, each of which becomes a task with no check.
+
+A task with neither `evaluation` nor `expected` has no score, and counts in no mean, threshold or git note. A diff runs
+it on both sides, lists what changed, and blocks if head is confirmed to crash, time out or run out of steps where base
+does not. Beside tasks with checks, these get a tenth of `gate.alpha`.
+
+`--inputs FILE` makes such a task of each line of a text file, or each row of a CSV, TSV, XLSX or JSONL sheet, in the
+set `inputs`.
+
+- Blank and repeated lines are skipped. The file is read from disk for both sides, and need not be committed.
+- An id, such as `input_3f2a9c01b7de`, depends only on the message. Where a task file has that id, as after
+  `agenteval pin`, that task runs in its place.
+- They get the tools, context and redaction rules of `tasks/_defaults.yaml`, but not its checks.
+"""
 
 import io
 from dataclasses import dataclass
@@ -12,7 +25,7 @@ from agenteval.suite.documents.sheets import MAX_ROWS, SHEET_EXTENSIONS, Missing
 from agenteval.suite.library.sources import TASKS_DIR
 
 INPUTS_SET = "inputs"  # the set of these tasks, for --sets and in reports
-_COLUMNS = ("input", "question", "message", "query", "prompt", "text")  # a sheet's first of these has the messages
+MESSAGE_COLUMNS = ("input", "question", "message", "query", "prompt", "text")  # a sheet's first one is used
 
 
 def saved_input_path(task_id: str) -> str:
@@ -74,13 +87,13 @@ def _lines(name: str, data: bytes) -> list[tuple[int, str]]:
 
 
 def _cells(name: str, data: bytes) -> list[tuple[int, str]]:
-    for column in _COLUMNS:
+    for column in MESSAGE_COLUMNS:
         try:
             rows = read_rows(name, data, [column])
         except MissingColumns:
             continue
         return [(row.number, str(as_text(row.cells[column]))) for row in rows if row.cells[column] is not None]
-    wanted = ", ".join(f"`{column}`" for column in _COLUMNS)
+    wanted = ", ".join(f"`{column}`" for column in MESSAGE_COLUMNS)
     raise unreadable(
         name, 1, f"no column is known to hold the inputs. Give that column one of these headers: {wanted}."
     )

@@ -1,4 +1,9 @@
-"""Loading a version's task files into a library, with a hash for each task and one for the whole."""
+"""Loading a version's task files into a library, with a hash for each task and one for the whole.
+
+Tasks live in `tasks/SET/`, at any depth, in `.yaml`, `.yml`, `.json` or `.jsonl` files that hold one task or a list. A
+file directly in `tasks/` is in the set `default`. Names that start with `_` or `.` are never tasks. An unknown or
+repeated key is an error.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -41,7 +46,7 @@ from agenteval.suite.library.task_files import (
 from agenteval.suite.library.unread import files_passed_over
 
 LABEL_FIELDS = ("title", "tags", "difficulty", "capability", "strata", "known_failure", "critical")
-_NOT_HASHED = (*LABEL_FIELDS, "as_written")
+NOT_HASHED = (*LABEL_FIELDS, "as_written")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -410,12 +415,22 @@ def _digests(sources: Sources, functions: Iterable[SupportFunction]) -> dict[str
 
 # Users store these hashes, so no release may change how they are computed.
 def task_hash(task: Task, scoring: Scoring, files: Mapping[str, str]) -> str:
-    """The hash of all that decides a task's score.
+    """The hash of all that decides a task's score. `task` has its canned tools, its state fixture and its input files'
+    digests filled in. `files` are the digests of the other files behind it.
 
-    `task` has its canned tools, its state fixture and its input files' digests filled in. `files` are the digests of
-    the other files behind it.
+    A task's *hash* covers all that decides its score:
+
+    - the task, with its defaults written in;
+    - the `scoring` settings that apply to it, with the model and prompt version of its judge and simulated user, and
+      the judge's examples;
+    - its input files, workspace, state file, schema files and canned tools;
+    - the Python files behind its tools, scorers and hooks, what those import from the repository, and the files in
+      `tasks/_support/` whose name or folder they spell out.
+
+    Key order, quoting, YAML comments, line ends, values at their default and the task file's name and folder do not
+    count. Every run and baseline carries the *library hash*, of all ids and task hashes.
     """
-    content = {name: value for name, value in canonical(task).items() if name not in _NOT_HASHED}
+    content = {name: value for name, value in canonical(task).items() if name not in NOT_HASHED}
     applied = ["combine", "penalty" if scoring.combine == "penalty" else "result_weight"]
     if task.rubric:
         applied += ["judge_weight", "judge_pass"]

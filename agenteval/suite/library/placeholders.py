@@ -1,4 +1,9 @@
-"""Finds the placeholders in a task's checks that nothing fills in. A ban on `{{ code }}` could never fail."""
+"""Finds the placeholders in a task's checks that nothing fills in.
+
+A check that holds `{{ name }}` or `${NAME}`, where nothing fills it in, is refused, since a ban on it could never fail.
+If it is meant, write `as_written: ["{{ name }}"]`. Base's copy of a task is not held to this, so the branch that fixes
+one can pass.
+"""
 
 import json
 import re

@@ -1,4 +1,17 @@
-"""Selecting tasks by their labels, and listing the selected tasks that differ between two versions."""
+"""Selecting tasks by their labels, and listing the selected tasks that differ between two versions.
+
+Scores from different versions of a task are never compared. If the selected tasks differ between the sides, other than
+in the comments and layout of Python files or in the parts of a tool that are under test, `diff` exits 3 before any
+model call. Say which tasks both sides run:
+
+- `--tasks-from head`, `base` or a ref: that version's.
+- `--tasks-from both`: head's, and also base's version of each edited or removed task, as `ID@base`. Weakening a task
+  then hides nothing.
+- `--common`: those that are the same on both sides.
+
+A filter selects a task if it matches on either side, so removing a tag takes no task out of a diff. A base with neither
+config nor tasks runs with head's.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass

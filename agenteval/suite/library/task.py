@@ -53,15 +53,20 @@ class EarlierMessage(Schema):
     """A message of the conversation before the task starts."""
 
     role: Literal["user", "assistant"]
+    """Who wrote it."""
     content: Text
+    """Its text."""
 
 
 class UserSpec(Schema):
     """A simulated user, which a model plays."""
 
     goal: Text
+    """What the user wants. Put every fact that they need here or in `persona`. The agent sees neither."""
     persona: str = ""
+    """How the user writes and behaves."""
     max_turns: Positive = 12
+    """The trial fails if the user is not done after this many answers."""
 
 
 def _workspace_name(value: str) -> str:
@@ -72,34 +77,67 @@ class Input(Schema):
     """What the agent is given."""
 
     message: Text | None = None
-    files: Texts = []  # they come with the first message
+    """What the user says. A task needs this, `turns` or `user`. The top-level key `description` means the same."""
+    files: Texts = []
+    """Pictures, PDFs and text files that come with the first message."""
     history: list[EarlierMessage] = []
+    """Earlier messages, to start in the middle of a conversation. A server sees them only if `agent.request` sends
+    `history` or `messages`, and smolagents gets them as text before the message.
+    """
     context: DataMap = {}
+    """Data that the agent gets beside the message."""
 
 
 class Turn(Schema):
     """One scripted message of the user's, with the checks on the agent's answer to it."""
 
     message: Text
+    """What the user says."""
     files: Texts = []
+    """Files that come with this message."""
     evaluation: Evaluation = NO_CHECKS
+    """Checks on this turn alone."""
 
 
 class CannedReply(Schema):
     """A tool's fixed result for calls whose arguments match."""
 
     args: Expectations = {}
+    """Values or matchers that must be among the call's arguments."""
     result: Data = None
+    """What the tool returns."""
 
 
 class ToolSpec(Schema):
-    """A tool with canned replies or a URL. With only a name, it refers to a tool in tasks/_support/."""
+    """A tool with canned replies or a URL. With only a name, it refers to a tool in tasks/_support/.
+
+    Write such a tool in a task's `tools`, or under `tools:` in a file of `tasks/_support/` whose name ends in
+    `tools.yaml`:
+
+    ```yaml
+    tools:
+      - name: track_parcel
+        description: Where an order is.
+        parameters: {type: object, properties: {order_id: {type: string}}, required: [order_id]}
+        replies:
+          - {args: {order_id: ORD-17}, result: {status: delayed}}
+          - {result: {error: no such order}}
+    ```
+    """
 
     name: Text
+    """The name that the model calls."""
     description: str = ""
+    """What the model is told about it."""
     parameters: DataMap = {}
+    """The JSON Schema of its arguments."""
     replies: list[CannedReply] = []
+    """The first that fits the call is used. Replies with the same `args` are a sequence, whose last repeats."""
     url: Url | None = None
+    """In place of `replies`: a service that gets the arguments as a JSON POST, with the trial's id in
+    `X-Agenteval-Trial`. Its 400, 404, 409 and 422 go to the agent as refusals, and any other failure makes the trial an
+    error.
+    """
 
     @property
     def is_reference(self) -> bool:
@@ -128,13 +166,28 @@ _HttpMethod = Annotated[Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 with keys_over_methods():
 
     class HttpReply(Schema):
-        """A canned reply to an external HTTP request that the agent makes."""
+        """A canned reply to an external HTTP request that the agent makes.
+
+        The first entry that fits a request answers it. Any other request to that host gets HTTP 404 and never leaves
+        the machine, unless the host is under the config's `agent.record`. Use this for any request that writes.
+
+        ```yaml
+        http:
+          - {url: 'https://api.weather.example/v1/places*', json: {id: 7, name: Oslo}}
+          - {url: 'https://api.weather.example/v1/forecast/*', status: 503, text: Try again later.}
+        ```
+        """
 
         url: UrlPattern
+        """`*` stands for any text. Without a `?`, any query fits."""
         method: _HttpMethod | None = None
+        """Only requests with this method fit."""
         status: Annotated[int, Field(ge=200, le=599)] = 200
+        """The reply's status."""
         json: Data = None
+        """The reply's body, as JSON."""
         text: str | None = None
+        """The reply's body, in place of `json`."""
 
         @model_validator(mode="after")
         def _one_body(self) -> Self:
@@ -144,35 +197,55 @@ with keys_over_methods():
 
 
 class Fault(Schema):
-    """The errors, noise and delay to inject into a tool's calls."""
+    """The errors, noise and delay to inject into a tool's calls.
+
+    Faults are seeded by task, trial, tool and the call's number, so both sides of a diff meet the same ones.
+
+    ```yaml
+    faults:
+      issue_credit: {fail_first: 1, error_rate: 0.2}
+    ```
+    """
 
     error_rate: Share = 0
+    """This share of calls get an error that invites a retry. The tool does not run."""
     fail_first: NonNegative = 0
+    """The first n calls get that error."""
     noise: Share = 0
+    """This share of results gain irrelevant fields."""
     delay: Amount = 0
+    """Seconds before each call. At the config's `run.tool_timeout` or more, the call times out."""
 
 
 class SolutionCall(Schema):
     """A tool call in a solution."""
 
     tool: Text
+    """The tool's name."""
     args: DataMap = {}
+    """Its arguments."""
 
 
 class Solution(Schema):
     """The calls and the answer of a correct agent in one turn, with which `agenteval check` tests the task."""
 
     calls: list[SolutionCall] = []
+    """The tool calls, in order."""
     answer: str = ""
+    """The answer."""
     retrieved: Annotated[list[Name], BeforeValidator(as_list)] | None = None
+    """The ids of the retrieved documents, best first."""
 
 
 class Strata(Schema):
     """Labels by which reports slice the tasks."""
 
     steps: Literal["single", "multi", "long"] | None = None
+    """One tool call; a look-up or two and an action; or a longer chain."""
     interference: Literal["clean", "some", "high"] | None = None
+    """How many tools are offered that the job does not need."""
     environment: Literal["deterministic", "noisy", "failing"] | None = None
+    """No faults; results with irrelevant fields; or calls that fail."""
 
 
 def _yes_or_no(value: Any) -> bool:
@@ -201,29 +274,64 @@ class Task(Schema):
     other_spellings: ClassVar = ("task_id", "description", "dataset")
 
     format: FormatVersion = 1
+    """The version of the file format."""
     id: Annotated[str, AfterValidator(_valid_id)]
+    """Unique in the project, with no `@` or `,`. `task_id` means the same."""
     title: str = ""
+    """A name for people."""
     tags: Texts = []
+    """For filters, and for slices: the parts of a suite that a report scores apart."""
     difficulty: Text = "L2"
+    """For filters and slices."""
     capability: Texts = []
+    """What the task tests, for slices."""
     strata: Strata = Strata()
+    """What kind of task it is, for slices."""
     known_failure: Text | None = None
-    critical: Annotated[bool, BeforeValidator(_yes_or_no)] = False  # for a dataset's row: it may not be traded
+    """Why the task is expected to fail or crash. Without it, a task that crashes on both sides makes a diff
+    `incomplete`. It still runs and counts in means, and it still blocks if it passes on base and fails on head. In
+    `run`, JUnit shows its failure as skipped.
+    """
+    critical: Annotated[bool, BeforeValidator(_yes_or_no)] = False
+    """For a dataset's row: it blocks by itself if it breaks, however many other rows were fixed. `true`, `yes`, `y`,
+    `x` and `1` mark it. A diff reads this from base, and also which sheet a task is from, so a branch cannot loosen its
+    own check.
+    """
     input: Input = Input()
+    """What the agent is given."""
     turns: list[Turn] = []
+    """A scripted conversation, in place of `input.message`."""
     user: UserSpec | None = None
+    """A model plays the user, in place of `turns`."""
     workspace: Annotated[Text, AfterValidator(_workspace_name)] | None = None
+    """The name of a folder in `tasks/_support/workspaces/`, for a coding agent to work in."""
     tools: Annotated[list[ToolEntry], BeforeValidator(as_list)] = []
+    """The tools that the agent is offered. A name may hold `*`: `crm_*` offers all that match."""
     state: Annotated[Any, BeforeValidator(_state, json_schema_input_type=dict[str, Any] | str)] = {}
+    """What the tools start from in each trial: a mapping, or the name of a YAML or JSON file in `tasks/_support/`."""
     faults: dict[str, Fault] = {}
+    """Failures to inject, by the tool's name."""
     http: Annotated[list[HttpReply], BeforeValidator(as_list)] = []
+    """Replies to the agent's own HTTP requests."""
     expected: Expectations = {}
+    """Values that the final state must have."""
     evaluation: Evaluation = NO_CHECKS
+    """The other checks. One that is there but empty is refused: for a task with no check, leave the key out."""
     solution: Annotated[list[Solution], BeforeValidator(as_list, json_schema_input_type=list[Solution] | Solution)] = []
+    """What a correct agent would do, with one entry for each turn. `agenteval check` tests that it passes, and calls no
+    model to play a `user`.
+    """
     redact: list[RedactionRule] = []
+    """Further redaction rules for this task."""
     trials: Positive = 1
+    """The least number of trials that this task gets."""
     lock: Text | None = None
-    as_written: Texts = []  # the placeholders, tools and patterns that look like mistakes, and are meant
+    """Within one command, trials of tasks with the same name here never overlap."""
+    as_written: Texts = []
+    """What looks like a mistake, and is meant: a placeholder in a check, a tool that the agent lacks, a pattern that
+    fits no file, or an input that the agent does not use (`input.message`, `input.context`, `input.history` or
+    `input.files`).
+    """
 
     @model_validator(mode="before")
     @classmethod

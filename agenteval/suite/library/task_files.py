@@ -1,4 +1,17 @@
-"""The pictures, PDFs and text files that a task gives the agent: finding them under tasks/, and refusing bad ones."""
+"""The pictures, PDFs and text files that a task gives the agent: finding them under tasks/, and refusing bad ones.
+
+A file must lie under `tasks/`. Its name is looked up beside the file that names it, beside a row's sheet, in
+`tasks/_support/`, in `tasks/`, and then from the project's folder. Put a YAML or JSON file in `tasks/_support/`, or it
+is read as tasks.
+
+Its content decides its type: PNG, JPEG, GIF, WebP, PDF, or text in UTF-8. Any other type is refused, and so is a link,
+a file that git ignores and one in Git LFS.
+
+Its name and bytes are in the task's hash, and a hook's or scorer's `task` has it as `NAME@SHA256`. A file under
+`tasks/` that `input.context` names is in no hash, but a diff counts the task as edited if it differs. `--tasks-from`
+then replaces that value with the absolute path of the chosen version. Stored scores cannot tell such files apart, so
+prefer `input.files`.
+"""
 
 import hashlib
 import posixpath

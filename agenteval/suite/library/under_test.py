@@ -1,7 +1,10 @@
-"""Separates the parts of a task that measure the agent from the parts that are under test.
+"""Separates the parts of a task that measure the agent from the parts that are under test. The task's hash covers both,
+so two tasks with different hashes may still measure the agent in the same way.
 
-A tool's descriptions, and the application code that a tool imports, are under test, like a prompt. The task's hash
-covers them too, so two tasks with different hashes may still measure the agent in the same way.
+Both sides of a diff share a tool's code in `tasks/_support/`, canned replies, state, hooks and scorers. But a tool's
+descriptions, and the code outside `tasks/_support/` that it imports, are under test, like a prompt: each side has its
+own. So a reworded docstring is compared with no flag, and `blame` can find it. Scorers and assertions keep base's copy
+of any code that they share with a tool, unless `--tasks-from` names one version.
 """
 
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,9 @@
-"""Finds the files in tasks/ that look like tasks, defaults or sheets, and that loading would pass over."""
+"""Finds the files in tasks/ that look like tasks, defaults or sheets, and that loading would pass over.
+
+Files that would be passed over are refused too: a task file that is empty, that git ignores, or whose name ends like
+`.yaml.txt`; a sheet that no task uses; and a file that is named nearly `_defaults.yaml`. To keep a file that is only
+data, move it to `tasks/_support/`.
+"""
 
 import posixpath
 import re

@@ -1,7 +1,12 @@
 """Reads marks from a spreadsheet: one that `review -o` wrote, or a plain one with task, answer and mark.
 
-A spreadsheet changes what it takes for a number or a date, and cuts long cells. So an exported row also carries its
-question and answer packed into a `record`, and only its mark and comment are read from the other cells.
+A spreadsheet changes what it takes for a number or a date, and cuts long cells. So each row that `review -o` writes
+carries its question and answer in a `record`, and only `mark` and `comment` are read beside that. Rows may be sorted,
+removed or left unmarked, and saved as CSV or XLSX. While git does not track such a sheet, it is no change to the agent.
+
+A sheet of your own needs the columns `task` (an id), `answer` and `mark`, and may have `comment` and `answer B`. Its
+rows answer the tasks as they stand, and belong to no random sample. `Pass`, `y`, `yes`, `true` and `4.0` are all read,
+but `1` is the lowest of five. A cell that is no mark is an error, and nothing is stored.
 """
 
 import base64

@@ -1,4 +1,9 @@
-"""A mark: what a person made of one answer to one question. It holds no verdict of a judge, so it never goes stale."""
+"""A mark: what a person made of one answer to one question. It holds no verdict of a judge, so it never goes stale.
+
+Marks go to `.agenteval/reviews.jsonl`, which you commit. One belongs to a task's input, the question and the answer, so
+it outlives any edit to a check or the judge. It does not pass to a task whose id, messages, context, state or canned
+replies have changed. A `human` check goes by the answer's text, whatever tools were called.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Self
