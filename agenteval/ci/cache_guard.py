@@ -1,6 +1,10 @@
 """`python -m agenteval.ci.cache_guard` succeeds only if no redaction rule forbids keeping the cache between jobs.
 
-The cache holds raw text. CI scripts keep it only if this succeeds, so any failure here is on the safe side.
+The cache holds prompts and answers unredacted. A job keeps it only after a check for redaction rules has succeeded.
+
+On GitHub a fork's job can read the default branch's cache. So where the config or a task has `redact` rules, on
+either side, the cache is not kept. To keep it anyway, set `cache: true` on the action, or `KEEP_CACHE: "true"` in
+the GitLab job. Caches saved before the first rule was added stay until you delete them.
 """
 
 import os

@@ -1,4 +1,10 @@
-"""`agenteval bisect`: finds the commit that broke a task or lowered a metric."""
+"""`agenteval bisect`: finds the commit that broke a task or lowered a metric.
+
+It assumes one drop that lasts until head: if the task broke, was fixed and broke again, it may name either commit.
+Merges are searched as a graph, and if a merged branch forked before the task first worked, its first commit may be
+named. Commits with the same agent count as the first of them, so those undone by an exact revert drop out. Its
+probability is an average over possible pass rates, and not a bound for each.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,12 @@
-"""The `blame` command: which changed lines broke a task, lowered a metric or changed the agent's behaviour."""
+"""The `blame` command: which changed lines broke a task, lowered a metric or changed the agent's behaviour.
+
+- It never names files under `agent.ignore` or `tasks/`, except those behind a tool. An added, deleted, renamed or
+  binary file is one change. If no lines of the guilty hunks can be proved, the hunks stand.
+- Changes that start only together are named together, and the revert also takes out whatever does not start without
+  them.
+- A mixture keeps one side's `base_url` and `api_key_env` together, so one provider's key never goes to another.
+- Printed lines have keys hidden and `redact` rules applied. The `--patch` file does not, since it must apply.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,16 @@
-"""What a CI job needs in order to run a project's agent: its files, keys, languages and install commands."""
+"""What a CI job needs in order to run a project's agent: its files, keys, languages and install commands.
+
+- The installer comes from the dependency files nearest to the agent: uv, Poetry, PDM, Pipenv, pip, npm, pnpm or
+  Yarn. With `agent.setup`, the job only fetches the installer's program.
+- Python is that of `.python-version` or `requires-python`, but at least 3.11. Node is added where the agent needs
+  it.
+- The keys are those that the source and the config name, and those of OpenAI's, Azure's, Anthropic's and Tavily's
+  SDKs. Add any that another library reads by itself.
+- Submodules are cloned, unless `agent.ignore` lists them all. A private one needs a `token` on GitHub's checkout
+  step, or on GitLab must allow this project's job token.
+- Git LFS files are fetched. On GitHub that happens before any of the project's code runs, and leaves no token on
+  disk.
+"""
 
 import posixpath
 import re

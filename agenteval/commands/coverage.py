@@ -1,4 +1,12 @@
-"""The `coverage` command: which lines of the agent's prompts the tasks guard."""
+"""The `coverage` command: which lines of the agent's prompts the tasks guard.
+
+`unguarded` has no bound on its errors. The search misses most lines without which a task still passes half of the
+time, and a ban that matters only beside another unguarded line. A version that does not start, or crashes
+before its first model call, proves nothing.
+
+It exits 0 however many lines are unguarded, and 4 if no task passes or a cap or an outage stopped it. A change to
+the agent's files, or another choice of `--file`, starts the search again.
+"""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,12 @@
 """`agenteval drift`: does the code behind a baseline, run live, still earn the stored scores?
 
-It is a diff whose base is only the stored scores and whose head is the code that earned them. So the gate, the metrics,
-the guards and the reports are the diff's own.
+`drift` is a diff whose base is only the stored scores and whose head is the code that earned them. So it has the diff's
+tests and reports.
+
+Nothing is replayed, and later commits make no difference. Today's `gate` says what counts as worse, but its
+thresholds, minimums and `max_increase` do not apply. The code runs with the packages that are installed now, unless
+it has `agent.setup`, and an `agent.url` without `serve` is whatever is deployed. A change to either, or to the
+judge's model, shows as drift too.
 """
 
 import shlex

@@ -1,4 +1,12 @@
-"""Finds the lines of a version's files that its model was sent as instructions."""
+"""Finds the lines of a version's files that its model was sent as instructions.
+
+Each task runs once, and a line counts if it was sent in a system message, around the user's message, or as the
+description of a tool or its argument. In code, JSON, TOML and YAML, that is a line of a string.
+
+`--file` examines only the named files, and also brings in their lines that were not sent in that run, or were sent
+elsewhere, such as in a tool's result. Short headings, bare tags, labels of one or two words, and short strings that
+were sent as part of a longer line never count.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace

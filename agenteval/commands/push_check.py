@@ -1,4 +1,14 @@
-"""What the pre-push hook does: it diffs each pushed branch, and decides whether the push may go ahead."""
+"""What the pre-push hook does: it diffs each pushed branch, and decides whether the push may go ahead.
+
+The hook runs `diff --tasks-from both` on the pushed commits, and not on the working tree. A branch that changes
+neither the agent nor the tasks returns at once. A push is blocked by a regression, and by a config or tasks that do
+not load. After an incomplete diff, or a change in behaviour in tasks with no check, it goes with a warning, unless
+`hook.on_incomplete` is `block`.
+
+Keep `agent.ignore` narrow: a prompt that it matches is tested only once a run in this clone has seen the agent read
+it. git holds its connection open while the hook runs, and a server may drop it. If so, push again: the trials are
+cached.
+"""
 
 import json
 import os

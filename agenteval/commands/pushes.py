@@ -1,4 +1,9 @@
-"""The branches in a push, and the range to diff for each."""
+"""The branches in a push, and the range to diff for each.
+
+A branch is compared with its merge base with the remote's default branch, as last fetched. The default branch is
+compared with the remote's tip, and so is any branch where no default is known (`git remote set-head`). Deletions,
+and refs outside `refs/heads/` such as tags, are skipped.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,4 +1,12 @@
-"""What bisect and blame share: one library, one budget, and the versions between base and head."""
+"""What bisect and blame share: one library, one budget, and the versions between base and head.
+
+Every version runs head's task, unless `--tasks-from` names another, with its own `agent` and `models`. Each costs a
+checkout, `agent.setup` and a start of the agent. A trial is good if it passed, or if it scored above a cut where
+that separates base from head better. Where head does not start, starting is enough.
+
+A search gives no answer after 600 trials, or at the first trial that cannot be evaluated. A drop of under about 20
+points in the rate of good trials may go unseen, as may a second, much smaller regression.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence

@@ -1,4 +1,14 @@
-"""The falls at past commits that the stored scores show, as `diff` and `log` report them. Nothing is run."""
+"""The falls at past commits that the stored scores show, as `diff` and `log` report them. Nothing is run.
+
+One diff cannot afford to catch every mild fall, but later diffs run the same tasks anyway. Where their stored trials
+show that a task or the suite fell and has stayed down, `diff` and `log` add a note with the `bisect` command. If
+that finds no commit, a model or service got worse at the time, or the note was chance.
+
+The note ends once the task passes as it used to. To keep the lower level, commit the trailer `Agenteval-Accept` with
+the task's id or `suite`, or label the task `known_failure`. Only scores under today's task hash, model and scoring
+rules count. Keep the cache between diffs: it has every trial, and git notes have only the planned ones. `diff
+--baseline`, `drift` and `--no-cache` do not look.
+"""
 
 import shlex
 from collections import defaultdict

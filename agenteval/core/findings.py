@@ -8,7 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-Verdict = Literal["ok", "regressed", "refused", "incomplete"]
+Verdict = Literal[
+    "ok",  # No regression was found, and nothing speaks against the test.
+    "regressed",  # A task is confirmed worse, or a finding blocks.
+    "refused",  # The two sides have different tasks. Say whose to use, with `--tasks-from`.
+    "incomplete",  # It could not tell: a task has an error, or a finding says that something was not tested.
+]
 Effect = Literal["note", "incomplete", "blocks"]
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "refused": 3, "incomplete": 4}
 EXIT_BAD_INPUT = 2

@@ -1,6 +1,14 @@
 """Runs the agent on one task, with retries.
 
-A run finishes, fails (the agent crashed or timed out), or ends in an error that is not the agent's fault.
+A trial finishes, fails (the agent crashed or timed out), or ends in an error that is not the agent's fault.
+
+A trial fails, and scores 0, if the agent ran away, or if on each of 1 + `run.retries` attempts it crashed, timed out
+or had its last request rejected. Such a trial is never reused, since the cause may have been the machine. An agent
+that starts on base and not on head has regressed.
+
+A trial has an error, and no score, if an outage or a rate limit outlasted the retries, a key was bad (unless the
+other side's worked), a cap was reached, or a tool, scorer or judge broke. That holds even if the agent caught the
+error and answered. The verdict then cannot be `ok`.
 """
 
 import secrets as randomness

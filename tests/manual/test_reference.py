@@ -1,7 +1,9 @@
 import pytest
 
+from agenteval.core import findings
 from agenteval.suite.documents.schema import Schema
 from scripts.reference import FOLDER, made_pages
+from scripts.reference.choices import choices
 from scripts.reference.docstrings import Undocumented
 from scripts.reference.keys import keys
 
@@ -16,3 +18,8 @@ def test_a_key_with_no_description_is_refused():
 
     with pytest.raises(Undocumented, match=r"Section\.retries"):
         keys(Section)
+
+
+def test_a_value_with_no_description_is_refused():
+    with pytest.raises(Undocumented, match="'note'"):
+        choices(findings, "Effect")

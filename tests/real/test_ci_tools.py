@@ -1,7 +1,6 @@
 """The files that other tools read, tried with those tools."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -154,7 +153,7 @@ def test_workflows_pass_actionlint(empty, actionlint):
     action = yaml.safe_load((ROOT / "action.yml").read_text())
     empty.write("action/action.yml", action)
     template = (empty.path / ".github/workflows/agenteval.yml").read_text()
-    [recipe] = re.findall(r"```yaml\n(name: .*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+    recipe = (ROOT / "examples/github/forks.yml").read_text()
     empty.write(".github/workflows/forks.yml", recipe)
     drift = (empty.path / ".github/workflows/agenteval-drift.yml").read_text()
     # A local action has its inputs checked.

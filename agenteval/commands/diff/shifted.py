@@ -1,4 +1,7 @@
-"""Adds to a diff the falls that came before its base. They are not head's doing, so they change no verdict."""
+"""Adds to a diff the falls that came before its base. They are not head's doing, so they change no verdict.
+
+A task that would be `flaky` is `shifted` if it used to be steadier, and fell at a past commit. It does not block.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""`diff --draft`: drafts for the lines of the prompts that head adds or edits, and that no task guards."""
+"""`diff --draft`: drafts for the lines of the prompts that head adds or edits, and that no task guards.
+
+For a line that head edits, "without the line" means with base's wording, so a clause that is added to a guarded line
+gets its own draft. The exit code stays the diff's, and a refused diff drafts nothing.
+"""
 
 import time
 from dataclasses import replace

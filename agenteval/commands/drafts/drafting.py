@@ -1,4 +1,15 @@
-"""Drafts tasks for unguarded lines, one line after another: ask the writer, refuse or prove, and tell it why."""
+"""Drafts tasks for unguarded lines, one line after another: ask the writer, refuse or prove, and tell it why.
+
+The writer is shown the line, the prompt around it, the tools and the three nearest tasks, all redacted. It proposes
+up to three tasks at a time, and may use `llm_rubric` only from its second attempt. The first that is proved is
+written at once, and then tried on up to eight other unguarded lines. A kept task takes about 21 trials if it is
+steady, and most rejected ones two or three. A repeat gets the same proposals: for new ones, use another writer or
+`--no-cache`.
+
+The line must have been sent in some task's first trial. A tool's description counts only if `--file` names its file,
+and two lines that say the same get no draft. Nor does a line while a file's `# Guards` comment names it: delete that
+file to get another.
+"""
 
 import math
 import time

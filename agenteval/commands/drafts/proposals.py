@@ -1,7 +1,11 @@
 """What a proposal may hold. A model wrote it, so it is data: it runs no code, names no path and reaches no host.
 
-Only the keys that are listed here are let through. Whatever else a task needs, such as its tools' definitions, is
+Only the listed keys are let through. Whatever else a task needs, such as its tools' definitions, is
 copied from one of the user's own tasks.
+
+`like` names that task. Tools and keys of `context` must be ones that the tasks already use. A proposal has no
+template or variable, only short and simple patterns, and nothing that looks like a URL, a host or a path, other than
+`example.com` and what the tasks' inputs already have.
 """
 
 import re

@@ -1,7 +1,30 @@
 """Finds the changes on head that no trial read, sent to the model or ran.
 
+Listed are a Python function that no trial called, a file that the agent could load and no trial read, a line of
+prose that was never sent, and a document or a chunker's setting behind an index that was built beforehand. They get
+a note, or make the diff `incomplete` under `gate.require_reach`.
+
 A change is listed only where the trials would have shown it being used. Under `gate.require_reach`, a change that they
 could not have shown gets a finding of its own.
+
+An empty list does not show that every change was tested. One call or read by any trial of the version is enough,
+even if no check depends on it. Never listed are:
+
+- Settings and constants that are not prose, tables such as CSV, binary files, comments, layout, deletions, tasks and
+  the files in `agent.ignore`.
+- A file that nothing in the agent refers to, other than Python. A README, change log, licence or test counts only if
+  the agent reads or names that very file.
+
+The trials cannot show:
+
+- Functions that are not Python, or which files a program that is not Python reads. In PHP, C, C++ and Elixir,
+  strings are not seen either.
+- Lines, where some model calls are in no trace, such as those of a task's tool.
+- Files and functions, where a trial was cut short or `agent.setup` does more than install Python packages.
+- What is inside a file that is very large or cannot be parsed; or anything, where base is not run.
+
+Under `gate.require_reach`, see for yourself that the tasks cover such a change, and commit it with the trailer
+`Agenteval-Accept: reach-unknown`. That accepts no drop, and no change that is listed.
 """
 
 import posixpath

@@ -1,4 +1,10 @@
-"""Did the agent run, and could agenteval see what it did?"""
+"""Did the agent run, and could agenteval see what it did?
+
+A task that crashed or timed out in every trial of both sides was not tested, so the diff is `incomplete`, unless one
+of up to eight more trials of head finishes. A task that merely fails on both sides does not change the verdict. One
+that is labelled `known_failure` may also crash, though a drop in it still blocks. If no trial finishes, or every
+task scores 0, the diff is `incomplete` whatever the labels.
+"""
 
 from __future__ import annotations
 

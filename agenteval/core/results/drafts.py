@@ -5,18 +5,18 @@ from typing import Literal
 from agenteval.core.datamodel import DataModel
 
 RejectionReason = Literal[
-    "unusable-reply",  # the writer's reply held no task
-    "invalid",  # it is not a task that can run
-    "not-allowed",  # it has a key or a value that a proposal may not have
-    "restates-rule",  # its message gives the rule away
-    "quotes-prompt",  # its check looks for the prompt's own sentence
-    "duplicate",
-    "passes-without-line",
-    "fails-with-line",
-    "flaky",
-    "fails-on-paraphrase",
-    "does-not-start",  # without the line the agent does not start, or crashes
-    "stopped",  # by a cap or an outage
+    "unusable-reply",  # The writer's reply held no task, or three replies held no usable paraphrase.
+    "invalid",  # It is no valid task, or it crashes a tool.
+    "not-allowed",  # It has a key or a value that a proposal may not have.
+    "restates-rule",  # Its input has four fifths of the line's words, and so gives the rule away.
+    "quotes-prompt",  # It looks for the line's own sentence, asks for the prompt, or gets a recital of it.
+    "duplicate",  # Another task or proposal has nearly the same input, and all of its checks.
+    "passes-without-line",  # It does not need the line.
+    "fails-with-line",  # It fails with the whole prompt.
+    "flaky",  # It fails too often with the whole prompt.
+    "fails-on-paraphrase",  # It depends on the line's wording, or the paraphrase changed the meaning.
+    "does-not-start",  # With the line deleted or reworded, the agent crashed, timed out or did not start.
+    "stopped",  # A cap or an outage ended its trials.
 ]
 
 

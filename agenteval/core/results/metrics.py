@@ -5,7 +5,12 @@ from typing import Literal
 from agenteval.core.datamodel import DataModel
 
 NO_CLASS = "(no class)"  # stands for an answer that is none of the suite's classes
-Claim = Literal["better", "no_worse", "worse", "undecided"]
+Claim = Literal[
+    "better",  # Head's mean score is shown to be above base's.
+    "no_worse",  # It is shown to be less than the margin below base's, or head replayed every call of base.
+    "worse",  # It is lower, and the diff blocks on that or on a task, or the drop is accepted.
+    "undecided",  # None of these is shown. `tasks_needed` says about how many tasks would decide it.
+]
 Confusion = dict[str, dict[str, int]]  # how many tasks of each expected class were given each class
 
 

@@ -10,6 +10,19 @@ from agenteval.core.results.behaviour import BehaviourChange
 from agenteval.core.results.drafts import Drafting
 from agenteval.core.results.reports import Culprit, Result, Stamp, Tally, Usage
 
+BisectStatus = Literal[
+    "found",  # One commit broke the task.
+    "uncommitted",  # The working tree's uncommitted changes broke it.
+    "ambiguous",  # Several commits remain, because some of them do not start.
+    "unchanged",  # Nothing in the range changed the task.
+    "stopped",  # A cap, the limit on trials or a trial that could not be evaluated ended the search.
+]
+LineStatus = Literal[
+    "guarded",  # New trials show that the tasks named under it do worse without it.
+    "unguarded",  # No task was seen to do worse without it.
+    "unknown",  # It could not be tested, as when the agent does not start without it. The report says why.
+]
+
 
 class SearchResult(Result):
     """The result of a search among the versions between base and head."""
@@ -44,7 +57,7 @@ class TaskBisection(DataModel):
     """What bisect found for one task."""
 
     id: str
-    status: Literal["found", "uncommitted", "ambiguous", "unchanged", "stopped"]
+    status: BisectStatus
     reason: str = ""  # why no commit is named
     commit: str | None = None
     probability: float = 0  # of the candidates together, or that nothing changed
@@ -80,7 +93,7 @@ class CoveredLine(FileLine):
     """A line of a prompt, and whether any task would notice its removal."""
 
     text: str
-    status: Literal["guarded", "unguarded", "unknown"]  # as it was before any drafts
+    status: LineStatus  # as it was before any drafts
     tasks: list[str] = []  # those that do worse without it
     twins: list[FileLine] = []  # lines that make this one redundant: a task does worse only when both are removed
     reason: str = ""  # why it is unknown, or unguarded without a trial

@@ -1,7 +1,16 @@
 """Finds the claim that a diff's trials support and, where one is required, runs more rounds to decide it.
 
+`--require better` or `--require no-worse` exits 0 only if the claim is shown, 1 if head is shown to miss it or the
+diff blocks anyway, and 4 if it is undecided. While more trials could decide it, they are doubled, up to eight times
+the first. A fall of the suite that is shown to be within the margin does not block `no-worse`, though a task that is
+confirmed worse does. A diff that blocks or is incomplete for any other reason is never `better` or `no_worse`.
+
 Every round runs a new pair of every task, so no result decides which trials count. The claim is tested at most four
 times. The shares of alpha for these looks add up to 1, so stopping at the first one that decides is valid.
+
+Repeats cannot make up for too few tasks: even if none differs, `no_worse` needs about 60 at a margin of 0.05, and
+about 150 at 0.02. That test is one-sided, so it can hold while the 95% interval reaches just past the margin. Base's
+first trials may come from the cache, so use `--no-cache` after a change at the provider.
 """
 
 import math

@@ -15,18 +15,18 @@ from agenteval.core.wording import plural
 Side = Literal["base", "head"]
 
 Status = Literal[
-    "regressed",
-    "improved",
-    "lower",
-    "higher",
-    "flaky",
-    "unchanged",
-    "accepted",
-    "traded",
-    "error",
-    "new",
-    "skipped",
-    "unscored",
+    "regressed",  # Confirmed worse. It blocks.
+    "improved",  # Confirmed better. Gains are tested only with `--confirm-gains`.
+    "lower",  # A drop was seen, and neither confirmed nor cleared. `--strict` blocks on it.
+    "higher",  # A gain was seen, and not confirmed.
+    "flaky",  # Its results vary within a side, and no change was shown.
+    "unchanged",  # Its score moved by no more than `gate.min_delta`. The answers may still differ.
+    "accepted",  # Lower, but a commit accepts that. It neither blocks nor counts in the test of the suite.
+    "traded",  # A row of a dataset that fell while others were fixed. It does not block.
+    "error",  # A trial could not be evaluated, and the task is not confirmed worse. The verdict cannot be `ok`.
+    "new",  # It has no base side.
+    "skipped",  # A quick diff left it out, because base scores 0 on it.
+    "unscored",  # Its trials finished, but it has no check, or waits for a person's score.
 ]
 
 
@@ -70,7 +70,13 @@ class ScoredTrial(NamedTuple):
 class TaskHistory(NamedTuple):
     """What was known of a task before these two versions were first compared.
 
-    It guides where trials are spent, and never counts as evidence.
+    A task's history is its earlier scores under the same task hash and model, on base and the 50 commits before it,
+    from the cache and from git notes. It guides where trials are spent, and never counts as evidence. So stale
+    history can cost trials or hide a drop, but cannot raise a false alarm.
+
+    Where history stands in for base, base has no score and the suite has no interval or claim. Both sides always run
+    under `gate.max_increase` and `--require`, after a change to dependencies, and for rows of a dataset, accepted
+    tasks and those that a person scores. `--no-cache` uses no history.
     """
 
     scores: Sequence[ScoredTrial] = ()  # on base and the commits before it
@@ -130,7 +136,11 @@ class GateQuestion:
     method: Literal["evidence", "delta"] = "evidence"
     alpha: float = 0.05
     min_delta: float = 0.05
-    quick: bool = False  # trust one pass, and run base only to confirm
+    quick: bool = False
+    """A quick diff trusts one pass, and runs base only to confirm. Unless there is a score threshold, it skips a
+    task that has scored 0 three times or more and never more. It catches an outright break about as well as a full
+    diff, and misses more of the tasks that start to fail now and then.
+    """
     may_skip: bool = False  # tasks on which base scores 0 may be left out
     confirm_gains: bool = False
     confirm_all: bool = False  # keep confirming tasks after the diff is known to block

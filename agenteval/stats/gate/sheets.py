@@ -3,6 +3,18 @@
 A sheet is judged whole only once new trials have shown that one of its rows was fixed. Otherwise a row that base failed
 by bad luck would excuse every break. The rows of any other sheet, critical rows and rows that broke a ban are left to
 be tested one by one, as hand-written tasks are.
+
+- A row is fixed if new pairs confirm its gain, or the sheet is clearly better as a whole. Every row runs on both
+  sides, also in a quick diff.
+- A sheet is confirmed worse if, in up to four new pairs of every row, losses outweigh gains by more than chance
+  explains. With one row fixed, that takes about eight broken ones. It blocks, and up to three of its rows are
+  confirmed.
+- Otherwise the rows that fell are `traded`. If the sheet is not shown to be within the margin, it gets a note, on
+  which `--strict` blocks.
+- Sheets are tested each on its own and all together. A fixed row excuses no lost class, and no metric past its
+  `max_drop`.
+- Under `delta`, rows trade if one is higher and the sheet lost no more than the margin. Where base cannot be run,
+  the rows of a sheet that looks worse are tested one by one.
 """
 
 from collections import defaultdict

@@ -3,7 +3,12 @@
 Base's sample cannot grow, so each task gets Fisher's exact test on a number of head trials that is fixed in advance.
 The suite gets the usual e-value, with each stored trial paired to a new trial of head. A burst of bad answers from the
 provider would hit head alone and look like a regression, so every drop must show again after a burst would be over,
-and while the `controls` do well.
+and while the tasks that head does best on pass.
+
+So drift cannot be told from a regression, a partial fall in one task is rarely confirmed, and `lower` is common. The
+verdict is `incomplete` if a task looks broken and has too few stored trials, so save baselines with `--trials 4` or
+more. It is also `incomplete` if no task keeps passing, since an outage looks the same, and if head keeps needing
+retries, which a baseline does not record.
 """
 
 import math

@@ -1,6 +1,11 @@
 """Adds the hook to husky, lefthook or pre-commit.
 
-These managers rewrite git's hooks from files in the repository, so our hook must be named in those files.
+These managers rewrite git's hooks from files in the repository, so the hook must be named in those files.
+
+`hook install` edits the manager's file and writes a script. Commit both, and each clone has the hook once agenteval
+is installed and the manager is turned on. If a file cannot be edited safely, the command prints the entry to add.
+With any other manager, call `agenteval hook run` with git's arguments, and git's input on stdin. Without that input
+it checks the current branch, which may not be the one pushed.
 """
 
 import os
@@ -103,7 +108,7 @@ class Manager(ABC):
 
 
 class Husky(Manager):
-    """husky, which runs the shell script .husky/pre-push."""
+    """husky runs the shell script `.husky/pre-push`, which calls `.husky/agenteval`."""
 
     name, activation = "husky", "npm run prepare"
     # This goes first in the script, so that no `exit` can skip it. It passes git's input on to the commands after it.
@@ -142,7 +147,7 @@ class Husky(Manager):
 
 
 class Lefthook(Manager):
-    """lefthook, which runs the scripts that its config lists."""
+    """lefthook runs the scripts that `lefthook.yml` lists, here `.lefthook/pre-push/agenteval`."""
 
     name, activation = "lefthook", "lefthook install"
     _PLACE = ("pre-push", "scripts")  # lefthook skips `commands` when the current branch has nothing to push
@@ -170,9 +175,12 @@ class Lefthook(Manager):
 
 
 class PreCommit(Manager):
-    """The pre-commit framework.
+    """pre-commit runs `.agenteval/pre-push` as a local hook in `.pre-commit-config.yaml`.
 
-    It passes on only the first ref of a push. So this clone also gets our own git hook, which pre-commit keeps running.
+    It passes on only the first ref of a push. So `hook install` also gives this clone agenteval's own git hook,
+    which sees every ref, and which only `pre-commit install --overwrite` removes. You can instead name agenteval's
+    repository under `repos`, with the hook `id: agenteval` and the same limit. Install agenteval in `.venv` or on
+    `PATH` for that.
     """
 
     name, activation = "pre-commit", "pre-commit install -t pre-push"

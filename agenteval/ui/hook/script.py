@@ -1,4 +1,12 @@
-"""Installs and removes the pre-push script, and tells whether git would run it."""
+"""Installs and removes the pre-push script, and tells whether git would run it.
+
+- A hook that was there is renamed `pre-push.before-agenteval`. It runs first, and can still refuse the push.
+- The hook goes where `core.hooksPath` points, and linked worktrees share it.
+- In a monorepo, run `hook install` in each project's folder. `hook uninstall` removes it for all of them. A clone
+  that got the hook from a manager checks the project at the top or, if there is none, every project below it.
+- It uses the Python that installed it, then `.venv/bin/agenteval`, then `PATH`. If it finds none, it blocks.
+- `agenteval check` says whether git would run it, and exits 4 if it was installed in this clone and git would not.
+"""
 
 import os
 import sys

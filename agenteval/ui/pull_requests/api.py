@@ -1,4 +1,9 @@
-"""What GitHub and GitLab share: the interface that the comment needs, and a client for their JSON APIs."""
+"""What GitHub and GitLab share: the interface that the comment needs, and a client for their JSON APIs.
+
+The API's address comes from the CI environment, so GitHub Enterprise and a self-managed GitLab work too. A rate
+limit or a server error is tried again. With no token, or if the post fails, the report goes to GitHub's job summary
+or stays in GitLab's job log, and the exit code is still the diff's.
+"""
 
 import itertools
 import json

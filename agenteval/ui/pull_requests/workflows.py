@@ -1,4 +1,12 @@
-"""Writes CI jobs for GitHub Actions or GitLab CI that fit the project and the pipelines that it already has."""
+"""Writes CI jobs for GitHub Actions or GitLab CI that fit the project and the pipelines that it already has.
+
+On GitHub the workflow also runs in a merge queue, so it can be a required check. There the report goes to the job
+summary.
+
+On GitLab the job takes the stage `test`, or else the last one. It runs in merge request pipelines if there is no
+`.gitlab-ci.yml`, or if its `workflow` rules allow them. Otherwise it joins the branch pipelines, and **compares with
+the default branch**, since such a pipeline is not told the request's target.
+"""
 
 import json
 import re

@@ -1,6 +1,9 @@
 """Groups the lines of text, YAML and JSON files into passages of prose that could be prompts.
 
 Only syntax and content decide what could be a prompt. The name that an author gave a file, variable or key never does.
+
+Log messages, exceptions and strings that are only compared never count. Records in a list, SQL, HTML, `description=`
+arguments and output schemas count only if other text in the same statement, top-level key or HTML file was sent.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Which files the agent's code could load, although no trial did."""
+"""Which files the agent's code could load, although no trial did.
+
+The agent could load a file if base read it, if it reads others of that type in the same folder (other than the
+project's top one), or if its code names the file, its folder or a pattern such as `f"topics/{topic}.md"`.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,9 @@
-"""Whether a model was sent a line: it was, if a trace holds every phrase of the line."""
+"""Whether a model was sent a line: it was, if a trace holds every phrase of the line.
+
+A line was sent if a request holds the words between its placeholders, whatever their case, wrapping, punctuation or
+escaping. The placeholders are `{name}`, `{{ name }}`, `{% … %}`, `${name}`, `$name`, `%s`, `%.2f`, `%(name)s`,
+`[NAME]`, `<name>` and `__NAME__`.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass

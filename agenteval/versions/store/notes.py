@@ -1,6 +1,12 @@
 """A git note has one JSON line for each time that its commit was scored, with names, digests and numbers only.
 
-It holds no prompt, answer or message. To see one: `git notes --ref agenteval show`.
+`run` and `diff` record the scores of each clean commit in `refs/notes/agenteval`. Only the trials that were planned
+in advance are recorded, since those that a diff adds would bias the score. Nothing is recorded for a task that could
+not be evaluated. An amended, rebased or squashed commit has no note until `agenteval run` gives it one.
+
+A note holds no prompt, answer or message. `notes push` and `notes fetch` merge line by line and never force, so jobs
+that push at once lose nothing. Whoever can push to the remote can write notes. `git notes --ref agenteval show`
+prints one, and `git update-ref -d refs/notes/agenteval` forgets all local ones.
 """
 
 from collections.abc import Iterable, Iterator
