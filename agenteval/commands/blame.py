@@ -58,7 +58,10 @@ _PLACES_LISTED = 5
 
 def blame_target(project: Project, name: str | None, request: DiffRequest, progress: OnTrial | None = None) -> Targets:
     """The task or metric with this name or, with none, what the diff blocks on."""
-    return find_targets(project, _only(request, [name] if name else []), progress)
+    targets = find_targets(project, _only(request, [name] if name else []), progress)
+    if name and len(targets.names) > 1:
+        raise AgentevalError(f"blame takes one task, and `{name}` fits {first_few(targets.names, _PLACES_LISTED)}.")
+    return targets
 
 
 def blame_task(project: Project, targets: Targets, watch: Watch = unwatched) -> tuple[BlameResult, bytes]:

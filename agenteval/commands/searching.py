@@ -35,6 +35,7 @@ from agenteval.stats.metrics.paired import own_share
 from agenteval.stats.search.ledger import PassCriterion
 from agenteval.stats.search.trials import HighCount, SearchProgress, V
 from agenteval.suite.library.loading import Entry
+from agenteval.suite.library.selection import matching_ids
 from agenteval.versions.project import Project
 from agenteval.versions.repo.history import RangeLog
 from agenteval.versions.repo.revisions import Revision
@@ -62,7 +63,7 @@ def plan_search(project: Project, request: DiffRequest) -> tuple[DiffRequest, Di
         ref = (plan.heading.base if gone else plan.heading.head).ref
         message = f"The two sides have different tasks, so every version runs those of {ref}."
         plan = replace(plan, findings=(*plan.findings, catalogue.ONE_LIBRARY_SEARCHED(message)))
-    if missing := [name for name in asked if name not in plan.entries]:
+    if missing := [name for name in asked if not matching_ids(name, plan.entries)]:
         raise AgentevalError(f"The task `{missing[0]}` is not among those chosen. Check --tasks-from and the filters.")
     return request, plan
 
@@ -85,12 +86,12 @@ def find_targets(project: Project, request: DiffRequest, progress: OnTrial | Non
     try:
         whole, plan = plan_search(project, request)
         if names:
-            return Targets(plan, names, {}, None)
+            return Targets(plan, _with_patterns_expanded(names, plan), {}, None)
     except AgentevalError:
         # Some name is no task. A mistyped one is refused here, before it costs a diff.
         whole, plan = plan_search(project, with_ids(request, []))
         metrics = possible_metrics(plan.entries.values()).keys() - plan.entries.keys()
-        unknown = [name for name in names if name not in metrics and name not in plan.entries]
+        unknown = [name for name in names if name not in metrics and not matching_ids(name, plan.entries)]
         if unknown and "[" in unknown[0]:
             raise AgentevalError(f"Unknown metric `{unknown[0]}`. {suggest(unknown[0], metrics)}") from None
         if unknown or metrics.isdisjoint(names):
@@ -99,7 +100,13 @@ def find_targets(project: Project, request: DiffRequest, progress: OnTrial | Non
     if not names:
         return Targets(plan, *_blocked_on(diff), diff)
     carriers = {change.name: change.carried_by for change in diff.metrics}
-    return Targets(plan, names, {name: carriers.get(name, []) for name in names if name in metrics}, diff)
+    of_metrics = {name: carriers.get(name, []) for name in names if name in metrics}
+    return Targets(plan, _with_patterns_expanded(names, plan), of_metrics, diff)
+
+
+def _with_patterns_expanded(names: list[str], plan: DiffPlan) -> list[str]:
+    """A name that fits no task is a metric's, and stays."""
+    return list(dict.fromkeys(one for name in names for one in matching_ids(name, plan.entries) or [name]))
 
 
 def behaviour_targets(project: Project, feature: str, request: DiffRequest, progress: OnTrial | None = None) -> Targets:

@@ -15,6 +15,7 @@ config nor tasks runs with head's.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Protocol
 
 from agenteval.core.errors import AgentevalError, suggest
@@ -38,22 +39,25 @@ class Labelled(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """The filters that choose tasks. A task must match every filter that is given."""
+    """A task must match every filter that is given. Each filter repeats, or takes commas.
+
+    In a pattern, `*` is any text and `?` is one character; quote it for the shell. A task's exact id is never read as
+    a pattern. Without `--task` or `--sets`, the config's `run.sets` applies.
+    """
 
     sets: Sequence[str] = ()
     tags: Sequence[str] = ()
     difficulty: Sequence[str] = ()
-    ids: Sequence[str] = ()
+    ids: Sequence[str] = ()  # or patterns, as `matching_ids` reads them
 
     def __bool__(self) -> bool:
         return bool(self.sets or self.tags or self.difficulty or self.ids)
 
-    def _matches(self, task: Labelled) -> bool:
+    def _has_labels(self, task: Labelled) -> bool:
         return (
             (not self.sets or task.set in self.sets)
             and all(tag in task.tags for tag in self.tags)
             and (not self.difficulty or task.difficulty in self.difficulty)
-            and (not self.ids or task.id in self.ids)
         )
 
     def choose(self, *libraries: Collection[Labelled]) -> list[str]:
@@ -69,17 +73,30 @@ class Selection:
             ("set", self.sets, {task.set for task in tasks}),
             ("tag", self.tags, {tag for task in tasks for tag in task.tags}),
             ("difficulty", self.difficulty, {task.difficulty for task in tasks}),
-            ("task", self.ids, {task.id for task in tasks}),
         )
         unknown = []
         for kind, asked, known in filters:
             unknown += [f"Unknown {kind} `{name}`. {suggest(name, known)}" for name in asked if name not in known]
+        ids = {task.id for task in tasks}
+        matches = {name: matching_ids(name, ids) for name in self.ids}
+        unknown += [f"Unknown task `{name}`. {suggest(name, ids)}" for name, found in matches.items() if not found]
         if unknown:
             raise AgentevalError("\n".join(unknown))
-        chosen = sorted({task.id for task in tasks if self._matches(task)})
+        named = {task_id for found in matches.values() for task_id in found} if self.ids else ids
+        chosen = sorted({task.id for task in tasks if task.id in named and self._has_labels(task)})
         if not chosen:
             raise AgentevalError("No task matches all of these filters. `agenteval tasks` lists their labels.")
         return chosen
+
+
+def matching_ids(name: str, ids: Collection[str]) -> list[str]:
+    """The id that is `name`, or else those that fit it as a pattern, where `*` is any text and `?` is one character.
+
+    Brackets stand for themselves, because ids and the names of metrics have them.
+    """
+    if name in ids:
+        return [name]
+    return sorted(task_id for task_id in ids if fnmatchcase(task_id, name.replace("[", "[[]")))
 
 
 def changes_between(base: Mapping[str, Labelled], head: Mapping[str, Labelled], ids: Iterable[str]) -> LibraryChanges:
