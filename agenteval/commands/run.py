@@ -6,6 +6,7 @@ from typing import Any
 
 from agenteval.commands.corrected_rate import corrected_pass_rate
 from agenteval.commands.diff.result import Figures
+from agenteval.commands.failed import failed_last_time
 from agenteval.commands.guards.metrics import missed_minimums
 from agenteval.commands.guards.reviews import answers_were_reviewed
 from agenteval.commands.guards.running import one_version_ran
@@ -50,13 +51,26 @@ class RunRequest:
     ref: str | None = None
     threshold: float | None = None
     min_pass_rate: float | None = None
+    failed: bool = False
+    message: str | None = None
     options: Options = field(default_factory=Options)
 
     def version(self, project: Project) -> Version:
         return project.version(project.revisions.resolve(self.ref))
 
     def gate(self, version: Version) -> Gate:
-        return with_thresholds(version.config.gate, self.threshold, self.min_pass_rate)
+        gate = version.config.gate if self.message is None else Gate()  # The config's limits are for the suite.
+        return with_thresholds(gate, self.threshold, self.min_pass_rate)
+
+    def tasks(self, project: Project, version: Version, models: Sequence[str] = ()) -> list[Entry]:
+        """The tasks to run. With several `models`, all of them run the same tasks."""
+        selection = self.options.selection
+        if self.message is not None:
+            if selection or self.failed or project.inputs:
+                raise AgentevalError("--message runs that input alone. Leave out --failed, --inputs and the filters.")
+            return [project.task_for_message(version, self.message)]
+        entries = selected(project, version, selection)
+        return failed_last_time(project.root, entries, models or [self.options.model]) if self.failed else entries
 
 
 def selected(project: Project, version: Version, selection: Selection) -> list[Entry]:
@@ -81,13 +95,18 @@ def run_version(project: Project, request: RunRequest, progress: OnTrial | None 
 
 
 def _score_version(
-    project: Project, version: Version, request: RunRequest, progress: OnTrial | None, gate: Gate | None = None
+    project: Project,
+    version: Version,
+    request: RunRequest,
+    progress: OnTrial | None,
+    gate: Gate | None = None,
+    entries: list[Entry] | None = None,
 ) -> RunResult:
     options, gate = request.options, gate or request.gate(version)
     with Resources([version], options.trial_settings(version.config)) as resources:
         runner = Runner(resources, progress)
         resources.warm_up_if_new(version)
-        entries, library = selected(project, version, options.selection), project.library(version)
+        entries, library = entries or request.tasks(project, version), project.library(version)
         if gate.metrics:
             require_known(gate.metrics, possible_metrics(library.entries.values()))
         subject = resources.subject("run", version, options.model)
@@ -135,10 +154,10 @@ def _task_result(entry: Entry, trials: list[Trial]) -> TaskResult:
     return task_result(labels, [trial.result for trial in trials])
 
 
-def preview_run(project: Project, request: RunRequest) -> PlanResult:
-    """Says what would be run, for --dry-run."""
+def preview_run(project: Project, request: RunRequest, models: Sequence[str] = ()) -> PlanResult:
+    """Says what would be run, for --dry-run. `models` are all those of the command, if it has several."""
     version, options = request.version(project), request.options
-    entries = selected(project, version, options.selection)
+    entries = request.tasks(project, version, models)
     with Resources([version], options.trial_settings(version.config)) as resources:
         runner = Runner(resources)
         subject = resources.subject("run", version, options.model)
@@ -206,17 +225,17 @@ def run_models(project: Project, request: RunRequest, models: Sequence[str], pro
         for entry in map(version.config.choose_model, models):
             if entry.model and not has_price(entry, env):
                 raise unpriced(entry.name)
+    entries = request.tasks(project, version, models)
     runs: list[RunResult] = []
     for name in models:
-        runs.append(
-            _score_version(project, version, _on_model(request, name, **_left_of(caps, _total(runs))), progress)
-        )
+        own = _on_model(request, name, **_left_of(caps, _total(runs)))
+        runs.append(_score_version(project, version, own, progress, entries=entries))
     result = side_by_side(runs)
     write_atomically(project.root / LAST_MODELS, encode(result.model_dump()))
     return result
 
 
 def preview_models(project: Project, request: RunRequest, models: Sequence[str]) -> PlanResult:
-    plans = {name: preview_run(project, _on_model(request, name)) for name in models}
+    plans = {name: preview_run(project, _on_model(request, name), models) for name in models}
     sides = [side.model_copy(update={"ref": f"{name} at {side.ref}"}) for name, p in plans.items() for side in p.sides]
     return PlanResult(tasks=plans[models[0]].tasks, sides=sides, findings=plans[models[0]].findings)

@@ -1,4 +1,9 @@
-"""`run`, `diff` and `drift` as Python functions. Each takes every flag of its command, which a test checks."""
+"""`run`, `diff` and `drift` as Python functions. Each takes every flag of its command, which a test checks.
+
+A flag is a keyword argument: `tasks` for `--task`, one `model`, and `repo` for the project's folder. A function prints
+only if it is given `format` or `brief`. With `dry_run=True` it returns the plan. It raises `AgentevalError` where the
+command would exit 2. Any other outcome, `refused` too, is the result's `verdict`, and `reasons` explains all but `ok`.
+"""
 
 import asyncio
 import os
@@ -43,8 +48,8 @@ class _SharedFlags(TypedDict, total=False):
     all: bool
 
 
-class _RunFlags(_SharedFlags, total=False):
-    """The further flags of `agenteval run`."""
+class _ScoringFlags(_SharedFlags, total=False):
+    """The flags that `run` and `diff` share, and `drift` does not have."""
 
     inputs: PathName | None
     threshold: float | None
@@ -54,7 +59,14 @@ class _RunFlags(_SharedFlags, total=False):
     offline: bool
 
 
-class _DiffFlags(_RunFlags, total=False):
+class _RunFlags(_ScoringFlags, total=False):
+    """The further flags of `agenteval run`."""
+
+    failed: bool
+    message: str | None
+
+
+class _DiffFlags(_ScoringFlags, total=False):
     """The further flags of `agenteval diff`."""
 
     baseline: str | None
@@ -78,10 +90,7 @@ def run(ref: str | None = None, *, dry_run: Literal[False] = False, **flags: Unp
 @overload
 def run(ref: str | None = None, *, dry_run: bool, **flags: Unpack[_RunFlags]) -> RunResult | PlanResult: ...
 def run(ref: str | None = None, *, dry_run: bool = False, **flags: Unpack[_RunFlags]) -> RunResult | PlanResult:
-    """Score one version, by default the working tree. Arguments mean what the flags of `agenteval run` do.
-
-    Raises AgentevalError where the command would exit 2. Any other outcome is in the result's `verdict`.
-    """
+    """Score one version, by default the working tree, as `agenteval run` does. Returns a `RunResult`."""
     project, output, rest = _split_flags(flags, _RunFlags.__optional_keys__)
     request = RunRequest(ref=ref, **rest)
     if dry_run:
@@ -100,10 +109,7 @@ def diff(
 def diff(
     range: str | None = None, head: str | None = None, *, dry_run: bool = False, **flags: Unpack[_DiffFlags]
 ) -> DiffResult | PlanResult:
-    """Compare two versions, given as a range or as two refs. Arguments mean what the flags of `agenteval diff` do.
-
-    Raises AgentevalError where the command would exit 2. Any other outcome, `refused` too, is in `verdict`.
-    """
+    """Compare two versions, given as a range or as two refs, as `agenteval diff` does. Returns a `DiffResult`."""
     project, output, rest = _split_flags(flags, _DiffFlags.__optional_keys__)
     task_set = rest.pop("set", DEFAULT_SET)
     draft = DraftRequest(task_set) if rest.pop("draft", False) else None
@@ -127,10 +133,7 @@ def diff(
 
 
 def drift(*, baseline: str = "default", **flags: Unpack[_SharedFlags]) -> DiffResult:
-    """Run a baseline's own code live against its stored scores, as `agenteval drift` does.
-
-    Raises AgentevalError where the command would exit 2. Any other outcome is in the result's `verdict`.
-    """
+    """Run a baseline's own code live against its stored scores, as `agenteval drift` does. Returns a `DiffResult`."""
     project, output, rest = _split_flags(flags, _SharedFlags.__optional_keys__)
     return _run_and_emit(project, output, lambda project: check_drift(project, baseline, rest["options"]))
 

@@ -128,6 +128,11 @@ class Project:
             return with_examples(entries, self.library(version).examples)
         return entries
 
+    def task_for_message(self, version: Version, message: str) -> Entry:
+        """The task of `run --message`. It has no check, unless `agenteval pin` has made a task of this input."""
+        [entry] = load_inputs(InputsFile.of_message(message), version.revision.tree, version.config.scoring).values()
+        return self.library(version).entries.get(entry.id, entry)
+
     def ignoring_inputs(self, base: Version, head: Version) -> Version:
         """Base, with the file of --inputs among its ignored files if git tracks it and the sides differ in it."""
         if self.inputs is None:

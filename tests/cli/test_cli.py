@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -7,6 +8,7 @@ from contextlib import suppress
 import pytest
 from wcwidth import wcswidth
 
+from agenteval.ui.cli import cli
 from tests.harness.project import Project
 
 
@@ -173,3 +175,15 @@ def test_help_imports_nothing_heavy():
     code = "import sys, agenteval.ui.cli; agenteval.BaseAgent; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pydantic", "aiohttp", "openai", "yaml", "rich", "asyncio"} & set(loaded)
+
+
+def test_help_lists_every_command_once_by_job_with_the_everyday_ones_first(empty):
+    by_job = empty.cli("--help").out.partition("Every day:")[2].partition("Exit codes:")[0]
+    names = re.findall(r"^  (\w+) ", by_job, re.MULTILINE)
+    assert names[:2] == ["diff", "run"] and sorted(names) == sorted(cli.commands) and "..." not in by_job
+
+
+def test_a_commands_help_has_its_own_flags_before_the_shared_ones(empty):
+    shown = empty.cli("run", "--help").out
+    parts = ["--failed", "Choosing tasks:", "--task", "Running trials:", "--trials", "Output:", "--format"]
+    assert sorted(parts, key=shown.index) == parts

@@ -39,7 +39,20 @@ class Base:
 
 
 def choose_base(project: Project, start: Version, head: Version, baseline_name: str | None) -> Base:
-    """Decides where base's trials come from. `start` is the version at the start of the range."""
+    """Decides where base's trials come from. `start` is the version at the start of the range.
+
+    `diff --baseline NAME` reads baselines/NAME.json as committed on the range's base, if it is there, so a branch
+    cannot lower its own bar. The stored scores are base's first trials. For more, it runs a commit with the same code,
+    which after a squash is the one that brought the file. With no such commit, the stored trials decide.
+
+    Where that commit no longer earns a task's stored score, the fall is not the branch's doing and does not block. The
+    task keeps the stored score and is marked `drift`; `agenteval drift` looks into it. The suite's figures are about
+    the branch, so they may use base's new trials.
+
+    A release that scores some answer differently has a new `scoring_version`, and scores of two versions are never
+    compared. With a baseline of another version, `diff` runs its commit again. Where that is gone, and in `compare`,
+    the verdict is `incomplete`. To refresh one, run `agenteval baseline save` on the default branch and commit it.
+    """
     if baseline_name is None:
         version, findings = _runnable(start, head)
         return Base(BaseMode.COMMIT, version, None, findings)

@@ -58,6 +58,13 @@ class InputsFile:
     lines: list[InputLine]
 
     @classmethod
+    def of_message(cls, message: str) -> Self:
+        """The one input of `run --message`."""
+        if not message.strip():
+            raise AgentevalError("--message is empty. Give what a user would say to the agent.")
+        return cls(Path("--message"), [InputLine(message.strip(), "--message", 1)])
+
+    @classmethod
     def read(cls, path: Path) -> Self:
         name, extension = str(path), path.suffix.lower()
         if not path.is_file():

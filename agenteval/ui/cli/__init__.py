@@ -5,21 +5,20 @@ Every module here is loaded even for --help, so a command imports what is heavy 
 
 import gc
 import sys
-import tempfile
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
-from agenteval.core.errors import AgentevalError, is_disk_full_message, require_posix
-from agenteval.core.findings import EXIT_BAD_INPUT
+from agenteval.core.errors import require_posix
 from agenteval.ui.cli import gating, judging, pinning, scoring, searching, setup
 from agenteval.ui.cli import saved as results
-from agenteval.ui.report.console import warn, without_secrets
+from agenteval.ui.cli.errors import report_error
+from agenteval.ui.cli.help import CommandsByJob
 
 
 @click.group(
+    cls=CommandsByJob,
     commands=[
         *setup.COMMANDS,
         *scoring.COMMANDS,
@@ -30,15 +29,11 @@ from agenteval.ui.report.console import warn, without_secrets
         *gating.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="`agenteval COMMAND --help` lists a command's flags.",
 )
 @click.version_option(package_name="agenteval")
 def cli() -> None:
-    """Did this change make the agent worse, on which tasks, and why?
-
-    \b
-    Exit codes: 0 ok, 1 regressed, 2 bad usage or input, 3 refused (the sides have different tasks),
-    4 incomplete (something could not be evaluated), 130 interrupted.
-    """
+    """Did this change make the agent worse, on which tasks, and why?"""
     require_posix()
 
 
@@ -46,37 +41,10 @@ def exit_code_of(args: Sequence[str] | None) -> int:
     """Runs a command line, prints any error, and returns the exit code."""
     try:
         return cli.main(args, prog_name="agenteval", standalone_mode=False) or 0
-    except click.ClickException as error:
-        error.show()
-    except (click.Abort, KeyboardInterrupt):
-        warn("Interrupted. Finished work is kept: run the same command to go on.")
-        return 130
     except SystemExit:  # click exits 1 on a closed pipe, which here would mean a regression. 141 is SIGPIPE's code.
         return 141
-    except AgentevalError as error:
-        warn(str(error), "error")
-    except OSError as error:
-        cause = str(error.strerror or error)
-        if error.filename:
-            cause += f": {error.filename}"
-        advice = ". Free some space and run again; finished work is kept." if is_disk_full_message(cause) else ""
-        warn(cause + advice, "error")
-    except Exception as error:
-        _report_bug(error)
-    return EXIT_BAD_INPUT
-
-
-def _report_bug(error: Exception) -> None:
-    details = without_secrets("".join(traceback.format_exception(error)))
-    try:
-        with tempfile.NamedTemporaryFile(
-            "w", prefix="agenteval-", suffix=".log", delete=False, errors="replace"
-        ) as log:
-            log.write(details)
-        where = log.name
-    except OSError:  # If this escaped, Python would exit 1, which means a regression.
-        where = f"this:\n{details}"
-    warn(f"agenteval has a bug ({type(error).__name__}). Please report it, with {where}", "error")
+    except (Exception, KeyboardInterrupt) as error:
+        return report_error(error, sys.argv[1:] if args is None else args)
 
 
 def main() -> NoReturn:

@@ -12,6 +12,7 @@ import click
 
 from agenteval.core.errors import AgentevalError
 from agenteval.ui.cli import options as shared
+from agenteval.ui.cli.help import Group
 from agenteval.ui.cli.progress import progress_bar, showing_waits
 from agenteval.ui.report.console import say, warn
 from agenteval.ui.report.output import Output
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
     from agenteval.suite.options import Options
 
 
-@click.group("hook")
+@click.group("hook", cls=Group)
 def hook_group() -> None:
-    """Check each push for regressions."""
+    """Check each push for regressions, with a pre-push hook."""
 
 
 @hook_group.command()
@@ -78,7 +79,7 @@ def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
     return 0
 
 
-@click.command("comment")
+@shared.command("comment")
 @click.option("--from", "saved", type=click.Path(path_type=Path), help="Post this JSON result, and run nothing.")
 @click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing. The diff still runs.")
 @click.option("--name", default="default", help="Keep a comment apart from other jobs' on the same request.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from agenteval.suite.options import Options
 
 
-@click.command("judge")
+@shared.command("judge")
 @click.argument("marks", required=False)
 @click.argument("range", required=False)
 @click.option("--min-agreement", type=float, help="Exit 1 if agreement is under this, such as 0.8.")
@@ -22,10 +22,13 @@ if TYPE_CHECKING:
 def judge_command(
     marks: str | None, range: str | None, min_agreement: float | None, options: "Options", output: Output
 ) -> int:
-    """Measure how well the judge agrees with people. Runs no agent.
+    """Measure how well the LLM judge agrees with people. Runs no agent.
 
     MARKS is a sheet with the columns task, answer and mark; by default, the marks of `agenteval review`.
     With a RANGE, such as main..HEAD, the rubrics and judges of both versions are compared on the same marks.
+
+    Exits 1 under --min-agreement, or if head agrees less than base, beyond noise. Exits 4 if no mark can be used, the
+    judge gave no verdict on some, all marks are the same, or the judge is no better than chance.
     """
     from agenteval.commands.judge import JudgeRequest, check_judge
     from agenteval.suite.documents.sheets import SHEET_EXTENSIONS

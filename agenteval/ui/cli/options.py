@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from agenteval.ui.cli.help import CommandWithTopics, SharedFlag
 from agenteval.ui.report.output import Output
 
 if TYPE_CHECKING:
@@ -76,38 +77,44 @@ def _options(**given: Any) -> "Options":
     return options
 
 
+command = functools.partial(click.command, cls=CommandWithTopics)
+_choosing = functools.partial(SharedFlag, topic="Choosing tasks")
+_running = functools.partial(SharedFlag, topic="Running trials")
+_output = functools.partial(SharedFlag, topic="Output")
+
 _FILTERS = (
-    click.Option(["--sets"], multiple=True, metavar="NAMES", help="Only these folders of tasks/."),
-    click.Option(["--tags"], multiple=True, metavar="NAMES", help="Only tasks with all of these tags."),
-    click.Option(["--difficulty"], multiple=True, metavar="LEVELS", help="Only these difficulties."),
-    click.Option(
-        ["--task", "ids"], multiple=True, metavar="IDS", help="Only these tasks. Filters repeat, or take commas."
+    _choosing(
+        ["--task", "ids"], multiple=True, metavar="IDS", help="Only these tasks: ids, or patterns such as 'refund_*'."
     ),
+    _choosing(["--sets"], multiple=True, metavar="NAMES", help="Only the tasks in these folders of tasks/."),
+    _choosing(["--tags"], multiple=True, metavar="NAMES", help="Only tasks with all of these tags."),
+    _choosing(["--difficulty"], multiple=True, metavar="LEVELS", help="Only tasks of these difficulties."),
 )
 
 selecting = _group("selection", _selection, *_FILTERS)
-_SCHEDULER: dict[str, Any] = {
-    "metavar": "ADDRESS",
-    "envvar": "AGENTEVAL_SCHEDULER",
-    "help": "Run the trials on this Dask cluster. Default: $AGENTEVAL_SCHEDULER.",
-}
-scheduler = click.option("--scheduler", **_SCHEDULER)
+_SCHEDULER = _running(
+    ["--scheduler"],
+    metavar="ADDRESS",
+    envvar="AGENTEVAL_SCHEDULER",
+    help="Run the trials on this Dask cluster. Default: $AGENTEVAL_SCHEDULER.",
+)
+scheduler = _group("scheduler", lambda scheduler: scheduler, _SCHEDULER)
 _RUNNING = (
     *_FILTERS,
-    click.Option(["--trials"], type=int, help="The least number of trials per task."),
-    click.Option(["--concurrency"], type=int, help="How many trials run at once."),
-    click.Option(
+    _running(["--trials"], type=int, metavar="N", help="Run each task at least this many times."),
+    _running(["--concurrency"], type=int, metavar="N", help="How many trials run at once."),
+    _running(
         ["--model"],
         multiple=True,
         metavar="NAME",
         help="A `models` entry, or a provider's own name for a model. OLD=NEW replaces one model among several.",
     ),
-    click.Option(["--no-cache"], is_flag=True, help="Reuse nothing from earlier commands."),
-    click.Option(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
-    click.Option(["--max-calls"], type=int, help="Stop, as incomplete, at this many model calls."),
-    click.Option(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
-    click.Option(["--max-seconds"], type=float, help="Stop, as incomplete, after this long."),
-    click.Option(["--scheduler"], **_SCHEDULER),
+    _running(["--no-cache"], is_flag=True, help="Reuse nothing from earlier commands."),
+    _running(["--offline"], is_flag=True, help="Call no model. A cache miss is an error."),
+    _running(["--max-calls"], type=int, metavar="N", help="Stop, as incomplete, at this many model calls."),
+    _running(["--max-cost"], type=float, metavar="DOLLARS", help="Stop, as incomplete, short of this cost."),
+    _running(["--max-seconds"], type=float, metavar="N", help="Stop, as incomplete, after this long."),
+    _SCHEDULER,
 )
 running = _group("options", _options, *_RUNNING)
 _NOT_FOR_DRIFT = ("model", "no_cache", "offline")  # it always runs live, on the baseline's model
@@ -120,11 +127,11 @@ judging = _group(
 )
 running_by_model = _group("by_model", _options_by_model, *_RUNNING)
 _FILES_HELP = "Also write this file, in the format of its extension. Repeatable."
-_FILES = click.Option(["-o", "--output", "files"], multiple=True, type=FILE, help=_FILES_HELP)
+_FILES = _output(["-o", "--output", "files"], multiple=True, type=FILE, help=_FILES_HELP)
 
 
 def _format(*names: str) -> click.Option:
-    return click.Option(["--format"], type=click.Choice(names), default="table")
+    return _output(["--format"], type=click.Choice(names), default="table", help="What to print. Default: table.")
 
 
 reporting = _group(
@@ -132,7 +139,7 @@ reporting = _group(
     Output,
     _format("table", "json", "markdown", "html", "junit", "csv"),
     _FILES,
-    click.Option(["--all", "full"], is_flag=True, help="List every task and metric in the table."),
+    _output(["--all", "full"], is_flag=True, help="List every task and metric in the table."),
 )
 as_table_json_or_html = _group("output", Output, _format("table", "json", "html"), _FILES)
 as_table_json_markdown_or_html = _group("output", Output, _format("table", "json", "markdown", "html"), _FILES)
@@ -141,15 +148,19 @@ as_table_json_or_markdown = _group(
     Output,
     _format("table", "json", "markdown"),
     _FILES,
-    click.Option(["--all", "full"], is_flag=True, help="List every disagreement."),
+    _output(["--all", "full"], is_flag=True, help="List every disagreement."),
 )
 as_table_or_json = _group("output", Output, _format("table", "json"))
 dry_run = click.option("--dry-run", is_flag=True, help="Say what is cached, what would run, and what that would cost.")
 tasks_from = click.option(
-    "--tasks-from", metavar="head|base|both|REF", help="Run every version on this library of tasks. Default: head."
+    "--tasks-from", metavar="head|base|both|REF", help="Run every version on these tasks. Default: head."
 )
 inputs = click.option(
-    "--inputs", type=FILE, help="Add a task with no check for each line of this text file, or each row of this sheet."
+    "--inputs",
+    cls=SharedFlag,
+    topic="Choosing tasks",
+    type=FILE,
+    help="Add a task with no check for each line of this text file, or each row of this sheet.",
 )
 blame = click.option("--blame", is_flag=True, help="Also find the lines behind each regressed task.")
 common = click.option("--common", is_flag=True, help="Compare only the tasks that are the same on both sides.")

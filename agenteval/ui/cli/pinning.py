@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from agenteval.suite.options import Options
 
 
-@click.command("pin")
+@shared.command("pin")
 @click.argument("tasks", nargs=-1, metavar="[TASK]...")
 @shared.inputs
 @shared.running
@@ -25,6 +25,8 @@ def pin_command(tasks: tuple[str, ...], inputs: Path | None, options: "Options",
 
     It pins the tools that are called or not, steady arguments, the shape of a JSON answer and the final state, once
     they have held in new trials. That takes over 20 trials a task, which --dry-run prices. Nothing is committed.
+
+    Exits 4 if a task's trials failed or a file cannot be edited. Otherwise it exits 0, also where nothing was steady.
     """
     from agenteval.commands.pin.pin import pin_tasks, preview_pin
 

@@ -2,9 +2,11 @@
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from agenteval.ui.report.console import warn
@@ -13,6 +15,7 @@ from agenteval.ui.report.text import spent_so_far
 if TYPE_CHECKING:
     from agenteval.commands.progress import OnTrial, RateLimitWait, SearchProgress
     from agenteval.commands.searching import Watch
+    from agenteval.core.results.reports import Usage
 
 _TRIALS_PER_LOG_LINE = 20
 _SECONDS_PER_LOG_LINE = 30
@@ -53,11 +56,35 @@ def showing_waits(in_progress_line: bool = False) -> Iterator[_RateLimit]:
 
 
 @contextmanager
-def progress_bar(counted: str = "trials") -> Iterator["OnTrial | None"]:
-    """A bar of finished trials, on a terminal only."""
+def _logging_progress(counted: str) -> Iterator["OnTrial"]:
+    """Logs a line at a steady pace. It has its own thread, so that it goes on through a long install or trial."""
+    latest = "starting"
+    started, ended = time.monotonic(), threading.Event()
+
+    def note(done: "Usage", total: int) -> None:
+        nonlocal latest
+        latest = f"{done.trials:,} of {total:,} {counted} · {spent_so_far(done)}"
+
+    def log() -> None:
+        while not ended.wait(_SECONDS_PER_LOG_LINE):
+            warn(f"{timedelta(seconds=round(time.monotonic() - started))} {latest}")
+
+    thread = threading.Thread(target=log, daemon=True)
+    thread.start()
+    try:
+        yield note
+    finally:
+        ended.set()
+        thread.join()
+
+
+@contextmanager
+def progress_bar(counted: str = "trials") -> Iterator["OnTrial"]:
+    """The count of finished trials: a bar on a terminal, and otherwise a line now and then."""
     with showing_waits(sys.stderr.isatty()) as limit:
         if not sys.stderr.isatty():
-            yield None
+            with _logging_progress(counted) as note:
+                yield note
             return
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _TASKS_LISTED = 10
 
 
-@click.command("review")
+@shared.command("review")
 @click.argument("sheet", required=False, type=shared.EXISTING_FILE)
 @click.option(
     "-n", "--sample", "size", type=click.IntRange(0), default=30, show_default=True, help="Answers to draw at random."
@@ -31,9 +31,10 @@ _TASKS_LISTED = 10
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write them to a CSV file, to mark there."
 )
 def review_command(sheet: Path | None, size: int, output: Path | None) -> None:
-    """Mark answers of the last run or diff: those that `human` waits for, and a random sample to check the judge by.
+    """Mark answers of the last run or diff by hand.
 
-    With SHEET, store the marks of that spreadsheet.
+    They are those that a `human` check waits for, and a random sample to check the judge by. With SHEET, store the
+    marks of that spreadsheet.
     """
     from agenteval.commands.review import count_earlier_marks, review_queue
 

@@ -8,17 +8,21 @@ import click
 
 from agenteval.core.wording import plural
 from agenteval.ui.cli import options as shared
+from agenteval.ui.cli.help import Group
 from agenteval.ui.cli.review import review_command
 from agenteval.ui.report.console import say, warn
 from agenteval.ui.report.output import Output
 
 
-@click.command("report")
+@shared.command("report")
 @click.argument("file", required=False, type=shared.EXISTING_FILE)
 @click.option("--open", "opens", is_flag=True, help="Also open it as a page in the browser.")
 @shared.reporting
 def report_command(file: Path | None, opens: bool, output: Output) -> None:
-    """Give the last result, or one saved as JSON, in another format. Runs nothing, and exits 0 whatever the verdict."""
+    """Give the last result as a web page, or in another format.
+
+    FILE is a result that was saved as JSON. It runs nothing, and exits 0 whatever the verdict.
+    """
     import webbrowser
 
     from agenteval.commands.saved import latest, read_result
@@ -35,14 +39,18 @@ def report_command(file: Path | None, opens: bool, output: Output) -> None:
         warn(f"No browser could be started. The page is {page}", "note")
 
 
-@click.command("show")
+@shared.command("show")
 @click.argument("task", required=False)
 @click.option("--changed", is_flag=True, help="Show the tasks behind each change that the last diff found.")
 @click.option("--trial", type=int, help="This trial, from 1, rather than the worst.")
 @click.option("--full", is_flag=True, help="Shorten nothing, and show every model call.")
 @shared.as_table_or_json
 def show_command(task: str | None, changed: bool, trial: int | None, full: bool, output: Output) -> int:
-    """Show a task's trace from the last run, or side by side from the last diff. TASK may be a part of its input."""
+    """Show what the agent did in a task, step by step.
+
+    TASK is an id, or a part of the task's input. This is its worst trial in the latest result that has it. After a
+    diff, base's best trial stands beside it, and the first tool call that differs is marked.
+    """
     from agenteval.commands.saved import changes_of_last_diff, traces_of
 
     if changed and not task and trial is None:
@@ -52,23 +60,23 @@ def show_command(task: str | None, changed: bool, trial: int | None, full: bool,
     return replace(output, full=full).emit(traces_of(shared.repo().project, task, trial))
 
 
-@click.command("log")
+@shared.command("log")
 @click.argument("range", default="HEAD")
 @click.option("--task", metavar="ID", help="This task's scores, rather than the suite's.")
 @click.option("--model", metavar="NAME", help="Scores on this model, rather than on each commit's default.")
 @click.option("-n", "--max-count", type=click.IntRange(1), default=30, show_default=True, help="Commits to list.")
 @shared.as_table_json_or_html
 def log_command(range: str, task: str | None, model: str | None, max_count: int, output: Output) -> int:
-    """Recorded scores along the history of a ref, or of A..B. Runs nothing."""
+    """List the recorded scores along the history of a ref, or of A..B. Runs nothing."""
     from agenteval.commands.log import read_log
 
     output.require_files_for("log")
     return output.emit(read_log(shared.project(output), range, task, model, max_count))
 
 
-@click.group("notes")
+@click.group("notes", cls=Group)
 def notes_group() -> None:
-    """Share the scores recorded in refs/notes/agenteval."""
+    """Share the scores of commits with a remote. They are git notes, in refs/notes/agenteval."""
 
 
 @notes_group.command()

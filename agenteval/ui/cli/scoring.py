@@ -1,5 +1,6 @@
 """Commands that score a version, or compare two."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import click
 
 from agenteval.core.errors import AgentevalError
 from agenteval.ui.cli import options as shared
+from agenteval.ui.cli.help import Group
 from agenteval.ui.cli.progress import progress_bar, search_progress
 from agenteval.ui.report.console import warn
 from agenteval.ui.report.output import Output
@@ -17,15 +19,24 @@ if TYPE_CHECKING:
     from agenteval.suite.options import Options
 
 
-@click.command("run")
+@shared.command("run")
 @click.argument("ref", required=False)
+@click.option("--failed", is_flag=True, help="Only the tasks that did not pass the last time that they ran.")
+@click.option("--message", metavar="TEXT", help="Run only this input, and print the tool calls and the answer.")
 @shared.inputs
 @shared.thresholds
 @shared.running_by_model
 @shared.dry_run
 @shared.reporting
 def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, output: Output, **given: Any) -> int:
-    """Score one version: REF, or the working tree. Repeat --model for several models side by side."""
+    """Score one version: REF, or the working tree.
+
+    A failing task is listed with its answer and the reason. It makes the command exit 1 only by way of a threshold.
+    Repeat --model for several models side by side.
+
+    With --failed, each task goes by the latest saved run or diff that has it, on the same model if there is one.
+    Known failures are left out. If no task is left, nothing is run and the command exits 2.
+    """
     from agenteval.commands.run import RunRequest, preview_models, preview_run, run_models, run_version
 
     project, request = shared.project(output, inputs), RunRequest(options=by_model[0], **given)
@@ -36,15 +47,16 @@ def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, o
         return output.for_dry_run().emit(plan)
     with progress_bar() as progress:
         result = run_models(project, request, models, progress) if several else run_version(project, request, progress)
-    return output.emit(result)
+    picked = request.failed or bool(request.options.selection.ids)
+    return replace(output, picked=picked).emit(result, project.root)
 
 
-@click.command("diff")
+@shared.command("diff")
 @click.argument("range", required=False)
 @click.argument("tip", metavar="[HEAD]", required=False)
 @shared.inputs
 @click.option("--baseline", metavar="NAME", help="Compare with baselines/NAME.json, as committed on the base side.")
-@click.option("--tasks-from", metavar="head|base|both|REF", help="Run both versions on this library of tasks.")
+@click.option("--tasks-from", metavar="head|base|both|REF", help="Where the versions' tasks differ, run these on both.")
 @shared.common
 @click.option("--strict", is_flag=True, help="Also block on drops that were seen but not confirmed.")
 @click.option("--quick", is_flag=True, help="Run head once, skip tasks that never pass, and run base only to confirm.")
@@ -63,10 +75,10 @@ def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, o
 def diff_command(
     inputs: Path | None, blame: bool, draft: "DraftRequest | None", dry_run: bool, output: Output, **given: Any
 ) -> int:
-    """Compare two versions, task by task, and give a verdict.
+    """Compare two versions of the agent, and say whether it got worse.
 
     \b
-    What is compared:
+    What is compared (base against head):
       A..B     A against B
       A        A against the working tree
       A...B    where B left A, against B
@@ -99,7 +111,7 @@ def diff_command(
     return output.emit(result)
 
 
-@click.command("drift")
+@shared.command("drift")
 @click.option("--baseline", default="default", metavar="NAME", help="Test baselines/NAME.json. Default: default.")
 @shared.running_live
 @shared.reporting
@@ -115,14 +127,17 @@ def drift_command(baseline: str, options: "Options", output: Output) -> int:
     return output.emit(result)
 
 
-@click.command("compare")
+@shared.command("compare")
 @click.argument("base", type=shared.EXISTING_FILE)
 @click.argument("head", type=shared.EXISTING_FILE)
 @shared.common
 @shared.selecting
 @shared.reporting
 def compare_command(base: Path, head: Path, common: bool, selection: "Selection", output: Output) -> int:
-    """Compare two saved run reports or baselines. Runs nothing."""
+    """Compare two saved run reports or baselines.
+
+    It runs nothing, so it takes each drop at face value, as `gate.method: delta` does.
+    """
     from agenteval.commands.compare import compare, read_scores
     from agenteval.suite.config.gate import Gate
 
@@ -135,13 +150,16 @@ def compare_command(base: Path, head: Path, common: bool, selection: "Selection"
     return output.emit(compare(read_scores(base), read_scores(head), gate, selection, common))
 
 
-@click.command("check")
+@shared.command("check")
 @click.argument("ref", required=False)
 @shared.inputs
 @shared.running
 @shared.as_table_or_json
 def check_command(ref: str | None, inputs: Path | None, options: "Options", output: Output) -> int:
-    """Smoke-test the agent, the model and every task. Pays for one trial.
+    """Test the set-up: the agent, the model and every task.
+
+    It pays for one live trial, replays it, and sees that the message reaches a model. It plays each task's `solution`,
+    and sees that doing nothing fails the task.
 
     Exits 1 if a task cannot pass or cannot fail, and otherwise 4 if the agent, the model, a tool or a hook fails.
     """
@@ -155,9 +173,9 @@ def check_command(ref: str | None, inputs: Path | None, options: "Options", outp
     return output.emit(result)
 
 
-@click.group("baseline")
+@click.group("baseline", cls=Group)
 def baseline_group() -> None:
-    """Snapshots of scores, in baselines/NAME.json."""
+    """Keep scores in baselines/NAME.json, for `diff --baseline` and `drift`."""
 
 
 @baseline_group.command()
@@ -167,7 +185,10 @@ def baseline_group() -> None:
 @shared.dry_run
 @shared.reporting
 def save(name: str, ref: str | None, options: "Options", dry_run: bool, output: Output) -> int:
-    """Score every task and save the result, unless something could not be evaluated."""
+    """Score every task and save the result, unless something could not be evaluated.
+
+    It follows `run.sets` and refuses filters. Saving the same scores for the same code leaves the file alone.
+    """
     from agenteval.commands.run import RunRequest, preview_run, run_for_baseline
 
     request = RunRequest(ref=ref, options=options)

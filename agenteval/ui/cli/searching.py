@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PORT = click.IntRange(0, 65535)
 
 
-@click.command("bisect")
+@shared.command("bisect")
 @click.argument("range", required=False)
 @click.argument("tip", metavar="[HEAD]", required=False)
 @shared.inputs
@@ -33,7 +33,7 @@ _PORT = click.IntRange(0, 65535)
 def bisect_command(
     inputs: Path | None, range: str | None, tip: str | None, tasks_from: str | None, options: "Options", output: Output
 ) -> int:
-    """Find the commit that broke a task or a metric, though any one trial may mislead.
+    """Find the commit that broke a task or lowered a metric.
 
     RANGE and HEAD are as for diff. --task also takes a metric. Without it, bisect takes what that diff blocks on.
     Exits 0 with a commit for every task, and 4 without. Run it again to resume.
@@ -59,7 +59,7 @@ def _apply_command(patch: Path, top: Path) -> str:
     return f"git -C {shlex.quote(str(top))} apply {shlex.quote(str(patch.resolve()))}"
 
 
-@click.command("blame")
+@shared.command("blame")
 @click.argument("task", required=False)
 @click.argument("range", required=False)
 @click.argument("tip", metavar="[HEAD]", required=False)
@@ -82,8 +82,9 @@ def blame_command(
     options: "Options",
     output: Output,
 ) -> int:
-    """Find the lines that broke TASK, by running base with parts of the diff applied.
+    """Find the lines that broke a task or lowered a metric.
 
+    It runs base with parts of the diff applied.
     TASK may be a metric, such as "recall[fraud]". Without it, blame takes the first thing that the diff blocks on.
     With --behaviour, such as `length` or `tool:escalate`, leave TASK out. The tasks then need no check.
     RANGE and HEAD are as for diff. Exits 0 with a proved answer, and 4 without. Run it again to resume.
@@ -121,7 +122,7 @@ def blame_command(
     return output.emit(report)
 
 
-@click.command("coverage")
+@shared.command("coverage")
 @click.argument("ref", required=False)
 @click.option("--file", "prompts", multiple=True, type=shared.FILE, help="A prompt file to examine. Repeatable.")
 @shared.drafting("the unguarded lines")
@@ -156,11 +157,14 @@ def coverage_command(
     return output.emit(report)
 
 
-@click.command("demo")
+@shared.command("demo")
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @click.option("--serve", "port", type=_PORT, metavar="PORT", help="Only serve the simulated model, until Ctrl-C.")
 def demo_command(folder: Path | None, port: int | None) -> None:
-    """Build a repository with the example agent and a regressing branch, then diff and blame it. Needs no key."""
+    """See it work on an example agent, with no key.
+
+    It builds a repository with a regressing branch in DIR, or in a temporary folder, and runs `diff` and `blame`.
+    """
     from agenteval.commands.blame import blame_target, blame_task
     from agenteval.commands.diff.diff import diff_versions
     from agenteval.commands.diff.plan import DiffRequest

@@ -11,7 +11,8 @@ import click
 
 from agenteval.core.wording import plural
 from agenteval.ui.cli import options as shared
-from agenteval.ui.report.console import print_notices, say, warn
+from agenteval.ui.cli.help import Group
+from agenteval.ui.report.console import as_json, print_notices, say, warn
 from agenteval.ui.report.output import Output
 from agenteval.ui.report.text import safe
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from agenteval.versions.project import Project
 
 
-@click.command("init")
+@shared.command("init")
 @click.option("--python", metavar="MODULE:NAME", help="The agent's function or class, such as myapp.agent:answer.")
 @click.option("--command", "program", metavar="COMMAND", help="The agent as a command, such as 'node agent.js'.")
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write CI jobs, for requests and for drift.")
@@ -56,7 +57,7 @@ def init_command(python: str | None, program: str | None, ci: str | None) -> Non
     say("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
 
 
-@click.command("tasks")
+@shared.command("tasks")
 @click.argument("ref", required=False)
 @shared.selecting
 @shared.as_table_or_json
@@ -67,12 +68,11 @@ def tasks_command(ref: str | None, selection: "Selection", output: Output) -> in
     return output.emit(list_tasks(shared.project(), ref, selection))
 
 
-@click.command("schema")
+@shared.command("schema")
 @click.argument("kind", type=click.Choice(["task", "defaults", "config"]), default="task")
 def schema_command(kind: str) -> None:
     """Print the JSON Schema of task files or of the config, for editors."""
     from agenteval.suite.library.task import config_schema, task_file_schema
-    from agenteval.ui.report.renderers import as_json
 
     say(as_json(config_schema() if kind == "config" else task_file_schema(of_defaults=kind == "defaults")))
 
@@ -82,12 +82,15 @@ _into_set = click.option(
 )
 
 
-@click.command("import")
+@shared.command("import")
 @click.argument("logs", metavar="FILE...", nargs=-1, required=True, type=shared.EXISTING_FILE)
 @_into_set
 @shared.as_table_or_json
 def import_command(logs: tuple[Path, ...], task_set: str, output: Output) -> int:
-    """Turn chat logs, a trace export or a promptfoo config into tasks. Runs nothing, and overwrites nothing."""
+    """Turn chat logs, a trace export or a promptfoo config into tasks.
+
+    It runs nothing, and overwrites nothing. Exits 2 if no task could be made, or a file is unknown, cut or too large.
+    """
     from agenteval.commands.importing import import_files
 
     project = shared.project()
@@ -96,11 +99,15 @@ def import_command(logs: tuple[Path, ...], task_set: str, output: Output) -> int
     return _emit_import(result, output)
 
 
-@click.command("record", context_settings={"allow_interspersed_args": False})
+@shared.command("record", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @_into_set
 def record_command(command: tuple[str, ...], task_set: str) -> int:
-    """Run COMMAND and use your agent by hand. When it ends, also by Ctrl-C, its conversations become draft tasks."""
+    """Turn conversations that you have by hand into draft tasks.
+
+    COMMAND starts your agent, as in `agenteval record -- python chat.py`. The tasks are written when it ends, also by
+    Ctrl-C.
+    """
     from agenteval.commands.importing import record
 
     project = shared.project()
@@ -132,7 +139,7 @@ def _finish_removing(project: "Project", entries: int) -> None:
     say(f"Removed {entries:,} {'entry' if entries == 1 else 'entries'} and {plural(checkouts, 'checkout')}.")
 
 
-@click.group("cache")
+@click.group("cache", cls=Group)
 def cache_group() -> None:
     """Look at, prune or clear the private cache."""
 

@@ -1,11 +1,13 @@
 """Printing to the terminal. Results go to stdout; progress, notes and errors go to stderr."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 
 import click
 
+from agenteval.core.jsondata import encode
 from agenteval.ui.report.text import safe
 
 
@@ -14,6 +16,12 @@ def say(text: str, *, err: bool = False) -> None:
     encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
     printable = text.encode(encoding, "backslashreplace").decode(encoding)
     click.echo(printable, err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def as_json(value: object) -> str:
+    """Indented JSON. The C1 control characters are escaped too, because a terminal would act on them."""
+    text = encode(value, indent=2).decode()
+    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def without_secrets(text: str) -> str:

@@ -9,5 +9,6 @@ class RenderOptions:
     """How much of a result to show. A renderer ignores the options that mean nothing in its format."""
 
     full: bool = False  # list every task or step, and not only the notable ones
+    picked: bool = False  # the tasks were picked to be looked at, so a sheet's rows are listed like any task
     project: Path | None = None  # the folder that holds the traces which a page shows
     max_bytes: int | None = None  # of UTF-8. Markdown leaves out its least important rows to fit.

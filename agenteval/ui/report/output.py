@@ -45,6 +45,7 @@ class Output:
     format: str | None = "table"  # None: nothing is printed
     files: tuple[Path, ...] = ()
     full: bool = False
+    picked: bool = False  # as in `RenderOptions`
 
     def __post_init__(self) -> None:
         for file in self.files:  # An unknown extension is refused before anything is paid for.
@@ -83,29 +84,42 @@ class Output:
     def emit(self, result: "Result", project: Path | None = None) -> int:
         """Prints the result, writes its files and returns its exit code.
 
-        HTML and CSV take their traces from `project`, by default the one that holds the current folder.
+        Reports take their traces from `project`. For HTML and CSV, the default is the one in the current folder.
         """
+        if project is None and {"html", "csv"} & {self.format, *map(format_of, self.files)}:
+            project = _current_project()
+        if self.format == "json":  # A file that cannot be written is an error, whose JSON must be alone on stdout.
+            self._write_files(result, project)
+            self._print(result, project)
+        else:
+            try:
+                self._print(result, project)
+            finally:  # The files are written even if stdout is a closed pipe.
+                self._write_files(result, project)
+        return result.exit_code
+
+    def _print(self, result: "Result", project: Path | None) -> None:
+        from agenteval.ui.report.renderers import render
+
+        if not self.format:
+            return
+        in_report = result.table_notes
+        print_notices(notice for notice in result.notices if notice not in in_report)
+        if self.format == "csv" and isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as its byte order mark says
+        if text := render(result, self.format, RenderOptions(full=self.full, picked=self.picked, project=project)):
+            say(text)
+
+    def _write_files(self, result: "Result", project: Path | None) -> None:
         from agenteval.ui.report.renderers import render
         from agenteval.versions.store.files import write_atomically
 
-        if project is None and {"html", "csv"} & {self.format, *map(format_of, self.files)}:
-            project = _current_project()
-        try:
-            if self.format:
-                in_report = result.table_notes
-                print_notices(notice for notice in result.notices if notice not in in_report)
-                if self.format == "csv" and isinstance(sys.stdout, TextIOWrapper):
-                    sys.stdout.reconfigure(encoding="utf-8")  # as its byte order mark says
-                if text := render(result, self.format, RenderOptions(full=self.full, project=project)):
-                    say(text)
-        finally:  # The files are written even if stdout is a closed pipe.
-            for file in self.files:
-                format = format_of(file)
-                text = render(result, format, RenderOptions(full=True, project=project))
-                if format == "table":
-                    text = click.unstyle(text)
-                write_atomically(file, f"{text}\n".encode(errors="backslashreplace"))
-        return result.exit_code
+        for file in self.files:
+            format = format_of(file)
+            text = render(result, format, RenderOptions(full=True, project=project))
+            if format == "table":
+                text = click.unstyle(text)
+            write_atomically(file, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def _current_project() -> Path | None:

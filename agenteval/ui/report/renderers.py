@@ -4,10 +4,8 @@ To add a kind of result, subclass `Result` and give it a line here for each of i
 an extension in `output.EXTENSIONS`, and a line here for each kind that can be written in it.
 """
 
-import re
 from typing import Any, Protocol
 
-from agenteval.core.jsondata import encode
 from agenteval.core.results.reports import Result
 from agenteval.core.trace.sensitive import hide_sensitive
 from agenteval.ui.report import (
@@ -25,6 +23,7 @@ from agenteval.ui.report import (
     spreadsheet,
     traces,
 )
+from agenteval.ui.report.console import as_json
 from agenteval.ui.report.html import coverage, history, page
 from agenteval.ui.report.options import RenderOptions
 
@@ -33,12 +32,6 @@ class Renderer(Protocol):
     """Turns one kind of result into the text of one format, with no final newline."""
 
     def __call__(self, result: Any, options: RenderOptions, /) -> str: ...
-
-
-def as_json(value: object) -> str:
-    """Indented JSON. The C1 control characters are escaped too, because a terminal would act on them."""
-    text = encode(value, indent=2).decode()
-    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _json(result: Result, _: RenderOptions) -> str:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import PlannedSide, PlanResult, RunResult, Slice, Summary, TaskResult
+from agenteval.core.results.summary import failure_reason, worst_trial
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report import behaviour, metrics, sheets, text
+from agenteval.ui.report import behaviour, metrics, replies, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
 from agenteval.ui.report.diff_table import MOST_ROWS, commonest_failure, counts
 from agenteval.ui.report.options import RenderOptions
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from agenteval.commands.check import CheckResult
 
 NO_CHECKS = "No task has a check, so there is no score. To read the answers: agenteval report --open"
+_LONGEST_LINE = 200
 MAY_BE_NOISE = "Differences here may be noise. For a verdict on a swap: agenteval diff HEAD --base-model A --model B"
 
 
@@ -31,22 +33,28 @@ def state_of(task: TaskResult) -> str:
 
 
 def heading(result: RunResult) -> str:
-    return f"{text.version(result)} · {text.library(result.tasks, result)}"
+    return f"{text.version(result)} · {plural(len(result.tasks), 'task')}"
 
 
 def render_run(result: RunResult, options: RenderOptions) -> str:
-    ending = _figures(result.summary) if any(task.checked for task in result.tasks) else [NO_CHECKS]
+    reply = replies.of_single_input(result, options.project)
+    is_scored = any(task.checked for task in result.tasks)
+    ending = _figures(result.summary) if is_scored else [] if reply else [NO_CHECKS]
     ending[1:1] = corrected_lines(result)  # under the pass rate
     if result.usage.trials:
         ending.append(text.usage(result.usage))
     if result.verdict != "ok":
         ending += text.verdict_lines(result, ".")
-    rows = [*_tasks(result.tasks, options.full), *map(safe, result.table_notes)]
-    return text.paragraphs([heading(result)], rows, _metrics(result, options.full), _slices(result), ending)
+    rows = list(map(safe, result.table_notes))
+    if reply and not is_scored:
+        return text.paragraphs([heading(result)], *reply, rows, ending)
+    rows[:0] = _tasks(result.tasks, options)
+    return text.paragraphs([heading(result)], *reply, rows, _metrics(result, options.full), _slices(result), ending)
 
 
-def _tasks(all_tasks: list[TaskResult], every_task: bool) -> list[str]:
-    listed = tasks = [task for task in all_tasks if every_task or not sheets.is_only_counted(task)]
+def _tasks(all_tasks: list[TaskResult], options: RenderOptions) -> list[str]:
+    every_task = options.full
+    listed = tasks = [task for task in all_tasks if every_task or options.picked or not sheets.is_only_counted(task)]
     not_passed = [task for task in tasks if state_of(task) not in ("passed", "unscored")]
     if not every_task and len(tasks) > MOST_ROWS:
         listed = sorted(not_passed, key=lambda task: task.score or 0)[:MOST_ROWS]
@@ -71,8 +79,13 @@ def _row(task: TaskResult) -> list[str]:
 
 
 def _explanation(task: TaskResult) -> list[str]:
+    """Why the task failed, and the answer of a trial that failed for that reason."""
     reason = commonest_failure(task)
-    return [text.dim(f"  {safe(shorten(reason, 200))}")] if reason and task.passed < task.trials else []
+    if not reason or task.passed == task.trials:
+        return []
+    trial = worst_trial(task)
+    lines = {"answer:": trial.answer, "why:": failure_reason(trial) or reason}
+    return [f"  {text.dim(f'{name:7}')} {safe(shorten(line, _LONGEST_LINE))}" for name, line in lines.items() if line]
 
 
 def _metrics(result: RunResult, every_one: bool) -> list[str]:
@@ -209,7 +222,12 @@ def render_models(result: ModelsResult, options: RenderOptions) -> str:
     if result.verdict != "ok":
         ending += text.verdict_lines(result, ".")
     notes = list(map(safe, result.table_notes))
-    return text.paragraphs([models_heading(result)], text.table(rows, header), notes, ending)
+    answers = [
+        [f"{safe(run.model or '')}:", *block]
+        for run in result.runs
+        for block in replies.of_single_input(run, options.project)
+    ]
+    return text.paragraphs([models_heading(result)], *answers, text.table(rows, header), notes, ending)
 
 
 def render_check(result: "CheckResult", _: RenderOptions) -> str:

@@ -83,8 +83,17 @@ class Revisions:
     def resolve_range(self, spec: str | None, tip: str | None = None) -> Range:
         """Resolves `A..B`, `A...B`, `A` against the working tree, or `A` against exactly this `tip`.
 
-        Where A is the default branch, or there is no range, base is the commit at which head left that branch. What
-        was merged there since is not head's doing.
+        | Range | Base | Head |
+        |---|---|---|
+        | none | Where this branch left the default branch | The working tree |
+        | `A` | A or, if A is the default branch, where this branch left it | The working tree |
+        | `A..B` | A or, if A is the default branch, where B left it | B |
+        | `A...B` | Where B left A | B |
+        | `A B` | Exactly A | B |
+
+        So what was merged into `main` since you branched is not held against your branch. `main~0` names its very tip.
+        Where only `origin/A` exists, `A` means that. The working tree includes untracked files that git does not
+        ignore. Each version runs in its own checkout: your files, index, HEAD and stash are never touched.
         """
         if tip is not None:
             if spec is None or ".." in spec or ".." in tip:
