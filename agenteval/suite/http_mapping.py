@@ -16,7 +16,7 @@ from agenteval.suite.templates import Template, TemplateError
 
 _INPUT_NAMES = ("message", "messages", "ui_messages", "context")
 _FILE_NAMES = ("files", "messages", "ui_messages")
-_NAMES = (*_INPUT_NAMES, "files", "history", "previous", "tools", "tools_url", "trial_id")
+_NAMES = (*_INPUT_NAMES, "files", "history", "previous", "tools", "tools_url", "trial_id", "workspace")
 _TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _PART_OF_PREVIOUS = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.])previous(?:\.\w+|\[[^][]*\])+""")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")

@@ -1,6 +1,7 @@
 """An API of the server's own shape, through the command line."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +64,15 @@ def test_a_session_lasts_for_one_trial(project, api):
     assert [task["score"] for task in done.tasks.values()] == [1, 1] and done.code == 0
     assert [body["thread"] for body in api.requests] == [None, 1, None, 3]
     assert [sent["cookie"] for sent in api.headers] == ["a=b", "a=b; sid=1", "a=b", "a=b; sid=3"]
+
+
+def test_a_request_may_name_the_workspace(project, api):
+    api.reply = lambda body: Raw({"output": Path(body["at"], "note.txt").read_text() if body["at"] else "nowhere"})
+    api.configure(request={"text": "{{ message }}", "at": "{{ workspace }}"})
+    project.write("tasks/_support/workspaces/desk/note.txt", "good")
+    project.task("with", "good", workspace="desk")
+    project.task("without", "nowhere")
+    assert [task["score"] for task in project.json("run").tasks.values()] == [1, 1]
 
 
 PIECES = [event({"type": "piece", "text": text}) for text in ("go", "od")]
