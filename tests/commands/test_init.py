@@ -240,7 +240,7 @@ def test_a_streamlit_app_is_sent_to_its_recipe(empty):
     said, _ = init(
         empty, {"app.py": f"import streamlit as st\n{ASK}def answer(message): return ask(message, st.model)"}
     )
-    assert "No agent was found" in said and "app.py is a Streamlit app" in said and "docs/frameworks.md" in said
+    assert "No agent was found" in said and "app.py is a Streamlit app" in said and "frameworks/README.md" in said
 
 
 def test_a_crew_that_runs_on_import_is_pointed_out(empty):

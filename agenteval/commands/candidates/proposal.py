@@ -86,7 +86,7 @@ def _candidates(code: Code) -> list[Candidate]:
 
 def _about_streamlit(code: Code) -> list[str]:
     return [
-        f"{path} is a Streamlit app. To test it, follow the recipe under Streamlit in agenteval's docs/frameworks.md."
+        f"{path} is a Streamlit app. To test it, follow the recipe in agenteval's examples/frameworks/README.md."
         for path in streamlit_apps(code)[:1]
     ]
 

@@ -60,7 +60,3 @@ def test_a_script_that_fails_is_a_crash_and_not_an_answer(app):
         assert error in trial["error"] and not trial["passed"]
     edit(app, "st.title(", "st.title((")
     assert "syntax error" in app.only_trial("--task", "stops")["error"]
-
-
-def test_the_manual_shows_the_recipe_that_is_tested():
-    assert (EXAMPLE / "chat_session.py").read_text() in (ROOT / "docs/frameworks.md").read_text()
