@@ -16,16 +16,16 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
-    output: Any = None
+    output: Any = None  # what the tool returned
     latency_ms: float = 0
-    status: str = _Default("success")  # or "error", "timeout"
+    status: str = _Default("success")  # "success", "error" or "timeout"
 
 
 @dataclass
 class Trajectory:
     """The tool calls of one turn, and what the turn cost."""
 
-    steps: list[ToolCall] = field(default_factory=list)
+    steps: list[ToolCall] = field(default_factory=list)  # each a `ToolCall`, in order
     total_tokens: int = 0
     total_latency_ms: float = 0
 
@@ -35,7 +35,7 @@ class AgentResult:
     """What an agent returns for one turn."""
 
     task_id: str = ""
-    output: str = ""
+    output: str = ""  # the answer
     trajectory: Trajectory = field(default_factory=Trajectory)
     success: bool = True  # False means a crash, described in `error`
     error: str | None = None

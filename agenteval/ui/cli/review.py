@@ -25,7 +25,14 @@ _TASKS_LISTED = 10
 @shared.command("review")
 @click.argument("sheet", required=False, type=shared.EXISTING_FILE)
 @click.option(
-    "-n", "--sample", "size", type=click.IntRange(0), default=30, show_default=True, help="Answers to draw at random."
+    "-n",
+    "--sample",
+    "size",
+    type=click.IntRange(0),
+    metavar="N",
+    default=30,
+    show_default=True,
+    help="Answers to draw at random.",
 )
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write them to a CSV file, to mark there."

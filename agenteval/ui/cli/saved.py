@@ -42,7 +42,7 @@ def report_command(file: Path | None, opens: bool, output: Output) -> None:
 @shared.command("show")
 @click.argument("task", required=False)
 @click.option("--changed", is_flag=True, help="Show the tasks behind each change that the last diff found.")
-@click.option("--trial", type=int, help="This trial, from 1, rather than the worst.")
+@click.option("--trial", type=int, metavar="N", help="This trial, from 1, rather than the worst.")
 @click.option("--full", is_flag=True, help="Shorten nothing, and show every model call.")
 @shared.as_table_or_json
 def show_command(task: str | None, changed: bool, trial: int | None, full: bool, output: Output) -> int:
@@ -64,7 +64,9 @@ def show_command(task: str | None, changed: bool, trial: int | None, full: bool,
 @click.argument("range", default="HEAD")
 @click.option("--task", metavar="ID", help="This task's scores, rather than the suite's.")
 @click.option("--model", metavar="NAME", help="Scores on this model, rather than on each commit's default.")
-@click.option("-n", "--max-count", type=click.IntRange(1), default=30, show_default=True, help="Commits to list.")
+@click.option(
+    "-n", "--max-count", type=click.IntRange(1), metavar="N", default=30, show_default=True, help="Commits to list."
+)
 @shared.as_table_json_or_html
 def log_command(range: str, task: str | None, model: str | None, max_count: int, output: Output) -> int:
     """List the recorded scores along the history of a ref, or of A..B. Runs nothing."""

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, output: Output, **given: Any) -> int:
     """Score one version: REF, or the working tree.
 
-    A failing task is listed with its answer and the reason. It makes the command exit 1 only by way of a threshold.
-    Repeat --model for several models side by side.
+    A failing task is listed with its answer and the reason. The command still exits 0, unless the scores miss a
+    threshold. Repeat --model for several models side by side.
 
     With --failed, each task goes by the latest saved run or diff that has it, on the same model if there is one.
     Known failures are left out. If no task is left, nothing is run and the command exits 2.

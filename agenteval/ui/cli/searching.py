@@ -84,7 +84,8 @@ def blame_command(
 ) -> int:
     """Find the lines that broke a task or lowered a metric.
 
-    It runs base with parts of the diff applied.
+    It runs base with parts of the diff applied, as often as it needs, so it refuses filters and --trials.
+
     TASK may be a metric, such as "recall[fraud]". Without it, blame takes the first thing that the diff blocks on.
     With --behaviour, such as `length` or `tool:escalate`, leave TASK out. The tasks then need no check.
     RANGE and HEAD are as for diff. Exits 0 with a proved answer, and 4 without. Run it again to resume.
@@ -142,6 +143,8 @@ def coverage_command(
     """Show which lines of the agent's prompts no task guards, by running it without them.
 
     REF is the working tree by default. Without --file, the prompts are found in what the model is sent.
+    It decides how often to run each task, so it refuses --trials.
+
     Exits 0 when the search is finished, and 4 at a cap or an outage. Run it again to resume.
     """
     from agenteval.commands.coverage import measure_coverage, preview_coverage

@@ -78,7 +78,12 @@ def schema_command(kind: str) -> None:
 
 
 _into_set = click.option(
-    "--set", "task_set", default="regression", show_default=True, help="The folder of tasks/ to write to."
+    "--set",
+    "task_set",
+    metavar="NAME",
+    default="regression",
+    show_default=True,
+    help="The folder of tasks/ to write to.",
 )
 
 
