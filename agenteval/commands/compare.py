@@ -56,7 +56,7 @@ def compare(base: RunResult, head: RunResult, gate: Gate, selection: Selection, 
     head_tasks = {task.id: task for task in head.tasks}
     chosen = selection.choose(base.tasks, head.tasks)
     changes = changes_between(base_tasks, head_tasks, chosen)
-    heading = Heading(base=base, head=head, method="delta", library_changes=changes)
+    heading = Heading(base=base, head=head, method="delta", library_changes=changes, from_files=True)
     if changes and not common:
         suggestion = f"agenteval compare {base.ref} {head.ref} --common   compares only the tasks that are the same"
         findings = [refusal([suggestion])]

@@ -14,10 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from agenteval.commands.diff.plan import BASE_SUFFIX
 from agenteval.commands.saved import last_result
 from agenteval.core.jsondata import digest
-from agenteval.core.results.reports import FINISHED, DiffResult, RunResult, Stamp, TaskLabels, TrialResult
+from agenteval.core.results.reports import BASE_SUFFIX, FINISHED, DiffResult, RunResult, Stamp, TaskLabels, TrialResult
 from agenteval.versions.store.marks import Mark, Markable, MarkedAnswer, MarkSample
 from agenteval.versions.store.reviews import Reviews, add_marks, read_reviews, recovered_marks
 from agenteval.versions.store.runs import trace_of, trials_of

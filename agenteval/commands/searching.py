@@ -17,7 +17,7 @@ from typing import Any, Generic
 from agenteval.commands.diff.adapter import with_adapter
 from agenteval.commands.diff.comparison import Comparison, facts_of_sides
 from agenteval.commands.diff.diff import FAIRNESS, GUARDS, diff_versions, run_for_behaviour
-from agenteval.commands.diff.plan import BASE_SUFFIX, DiffPlan, DiffRequest, plan_diff
+from agenteval.commands.diff.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.commands.diff.result import Scoreboard
 from agenteval.commands.diff.sides import as_run_by
 from agenteval.commands.metric_names import possible_metrics
@@ -25,7 +25,7 @@ from agenteval.core import catalogue
 from agenteval.core.errors import AgentevalError, suggest
 from agenteval.core.findings import Finding
 from agenteval.core.jsondata import digest
-from agenteval.core.results.reports import DiffResult, OnTrial, Tally, TaskDiff
+from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, OnTrial, Tally, TaskDiff
 from agenteval.runner.preflight import require_runnable
 from agenteval.runner.runner import Runner
 from agenteval.runner.search_sampler import WIDTH, SearchSampler

@@ -10,12 +10,12 @@ from agenteval.commands.diff.behaviour import Behaviour, compare_behaviour
 from agenteval.commands.diff.drifted import with_drift_marked
 from agenteval.commands.diff.live import agent_changed, tasks_to_try, try_live
 from agenteval.commands.diff.metrics import compare_metrics, with_metrics
-from agenteval.commands.diff.plan import BASE_SUFFIX, DiffPlan
+from agenteval.commands.diff.plan import DiffPlan
 from agenteval.commands.diff.preference import Judged, judge_sides, pairs_to_judge, require_judge
 from agenteval.commands.diff.result import MEASURED, Scoreboard, Trials, scoreboard
 from agenteval.commands.diff.withheld import in_doubt, withholds
 from agenteval.core.observations import Seen
-from agenteval.core.results.reports import TaskLabels, TrialResult
+from agenteval.core.results.reports import BASE_SUFFIX, TaskLabels, TrialResult
 from agenteval.core.results.summary import never_ran
 from agenteval.runner.facts import SubjectFacts, facts_of
 from agenteval.runner.pair_sampler import PairSampler

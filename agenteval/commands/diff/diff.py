@@ -10,6 +10,7 @@ from agenteval.commands.diff.plan import DiffPlan, DiffRequest, plan_diff
 from agenteval.commands.diff.preference import calls_to_expect
 from agenteval.commands.diff.result import Scoreboard, diff_result
 from agenteval.commands.diff.shifted import shifts_up_to_base, with_shifts
+from agenteval.commands.diff.task_edits import task_patches
 from agenteval.commands.diff.trust import add_corrected_rates, trust_in_judge
 from agenteval.commands.diff.why import changes_sent
 from agenteval.commands.guards import (
@@ -131,6 +132,7 @@ def run_for_behaviour(
         if comparison.base and not plan.base.baseline:
             result.base.model_versions = comparison.base.model_versions
         result.sent_changes = changes_sent(project.root, result, comparison)
+        result.task_patches = task_patches(comparison, resources.redaction)
         result.unreached = reach.unreached_changes(comparison)
         result.edited_lines_sent = reach.edited_lines_sent(comparison)
         resources.folder.save(result)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from agenteval.commands.diff.plan import BASE_SUFFIX, DiffPlan
+from agenteval.commands.diff.plan import DiffPlan
 from agenteval.commands.metric_names import gives_values, possible_metrics
-from agenteval.core.results.reports import DiffResult, TrialResult
+from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, TrialResult
 from agenteval.runner.pair_sampler import PairSampler
 from agenteval.stats.gate import Decision, GateQuestion, SampleKey
 from agenteval.stats.metrics.interface import MetricDecision, MetricQuestion, PairedTask, TrialPair

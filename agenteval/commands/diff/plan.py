@@ -26,7 +26,7 @@ from agenteval.core import catalogue
 from agenteval.core.errors import AgentevalError, InputError
 from agenteval.core.findings import Finding
 from agenteval.core.jsondata import leaves
-from agenteval.core.results.reports import LibraryChanges, Stamp, TaskLabels
+from agenteval.core.results.reports import BASE_SUFFIX, LibraryChanges, Stamp, TaskLabels
 from agenteval.core.wording import shorten
 from agenteval.runner.agents.registry import kind_of
 from agenteval.stats.gate import ClaimRule, Side
@@ -50,7 +50,6 @@ REACH_UNKNOWN = "reach-unknown"  # the one finding that a trailer accepts by its
 PREFER = "prefer"  # in a trailer, it accepts what the judge prefers
 BEHAVIOUR = "behaviour"  # in a trailer, it accepts a change in the behaviour of tasks with no check
 JUDGE = "judge"  # in a trailer, it accepts a judge that is no better than chance
-BASE_SUFFIX = "@base"
 _REQUIRED: dict[str, Literal["better", "no_worse"]] = {
     "better": "better",
     "no-worse": "no_worse",
@@ -111,6 +110,7 @@ class DiffPlan:
     entries: Mapping[str, Entry]  # none where the diff is refused
     entries_of: Mapping[Side, Mapping[str, Entry]]  # as each side runs them
     labels: Mapping[str, TaskLabels]
+    edited_tasks: Mapping[str, tuple[Entry, Entry]]  # base's and head's version of each
     tool_edits: Mapping[str, list[str]]  # by task: the files under test behind its tools, where the sides differ
     gate: Gate  # base's: a branch cannot loosen its own check
     claim: ClaimRule
@@ -250,6 +250,11 @@ def plan_sides(
             "head": _as_run_by(tasks.entries, head, head_library, is_head=True),
         },
         labels={name: _labels(entry, tasks.base_library) for name, entry in tasks.entries.items()},
+        edited_tasks={
+            name: (tasks.base_library.entries[name], head_library.entries[name])
+            for name in tasks.changes.edited
+            if name in tasks.base_library.entries
+        },
         tool_edits={
             name: edits_under_test(entry, tasks.base_library, head_library)
             for name, entry in tasks.entries.items()

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agenteval.commands.diff.plan import BASE_SUFFIX, PREFER, DiffPlan
+from agenteval.commands.diff.plan import PREFER, DiffPlan
 from agenteval.core import catalogue
 from agenteval.core.errors import AgentevalError
 from agenteval.core.findings import Finding
 from agenteval.core.results.behaviour import Preference, TaskPreference
+from agenteval.core.results.reports import BASE_SUFFIX
 from agenteval.core.wording import plural, shorten
 from agenteval.gateway.budget import RAISE_THE_CAP
 from agenteval.runner.pair_sampler import PairSampler

@@ -37,6 +37,7 @@ class Heading:
     method: str
     library_changes: LibraryChanges
     unchanged_code: bool = False
+    from_files: bool = False
     range: str | None = None
     tasks_from: str | None = None
     inputs: str | None = None

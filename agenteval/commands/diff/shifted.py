@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agenteval.commands.diff.base import BaseMode
-from agenteval.commands.diff.plan import BASE_SUFFIX, DiffPlan
+from agenteval.commands.diff.plan import DiffPlan
 from agenteval.commands.diff.result import Scoreboard
 from agenteval.commands.shifts import finding_of, past_shifts
 from agenteval.core import catalogue
 from agenteval.core.cache import Cache
 from agenteval.core.findings import Finding
-from agenteval.core.results.reports import LevelShift
+from agenteval.core.results.reports import BASE_SUFFIX, LevelShift
 from agenteval.suite.options import CacheMode
 from agenteval.versions.project import Project
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from agenteval.commands.corrected_rate import corrected_pass_rate
 from agenteval.commands.diff.comparison import Comparison
-from agenteval.commands.diff.plan import BASE_SUFFIX, JUDGE
+from agenteval.commands.diff.plan import JUDGE
 from agenteval.commands.judge_trust import JudgeTrust, known_marks
 from agenteval.core.findings import Finding
-from agenteval.core.results.reports import DiffResult, DiffSide, TaskLabels
+from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, DiffSide, TaskLabels
 from agenteval.core.results.summary import task_result
 from agenteval.runner.resources import Resources
 from agenteval.stats.gate import SampleKey, Side

@@ -13,6 +13,7 @@ from agenteval.core.results.metrics import Claim, Classification, Confusion, Met
 TrialOutcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
 FINISHED = ("completed", "max_steps_reached")
 FAILED = ("crashed", "timeout")  # These are the agent's fault, and fail any task. An `error` is not, and has no score.
+BASE_SUFFIX = "@base"  # ends the id of base's version of a task that head edits or removes
 
 
 class Failure(DataModel):
@@ -447,6 +448,7 @@ class DiffResult(Drafting, VerdictResult):
     kind: Literal["diff"] = "diff"
     method: str = "evidence"
     unchanged_code: bool = False  # a result of `agenteval drift`: head is the code that earned base's stored scores
+    from_files: bool = False  # a result of `agenteval compare`: both sides are saved scores
     range: str | None = None  # as the user gave it, like `tasks_from` and `inputs`, for the next commands
     tasks_from: str | None = None
     inputs: str | None = None
@@ -457,6 +459,7 @@ class DiffResult(Drafting, VerdictResult):
     behaviour: list[BehaviourChange] = []  # the most telling first
     preference: Preference | None = None
     library_changes: LibraryChanges = LibraryChanges()
+    task_patches: dict[str, str] = {}  # what changed in each of the first 30 edited tasks, by id; redacted
     config_changes: list[str] = []
     sent_changes: list[SentChange] = []
     unreached: list[Unreached] = []

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from agenteval.core.results.behaviour import BehaviourChange, Preference
-from agenteval.core.results.reports import DiffResult, SentChange, TaskLabels
+from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, SentChange, TaskLabels
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report.text import dim, paint, safe
+from agenteval.ui.report.text import dim, labelled, paint, safe
 from agenteval.versions.prompts.request_diff import changed_lines
 
 HEADING = "What changed, beyond the agent's usual variation:"
-_DIGEST_ID = re.compile(r".*_[0-9a-f]{12}(@base)?")
+OLD_VERSION = " (old version)"  # follows the name of base's version of a task that head edits or removes
+_DIGEST_ID = re.compile(r".*_[0-9a-f]{12}")
 _LONGEST_NAME, _LONGEST_EXAMPLE, _LONGEST_LINE = 48, 160, 240
 _SHARED_KEPT = 30  # how many characters an example keeps before the place where the two answers part
 _CHANGES_IN_VIEW, _LINES_IN_VIEW = 3, 8
@@ -19,10 +20,10 @@ _FEWEST_WINS, _LONGER_SHARE = 5, 0.8  # from this many wins on, this share of lo
 
 def task_name(task: TaskLabels, longest: int = _LONGEST_NAME) -> str:
     """The task's id or, where that is only a digest, its input in quotes."""
-    found = _DIGEST_ID.fullmatch(task.id)
-    if not (found and task.input):
-        return task.id
-    return f'"{shorten(" ".join(task.input.split()), longest)}"{found[1] or ""}'
+    name = task.id.removesuffix(BASE_SUFFIX)
+    if _DIGEST_ID.fullmatch(name) and task.input:
+        name = f'"{shorten(" ".join(task.input.split()), longest)}"'
+    return name + OLD_VERSION if task.id.endswith(BASE_SUFFIX) else name
 
 
 def status_name(task: TaskLabels, status: str) -> str:
@@ -73,7 +74,7 @@ def preference_sentences(preference: Preference | None) -> list[str]:
     return sentences
 
 
-def plain_lines(result: DiffResult, full: bool = False) -> list[str]:
+def plain_lines(result: DiffResult, full: bool = False, names: tuple[str, str] = ("base", "head")) -> list[str]:
     """The changes in behaviour, each with its example, for a terminal or a log."""
     lines = []
     for change in result.behaviour:
@@ -83,7 +84,7 @@ def plain_lines(result: DiffResult, full: bool = False) -> list[str]:
             asked = safe(shorten(example.input or example.task, _LONGEST_EXAMPLE))
             lines.append(f'    "{asked}"' + (f" and {others:,} more" if others else ""))
             answers = [example.base, example.head] if full else where_they_part(example.base, example.head)
-            lines += [f"      base: {safe(answers[0])}", f"      head: {safe(answers[1])}"]
+            lines += [f"      {line}" for line in labelled(list(zip(names, answers, strict=True)))]
     return [HEADING, *lines] if lines else []
 
 
@@ -97,6 +98,10 @@ def sent_lines(changes: Sequence[SentChange], full: bool) -> Iterator[str]:
 
 def patch_lines(part: str, patch: str, full: bool) -> Iterator[str]:
     yield f"changed in the {safe(part)}:"
+    yield from coloured_patch(patch, full)
+
+
+def coloured_patch(patch: str, full: bool) -> Iterator[str]:
     for line in patch.splitlines() if full else changed_lines(patch, _LINES_IN_VIEW):
         tone = {"+": "ok", "-": "failed"}.get(line[:1], "")
         yield f"  {paint(tone, safe(line if full else shorten(line, _LONGEST_LINE)))}"

@@ -11,15 +11,10 @@ from agenteval.core.results.metrics import MetricChange
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
 from agenteval.core.wording import shorten
 from agenteval.ui.report import behaviour, metrics
-from agenteval.ui.report.diff_table import (
-    base_score,
-    blame_command,
-    both_counts,
-    changes,
-    commonest_failure,
-    counts,
-    headline,
-)
+from agenteval.ui.report.diff_table import changes
+from agenteval.ui.report.scores import base_score, both_counts, commonest_failure, counts
+from agenteval.ui.report.story_steps import blame_command
+from agenteval.ui.report.story_verdict import headline
 from agenteval.ui.report.text import points, score
 
 CaseMark = Literal["failure", "error", "skipped"]

@@ -21,7 +21,7 @@ def word(result: DiffResult) -> str:
     return name.upper() if agrees_with_verdict else f"On average, {name}"
 
 
-def evidence(result: DiffResult) -> str:
+def _evidence(result: DiffResult) -> str:
     """The sentences after the claim's word. They hold only figures, so they are safe in any format."""
     suite = result.suite
     noun = "row" if all(task.sheet for task in result.tasks) else "task"
@@ -37,7 +37,7 @@ def evidence(result: DiffResult) -> str:
         sentences.append(f"{plural(suite.fixed, noun)} fixed, {suite.broken:,} broken.")
     if suite.claim == "undecided":
         sentences.append(_what_would_decide(result, noun))
-    return " ".join(filter(None, [*sentences, cost_change(result)]))
+    return " ".join(sentences)
 
 
 def _what_would_decide(result: DiffResult, noun: str) -> str:
@@ -71,6 +71,10 @@ def _cost_ratio(before: float, after: float) -> str:
     return f"{min(percent, 99)}% cheaper" if after < before else f"{percent}% more expensive"
 
 
+def claim(result: DiffResult) -> str:
+    return f"{word(result)}: {_evidence(result)}" if result.suite.claim else ""
+
+
 def sentence(result: DiffResult) -> str:
-    """The whole claim. Without one it is the change in cost, if there is any to tell."""
-    return f"{word(result)}: {evidence(result)}" if result.suite.claim else cost_change(result)
+    """The claim and the change in cost, where there is either to tell."""
+    return " ".join(filter(None, [claim(result), cost_change(result)]))

@@ -28,8 +28,8 @@ from agenteval.core.results.reports import DiffResult, RunResult
 from agenteval.ui.report import behaviour, claims, metrics, text
 from agenteval.ui.report.cases import VERDICT, Case, metric_cases, task_cases, verdict_case
 from agenteval.ui.report.corrected import corrected_lines
-from agenteval.ui.report.diff_table import headline
 from agenteval.ui.report.options import RenderOptions
+from agenteval.ui.report.story_verdict import headline
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 

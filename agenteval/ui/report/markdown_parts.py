@@ -1,12 +1,18 @@
-"""The pieces that every Markdown report is made of. Text from a result is safe only inside `code`."""
+"""The pieces that every Markdown report is made of. Text from a result is safe only through one of these."""
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from agenteval.core.wording import shorten
 from agenteval.ui.report import text
+from agenteval.versions.prompts.request_diff import changed_lines
 
 _MOST_BULLETS = 20
+# A word or a short number with its punctuation. No markup, link, mention, reference or emoji is made of these alone.
+_PLAIN_WORD = re.compile(r"\(?([^\W\d_]+(['’-][^\W\d_]+)*|[+-]?[0-9]{1,6}([.,][0-9]{1,6})*%?|[→·])\)?[.,;:?]?")
+_QUOTED = re.compile(r"`[^`]+`[.,;:]?")  # Messages put commands and keys in backticks.
+_WORDS = re.compile(rf"{_QUOTED.pattern}(?= |$)|[^ ]+")
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -23,6 +29,40 @@ def bullets(label: str, values: Sequence[str]) -> list[str]:
     if len(values) > _MOST_BULLETS:
         lines.append(f"- and {len(values) - _MOST_BULLETS:,} more")
     return lines
+
+
+def prose(value: str, limit: int = 600) -> str:
+    """A sentence as ordinary text, with code spans around all but its plain words and numbers."""
+    parts = []
+    words = _WORDS.findall(shorten(text.safe(value[: limit + 1]), limit))
+    for kind, group in groupby(words, key=_kind_of_word):
+        for run in group if kind == "quoted" else [" ".join(group)]:
+            inside = run.rstrip(".,;:") or run
+            span = code(inside[1:-1] if kind == "quoted" else inside, limit)
+            parts.append(run if kind == "plain" else span + run.removeprefix(inside))
+    return re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", " ".join(parts))  # "1. " would start a list.
+
+
+def _kind_of_word(word: str) -> str:
+    if _PLAIN_WORD.fullmatch(word):
+        return "plain"
+    return "quoted" if _QUOTED.fullmatch(word) else "other"
+
+
+def figures(line: str) -> str:
+    """A line that holds no text of the user's. GitHub reads what is between two dollar signs as maths."""
+    return line.replace("$", "\\$")
+
+
+def sentences(values: Sequence[str], most: int = _MOST_BULLETS) -> list[str]:
+    lines = [f"- {prose(value)}" for value in values[:most]]
+    return [*lines, f"- and {len(values) - most:,} more"] if len(values) > most else lines
+
+
+def diff_block(patch: str, most: int) -> list[str]:
+    """The lines that a patch adds or removes. None starts with a backtick, so none can end the block."""
+    lines = [text.safe(shorten(line, 300)) for line in changed_lines(patch, most)]
+    return ["```diff", *lines, "```"] if lines else []
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

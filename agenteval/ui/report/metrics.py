@@ -15,7 +15,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from agenteval.core import catalogue
 from agenteval.core.metrics import metric_values
 from agenteval.core.results.metrics import NO_CLASS, Confusion, MetricChange, MetricValue
 from agenteval.core.results.models import ModelsResult
@@ -109,17 +108,6 @@ def _only_set(metrics: Sequence[MetricValue | MetricChange]) -> str | None:
     """The name of the pass rate of a suite's one set, which only repeats the suite's own figures."""
     names = [metric.name for metric in metrics if metric.name.startswith("pass_rate[set:")]
     return names[0] if len(names) == 1 else None
-
-
-def other_reasons(result: DiffResult) -> list[str]:
-    """The reasons for the verdict, less those that the table of metrics already gives."""
-    in_the_table = {str(finding) for finding in result.findings if finding.code == catalogue.METRIC_REGRESSED.code}
-    return [reason for reason in result.reasons if reason not in in_the_table]
-
-
-def can_be_accepted(result: DiffResult) -> bool:
-    """Whether a metric blocks that a trailer would accept. None does where no commit is compared, as in `drift`."""
-    return any(finding.code == catalogue.METRIC_REGRESSED.code and finding.fix for finding in result.findings)
 
 
 def regressed(result: DiffResult) -> list[MetricChange]:

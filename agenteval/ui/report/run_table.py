@@ -10,8 +10,9 @@ from agenteval.core.results.summary import failure_reason, worst_trial
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, metrics, replies, sheets, text
 from agenteval.ui.report.corrected import corrected_lines
-from agenteval.ui.report.diff_table import MOST_ROWS, commonest_failure, counts
+from agenteval.ui.report.diff_table import MOST_ROWS
 from agenteval.ui.report.options import RenderOptions
+from agenteval.ui.report.scores import commonest_failure, counts
 from agenteval.ui.report.text import paint, percent, safe, score
 
 if TYPE_CHECKING:

@@ -72,6 +72,12 @@ def annotated_table(rows: Sequence[Sequence[str]], headers: Sequence[str], below
     return lines
 
 
+def labelled(rows: Sequence[tuple[str, str]]) -> list[str]:
+    """A line of `label: text` for each row, with the texts aligned."""
+    width = max((len(safe(label)) for label, _ in rows), default=0) + 1
+    return [safe(f"{safe(label) + ':':{width}} {value}") for label, value in rows]
+
+
 def amount(value: float | None, form: str) -> str:
     return "–" if value is None else format(value, form)
 

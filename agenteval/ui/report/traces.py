@@ -30,8 +30,8 @@ from agenteval.core.trace.steps import (
 )
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, text
-from agenteval.ui.report.diff_table import counts
 from agenteval.ui.report.options import RenderOptions
+from agenteval.ui.report.scores import counts
 from agenteval.ui.report.text import paint, safe, score
 from agenteval.versions.prompts.request_diff import request_changes
 from agenteval.versions.store.runs import path_of

@@ -12,8 +12,9 @@ from markupsafe import Markup
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import text
 from agenteval.ui.report.behaviour import status_name, task_name
-from agenteval.ui.report.diff_table import both_counts, counts, drift_advice, has_drift, suite_change
 from agenteval.ui.report.html.patches import lines_of
+from agenteval.ui.report.scores import both_counts, counts
+from agenteval.ui.report.story_verdict import drift_advice, has_drift, suite_change
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -20,6 +20,8 @@ from agenteval.core.results.reports import (
 )
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, claims, diff_table, metrics, run_table, sheets
+from agenteval.ui.report.scores import commonest_failure
+from agenteval.ui.report.story_verdict import headline
 from agenteval.ui.report.text import percent, score
 
 if TYPE_CHECKING:
@@ -60,7 +62,7 @@ class Row:
     @property
     def reason(self) -> str:
         errors = (run.error for side in self.sides for run in side.runs if run.error)
-        return diff_table.commonest_failure(self.judged) or next(errors, "")
+        return commonest_failure(self.judged) or next(errors, "")
 
     @cached_property
     def slices(self) -> list[str]:
@@ -140,7 +142,7 @@ def of_diff(result: DiffResult) -> View:
     if names[0] == names[1]:
         names = ["base", "head"]
     return View(
-        headline=diff_table.headline(result),
+        headline=headline(result),
         versions=diff_table.heading(result),
         names=names,
         summaries=[result.base.summary, result.head.summary],

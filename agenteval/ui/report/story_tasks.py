@@ -1,0 +1,177 @@
+"""The tasks of a diff's story: those that broke, those that get a line, and those that are only counted."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from agenteval.core import catalogue
+from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, Scores, TaskDiff, TrialResult
+from agenteval.core.results.summary import best_trial, failure_reason, worst_trial
+from agenteval.core.wording import plural
+from agenteval.ui.report import behaviour, sheets
+from agenteval.ui.report.scores import commonest_failure, passed_of
+from agenteval.ui.report.text import score
+
+_WORST_FIRST = ("regressed", "lower", "error", "accepted", "traded", "improved", "higher", "new", "unscored")
+_FELL = ("regressed", "lower", "accepted", "traded")
+_PLAIN = {
+    "lower": "lower but not confirmed",
+    "higher": "higher but not confirmed",
+    "traded": "lower while other rows rose",
+    "shifted": "flaky since an earlier commit",
+    "error": "not evaluated",
+}
+# The story counts the tasks that these notes are about, and does not name them.
+COUNTED_NOTES = {
+    catalogue.TASK_FLAKY.code: "too flaky to catch a regression",
+    catalogue.KNOWN_FAILURE.code: "known to fail",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskStory:
+    """One task, with the trial of each side that a reader should see."""
+
+    task: TaskDiff
+    name: str
+    status: str  # in plain words
+    tally: str  # such as "passed 14 of 16 → 0 of 16"; only figures
+    base: TrialResult | None  # None: that side did not run
+    head: TrialResult | None  # the trial that `reason` is about
+    reason: str  # empty unless the task fell, is new or could not be evaluated
+    how_often: str  # such as "in 10 of 11 trials"; only figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditStory:
+    """A task that head edits or removes."""
+
+    id: str
+    kind: Literal["edited", "removed"]
+    patch: str  # empty if the result does not say what changed
+    outcome: str  # how head does on each version of the task; only figures
+
+
+def worst_first(tasks: list[TaskDiff]) -> list[TaskDiff]:
+    return sorted(tasks, key=lambda task: ((*_WORST_FIRST, task.status).index(task.status), task.delta or 0, task.id))
+
+
+def status_name(task: TaskDiff) -> str:
+    return _PLAIN.get(task.status) or behaviour.status_name(task, task.status)
+
+
+def task_story(task: TaskDiff) -> TaskStory:
+    head = _trial_to_show(task.head)
+    base = best_trial(task.base, head.key if head else "") if task.base.runs else None
+    reason, how_often = _why(task, head) if head else ("", "")
+    return TaskStory(
+        task=task,
+        name=behaviour.task_name(task),
+        status=status_name(task),
+        tally=_tally(task),
+        base=base,
+        head=head,
+        reason=reason,
+        how_often=how_often,
+    )
+
+
+def answers(told: TaskStory, longest: int) -> tuple[str, str]:
+    """Base's and head's answers, shortened. One is empty where that side did not run, or only its score was stored."""
+    base, head = (trial if trial and (trial.answer or trial.trace) else None for trial in (told.base, told.head))
+    before, after = behaviour.where_they_part(base.answer if base else "", head.answer if head else "", longest)
+    if base and head and head.answer and base.answer == head.answer:
+        after = "(the same answer)"
+    return before if base else "", after if head else ""
+
+
+def _trial_to_show(scores: Scores) -> TrialResult | None:
+    """A trial with the commonest failure or, where no check failed, with the judge's lowest score."""
+    if failed := [run for run in scores.runs if run.failures]:
+        return worst_trial(Scores(runs=failed))
+    if judged := [run for run in scores.runs if run.judge]:
+        return min(judged, key=lambda run: min(given.score for given in run.judge))
+    return worst_trial(scores) if scores.runs else None
+
+
+def _why(task: TaskDiff, head: TrialResult) -> tuple[str, str]:
+    error = next((run.error for run in (*task.head.runs, *task.base.runs) if run.error), "")
+    if task.status == "error" and (task.delta or 0) >= 0:
+        return error, ""
+    if task.status not in (*_FELL, "error") and not (task.status == "new" and head.failures):
+        return "", ""
+    reason, trials = commonest_failure(task.head) or error, task.head.trials - task.head.errors
+    alike = sum(failure_reason(run) == reason for run in task.head.runs)
+    return reason, f"in {alike:,} of {trials:,} trials" if head.failures and trials > 1 else ""
+
+
+def _tally(task: TaskDiff) -> str:
+    sides = [passed_of(side) for side in (task.base, task.head) if side.trials]
+    shown = [f"{passed:,} of {trials:,}" for passed, trials in sides]
+    if past := task.history:
+        shown.insert(0, f"{past.passed:,} of {past.trials:,} in earlier runs")
+    if not any(trials for _, trials in sides):
+        return ""
+    tally = f"{'passed' if task.checked else 'finished'} {' → '.join(shown)}"
+    passes_tell_it = len({passed / trials for passed, trials in sides if trials}) > 1
+    if task.delta and not passes_tell_it:
+        tally += f", score {score(task.base.score)} → {score(task.head.score)}"
+    return tally
+
+
+def what_broke(result: DiffResult) -> list[TaskDiff]:
+    """The regressed tasks. Where the suite, a sheet or a metric blocks without one, the tasks that fell show why."""
+    tasks = worst_first(result.tasks)
+    regressed = [task for task in tasks if task.status == "regressed"]
+    if regressed or result.verdict != "regressed":
+        return regressed
+    behind_a_metric = {name for metric in result.metrics if metric.status == "regressed" for name in metric.carried_by}
+    fell = [task for task in tasks if task.status in ("lower", "traded") or task.id in behind_a_metric]
+    return sorted(fell, key=lambda task: task.id not in behind_a_metric)
+
+
+def is_worth_a_line(task: TaskDiff, result: DiffResult) -> bool:
+    """Whether a task that did not break is named. One that may have moved by luck is only counted."""
+    if sheets.is_only_counted(task):
+        return task.drift
+    if task.status == "lower":  # Beside a confirmed regression, a note names those that were left unconfirmed.
+        return result.verdict != "regressed"
+    if task.status == "unscored":
+        return task.checked
+    return task.drift or task.status in ("error", "accepted", "improved", "new")
+
+
+def counted(result: DiffResult, tasks: list[TaskDiff]) -> str:
+    """Such as `55 with the same score, 2 flaky`."""
+    noted = {one.task: COUNTED_NOTES[one.code] for one in result.findings if one.code in COUNTED_NOTES}
+    names = Counter(noted.get(task.id) or status_name(task) for task in tasks)
+    return ", ".join(behaviour.counted(count, name) for name, count in names.most_common())
+
+
+def edit_stories(result: DiffResult) -> list[EditStory]:
+    """The edited and removed tasks, first those whose old version head fails."""
+    tasks, changes = {task.id: task for task in result.tasks}, result.library_changes
+    kinds: dict[str, Literal["edited", "removed"]] = dict.fromkeys(changes.edited, "edited")
+    kinds |= dict.fromkeys(changes.removed, "removed")
+    stories = []
+    for name, kind in kinds.items():
+        old, new = tasks.get(name + BASE_SUFFIX), tasks.get(name)
+        outcome = ""
+        if old and old.head.scored:
+            outcome = f"The changed agent passes the old version in {_of_trials(old.head)}"
+            outcome += f", and the new one in {_of_trials(new.head)}." if new and new.head.scored else "."
+        stories.append(EditStory(id=name, kind=kind, patch=result.task_patches.get(name, ""), outcome=outcome))
+    blocking = {task.id for task in result.tasks if task.status == "regressed"}
+    return sorted(stories, key=lambda edit: edit.id + BASE_SUFFIX not in blocking)
+
+
+def ids_by_kind(edits: list[EditStory], added: list[str]) -> dict[str, list[str]]:
+    """The ids of the `edited`, `removed` and `added` tasks, for each kind that has some."""
+    ids: dict[str, list[str]] = {}
+    for edit in edits:
+        ids.setdefault(edit.kind, []).append(edit.id)
+    return ids | {"added": added} if added else ids
+
+
+def _of_trials(scores: Scores) -> str:
+    return f"{scores.passed:,} of {plural(scores.scored, 'trial')}"
