@@ -66,7 +66,7 @@ def visit(browser):
     assert not faults
 
 
-PHONE, DESK = ({"viewport": {"width": width, "height": 800}} for width in (390, 1280))
+PHONE, DESK = ({"viewport": {"width": width, "height": 800}} for width in (320, 1280))
 SHOWN = ".task:not([hidden])"
 
 
@@ -74,7 +74,8 @@ SHOWN = ".task:not([hidden])"
 def pages(tmp_path_factory):
     """Each kind of page, by name."""
     folder = tmp_path_factory.mktemp("pages")
-    good, bad = traced(folder, "a", 1, ["look"], "x " * 300 + "the end"), traced(folder, "b", 0, ["look", "refund"])
+    good = traced(folder, "a", 1, ["look"], "x " * 300 + "the end", system="Be brief.\nRefund once.")
+    bad = traced(folder, "b", 0, ["look", "refund"], system="Be brief.\nRefund twice.")
     odd = trial(0.5, "first " * 40 + "latecomer")
     odd.failures[0].check, odd.failures[0].labels = "max_calls", ["PLANNING_ERROR"]
     tasks = [
@@ -192,7 +193,7 @@ def test_counts_agree_with_the_rows_that_they_filter(visit, pages):
 
 def test_filters_combine_clear_and_hold_after_going_back(visit, pages):
     page = visit(pages["diff"])
-    for words, count in [("latecomer", 1), ("max_calls", 1), ("tag", 0), ("refunds", 2)]:
+    for words, count in [("latecomer", 1), ("max_calls", 1), ("tag", 0), ("l2", 3), ("refunds", 2)]:
         page.get_by_label("Filter tasks").fill(words)
         expect(page.locator(SHOWN)).to_have_count(count)
     page.get_by_label("Status").select_option("unchanged")
@@ -202,6 +203,56 @@ def test_filters_combine_clear_and_hold_after_going_back(visit, pages):
     expect(page.locator(SHOWN)).to_have_count(1)
     page.get_by_role("button", name="Clear").click()
     expect(page.locator(SHOWN)).to_have_count(3)
+
+
+def test_the_address_keeps_the_filters_through_links_going_back_and_a_reload(visit, pages):
+    page = visit(pages["diff"])
+    page.get_by_label("Filter tasks").fill("refunds")
+    page.get_by_label("Status").select_option("unchanged")
+    for move in (page.get_by_role("link", name="Suite").click, page.go_back, page.reload):
+        move()
+        expect(page.get_by_label("Filter tasks")).to_have_value("refunds")
+        expect(page.locator(SHOWN)).to_have_count(1)
+    page.locator(f"{SHOWN} > summary").click()
+    sent_on = visit(page.url)
+    expect(sent_on.locator(SHOWN)).to_have_count(1)
+    expect(sent_on.locator("#steady")).to_be_in_viewport()
+    page.locator("header a").first.click()  # to a task that the filters hide
+    expect(page.locator(SHOWN)).to_have_count(3)
+    page.go_back()
+    expect(page.locator(SHOWN)).to_have_count(1)
+
+
+def test_any_address_opens_the_page_and_any_id_has_an_address(visit, tmp_path):
+    ids = ["50%", "a?words=b", "late@base"]
+    address = written(run({id: trial(0) for id in ids}), tmp_path)
+    page = visit(f"{address}#50%")
+    expect(page.locator(".task[open] > summary code")).to_have_text("50%")
+    page.goto(f"{address}#%E9?status=gone")
+    expect(page.locator(SHOWN)).to_have_count(3)
+    for id in ids[1:]:
+        page.locator(".task > summary", has_text=id).click()
+        page.reload()
+        expect(page.locator(".task[open] > summary code")).to_have_text(id)
+
+
+def test_each_side_of_a_trial_leads_to_its_system_prompt_and_back(visit, pages):
+    page = visit(f"{pages['diff']}#{quote('late refund/退款', safe='')}")
+    for side, rule in enumerate(["Refund once.", "Refund twice."]):
+        page.locator(".task[open] .step.system a").nth(side).click()
+        expect(page.locator("pre", has_text=rule)).to_be_in_viewport()
+        page.go_back()
+        expect(page.locator(".task[open] > summary")).to_be_in_viewport()
+
+
+def test_the_filters_of_several_models_cover_every_model(visit, tmp_path):
+    slip = trial(0.5, "forgot to sign")
+    slip.failures[0].labels = ["FORMAT_ERROR"]
+    runs = [run({"a": one, "b": trial(1)}, model=name) for name, one in (("weak", trial(0)), ("strong", slip))]
+    page = visit(written(side_by_side(runs), tmp_path))
+    page.get_by_role("link", name="FORMAT_ERROR 1").click()
+    page.get_by_label("Filter tasks").fill("forgot")
+    expect(page.locator(f"{SHOWN} > summary code")).to_have_text("a")
 
 
 def test_five_thousand_tasks_by_keyboard_alone(visit, many):
@@ -231,4 +282,4 @@ def test_hostile_text_is_shown_and_fits_a_phone(visit, tmp_path):
     page = visit(written(hostile(tmp_path), tmp_path), **PHONE)
     page.locator(".task > summary").first.click()
     expect(page.locator(".task[open] .step.faulty")).to_contain_text("<script>window.hit=1</script>")
-    assert page.evaluate("[window.hit, document.images.length, document.documentElement.scrollWidth]") == [None, 0, 390]
+    assert page.evaluate("[window.hit, document.images.length, document.documentElement.scrollWidth]") == [None, 0, 320]

@@ -31,8 +31,10 @@ def trial(score, text="refund is 349, expected 299", **more):
     return TrialResult(key="0", score=score, **given | outcome | more)
 
 
-def traced(project, name, score, tools, text="done"):
+def traced(project, name, score, tools, text="done", system=None):
     steps = [{"type": "message", "text": text}]
+    if system:
+        steps.append({"type": "model_call", "status": "success", "prompt": [{"role": "system", "content": system}]})
     steps += [{"type": "tool_call", "tool": tool, "args": {}, "result": text, "success": True} for tool in tools]
     steps += [{"type": "answer", "text": text}, {"type": "end", "status": "completed"}]
     path = project / RUNS_DIR / "1" / f"{name}.jsonl"
@@ -73,7 +75,9 @@ def drafted(text="Never promise a refund."):
 
 def hostile(project):
     labels = {"title": HOSTILE, "tags": [HOSTILE], "set": HOSTILE, "difficulty": HOSTILE, "strata": {"steps": HOSTILE}}
-    base, head = (traced(project, side, score, [HOSTILE], HOSTILE) for side, score in (("base", 1), ("head", 0)))
+    base, head = (
+        traced(project, side, score, [HOSTILE], HOSTILE, HOSTILE) for side, score in (("base", 1), ("head", 0))
+    )
     head.failures[0].labels = [HOSTILE]
     tasks = [compared(HOSTILE, "regressed", base, head, **labels), compared("b", HOSTILE, base, trial(None, HOSTILE))]
     findings = [Finding("", effect, HOSTILE) for effect in ("blocks", "note")]

@@ -11,6 +11,7 @@ from agenteval.core.findings import Finding
 from agenteval.core.results.reports import LibraryChanges, SuiteChange
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import ModelCallStep
+from agenteval.ui.report.html import files as page_files
 from agenteval.ui.report.html import page as html_page
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.renderers import render
@@ -72,6 +73,14 @@ def test_the_worst_tasks_keep_their_details_when_space_runs_out(tmp_path, monkey
     kinds = [next(kind for kind in ("First difference", "For its trace", "Left out") if kind in row) for row in rows]
     assert [kind for kind, _ in groupby(kinds)] == ["First difference", "For its trace", "Left out"]
     assert len(rows) == 200 and 'data-status="regressed"' in rows[0]
+
+
+def test_a_system_prompt_is_held_once_and_only_while_there_is_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(page_files, "PROMPTS_UNTIL", 20)
+    prompts = {"a": "Be kind.", "b": "Be kind.", "c": "Be kind and brief."}
+    text = Page(run({id: traced(tmp_path, id, 1, [], system=one) for id, one in prompts.items()}), tmp_path).text
+    assert text.count("Be kind") == 1 and text.count("System prompt 1 (8 characters)") == 3
+    assert "System prompt (18 characters): left out" in text
 
 
 def test_a_saved_result_cannot_pull_in_another_file(tmp_path):

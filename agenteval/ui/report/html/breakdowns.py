@@ -52,7 +52,7 @@ def _weakest_first(row: SliceRow) -> tuple[float, float, str]:
 
 
 def label_counts(view: View) -> dict[str, int]:
-    return dict(Counter(label for row in view.rows for label in row.judged.labels).most_common())
+    return dict(Counter(label for row in view.rows for label in row.labels).most_common())
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ def typical_failures(view: View) -> list[FailureGroup]:
     """The main groups of failures. Those of regressed tasks come first, then the most common."""
     groups: dict[tuple[str, ...], FailureGroup] = {}
     for row in view.rows:
-        side = next(number for number, one in enumerate(row.sides, 1) if one is row.judged)
-        for number, run in enumerate(row.judged.runs, 1):
+        trials = ((side, *trial) for side, scores in row.tested.items() for trial in enumerate(scores.runs, 1))
+        for side, number, run in trials:
             for failure in run.failures:
                 key = (failure.check, *failure.labels)
                 places = groups.setdefault(key, FailureGroup(failure, [])).places

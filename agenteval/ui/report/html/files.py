@@ -1,4 +1,4 @@
-"""The pictures, PDFs and text files of a page. Each is embedded once, however many steps name it."""
+"""The pictures, PDFs, text files and system prompts of a page. Each is embedded once, however many steps name it."""
 
 import base64
 from dataclasses import dataclass, field
@@ -9,12 +9,13 @@ from markupsafe import Markup, escape
 from agenteval.core.results.reports import TrialResult
 from agenteval.core.trace.files import PDF_TYPE, PICTURE_TYPES, FileReference, description, is_text, media_type_of
 from agenteval.core.trace.sensitive import hide_sensitive
-from agenteval.core.wording import file_size
+from agenteval.core.wording import file_size, plural
 from agenteval.ui.report.text import safe
 from agenteval.versions.store.runs import content_of
 
 FILES_UNTIL = 10_000_000  # bytes of files in one page
 LONGEST_TEXT = 200_000  # bytes of one text file
+PROMPTS_UNTIL = 1_000_000  # bytes of system prompts. An agent that retrieves may have another in every trial.
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,29 @@ class PageFiles:
         self.project = project
         self._files: dict[str, PageFile] = {}  # by digest
         self._room = FILES_UNTIL
+        self._prompts: dict[str, PageFile] = {}  # by text
+        self._room_for_prompts = PROMPTS_UNTIL
 
     @property
     def embedded(self) -> list[PageFile]:
         return [file for file in self._files.values() if file.kind]
+
+    @property
+    def prompts(self) -> list[PageFile]:
+        return list(self._prompts.values())
+
+    def prompt(self, text: str) -> PageFile:
+        """A system prompt. Trials that were sent the same text get the same number."""
+        if text not in self._prompts:
+            length, content = plural(len(text), "character"), _escaped(text)
+            size = len(content.encode("ascii", "xmlcharrefreplace"))
+            if size > self._room_for_prompts:
+                absence = f"left out, as a page holds {file_size(PROMPTS_UNTIL)} of prompts"
+                return PageFile("", f"System prompt ({length})", absence=absence)
+            self._room_for_prompts -= size
+            number = len(self._prompts) + 1
+            self._prompts[text] = PageFile(f"prompt-{number}", f"System prompt {number} ({length})", "text", content)
+        return self._prompts[text]
 
     def shown(self, reference: FileReference, trial: TrialResult) -> PageFile:
         digest = reference["digest"]
@@ -67,7 +87,10 @@ class PageFiles:
         elif len(content) > LONGEST_TEXT:
             return PageFile(id, title, absence=f"left out, as a page holds texts of up to {file_size(LONGEST_TEXT)}")
         else:
-            lines = hide_sensitive(content.decode("utf-8-sig", "replace")).expandtabs().splitlines()
-            kind, embedded = "text", escape("\n".join(map(safe, lines)))
+            kind, embedded = "text", _escaped(content.decode("utf-8-sig", "replace"))
         self._room -= len(content)
         return PageFile(id, title, kind, embedded)
+
+
+def _escaped(text: str) -> Markup:
+    return escape("\n".join(map(safe, hide_sensitive(text).expandtabs().splitlines())))

@@ -77,6 +77,7 @@ def _page(result: VerdictResult, view: View, project: Path | None) -> str:
         details=details,
         may_be_noise=run_table.MAY_BE_NOISE,
         files=files.embedded,  # last, when every step has asked for its own
+        prompts=files.prompts,
     )
 
 

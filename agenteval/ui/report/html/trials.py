@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from agenteval.core.jsondata import objects_in
 from agenteval.core.results.changed import TaskPair
 from agenteval.core.results.reports import Scores, TrialResult
 from agenteval.core.results.summary import best_trial, worst_trial
 from agenteval.core.trace.files import references_in
+from agenteval.core.trace.folders import without_trial_folders
+from agenteval.core.trace.messages import is_system, text_of
+from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import AnswerStep, CommandStep, HistoryStep, MessageStep, Step, WorkspaceStep
 from agenteval.core.wording import shorten
 from agenteval.ui.report.html.files import PageFile, PageFiles
@@ -17,6 +21,7 @@ from agenteval.versions.store.runs import trace_of
 
 _MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 60, 12, 6000
 _LONGEST_PATCH = 20_000
+_MOST_PROMPTS = 10  # of one trial
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Cell:
     """One step of one side, as the page shows it."""
 
     index: object
-    kind: str  # `user` or `agent` for what was said, or else the step's type
+    kind: str  # `user` or `agent` for what was said, `system` for the system prompts, or else the step's type
     lines: list[str]
     faulty: bool  # whether a failed check points at this step
     patch: str = ""
@@ -86,7 +91,8 @@ def every_trial(side: Scores, files: PageFiles, *, with_traces: bool) -> list[Tr
 
 
 def _compared(trials: list[TrialResult | None], files: PageFiles) -> ShownTrials:
-    steps = [worth_showing(trace_of(files.project, trial, for_sharing=True)) if trial else [] for trial in trials]
+    traces = [trace_of(files.project, trial, for_sharing=True) if trial else Trace([]) for trial in trials]
+    steps = list(map(worth_showing, traces))
     rows: Sequence[Sequence[Step | None]]
     first = None
     if len(steps) == 2 and all(steps):
@@ -104,7 +110,18 @@ def _compared(trials: list[TrialResult | None], files: PageFiles) -> ShownTrials
         StepRow(_cells(rows[index], trials, files), index - before - 1, index == first)
         for before, index in zip([-1, *kept], kept, strict=False)
     ]
+    prompts = [_system_prompts(trace, files) for trace in traces]
+    if any(prompts):
+        step_rows.insert(0, StepRow(prompts[:1] if all(cell == prompts[0] for cell in prompts) else prompts))
     return ShownTrials(trials, step_rows, list(map(bool, steps)))
+
+
+def _system_prompts(trace: Trace, files: PageFiles) -> Cell | None:
+    """Links to the trial's system prompts. It has several if it hands over between agents, or rewrites its prompt."""
+    messages = (message for call in trace.model_calls for message in objects_in(call.prompt) if is_system(message))
+    texts = list(filter(None, dict.fromkeys(without_trial_folders(text_of(one.get("content"))) for one in messages)))
+    more = [f"The first {_MOST_PROMPTS} of {len(texts):,} system prompts:"] if texts[_MOST_PROMPTS:] else []
+    return Cell("", "system", more, False, files=list(map(files.prompt, texts[:_MOST_PROMPTS]))) if texts else None
 
 
 def _are_alike(steps: Sequence[Step | None]) -> bool:

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 BROKEN = ("regressed", "failed", "error", "lower")
 _CHANGED = ("accepted", "traded", "shifted", "differs", "improved", "higher", "new")
 _WORST_FIRST = (*BROKEN, *_CHANGED, "flaky", "pending", "unscored")
-_LONGEST_SEARCHED = 1500  # characters of a row's failures
+_LONGEST_SEARCHED = 1500  # characters of a row's words
+_LONGEST_INPUT = 300  # of those, from the task's input
 
 
 @dataclass(eq=False)
@@ -44,6 +45,16 @@ class Row:
     delta: float | None = None
     drift: bool = False
     history: PastScores | None = None  # shown in place of base, if that was not run
+    has_base: bool = False
+
+    @property
+    def tested(self) -> dict[int, Scores]:
+        """The sides whose failures are counted and searched, by their number from 1. That is each model, or head."""
+        return {number: side for number, side in enumerate(self.sides, 1) if number > 1 or not self.has_base}
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(label for side in self.tested.values() for label in side.labels))
 
     @property
     def rank(self) -> int:
@@ -75,9 +86,11 @@ class Row:
     @property
     def searched(self) -> str:
         """The words that the page's filter searches, besides the task's name."""
-        failures = (failure for run in self.judged.runs for failure in run.failures)
-        texts = [self.task.title, self.status, *self.task.tags, *self.task.capability, *self.judged.labels, self.reason]
-        texts += [self.task.id] if behaviour.task_name(self.task) != self.task.id else []
+        task = self.task
+        failures = (failure for side in self.tested.values() for run in side.runs for failure in run.failures)
+        texts = [task.title, behaviour.status_name(task, self.status), task.set, task.difficulty, *task.tags]
+        texts += [*task.capability, *task.strata.values(), *self.labels, task.input[:_LONGEST_INPUT], self.reason]
+        texts += [task.id] if behaviour.task_name(task) != task.id else []
         texts += (text for failure in failures for text in (failure.check, failure.message))
         return " ".join(dict.fromkeys(" ".join(texts).lower().split()))[:_LONGEST_SEARCHED]
 
@@ -146,7 +159,7 @@ def of_diff(result: DiffResult) -> View:
         versions=diff_table.heading(result),
         names=names,
         summaries=[result.base.summary, result.head.summary],
-        rows=[Row(t, t.status, [t.base, t.head], t.head, t.delta, t.drift, t.history) for t in result.tasks],
+        rows=[Row(t, t.status, [t.base, t.head], t.head, t.delta, t.drift, t.history, True) for t in result.tasks],
         is_diff=True,
         changes=diff_table.changes(result),
         unreached=result.unreached,

@@ -19,6 +19,20 @@ function setUpTheme() {
   });
 }
 
+const FILTERS = ["words", "status", "slice", "label"];
+
+// The address is `#PLACE?FILTERS`. The filters stay after the `#`, since a changed query breaks a signed link.
+function readAddress(hash) {
+  const [place, query] = hash.slice(1).split(new RegExp(`\\?(?=(?:${FILTERS.join("|")})=)`));
+  let id = place;
+  try {
+    id = decodeURIComponent(place);
+  } catch {
+    // Someone typed it, with a bare `%`.
+  }
+  return { id, filters: new URLSearchParams(query) };
+}
+
 function setUpTasks(form) {
   const rows = [...document.querySelectorAll(".task")];
   const texts = rows.map((row) => `${row.querySelector("code").textContent.toLowerCase()} ${row.dataset.words}`);
@@ -26,7 +40,7 @@ function setUpTasks(form) {
 
   function filter() {
     const words = fields.words.value.toLowerCase().split(/\s+/);
-    const chosen = ["status", "slice", "label"].filter((name) => fields[name].value);
+    const chosen = FILTERS.filter((name) => name !== "words" && fields[name].value);
     rows.forEach((row, index) => {
       const fits = chosen.every((name) => row.dataset[name].split("\n").includes(fields[name].value));
       row.hidden = !(fits && words.every((word) => texts[index].includes(word)));
@@ -36,23 +50,49 @@ function setUpTasks(form) {
     byId("@none").hidden = shown > 0;
   }
 
-  function filterOnly(name, value) {
-    form.reset();
-    if (name) fields[name].value = value;
+  function setFilters(filters = new URLSearchParams()) {
+    for (const name of FILTERS) {
+      fields[name].value = filters.get(name) ?? "";
+      fields[name].value ||= ""; // a choice that this page lacks
+    }
     filter();
   }
 
-  function reveal(hash) {
-    const target = byId(decodeURIComponent(hash.slice(1)));
-    const row = target?.closest(".task");
-    if (!row) return;
-    if (row.hidden) filterOnly();
+  function addressOf(id) {
+    const used = FILTERS.filter((name) => fields[name].value).map((name) => [name, fields[name].value]);
+    return `#${encodeURIComponent(id).replace("%40", "@")}${used.length ? `?${new URLSearchParams(used)}` : ""}`;
+  }
+
+  // Opens what holds the element and scrolls to it. Filters that would hide it are dropped.
+  function reveal(id) {
+    const target = byId(id);
+    if (!target) return;
+    if (target.closest(".task")?.hidden) setFilters();
+    for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
     const innermost = target.closest("details");
-    row.open = innermost.open = true;
     setTimeout(() => {
-      innermost.scrollIntoView(); // after the browser's own jump
-      innermost.firstElementChild.focus({ preventScroll: true });
+      (innermost ?? target).scrollIntoView(); // after the browser's own jump
+      const focused = innermost?.firstElementChild ?? Object.assign(target, { tabIndex: -1 });
+      focused.focus({ preventScroll: true });
     });
+  }
+
+  function followAddress() {
+    const { id, filters } = readAddress(location.hash);
+    setFilters(filters);
+    reveal(id);
+  }
+
+  function followLink(link) {
+    const { id } = readAddress(link.hash);
+    if (link.dataset.filter) setFilters(new URLSearchParams({ [link.dataset.filter]: link.dataset.value }));
+    reveal(id);
+    history.pushState(null, "", addressOf(id));
+  }
+
+  function onFilterChange() {
+    filter();
+    history.replaceState(null, "", addressOf("@tasks"));
   }
 
   function move(by) {
@@ -61,17 +101,18 @@ function setUpTasks(form) {
   }
 
   form.hidden = false;
-  form.addEventListener("input", filter);
-  form.addEventListener("reset", () => setTimeout(filter));
+  form.addEventListener("input", onFilterChange);
+  form.addEventListener("reset", () => setTimeout(onFilterChange));
   form.addEventListener("submit", (event) => event.preventDefault());
-  addEventListener("pageshow", () => setTimeout(filter)); // going back puts the fields' values back
-  addEventListener("hashchange", () => reveal(location.hash));
-  document.addEventListener("click", ({ target }) => {
-    const link = target.closest("a");
-    const opening = target.closest(".task:not([open]) > summary");
-    if (link?.dataset.filter) filterOnly(link.dataset.filter, link.dataset.value);
-    else if (link) reveal(link.hash);
-    else if (opening) history.replaceState(null, "", `#${encodeURIComponent(opening.nextElementSibling.id)}`);
+  addEventListener("hashchange", followAddress);
+  document.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const link = event.target.closest('a[href^="#"]');
+    const opening = event.target.closest(".task:not([open]) > summary");
+    if (link) {
+      event.preventDefault();
+      followLink(link);
+    } else if (opening) history.replaceState(null, "", addressOf(opening.nextElementSibling.id));
   });
   document.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -82,8 +123,7 @@ function setUpTasks(form) {
     else return;
     event.preventDefault();
   });
-  filter();
-  reveal(location.hash);
+  followAddress();
 }
 
 setUpTheme();
