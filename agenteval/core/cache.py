@@ -2,7 +2,8 @@
 
 It lies in `agenteval/` inside the repository's git directory, which worktrees share, or in `AGENTEVAL_CACHE_DIR`. It is
 disposable. An entry that is damaged, or that a release with another format wrote, is a miss. Nothing in it is ever
-unpickled.
+unpickled. `agenteval cache info` shows its size, `prune` removes what is damaged or expired, and `clear` removes it
+all. A command whose cache or checkout is deleted stops with exit code 2.
 """
 
 import fcntl

@@ -2,9 +2,9 @@
 
 A recorded one has no effect when it is replayed, so use the task's `http` for a host whose state a check reads. Its key
 is the method, URL, body and headers, less credentials, cookies, trace ids and `cache.ignore`. It is replayed only after
-the same writes to that host. A reply that grants a token, is over 32 MiB or never ends is not stored. Nor are cookies:
-if a host then turns a live call away, the trial runs again, all live. Requests of the import, of scorers and of hooks
-are never recorded or answered.
+the same writes to that host. A reply that holds an `access_token`, `refresh_token` or `id_token`, is over 32 MiB or
+never ends is not stored. Nor are cookies: if a host then turns a live call away, the trial runs again, all live.
+Requests of the import, of scorers and of hooks are never recorded or answered.
 
 Such a request may have effects, so the gateway never retries one. The agent gets a failure as it came (401, 402, 403,
 407, 408, 429, 5xx or no reply), and may try again. If it never succeeds, the trial has no score.

@@ -1,12 +1,13 @@
 """A model call passes through a gateway on loopback, which traces it, caches it and sends it on.
 
 Tool calls are read from that traffic, also handoffs and the tools that a provider runs, such as `web_search`. A
-background reply is one call, however often it is polled. Embeddings and counts of tokens are cached, and are not in a
-trial's tokens. A trial fails if its last model call was refused or failed, whatever the agent then answers.
+background reply is one call, however often it is polled, and a message marked as `commentary` is no part of a reply's
+text. [Embeddings](embeddings.md) and counts of tokens are cached, and are not in a trial's tokens. A trial fails if its
+last model call was refused or failed, whatever the agent then answers.
 
-A replayed reply may name a response, a container or a file that the provider has since dropped. If a later call fails
-on that, the trial runs again, live. A reply that called an MCP server or added to a `conversation` is never replayed.
-Between trials, only calls for embeddings are served.
+A replayed reply may name a response (as `previous_response_id` does), a container or a file that the provider has since
+dropped. If a later call fails on that, the trial runs again, live. A reply that called an MCP server or added to a
+`conversation` is never replayed. Between trials, only calls for embeddings are served.
 """
 
 import asyncio

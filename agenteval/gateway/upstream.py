@@ -1,9 +1,9 @@
 """Calls to a provider are paced and retried, and an outage is told from the agent's own bad request.
 
-A rate limit needs no setting. At an HTTP 429, agenteval waits as the provider asks, measures the rate that it allows,
-and keeps to it. Calls with the same key and model share that rate, and a refused one counts as no attempt. A 5xx, a
-lost connection or a 200 without a whole reply is tried up to `retry.max_attempts` times. If a stream is cut, or the
-agent's own timeout passes during a wait, the trial runs again with its earlier calls replayed.
+A rate limit needs no setting. At an HTTP 429, agenteval waits as `Retry-After` or the message asks, measures the rate
+that it allows, and keeps to it. Calls with the same key and model share that rate, and a refused one counts as no
+attempt. A 5xx, a lost connection or a 200 without a whole reply is tried up to `retry.max_attempts` times. If a stream
+is cut, or the agent's own timeout passes during a wait, the trial runs again with its earlier calls replayed.
 
 All calls to a model stop after 20 failures in a row, a wait of over 120 s, or a rate limit that lets nothing through.
 """

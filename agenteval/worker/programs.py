@@ -5,8 +5,7 @@ differs between workers, such as the home folder, a worker that runs many trials
 
 A program also starts anew in a workspace, behind a shell or `uv run`, with `preload: false`, and under
 `gate.max_increase.latency`, so that imports count in the time of both sides. Forks share Python's hash seed and what a
-package computed at import. For `uvicorn` the app's own imports are made ahead too, if it has no options but `--host`,
-`--port`, `--log-level` and `--no-access-log`.
+package computed at import.
 """
 
 from __future__ import annotations

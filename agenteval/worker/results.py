@@ -102,7 +102,8 @@ def read_result(result: Any) -> dict[str, Any]:
     | `status` | `max_steps_reached`, if it gave up at its own limit. |
 
     A tool call has a `name`, and may have `arguments`, `output`, `status` and `latency_ms`. With no `status`, its
-    `output` decides. An empty list says that there were none.
+    `output` decides. An empty list says that there were none. The classes `AgentResult`, `Trajectory`, `ToolCall` and
+    `BaseAgent`, which `agenteval` exports, are optional.
     """
     if isinstance(result, str):
         result = {"output": result}

@@ -1,9 +1,10 @@
 """What may hide a tool call cannot make a ban pass: a task that forbids or limits tool calls is then `incomplete`.
 
-That is a call in a format that is not read, an output of an unknown kind, a further choice (`n`) with a tool call that
-the first lacks, a background reply that the agent did not wait for, a batch or an Assistants run. Limits on tokens and
-cost are treated alike. The check still holds if the agent returns its `trajectory`, or if it names only the task's own
-tools. Lists of models, files, moderation, audio and images are passed on uncached, and stop nothing.
+That is a call in a format that is not read, an output of an unknown kind, a further choice (`n`, `candidateCount`) with
+a tool call that the first lacks, a background reply that the agent did not wait for, a batch or an Assistants run.
+Limits on tokens and cost are treated alike. The check still holds if the agent returns its `trajectory`, or if it names
+only the task's own tools. Lists of models, files, moderation, audio and images are passed on uncached, and stop
+nothing.
 """
 
 import re

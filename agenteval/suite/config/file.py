@@ -68,7 +68,7 @@ class CacheConfig(Schema):
     ignore: Patterns = []
     """Regular expressions for text that must not keep a request from being replayed, such as a timestamp. The model
     still gets the real text. If one masks text that a change edited, the diff is `incomplete`. A reply that repeats a
-    masked id or date is not replayed for another value.
+    masked id or date is not replayed for another value. A pattern that runs for over a second stops the command.
     """
     max_age: Annotated[float, BeforeValidator(_duration, json_schema_input_type=str)] = 7 * 86400
     """Older calls are made again, and a trial is as old as its oldest call. Write it as `90s`, `30m`, `12h` or `7d`."""

@@ -1,4 +1,4 @@
-"""LlamaIndex: an index, a query engine, a retriever, a chat engine, an agent or a workflow.
+"""LlamaIndex: an index, a query engine, a retriever, a chat engine, an agent, an `AgentWorkflow` or a `Workflow`.
 
 The first three get each message by itself, and a retriever's answer is the text that it found. Source nodes are
 `retrieved`, after any reranking, also where a function of yours returns an engine's response. A chunk's id is its

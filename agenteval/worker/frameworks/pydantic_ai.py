@@ -1,6 +1,6 @@
-"""pydantic-ai: an `Agent`. The context is its `deps`, and earlier turns its `message_history`.
+"""pydantic-ai: an `Agent`. The context is its `deps`, of its `deps_type`.
 
-It takes pictures and PDFs. Its request limit is `max_steps_reached`.
+Earlier turns are its `message_history`. It takes pictures and PDFs. Its request limit is `max_steps_reached`.
 """
 
 from __future__ import annotations

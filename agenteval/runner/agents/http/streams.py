@@ -1,8 +1,9 @@
 """OpenAI chunks, AI SDK streams and streams of plain text need no `answer`. Their reasoning is left out.
 
 In any other stream of server-sent events or JSON lines, the reply is the list of events, and a list of texts is joined.
-An event is its data, with its name under `event`; data that is no object goes under `data`. An error event is a crash,
-whatever came before it, and so is an OpenAI or AI SDK stream that stops before its last event.
+An event is its data, with its name under `event`; data that is no object goes under `data`. An error event, such as
+`error`, `failed`, `abort`, `RUN_ERROR` or `response.failed`, is a crash, whatever came before it. So is an OpenAI or AI
+SDK stream that stops before its last event.
 """
 
 import json

@@ -1,4 +1,5 @@
-"""With `--scheduler ADDRESS`, or `AGENTEVAL_SCHEDULER`, trials run on whichever Dask worker is free.
+"""With `--scheduler ADDRESS`, `AGENTEVAL_SCHEDULER` or Python's `scheduler=`, trials run on whichever Dask worker is
+free.
 
 - Workers run the agent, `setup`, tools and scorers, and make the requests, so `localhost` means the worker. The cache,
   caps, locks and verdict stay with the command. `run.concurrency` still bounds it all.
