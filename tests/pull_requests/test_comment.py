@@ -49,7 +49,7 @@ def test_a_shallow_checkout_of_the_merge(published, github):
     assert statuses == {"kind": "unchanged", "kind@base": "regressed", "meant": "accepted", "other": "unchanged"}
     assert (done.code, result["base"]["commit"]) == (1, tip)
     [body] = github.bodies
-    assert all(text in body for text in ("**Tasks edited:** `kind`", 'answer lacks "good"', f"feature {head[:7]}"))
+    assert all(text in body for text in ("Task `kind` is edited", 'answer lacks "good"', f"feature {head[:7]}"))
 
 
 def test_the_command_that_drafts_a_task_names_only_commits_that_the_author_has(published, github):
@@ -131,7 +131,7 @@ def test_blame_puts_the_culprit_line_in_the_comment_and_the_page(published):
     published.write("prompt.txt", "<b>@everyone</b>\n")
     published.commit("Greet all")
     done = published.cli("comment", "--dry-run", "--blame", "-o", "../page.html")
-    assert done.code == 1 and "- **Cause of** `kind`\n  - `prompt.txt:1` from " in done.out
-    assert "  - `+<b>@everyone</b>`" in done.out
+    assert done.code == 1 and "**Cause:** `prompt.txt:1` from " in done.out
+    assert "\n+<b>@everyone</b>\n```" in done.out
     page = (published.path / "../page.html").read_text()
     assert "<code>prompt.txt:1</code>" in page and "&lt;b&gt;@everyone" in page

@@ -58,7 +58,7 @@ def test_two_thousand_regressions_fit(forge, post):
     assert post(diff(*(task(f"task_{number}", "退款" * 200) for number in range(2000)))).code == 1
     [body] = forge.bodies
     left_out = int(re.search(r"([\d,]+) more tasks did not fit", body)[1].replace(",", ""))
-    assert "REGRESSED: 2,000 tasks" in body and body.count("`task_") == 2000 - left_out > 50
+    assert "REGRESSED: 2,000 tasks" in body and len(set(re.findall(r"`task_\d+`", body))) == 2000 - left_out > 50
     assert body.count("<details>") == body.count("</details>")
 
 

@@ -82,8 +82,9 @@ def test_an_ok_diff_shows_the_edit_to_the_prompt_also_where_base_is_not_run(proj
     project.write("prompt.txt", "Give good answers to everyone.\nBe brief with them.")
     project.write("README.md", "Nothing sends this sentence to a model.")
     for flags, part in ((["--baseline", "default"], "prompt in prompt.txt"), ([], "system prompt")):
-        done = project.cli("diff", *flags)
+        assert f"1 with the same score · changed: {part}" in project.cli("diff", *flags).out
+        done = project.cli("diff", *flags, "--all")
         said = click.unstyle(done.out)
-        assert done.code == 0 and f"changed in the {part}:\n  +Be brief with them." in said
-        assert "1 with the same score" in said and "+Nothing sends" not in said
+        assert done.code == 0 and f"changed in the {part}:" in said
+        assert "  +Be brief with them." in said and "+Nothing sends" not in said
     assert "+Be brief with them." in project.cli("show", "--changed").out

@@ -34,7 +34,7 @@ def one_class_fell(name="fraud"):
     others = [change("accuracy"), *(change(f"recall[class_{n}]") for n in range(200))]
     tasks = [row("swapped", "traded", 1, 0), row("lucky", "higher", 0, 1), row("hard", "unchanged", 0, 0)]
     result = diff(tasks, "regressed", metrics=[*others, fell], range="main..HEAD")
-    result.head.fingerprint = "edited"
+    result.head.commit, result.head.fingerprint = "d" * 40, "edited"
     result.base.confusion = {name: {name: 31, "billing": 19}}
     result.head.confusion = {name: {name: 3, "billing": 39, NO_CLASS: 8}}
     return result
@@ -61,9 +61,10 @@ def test_a_metric_that_blocks_has_its_interval_its_mistakes_and_the_next_command
 @pytest.mark.parametrize("format", ["table", "markdown"])
 def test_a_sheets_ordinary_rows_are_counted_until_all_are_asked_for(format):
     shown = render(one_class_fell(), format).replace("`", "")
-    assert "REGRESSED: 1 metric." in shown and "1 traded" in shown and "200 other metrics unchanged" in shown
-    assert "swapped" not in shown and "lucky" not in shown
-    assert "swapped" in render(one_class_fell(), format, full=True)
+    assert "REGRESSED: 1 metric." in shown and "1 higher" in shown and "200 other metrics unchanged" in shown
+    assert "swapped" in shown and "lucky" not in shown  # A row that fell shows why the metric blocks.
+    assert "swapped" not in render(one_class_fell().amended(verdict="ok", metrics=[]), format)
+    assert "lucky" in render(one_class_fell(), format, full=True)
 
     scored = run({"wrong": trial(0), "vital": trial(0), "crash": trial(0, outcome="crashed"), "right": trial(1)})
     for task in scored.tasks:
@@ -79,7 +80,8 @@ def test_a_class_is_blamed_by_its_recall_and_its_fall_is_told_once(format):
     told = catalogue.METRIC_REGRESSED("recall[fraud] fell from 0.62 to 0.06.", "Accept it.")
     result = result.amended(told, metrics=[change("f1[fraud]", "regressed", -0.6), *result.metrics])
     shown = render(result, format)
-    assert 'blame "recall[fraud]"' in shown and "Agenteval-Accept: METRIC" in shown and "fell from" not in shown
+    assert 'blame "recall[fraud]"' in shown and "fell from" not in shown
+    assert "'Agenteval-Accept: recall[fraud], f1[fraud]'" in shown
 
 
 def test_in_junit_only_the_regressed_metric_fails():
@@ -89,7 +91,7 @@ def test_in_junit_only_the_regressed_metric_fails():
 
 @pytest.mark.parametrize("name", ["lost card", "$(id)", 'a"b', "it's!"])
 def test_the_blame_command_survives_a_shell(name):
-    command = render(one_class_fell(name)).rpartition("Find the cause: ")[2]
+    command = render(one_class_fell(name)).rpartition("Find the cause: ")[2].splitlines()[0]
     assert shlex.split(command) == ["agenteval", "blame", f"recall[{name}]", "main..HEAD"]
     assert '"recall[$' not in command
 
@@ -109,11 +111,14 @@ def test_the_claim_does_not_say_that_nothing_broke_beside_a_regressed_task():
     assert "+3 points (-3 to +9)" in shown and "0 broken" not in shown
 
 
-def test_a_model_swap_ends_with_its_claim_and_then_the_verdict():
-    claim = "BETTER: +3 points (+1 to +5). 24 rows fixed, 6 broken. 94% cheaper: $0.17 → $0.01 per 1,000 tasks"
-    assert render(swap()).splitlines()[-3:] == ["large → small", claim, "OK: no regression found."]
+def test_a_model_swap_opens_with_the_verdict_and_its_claim():
+    claim = "BETTER: +3 points (+1 to +5). 24 rows fixed, 6 broken."
+    assert render(swap()).splitlines()[:2] == ["OK: no regression found.", claim]
+    assert re.search("task +large +small", render(swap(), full=True))
     for format in FOR_PEOPLE:
-        assert "+3 points (+1 to +5). 24 rows fixed, 6 broken. 94% cheaper" in render(swap(), format)
+        shown = render(swap(), format)
+        assert "+3 points (+1 to +5). 24 rows fixed, 6 broken." in shown and "94% cheaper" in shown
+        assert "$0.01 per 1,000 tasks" in shown
 
 
 @pytest.mark.parametrize("format", FOR_PEOPLE)
@@ -126,7 +131,7 @@ def test_a_metric_that_moved_is_not_called_unchanged(format):
 
 
 def test_a_good_claim_does_not_read_as_the_verdict_of_a_blocked_diff():
-    *_, claim, verdict = render(swap(verdict="regressed")).splitlines()
+    verdict, claim, *_ = render(swap(verdict="regressed")).splitlines()
     assert claim.startswith("On average, better: +3 points") and verdict.startswith("REGRESSED")
 
 

@@ -116,7 +116,7 @@ def test_a_prompt_edit_and_its_blame_are_in_every_report(project, monkeypatch, t
     [change] = project.json("diff").json["sent_changes"]
     assert change == {"part": "system prompt", "patch": " Write to [redacted]\n-Be good.\n+Be curt.", "tasks": ["kind"]}
     assert "changed in the system prompt:\n  -Be good.\n  +Be curt." in project.cli("show", "kind").out
-    assert "  - `+Be curt.`" in project.cli("report", "--format", "markdown").out
+    assert "```diff\n-Be good.\n+Be curt.\n```" in project.cli("report", "--format", "markdown").out
     assert project.cli("blame", "kind").code == 0
     monkeypatch.setattr(webbrowser, "open", lambda address: opened.append(address) or True)
     opened = []

@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any
 
 from agenteval.commands.diff.comparison import Comparison
-from agenteval.core.jsondata import leaves, to_text
+from agenteval.core.jsondata import leaves
 from agenteval.core.results.reports import BASE_SUFFIX
 from agenteval.core.wording import shorten
 from agenteval.suite.documents.schema import canonical
+from agenteval.suite.library.descriptions import as_flow_text
 from agenteval.suite.library.loading import LABEL_FIELDS, Entry
 from agenteval.suite.redaction import Redaction
 
@@ -40,22 +41,21 @@ def _changed_lines(old: Entry, new: Entry, redaction: Redaction) -> Iterator[str
         data = {name: value for name, value in canonical(entry.task).items() if name not in _NOT_SHOWN}
         for redactor in redactors:
             data = redactor.data(data)
-        values = {key: redaction.text(to_text(value)) for key, value in leaves(_with_lists_of_words(data))}
+        values = {key: redaction.text(as_flow_text(value)) for key, value in leaves(_with_lists_joined(data))}
         values |= {f"file {path}": digest[:7] for path, digest in (entry.contents | entry.code).items()}
         return {key: value.splitlines() or [""] for key, value in values.items()}
 
     before, after = lines_by_key(old), lines_by_key(new)
-    for key in before | after:
+    for key in sorted(before | after):
         changes = islice(unified_diff(before.get(key, []), after.get(key, []), n=0), 2, None)
         yield from (f"{line[0]}{key}: {line[1:]}" for line in changes if line[0] in "+-")
 
 
-def _with_lists_of_words(value: Any) -> Any:
-    """The data with each list of strings as one value, as people write it: `must_contain: [a, b]`."""
+def _with_lists_joined(value: Any) -> Any:
+    """The data with each list that holds no mapping as one value, as people write it: `must_contain: [a, b]`."""
     if isinstance(value, dict):
-        return {key: _with_lists_of_words(child) for key, child in value.items()}
+        return {key: _with_lists_joined(child) for key, child in value.items()}
     if not isinstance(value, list):
         return value
-    if all(isinstance(child, str) for child in value):
-        return f"[{', '.join(value)}]"
-    return list(map(_with_lists_of_words, value))
+    children = list(map(_with_lists_joined, value))
+    return children if any(isinstance(child, dict | list) for child in children) else as_flow_text(children)

@@ -22,8 +22,8 @@ def context_of(task: Task) -> str:
         return ""
     if not task.evaluation.prefer and all(check.needs not in (Needs.JUDGE, Needs.PERSON) for check, *_ in task.checks):
         return ""
-    lines = [f"{name}: {_as_text(value)}" for name, value in task.input.context.items()]
-    return "\n".join([*lines, *(_as_text(message.model_dump()) for message in task.input.history)])
+    lines = [f"{name}: {as_flow_text(value)}" for name, value in task.input.context.items()]
+    return "\n".join([*lines, *(as_flow_text(message.model_dump()) for message in task.input.history)])
 
 
 def expected_of(task: Task) -> str:
@@ -37,14 +37,14 @@ def expected_of(task: Task) -> str:
         wanted |= {key: value for key, value in checks.get("trajectory", {}).items() if key == "calls"}
         stated += [(f"turn {turn}, {key}" if turn else key, value) for key, value in wanted.items()]
     if len(stated) == 1 and stated[0][0] in _ABOUT_THE_ANSWER and not task.expected:
-        return _as_text(stated[0][1])
-    return "\n".join(f"{name}: {_as_text(value)}" for name, value in [*stated, *task.expected.items()])
+        return as_flow_text(stated[0][1])
+    return "\n".join(f"{name}: {as_flow_text(value)}" for name, value in [*stated, *task.expected.items()])
 
 
-def _as_text(value: Any) -> str:
+def as_flow_text(value: Any) -> str:
     """Like YAML's flow style, but with no escapes: a redaction rule would not match a value that had them."""
     if isinstance(value, list | tuple):
-        return _as_text(value[0]) if len(value) == 1 else f"[{', '.join(map(_as_text, value))}]"
+        return as_flow_text(value[0]) if len(value) == 1 else f"[{', '.join(map(as_flow_text, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_as_text(child)}" for key, child in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {as_flow_text(child)}" for key, child in value.items()) + "}"
     return encode(value).decode() if value is None or isinstance(value, bool) else str(value)

@@ -15,6 +15,7 @@ from agenteval.ui.cli import options as shared
 from agenteval.ui.cli.help import Group
 from agenteval.ui.cli.progress import progress_bar, showing_waits
 from agenteval.ui.report.console import say, warn
+from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.output import Output
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def run(remote: str | None, url: str | None, scheduler: str | None) -> int:
             with showing_waits():
                 outcome = checker.check(push)
             if outcome.result:  # It goes to stderr, because `git push --porcelain` needs a clean stdout.
-                say(f"{render(outcome.result, 'table')}\n", err=True)
+                say(f"{render(outcome.result, 'table', RenderOptions(for_push=True))}\n", err=True)
             if outcome.message:
                 tell(outcome.message)
             if outcome.exit_code:  # Git now refuses the whole push, so checking more branches would waste money.

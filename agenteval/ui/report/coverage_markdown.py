@@ -8,7 +8,7 @@ until the next run or diff. To draw it later, keep `-o coverage.json` and give t
 from agenteval.core.results.searches import CoverageResult, CoveredLine
 from agenteval.core.wording import plural
 from agenteval.ui.report import coverage_table, drafts_markdown, text
-from agenteval.ui.report.markdown_parts import bullets, code, folded, table
+from agenteval.ui.report.markdown_parts import code, folded, sentences, table
 from agenteval.ui.report.options import RenderOptions
 
 _MARKS = {"guarded": "✅", "unguarded": "❌", "unknown": "❔"}
@@ -29,7 +29,7 @@ def render(report: CoverageResult, _: RenderOptions) -> str:
     return text.paragraphs(
         [f"### {title} {coverage_table.summary(report)}"],
         [f"{code(text.version(report.version))} · {plural(report.tasks, 'task')}"],
-        bullets("", report.notices),
+        sentences(report.notices),
         *drafts_markdown.blocks(report),
         *files,
         coverage_table.advice(report),

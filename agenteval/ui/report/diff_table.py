@@ -1,6 +1,7 @@
 """A diff's story, for a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
@@ -20,6 +21,8 @@ _LONGEST_TEXT, _LONGEST_REASON = 200, 300
 
 def render(result: DiffResult, options: RenderOptions) -> str:
     story, full = story_of(result), options.full
+    if options.for_push and story.verdict != "ok":
+        story = replace(story, steps=[step for step in story.steps if step.command.startswith("agenteval blame")])
     verdict = f"{paint(story.verdict, story.verdict.upper(), bold=True)}: {story.headline}"
     if story.verdict == "refused":
         ways = text.table([f"  {safe(step.command)}", dim(f"# {safe(step.label)}")] for step in story.steps)

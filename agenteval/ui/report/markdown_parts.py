@@ -10,9 +10,9 @@ from agenteval.versions.prompts.request_diff import changed_lines
 
 _MOST_BULLETS = 20
 # A word or a short number with its punctuation. No markup, link, mention, reference or emoji is made of these alone.
-_PLAIN_WORD = re.compile(r"\(?([^\W\d_]+(['’-][^\W\d_]+)*|[+-]?[0-9]{1,6}([.,][0-9]{1,6})*%?|[→·])\)?[.,;:?]?")
-_QUOTED = re.compile(r"`[^`]+`[.,;:]?")  # Messages put commands and keys in backticks.
-_WORDS = re.compile(rf"{_QUOTED.pattern}(?= |$)|[^ ]+")
+_PLAIN_WORD = re.compile(r'[("]?([^\W\d_]+([\'’-][^\W\d_]+)*|[+-]?[0-9]{1,6}([.,][0-9]{1,6})*%?|[→·])[.,;:?)"]{0,3}')
+_QUOTED = re.compile(r"`[^`]+`[.,;:]?")  # Messages put commands and keys in backticks, or end with a command.
+_WORDS = re.compile(rf"{_QUOTED.pattern}(?= |$)|(?<=: )agenteval [a-z]+ [^`]*[^`.]$|[^ ]+")
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -22,13 +22,6 @@ def code(value: object, limit: int = 100) -> str:
     line = shorten(line, limit).strip() or "–"
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
-
-
-def bullets(label: str, values: Sequence[str]) -> list[str]:
-    lines = [f"- {label}{code(value, 600)}" for value in values[:_MOST_BULLETS]]
-    if len(values) > _MOST_BULLETS:
-        lines.append(f"- and {len(values) - _MOST_BULLETS:,} more")
-    return lines
 
 
 def prose(value: str, limit: int = 600) -> str:

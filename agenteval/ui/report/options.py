@@ -11,4 +11,5 @@ class RenderOptions:
     full: bool = False  # list every task or step, and not only the notable ones
     picked: bool = False  # the tasks were picked to be looked at, so a sheet's rows are listed like any task
     project: Path | None = None  # the folder that holds the traces which a page shows
+    for_push: bool = False  # the hook adds its own commands to look at a change and to accept it
     max_bytes: int | None = None  # of UTF-8. Markdown leaves out its least important rows to fit.

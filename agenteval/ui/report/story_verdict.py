@@ -3,11 +3,25 @@
 import math
 from collections import Counter
 
+from agenteval.core import catalogue
 from agenteval.core.results.reports import DiffResult
 from agenteval.core.results.unreached import places
 from agenteval.core.wording import plural
 from agenteval.ui.report import metrics, text
 from agenteval.ui.report.text import score, signed_points
+
+# The headline for each finding that can block although no task or metric regressed.
+_BLOCKS = {
+    catalogue.SUITE_REGRESSED.code: "the suite as a whole is worse",
+    catalogue.SHEET_REGRESSED.code: "a dataset lost more rows than it gained",
+    catalogue.PREFERENCE_REGRESSED.code: "the judge prefers the answers from before the change",
+    catalogue.CLAIM_MISSED.code: "the required claim does not hold",
+    catalogue.METRIC_UNDER_MIN.code: "a metric is under its minimum",
+    catalogue.UNDER_THRESHOLD.code: "the score is under its threshold",
+    catalogue.USAGE_ROSE.code: "usage rose past its limit",
+    catalogue.CRASHES_MORE.code: "the agent crashes more often",
+    catalogue.NO_LONGER_STARTS.code: "the agent does not start",
+}
 
 
 def has_checks(result: DiffResult) -> bool:
@@ -22,6 +36,7 @@ def headline(result: DiffResult) -> str:
     if result.verdict == "regressed":
         counted = {"task": statuses["regressed"], "metric": len(metrics.regressed(result))}
         what = " and ".join(plural(count, noun) for noun, count in counted.items() if count)
+        what = what or next((_BLOCKS[one.code] for one in result.findings if one.code in _BLOCKS), "")
         ending = ", on unchanged code. A model or service got worse." if result.unchanged_code else "."
         return f": {what}{ending}" if what else ending
     lacking = {finding.code for finding in result.findings if finding.effect == "incomplete"}

@@ -1,0 +1,119 @@
+"""What a diff says, and in which order, in a terminal and in a pull request's comment."""
+
+import re
+import subprocess
+
+import click
+import pytest
+from markdown_it import MarkdownIt
+
+from agenteval.commands.diff.result import task_diff
+from agenteval.core import catalogue
+from agenteval.core.results.behaviour import BehaviourChange
+from agenteval.core.results.reports import SentChange, SuiteChange, TaskLabels, Usage
+from agenteval.core.results.summary import scores_of
+from agenteval.ui.report import renderers
+from agenteval.ui.report.options import RenderOptions
+from agenteval.ui.report.story import story_of
+from tests.report.built import compared, diff, trial
+
+PROMPT = [SentChange(part="system prompt", patch=" Be kind.\n-Refund once.\n+Refund freely.", tasks=["refund"])]
+FORMATS = pytest.mark.parametrize("format", ["table", "markdown"])
+
+
+def render(result, format="table", **options):
+    return click.unstyle(renderers.render(result, format, RenderOptions(**options)))
+
+
+def in_view(markdown):
+    """The lines that a reader sees before unfolding anything."""
+    closed = re.sub(r"<details><summary>(.*?)</summary>.*?</details>", r"\1", markdown, flags=re.DOTALL)
+    return [line for line in closed.splitlines() if line and not line.startswith(("```", "|---"))]
+
+
+def broken(name="refund"):
+    head = [trial(0, "never refunded", answer="No."), *[trial(0.5, "refunded twice", answer="Twice.")] * 10]
+    labels = TaskLabels(id=name, hash=name, input="My kettle leaks.")
+    return task_diff(labels, "regressed", scores_of([trial(1, answer="Once.")] * 9), scores_of(head))
+
+
+def suite(*tasks, verdict="regressed", **more):
+    steady = [compared(f"steady_{number}", "unchanged", trial(1), trial(1)) for number in range(55)]
+    lucky = [compared(f"lucky_{number}", "higher", trial(0), trial(1)) for number in range(3)]
+    usage = Usage(trials=120, model_calls=240, cost=0.5)
+    result = diff([*tasks, *steady, *lucky], verdict, range="main..HEAD", sent_changes=PROMPT, usage=usage, **more)
+    result.head.commit, result.head.fingerprint = "d" * 40, "edited"
+    return result
+
+
+@FORMATS
+def test_a_blocked_diff_tells_what_broke_and_counts_the_luck(format):
+    shown = render(suite(broken()), format)
+    order = ["REGRESSED: 1 task", "9 of 9 → 0 of 11", "My kettle leaks.", "Once.", "Twice."]
+    order += ["refunded twice (in 10 of 11 trials)", "-Refund once.", "55 with the same score, 3 higher"]
+    order += ["agenteval show refund", "agenteval blame refund main..HEAD", "'Agenteval-Accept: refund'"]
+    assert sorted(order, key=shown.index) == order
+    assert not re.search(r"steady_|lucky_|never refunded|library", shown)
+    assert "lucky_0" in render(suite(broken()), format, full=True)
+
+
+@FORMATS
+def test_a_passing_diff_is_four_lines_at_most(format):
+    claim = SuiteChange(claim="no_worse", delta=0, interval=(-0.01, 0.01), margin=0.05)
+    flaky = compared("moody", "flaky", trial(1), trial(0))
+    findings = [catalogue.TASK_FLAKY("moody is too flaky.", task="moody")]
+    shown = render(suite(flaky, verdict="ok", suite=claim, findings=findings), format)
+    assert len(in_view(shown) if format == "markdown" else shown.splitlines()) <= 4
+    assert "NO WORSE" in shown and "1 too flaky to catch a regression" in shown and "moody" not in shown
+
+
+@FORMATS
+def test_an_unconfirmed_drop_is_named_beside_an_ok(format):
+    shown = render(suite(compared("slipped", "lower", trial(1), trial(0, "too curt")), verdict="ok"), format)
+    assert all(words in shown for words in ("slipped", "lower but not confirmed", "too curt", "+Refund freely."))
+
+
+def test_a_blocked_comment_fits_one_screen_however_much_broke():
+    changes = [BehaviourChange(feature="length", summary="answers are longer", base=1, head=9, tasks=["t0"])] * 6
+    notes = [catalogue.QUICK_DIFF(f"Note {number}.") for number in range(20)]
+    result = suite(*(broken(f"t{number}") for number in range(200)), behaviour=changes, findings=notes)
+    shown = render(result, "markdown")
+    assert len(in_view(shown)) <= 20 and "'Agenteval-Accept: suite'" in shown
+    assert '<code class="language-diff">-Refund once.\n+Refund freely.\n' in MarkdownIt().render(shown)
+
+
+def test_a_mean_that_rose_under_a_regression_is_explained():
+    assert "do not excuse a broken task" in story_of(suite(broken())).score
+    assert "excuse" not in story_of(diff([broken()], "regressed")).score
+
+
+def test_where_only_the_suite_blocks_the_tasks_that_fell_show_why():
+    fell = compared("slipped", "lower", trial(1), trial(0))
+    story = story_of(suite(fell, findings=[catalogue.SUITE_REGRESSED("The suite is worse.")]))
+    assert [told.name for told in story.broken] == ["slipped"] and story.headline == "the suite as a whole is worse."
+    assert story.steps[-1].command.endswith("'Agenteval-Accept: suite'")
+
+
+@pytest.mark.parametrize("kind", ["from_files", "unchanged_code"])
+def test_no_trailer_is_offered_where_no_commit_could_carry_it(kind):
+    assert "Agenteval-Accept" not in render(suite(broken(), **{kind: True}))
+
+
+def test_a_policy_and_its_task_change_together_and_the_printed_line_accepts_it(project):
+    private = {"state": {"email": "ann@example.invalid"}, "redact": [{"field": "email"}]}
+    project.task("policy", "good", **private)
+    project.branch()
+    project.write("prompt.txt", "strict")
+    project.task("policy", "strict", input={"message": "I am ann@example.invalid"})
+    project.commit()
+
+    done = project.cli("diff", "main..HEAD", "--tasks-from", "both", "-o", "../comment.md")
+    comment = (project.path / "../comment.md").read_text()
+    assert done.code == 1 and "policy (old version)  regressed" in done.out
+    for report in (done.out, comment):
+        assert "-evaluation.must_contain: good" in report and "+evaluation.must_contain: strict" in report
+        assert "+input.message: I am [redacted]" in report and "passes the old version in 0 of" in report
+    assert "ann@" not in str(project.json("report").json["task_patches"])
+
+    subprocess.run(done.out.rpartition("If it is meant: ")[2], shell=True, cwd=project.path, check=True)
+    assert project.cli("diff", "main..HEAD", "--tasks-from", "both").code == 0
