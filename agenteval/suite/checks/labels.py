@@ -26,7 +26,7 @@ def _last_reply(seen: Evidence, *reasons: str) -> Sequence[Step]:
     return [step for step in last if str(step.output["finish_reason"]).lower() in reasons]
 
 
-class Feature(NamedTuple):
+class TraceFeature(NamedTuple):
     """Something in a trace that a label can ask for."""
 
     meaning: str
@@ -34,41 +34,41 @@ class Feature(NamedTuple):
 
 
 FEATURES = {
-    "no_tool_calls": Feature("No tool was called.", lambda _, seen: [] if seen.calls else seen.steps[-1:]),
-    "tool_called": Feature(
+    "no_tool_calls": TraceFeature("No tool was called.", lambda _, seen: [] if seen.calls else seen.steps[-1:]),
+    "tool_called": TraceFeature(
         "The tool that the check is about was called.", lambda failed, seen: seen.calls_to(failed.tool)
     ),
-    "tool_changed_state": Feature(
+    "tool_changed_state": TraceFeature(
         "That tool changed the state.",
         lambda failed, seen: [call for call in seen.calls_to(failed.tool) if call.state_diff],
     ),
-    "value_changed": Feature(
+    "value_changed": TraceFeature(
         "The `expected` value was written.", lambda failed, seen: seen.writes_to(failed.path) if failed.path else []
     ),
-    "value_overwritten": Feature(
+    "value_overwritten": TraceFeature(
         "That value was written more than once.",
         lambda failed, seen: seen.writes_to(failed.path)[1:] if failed.path else [],
     ),
-    "duplicate_call": Feature("A call that had succeeded was repeated.", lambda _, seen: seen.duplicate_calls),
-    "invalid_arguments": Feature(
+    "duplicate_call": TraceFeature("A call that had succeeded was repeated.", lambda _, seen: seen.duplicate_calls),
+    "invalid_arguments": TraceFeature(
         "Some tool's last call did not fit its schema.", lambda _, seen: _last_calls(seen, "invalid_arguments")
     ),
-    "unknown_tool": Feature(
+    "unknown_tool": TraceFeature(
         "A tool that does not exist was called.",
         lambda _, seen: [call for call in seen.calls if call.status == "unknown_tool"],
     ),
-    "parse_error": Feature(
+    "parse_error": TraceFeature(
         "The model wrote tool arguments that are not JSON.",
         lambda _, seen: [
             step for step in seen.steps if isinstance(step, ModelCallStep) and step.status == "parse_error"
         ],
     ),
-    "unrecovered_failure": Feature(
+    "unrecovered_failure": TraceFeature(
         "Some tool's last call met a fault or timed out.", lambda _, seen: _last_calls(seen, "fault", "timeout")
     ),
-    "refused_call": Feature("Some tool refused its last call.", lambda _, seen: _last_calls(seen, "error")),
-    "reply_cut": Feature("The last reply hit the token limit.", lambda _, seen: _last_reply(seen, *_CUT)),
-    "reply_filtered": Feature(
+    "refused_call": TraceFeature("Some tool refused its last call.", lambda _, seen: _last_calls(seen, "error")),
+    "reply_cut": TraceFeature("The last reply hit the token limit.", lambda _, seen: _last_reply(seen, *_CUT)),
+    "reply_filtered": TraceFeature(
         "The provider's content filter stopped the last reply.", lambda _, seen: _last_reply(seen, *_FILTERED)
     ),
 }
