@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from agenteval.core.results.summary import scores_of
 from agenteval.ui.report.options import RenderOptions
 from agenteval.ui.report.renderers import render
 from tests.harness.pictures import ATTACHING_AGENT, PDF, png
+from tests.harness.upstream import Raw
 from tests.real.installs import node_modules_with
 from tests.report.built import compared, diff, drafted, hostile, large, run, traced, trial
 
@@ -113,7 +115,10 @@ def axe():
 @pytest.mark.parametrize("screen", [PHONE, DESK], ids=["phone", "desk"])
 @pytest.mark.parametrize("name", ["diff", "run", "models", "history", "coverage"])
 def test_every_page_fits_and_is_accessible(visit, pages, axe, name, screen, scheme):
-    page = visit(pages[name], color_scheme=scheme, **screen)
+    assert_fits_and_is_accessible(visit(pages[name], color_scheme=scheme, **screen), axe)
+
+
+def assert_fits_and_is_accessible(page, axe):
     page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
     beyond = "[...document.querySelectorAll('body *')].filter(one => one.getBoundingClientRect().right > innerWidth)"
     assert page.evaluate(f"{beyond}.map(one => one.outerHTML.slice(0, 80))") == []
@@ -150,12 +155,81 @@ def test_pictures_show_a_pdf_is_saved_and_nothing_attached_runs(project, upstrea
         assert [one["id"] for one in page.evaluate("axe.run({preload: false})")["violations"]] == []
 
 
-def test_the_first_screen_of_a_phone_has_the_decision_the_task_and_the_next_command(visit, pages):
-    page = visit(pages["diff"], **PHONE)
-    for words in ("Do not merge", "late refund/退款", "Fix it.", "agenteval show"):
-        expect(page.locator("header").get_by_text(words).first).to_be_in_viewport()
-    expect(page.get_by_text("a: 1 → 2").first).to_be_hidden()
-    expect(page.locator("mark").first).to_have_text("once")
+def command_page(project, *args):
+    """The exit code of a real command, and the address of its page."""
+    done = project.spawn(*args, "-o", "../report.html")  # Playwright has an event loop running in this process
+    done.communicate()
+    return done.returncode, (project.path.parent / "report.html").as_uri()
+
+
+@pytest.fixture
+def curt(project):
+    """A branch whose prompt breaks the task `kind`."""
+    project.write("prompt.txt", "Greet them.\nBe good.\n")
+    project.task("kind", "good", input={"message": "Where is my parcel?"})
+    project.branch()
+    project.write("prompt.txt", "Greet them.\nBe curt.\n")
+    project.commit("Save words")
+    return project
+
+
+def test_a_blamed_diff_has_the_input_both_answers_and_the_reason_on_a_phones_first_screen(curt, visit, axe):
+    code, address = command_page(curt, "diff", "main..HEAD", "--blame")
+    page = visit(address, **PHONE)
+    assert code == 1 and page.locator("h2").all_inner_texts()[:5] == [
+        "What broke",
+        "What changed in what the model was sent",
+        "Cost",
+        "Next steps",
+        "The suite",
+    ]
+    card = page.locator("[id='@broke']")
+    for selector, words in [
+        (".user", "parcel?"),
+        (".agent", "Be good."),
+        (".agent", "Be curt."),
+        (".check", "good"),
+    ]:
+        expect(card.locator(selector, has_text=words)).to_be_in_viewport()
+    expect(card).to_contain_text(re.compile(r"prompt.txt:2\s+from \w+ Save words"))
+    expect(card.locator(".added mark")).to_have_text("curt")
+    page.get_by_role("link", name="Next steps").click()
+    expect(page.locator(".command", has_text="agenteval blame kind main..HEAD --patch")).to_be_in_viewport()
+    assert_fits_and_is_accessible(page, axe)
+
+
+def test_a_refusal_shows_the_edit_and_its_commands_can_be_pasted(curt, visit, axe):
+    curt.task("kind", "curt", input={"message": "Where is my parcel?"})
+    curt.commit()
+    code, address = command_page(curt, "diff", "main..HEAD")
+    page = visit(address, **PHONE)
+    assert code == 3
+    expect(page.locator("h1")).to_contain_text("Refused")
+    expect(page.locator("[id='@edits'] .added")).to_contain_text("curt")
+    assert_fits_and_is_accessible(page, axe)
+
+    def paste(words):
+        page.locator(".command", has_text=words).first.click()
+        return shlex.split(page.evaluate("getSelection().toString()"))[1:]
+
+    code, address = command_page(curt, *paste("--tasks-from both"))
+    page = visit(address, **PHONE)
+    assert code == 1
+    expect(page.locator("[id='@edits']")).to_contain_text("passes the old version in 0 of")
+    assert_fits_and_is_accessible(page, axe)
+    curt.git(*paste("Agenteval-Accept"))
+    assert command_page(curt, "diff", "main..HEAD", "--tasks-from", "both")[0] == 0
+
+
+def test_an_outage_is_not_shown_as_a_pass_or_as_a_broken_task(curt, upstream, visit, axe):
+    upstream.reply = lambda body: Raw({"error": {"message": "Incorrect API key provided."}}, 401)
+    code, address = command_page(curt, "diff", "main..HEAD")
+    page = visit(address, **PHONE)
+    assert code == 4
+    for words in ("Incomplete", "does not show that it is safe to merge", "Incorrect API key"):
+        expect(page.get_by_text(words).first).to_be_in_viewport()
+    expect(page.get_by_role("heading", name="What broke")).to_have_count(0)
+    assert_fits_and_is_accessible(page, axe)
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -217,7 +291,7 @@ def test_the_address_keeps_the_filters_through_links_going_back_and_a_reload(vis
     sent_on = visit(page.url)
     expect(sent_on.locator(SHOWN)).to_have_count(1)
     expect(sent_on.locator("#steady")).to_be_in_viewport()
-    page.locator("header a").first.click()  # to a task that the filters hide
+    page.locator("a.title").first.click()  # to a task that the filters hide
     expect(page.locator(SHOWN)).to_have_count(3)
     page.go_back()
     expect(page.locator(SHOWN)).to_have_count(1)
@@ -258,6 +332,8 @@ def test_the_filters_of_several_models_cover_every_model(visit, tmp_path):
 def test_five_thousand_tasks_by_keyboard_alone(visit, many):
     page = visit(many)
     expect(page.locator("h1")).to_have_text("Regressed: 10 tasks.")
+    expect(page.locator("[id='@broke'] .card")).to_have_count(5)
+    expect(page.locator("[id='@broke'] > p a")).to_have_count(5)
     page.keyboard.press("/")
     page.keyboard.type("task_499")
     expect(page.locator(SHOWN)).to_have_count(10)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from agenteval.commands.diff.result import task_diff
 from agenteval.commands.run import side_by_side
 from agenteval.core.findings import Finding
-from agenteval.core.results.reports import LibraryChanges, SuiteChange
+from agenteval.core.results.reports import LibraryChanges, SentChange, SuiteChange, TaskLabels
+from agenteval.core.results.summary import scores_of, task_result
 from agenteval.core.trace.records import Trace
 from agenteval.core.trace.steps import ModelCallStep
 from agenteval.ui.report.html import files as page_files
@@ -40,6 +42,35 @@ def test_a_row_holds_checks_reasons_and_aligned_traces(tmp_path):
     assert re.search(r"look \{\}.*First difference.*refund \{\}", page.text, re.S)
     steps = [attrs["class"] for _, attrs in page.tags if "data-step" in attrs]
     assert steps[:4] == ["step tool_call faulty", "step user shared", "step tool_call shared", "step tool_call faulty"]
+
+
+@pytest.mark.parametrize("kind", ["diff", "run"])
+def test_the_card_and_the_row_show_a_trial_with_the_stated_failure(tmp_path, kind):
+    slip = traced(tmp_path, "slip", 0, [], "never refunded")
+    usual = traced(tmp_path, "usual", 0.5, ["refund", "refund"], "refunded twice")
+    labels, runs = TaskLabels(id="leak", hash="", input="My kettle leaks."), [slip, *[usual] * 10]
+    base = scores_of([traced(tmp_path, "good", 1, ["refund"], "refunded once")])
+    result = diff([task_diff(labels, "regressed", base, scores_of(runs))], "regressed")
+    if kind == "run":
+        result = run({}).amended(tasks=[task_result(labels, runs)])
+    text = " ".join(Page(result, tmp_path).text.split())
+    assert re.search(r"Input ?My kettle leaks\..*refunded twice refunded twice in 10 of 11 trials", text)
+    assert "never refunded" not in text[: text.index("Typical failures")]
+    assert "Trial 2: score 0.50" in text[: text.index("Every trial")]
+
+
+def test_a_card_has_the_whole_answers_and_opens_where_they_part(tmp_path):
+    base, head = (traced(tmp_path, end, score, [], "word " * 300 + end) for end, score in (("yes", 1), ("no", 0)))
+    source = Page(diff([compared("long", "regressed", base, head)], "regressed"), tmp_path).source
+    card = source[source.index('id="@broke"') : source.index('id="@next"')]
+    assert "word no</summary>" in card and f"<p>{'word ' * 300}yes</p>" in card
+
+
+def test_a_diff_that_passes_shows_what_changed_and_only_counts_luck():
+    tasks = [compared("lucky", "higher", trial(0), trial(1)), compared("same", "unchanged", trial(1), trial(1))]
+    change = SentChange(part="system prompt", patch="+Be warm.", tasks=["same"])
+    story = Page(diff(tasks, sent_changes=[change])).text.partition("Slices, ")[0]
+    assert "Be warm." in story and "1 higher but not confirmed" in story and "lucky" not in story
 
 
 def test_a_long_trace_keeps_the_place_where_the_sides_part(tmp_path):
@@ -152,7 +183,7 @@ def test_the_history_names_the_tasks_that_moved_although_the_mean_did_not(projec
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (diff([], "refused", library_changes=LibraryChanges(added=["kind"])), "tasks added: kind"),
+        (diff([], "refused", library_changes=LibraryChanges(added=["kind"])), "Tasks added: kind"),
         (diff([compared("a", "error", trial(None), trial(None, "bad key"))], "incomplete"), "evaluated: bad key"),
         (run({"a": trial(None)}, verdict="incomplete", findings=[Finding("", "incomplete", "no model")]), "no model"),
     ],

@@ -178,15 +178,6 @@ def _steps(story: Story) -> list[str]:
     return [f"{step.label}: {safe(step.command)}" for step in story.steps]
 
 
-def heading(result: DiffResult) -> str:
-    return f"{text.versions(result.base, result.head)} · {plural(len(result.tasks), 'task')}"
-
-
 def changes(result: DiffResult) -> list[str]:
     lines = [f"tasks {kind}: {text.some(ids, 20)}" for kind, ids in result.library_changes if ids]
     return lines + [f"config changed: {safe(change)}" for change in result.config_changes]
-
-
-def next_step(result: DiffResult) -> str:
-    steps = (step for step in story_of(result).steps if " blame " in step.command or " pin" in step.command)
-    return next((f"{step.label}: {step.command}" for step in steps), "")

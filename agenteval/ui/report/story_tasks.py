@@ -61,9 +61,9 @@ def status_name(task: TaskDiff) -> str:
 
 
 def task_story(task: TaskDiff) -> TaskStory:
-    head = _trial_to_show(task.head)
+    head = trial_to_show(task.head)
     base = best_trial(task.base, head.key if head else "") if task.base.runs else None
-    reason, how_often = _why(task, head) if head else ("", "")
+    reason, frequency = _why(task, head) if head else ("", "")
     return TaskStory(
         task=task,
         name=behaviour.task_name(task),
@@ -72,7 +72,7 @@ def task_story(task: TaskDiff) -> TaskStory:
         base=base,
         head=head,
         reason=reason,
-        how_often=how_often,
+        how_often=frequency,
     )
 
 
@@ -85,7 +85,7 @@ def answers(told: TaskStory, longest: int) -> tuple[str, str]:
     return before if base else "", after if head else ""
 
 
-def _trial_to_show(scores: Scores) -> TrialResult | None:
+def trial_to_show(scores: Scores) -> TrialResult | None:
     """A trial with the commonest failure or, where no check failed, with the judge's lowest score."""
     if failed := [run for run in scores.runs if run.failures]:
         return worst_trial(Scores(runs=failed))
@@ -100,9 +100,14 @@ def _why(task: TaskDiff, head: TrialResult) -> tuple[str, str]:
         return error, ""
     if task.status not in (*_FELL, "error") and not (task.status == "new" and head.failures):
         return "", ""
-    reason, trials = commonest_failure(task.head) or error, task.head.trials - task.head.errors
-    alike = sum(failure_reason(run) == reason for run in task.head.runs)
-    return reason, f"in {alike:,} of {trials:,} trials" if head.failures and trials > 1 else ""
+    return commonest_failure(task.head) or error, how_often(task.head)
+
+
+def how_often(scores: Scores) -> str:
+    """How many trials have the commonest failure, such as `in 10 of 11 trials`."""
+    reason, trials = commonest_failure(scores), scores.trials - scores.errors
+    alike = sum(failure_reason(run) == reason for run in scores.runs if run.failures)
+    return f"in {alike:,} of {trials:,} trials" if alike and trials > 1 else ""
 
 
 def _tally(task: TaskDiff) -> str:

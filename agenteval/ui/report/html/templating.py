@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,10 @@ from markupsafe import Markup
 
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import text
-from agenteval.ui.report.behaviour import status_name, task_name
+from agenteval.ui.report.behaviour import task_name
 from agenteval.ui.report.html.patches import lines_of
 from agenteval.ui.report.scores import both_counts, counts
-from agenteval.ui.report.story_verdict import drift_advice, has_drift, suite_change
+from agenteval.ui.report.story_verdict import suite_change
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -42,9 +43,10 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (text.score, text.points, text.signed_points, text.percent, plural, text.usage, shorten)
-    about_results = (counts, both_counts, drift_advice, has_drift, suite_change, lines_of, status_name, task_name)
+    filters = (text.score, text.points, text.signed_points, text.percent, plural, text.usage, text.some, shorten)
+    about_results = (counts, both_counts, suite_change, lines_of, task_name)
     environment.filters |= {function.__name__: function for function in (*filters, *about_results)}
+    environment.filters["shell_quoted"] = shlex.quote
     environment.filters["urlencode"] = lambda value: quote(value, safe="@", errors="replace")
     return environment
 

@@ -7,7 +7,6 @@ from itertools import zip_longest
 from agenteval.core.jsondata import objects_in
 from agenteval.core.results.changed import TaskPair
 from agenteval.core.results.reports import Scores, TrialResult
-from agenteval.core.results.summary import best_trial, worst_trial
 from agenteval.core.trace.files import references_in
 from agenteval.core.trace.folders import without_trial_folders
 from agenteval.core.trace.messages import is_system, text_of
@@ -66,15 +65,8 @@ class TrialGroup:
     first: ShownTrials
 
 
-def side_by_side(row: Row, is_diff: bool, files: PageFiles, *, with_traces: bool) -> ShownTrials:
-    """Each side's worst trial. In a diff, head's worst beside base's best, or for a gain the other way round."""
-    trials = [worst_trial(side) if side.runs else None for side in row.sides]
-    if is_diff:
-        high, low = (1, 0) if row.status in ("improved", "higher") else (0, 1)
-        if row.sides[high].runs:
-            worst = trials[low]
-            trials[high] = best_trial(row.sides[high], worst.key if worst else "")
-    return _compared(trials, files) if with_traces else ShownTrials(trials)
+def side_by_side(row: Row, files: PageFiles, *, with_traces: bool) -> ShownTrials:
+    return _compared(row.trials, files) if with_traces else ShownTrials(row.trials)
 
 
 def of_pair(pair: TaskPair, files: PageFiles) -> ShownTrials:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from agenteval.core.results.metrics import Confusion
+from agenteval.core.results.metrics import Confusion, MetricChange
 from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import (
     DiffResult,
@@ -14,14 +14,16 @@ from agenteval.core.results.reports import (
     RunResult,
     Scores,
     Summary,
+    TaskDiff,
     TaskLabels,
     TaskResult,
-    Unreached,
+    TrialResult,
 )
+from agenteval.core.results.summary import best_trial
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report import behaviour, claims, diff_table, metrics, run_table, sheets
+from agenteval.ui.report import behaviour, metrics, run_table, sheets, story_tasks
 from agenteval.ui.report.scores import commonest_failure
-from agenteval.ui.report.story_verdict import headline
+from agenteval.ui.report.story import Story
 from agenteval.ui.report.text import percent, score
 
 if TYPE_CHECKING:
@@ -45,12 +47,32 @@ class Row:
     delta: float | None = None
     drift: bool = False
     history: PastScores | None = None  # shown in place of base, if that was not run
-    has_base: bool = False
+
+    @property
+    def name(self) -> str:
+        return behaviour.task_name(self.task, 120)
+
+    @property
+    def status_name(self) -> str:
+        if isinstance(self.task, TaskDiff):
+            return story_tasks.status_name(self.task)
+        return behaviour.status_name(self.task, self.status)
+
+    @property
+    def trials(self) -> list[TrialResult | None]:
+        """Each side's trial with its commonest failure. In a diff, the side that did better shows its best instead."""
+        trials = list(map(story_tasks.trial_to_show, self.sides))
+        if isinstance(self.task, TaskDiff):
+            better, worse = (1, 0) if self.status in ("improved", "higher") else (0, 1)
+            if self.sides[better].runs:
+                other = trials[worse]
+                trials[better] = best_trial(self.sides[better], other.key if other else "")
+        return trials
 
     @property
     def tested(self) -> dict[int, Scores]:
         """The sides whose failures are counted and searched, by their number from 1. That is each model, or head."""
-        return {number: side for number, side in enumerate(self.sides, 1) if number > 1 or not self.has_base}
+        return {2: self.judged} if isinstance(self.task, TaskDiff) else dict(enumerate(self.sides, 1))
 
     @property
     def labels(self) -> list[str]:
@@ -88,7 +110,7 @@ class Row:
         """The words that the page's filter searches, besides the task's name."""
         task = self.task
         failures = (failure for side in self.tested.values() for run in side.runs for failure in run.failures)
-        texts = [task.title, behaviour.status_name(task, self.status), task.set, task.difficulty, *task.tags]
+        texts = [task.title, self.status_name, task.set, task.difficulty, *task.tags]
         texts += [*task.capability, *task.strata.values(), *self.labels, task.input[:_LONGEST_INPUT], self.reason]
         texts += [task.id] if behaviour.task_name(task) != task.id else []
         texts += (text for failure in failures for text in (failure.check, failure.message))
@@ -117,11 +139,7 @@ class View:
     summaries: list[Summary]
     rows: list[Row]
     is_diff: bool = False
-    changes: list[str] = field(default_factory=list)
-    unreached: list[Unreached] = field(default_factory=list)
-    next_step: str = ""
     model_gaps: tuple[str, list["ModelGap"]] | None = None  # the best model's name, and the gap of each other
-    claim: str = ""
     metric_columns: list[str] = field(default_factory=list)
     metrics: list[MetricRow] = field(default_factory=list)
     confusions: list[Confusion] = field(default_factory=list)  # one for each side
@@ -150,30 +168,23 @@ def _shared_prefix(names: Sequence[str]) -> str:
     return max((prefix for prefix in prefixes if all(name.startswith(prefix) for name in names)), key=len, default="")
 
 
-def of_diff(result: DiffResult) -> View:
-    names = claims.swapped_models(result) or [result.base.ref, result.head.ref]
-    if names[0] == names[1]:
-        names = ["base", "head"]
+def of_diff(result: DiffResult, story: Story) -> View:
+    names = list(story.names)
     return View(
-        headline=headline(result),
-        versions=diff_table.heading(result),
+        headline=story.headline,
+        versions=f"{story.versions} · {plural(len(result.tasks), 'task')}" if result.tasks else story.versions,
         names=names,
         summaries=[result.base.summary, result.head.summary],
-        rows=[Row(t, t.status, [t.base, t.head], t.head, t.delta, t.drift, t.history, True) for t in result.tasks],
+        rows=[Row(t, t.status, [t.base, t.head], t.head, t.delta, t.drift, t.history) for t in result.tasks],
         is_diff=True,
-        changes=diff_table.changes(result),
-        unreached=result.unreached,
-        next_step=diff_table.next_step(result),
-        claim=claims.sentence(result),
         metric_columns=[*names, "change"],
-        metrics=_metric_changes(result),
+        metrics=_metric_changes(result, story.metrics),
         confusions=[result.base.confusion, result.head.confusion],
         no_class=metrics.no_class(result.base.confusion, result.head.confusion),
     )
 
 
-def _metric_changes(result: DiffResult) -> list[MetricRow]:
-    notable = metrics.notable_changes(result.metrics)
+def _metric_changes(result: DiffResult, notable: list[MetricChange]) -> list[MetricRow]:
     if not notable and metrics.only_sets(result.metrics):
         return []
     rows = []
@@ -199,7 +210,7 @@ def _metric_values(result: RunResult) -> list[MetricRow]:
 def of_run(result: RunResult) -> View:
     summary = result.summary
     return View(
-        headline=f": mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}.",
+        headline=f"mean score {score(summary.avg_score)}, pass rate {percent(summary.pass_rate)}.",
         versions=run_table.heading(result),
         names=["score"],
         summaries=[summary],
@@ -217,7 +228,7 @@ def of_models(result: ModelsResult) -> View:
     sides = [side if not metrics.only_sets(side) else [] for side in metrics.of_models(result)]
     notable, values = metrics.notable_names(sides), metrics.side_by_side(sides, every_one=True)
     return View(
-        headline=f": {plural(len(result.runs), 'model')} side by side.",
+        headline=f"{plural(len(result.runs), 'model')} side by side.",
         versions=run_table.models_heading(result),
         names=[run.model or "" for run in result.runs],
         summaries=result.common_summaries(),
