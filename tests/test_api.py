@@ -7,6 +7,7 @@ import pytest
 
 import agenteval
 from agenteval.ui.cli import cli
+from tests.harness.manual import BLOCK, read
 
 
 @pytest.mark.parametrize("name", ["run", "diff", "drift"])
@@ -33,3 +34,15 @@ def test_each_flag_has_its_effect(project, upstream, capsys, tmp_path):
     assert "REGRESSED" in capsys.readouterr().out
     with pytest.raises(TypeError, match="'blame'"):
         agenteval.run(blame=True, **given)
+
+
+def test_the_manuals_example_says_why_it_fails(project, monkeypatch):
+    project.configure(gate={"method": "delta"})
+    project.task("kind", "good")
+    project.branch()
+    project.write("prompt.txt", "bad")
+    project.commit()
+    monkeypatch.chdir(project.path)
+    [(_, _, example)] = BLOCK.findall(read("reference/python.md"))
+    with pytest.raises(AssertionError, match=r"kind regressed: .*good"):
+        exec(example, {})

@@ -7,6 +7,7 @@ import agenteval
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding, FindingKind, verdict
 from tests.harness import ROOT
+from tests.report.built import compared, diff, trial
 
 NOTE, GAP, BLOCK = (
     Finding("code", effect, f"It is {effect}.", "Fix it.") for effect in ("note", "incomplete", "blocks")
@@ -57,3 +58,12 @@ def test_a_finding_has_its_kinds_fix_unless_the_case_gives_one():
     assert catalogue.TASK_FLAKY("It varies.", "Pin the date.", task="a") == Finding(
         "task-flaky", "note", "It varies.", "Pin the date.", "a"
     )
+
+
+def test_a_verdict_that_is_not_ok_has_reasons_though_no_finding_decides_it():
+    tasks = [compared(f"task_{number:02}", "regressed", trial(1), trial(0)) for number in range(12)]
+    result = diff(tasks, "regressed")
+    assert result.reasons[0] == "task_00 regressed: refund is 349, expected 299"
+    assert result.reasons[10:] == ["2 more tasks regressed."]
+    assert type(result).model_validate(result.model_dump()).reasons == result.reasons
+    assert diff([], "incomplete").reasons and not diff([]).reasons

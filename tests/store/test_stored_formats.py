@@ -43,7 +43,9 @@ def test_a_stored_project_keeps_its_hashes_reviews_and_scores(empty, upstream, r
 def test_stored_reports_and_traces_open_whole(release):
     for name in ("run.json", "diff.json"):
         content = (release / name).read_bytes()
-        assert holds(json.loads(parse_result(content, name).model_dump_json()), json.loads(content))
+        read, stored = json.loads(parse_result(content, name).model_dump_json()), json.loads(content)
+        del read["reasons"][len(stored["reasons"]) :]  # The stored ones are followed by one for each regressed task.
+        assert holds(read, stored)
     trace, skipped = from_jsonl((release / "trace.jsonl").read_bytes())
     assert (skipped, trace.outcome, trace.calls[0].args, trace.end.state) == (
         0,

@@ -1,5 +1,6 @@
 """`Result`, the base of what every command returns, and the results of `run` and `diff` with their parts."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -9,11 +10,13 @@ from agenteval.core.results.behaviour import BehaviourChange, Preference
 from agenteval.core.results.drafts import Drafting
 from agenteval.core.results.folding import in_brief, task_notes
 from agenteval.core.results.metrics import Claim, Classification, Confusion, MetricChange, MetricValue
+from agenteval.core.wording import plural, shorten
 
 TrialOutcome = Literal["completed", "max_steps_reached", "timeout", "crashed", "error"]
 FINISHED = ("completed", "max_steps_reached")
 FAILED = ("crashed", "timeout")  # These are the agent's fault, and fail any task. An `error` is not, and has no score.
 BASE_SUFFIX = "@base"  # ends the id of base's version of a task that head edits or removes
+_MOST_REGRESSIONS_NAMED = 10
 
 
 class Failure(DataModel):
@@ -255,15 +258,29 @@ class Result(DataModel):
 
 
 class VerdictResult(Result):
-    """A result with a verdict. The findings that decide it are its `reasons`, and the others its `notices`."""
+    """A result with a verdict.
+
+    Its `reasons` tell of the findings and tasks that decide it, and are never empty unless it is `ok`. The other
+    findings are its `notices`.
+    """
 
     verdict: Verdict
     reasons: list[str] = []
     usage: Usage = Usage()
 
     def model_post_init(self, _: Any) -> None:
-        if not self.findings:
-            return
+        if self.findings:
+            self._describe_findings()
+        if self.verdict == "regressed":
+            self.reasons = list(dict.fromkeys([*self.reasons, *self._regressions()]))
+        elif self.verdict == "incomplete" and not self.reasons:
+            self.reasons = ["A task could not be evaluated, or there was none to run."]
+
+    def _regressions(self) -> list[str]:
+        """A sentence for each regressed task. A task's status blocks by itself, so no finding tells of it."""
+        return []
+
+    def _describe_findings(self) -> None:
         worst_first = ("blocks", "incomplete", "note")
         self.findings = sorted(dict.fromkeys(self.findings), key=lambda finding: worst_first.index(finding.effect))
         self.notices = in_brief(finding for finding in self.findings if finding.effect == "note")
@@ -466,6 +483,19 @@ class DiffResult(Drafting, VerdictResult):
     shifts: list[LevelShift] = []  # at base or before it
     edited_lines_sent: int = 0  # how many of the prompt lines that head adds or edits were sent to the model
     tasks: list[TaskDiff] = []
+
+    def _regressions(self) -> list[str]:
+        regressed = sorted(
+            (task for task in self.tasks if task.status == "regressed"), key=lambda task: task.delta or 0
+        )
+        sentences = []
+        for task in regressed[:_MOST_REGRESSIONS_NAMED]:
+            failures = Counter(failure.message for run in task.head.runs for failure in run.failures)
+            why = f": {shorten(failures.most_common(1)[0][0], 200)}" if failures else "."
+            sentences.append(f"{task.id} regressed{why}")
+        if rest := len(regressed) - len(sentences):
+            sentences.append(f"{plural(rest, 'more task')} regressed.")
+        return sentences
 
     @property
     def statuses(self) -> list[str]:
