@@ -9,21 +9,26 @@ from agenteval.suite.library.loading import Entry
 from agenteval.versions.store.runs import recent_results
 
 
-def failed_last_time(project: Path, entries: list[Entry], models: Sequence[str | None]) -> list[Entry]:
+def failed_last_time(project: Path, entries: list[Entry], models: Sequence[str | None]) -> list[tuple[Entry, int]]:
     """The entries that did not pass when they last ran, on any of these models. Known failures are left out.
+
+    Each comes with the trials that it needs. One pass says little of a task that failed only some of its trials, so
+    that gets as many again.
 
     Each task goes by its own latest result, so a run of one task does not clear the failures of the others.
     """
     results = list(recent_results(project))
     if not results:
         raise AgentevalError("--failed goes by earlier results, and there are none. Start with `agenteval run`.")
-    failed = {
-        task_id
-        for model in models
-        for task_id, trials in _latest_trials(results, model).items()
-        if not all(trial.passed or trial.nothing_to_score for trial in trials)
-    }
-    if chosen := [entry for entry in entries if entry.id in failed and not entry.task.known_failure]:
+    needed: dict[str, int] = {}
+    for model in models:
+        for task_id, trials in _latest_trials(results, model).items():
+            passed = [trial.passed or trial.nothing_to_score for trial in trials]
+            if not all(passed):
+                needed[task_id] = max(needed.get(task_id, 1), len(trials) if any(passed) else 1)
+    if chosen := [
+        (entry, needed[entry.id]) for entry in entries if entry.id in needed and not entry.task.known_failure
+    ]:
         return chosen
     raise AgentevalError("None of these tasks failed the last time that it ran. To run them all, leave out --failed.")
 

@@ -70,7 +70,14 @@ class RunRequest:
                 raise AgentevalError("--message runs that input alone. Leave out --failed, --inputs and the filters.")
             return [project.task_for_message(version, self.message)]
         entries = selected(project, version, selection)
-        return failed_last_time(project.root, entries, models or [self.options.model]) if self.failed else entries
+        if not self.failed:
+            return entries
+        failed = failed_last_time(project.root, entries, models or [self.options.model])
+        return [entry if self.options.trials else _with_trials(entry, trials) for entry, trials in failed]
+
+
+def _with_trials(entry: Entry, least: int) -> Entry:
+    return replace(entry, task=entry.task.model_copy(update={"trials": max(entry.task.trials, least)}))
 
 
 def selected(project: Project, version: Version, selection: Selection) -> list[Entry]:

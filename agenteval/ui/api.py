@@ -46,6 +46,7 @@ class _SharedFlags(TypedDict, total=False):
     format: Literal["table", "json", "markdown", "html", "junit", "csv"]  # the result is printed only if this is given
     output: PathName | Sequence[PathName]
     all: bool
+    brief: bool
 
 
 class _ScoringFlags(_SharedFlags, total=False):
@@ -148,7 +149,8 @@ def _split_flags(flags: _SharedFlags, known: frozenset[str]) -> tuple[Project, O
         given = rest.pop(name, None) or ()
         return [given] if isinstance(given, str | os.PathLike) else given
 
-    output = Output(rest.pop("format", None), tuple(map(Path, several("output"))), rest.pop("all", False))
+    files = tuple(map(Path, several("output")))
+    output = Output(rest.pop("format", None), files, full=rest.pop("all", False), brief=rest.pop("brief", False))
     selection = Selection(
         sets=several("sets"), tags=several("tags"), difficulty=several("difficulty"), ids=several("tasks")
     )

@@ -15,6 +15,7 @@ from agenteval.ui.cli import progress
         ("dif --format json", "usage", "No such command"),
         ("diff --quik --format=json", "usage", "--quick"),
         ("run --format json --trials many", "usage", "--trials"),
+        ("run --brief --format csv", "input", "--brief prints JSON"),
         ("diff mian..HEAD --format json", "input", "Did you mean `main`?"),
         ("run --format json -o prompt.txt/out.json", "input", "prompt.txt"),
     ],

@@ -76,6 +76,16 @@ def test_failed_goes_by_the_same_model_and_gives_several_models_the_same_tasks(s
     assert [[task["id"] for task in run["tasks"]] for run in runs] == [["refund_late", "refund_twice"]] * 2
 
 
+def test_one_lucky_trial_does_not_clear_a_task_that_failed_only_some(project, upstream):
+    answers = iter(["good", "bad", "bad"])
+    upstream.reply = lambda body: next(answers)
+    project.task("kind", "good")
+    before = project.json("run", "--trials", 3, "--concurrency", 1).tasks["kind"]
+    again = project.json("run", "--failed").tasks["kind"]
+    assert (again["passed"], again["trials"], again["hash"]) == (1, 3, before["hash"])
+    assert project.json("run", "--failed", "--trials", 2).tasks["kind"]["trials"] == 2
+
+
 def test_a_failing_task_shows_the_answer_that_failed_for_the_stated_reason(project, upstream):
     answers = iter(["only alpha", "only beta", "only beta"])
     upstream.reply = lambda body: next(answers)

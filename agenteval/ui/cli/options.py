@@ -138,6 +138,7 @@ reporting = _group(
     "output",
     Output,
     _format("table", "json", "markdown", "html", "junit", "csv"),
+    _output(["--brief"], is_flag=True, help="Print a few kB of JSON: the verdict, what broke and the next command."),
     _FILES,
     _output(["--all", "full"], is_flag=True, help="List every task and metric in the table."),
 )

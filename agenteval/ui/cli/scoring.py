@@ -35,7 +35,10 @@ def run_command(by_model: list["Options"], inputs: Path | None, dry_run: bool, o
     threshold. Repeat --model for several models side by side.
 
     With --failed, each task goes by the latest saved run or diff that has it, on the same model if there is one.
-    Known failures are left out. If no task is left, nothing is run and the command exits 2.
+    A task that failed only some trials gets as many again, unless --trials is given. Known failures are left out.
+    If no task is left, nothing is run and the command exits 2.
+
+    With --message, the agent has its own tools and those of tasks/_defaults.yaml.
     """
     from agenteval.commands.run import RunRequest, preview_models, preview_run, run_models, run_version
 

@@ -45,11 +45,14 @@ class Output:
     format: str | None = "table"  # None: nothing is printed
     files: tuple[Path, ...] = ()
     full: bool = False
+    brief: bool = False  # print the short JSON in place of `format`
     picked: bool = False  # as in `RenderOptions`
 
     def __post_init__(self) -> None:
         for file in self.files:  # An unknown extension is refused before anything is paid for.
             format_of(file)
+        if self.brief and self.format not in (None, "table", "json"):
+            raise AgentevalError(f"--brief prints JSON, so it cannot print {self.format}. For both, add -o FILE.")
 
     def require_files_for(self, kind: str) -> None:
         """Refuses a file in a format that this kind of result does not have."""
@@ -88,7 +91,7 @@ class Output:
         """
         if project is None and {"html", "csv"} & {self.format, *map(format_of, self.files)}:
             project = _current_project()
-        if self.format == "json":  # A file that cannot be written is an error, whose JSON must be alone on stdout.
+        if self.brief or self.format == "json":  # If a file cannot be written, that error's JSON is alone on stdout.
             self._write_files(result, project)
             self._print(result, project)
         else:
@@ -101,6 +104,11 @@ class Output:
     def _print(self, result: "Result", project: Path | None) -> None:
         from agenteval.ui.report.renderers import render
 
+        if self.brief:  # It has the notes itself.
+            from agenteval.ui.report import brief
+
+            say(brief.render(result))
+            return
         if not self.format:
             return
         in_report = result.table_notes

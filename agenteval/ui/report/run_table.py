@@ -49,8 +49,9 @@ def render_run(result: RunResult, options: RenderOptions) -> str:
     rows = list(map(safe, result.table_notes))
     if reply and not is_scored:
         return text.paragraphs([heading(result)], *reply, rows, ending)
+    slices = _slices(result) if options.full or not options.picked else []
     rows[:0] = _tasks(result.tasks, options)
-    return text.paragraphs([heading(result)], *reply, rows, _metrics(result, options.full), _slices(result), ending)
+    return text.paragraphs([heading(result)], *reply, rows, _metrics(result, options.full), slices, ending)
 
 
 def _tasks(all_tasks: list[TaskResult], options: RenderOptions) -> list[str]:

@@ -10,6 +10,7 @@ from agenteval.suite.library.selection import Selection
 from agenteval.ui.cli import cli
 from agenteval.ui.cli.errors import EXIT_MEANINGS, ErrorReport
 from agenteval.ui.cli.help import JOBS, SharedFlag
+from agenteval.ui.report.brief import Brief, BriefTask
 from agenteval.versions.repo.revisions import Revisions
 from scripts.reference.docstrings import Undocumented, docstring, field_docstring
 from scripts.reference.markdown import item, table
@@ -35,7 +36,8 @@ def blocks() -> Iterator[str]:
     yield from ("## Running trials", _shared_flags("Running trials"))
     yield from ("## Baselines", docstring(choose_base).partition("\n\n")[2])
     yield from ("## JSON for programs", "[Formats](formats.md) describes the full JSON of `--format json`.")
-    yield from _fields(ErrorReport)
+    for model in (Brief, BriefTask, ErrorReport):
+        yield from _fields(model)
     for job, names in JOBS.items():
         yield f"## {job}"
         for name in names:
