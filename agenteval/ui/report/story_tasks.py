@@ -14,7 +14,7 @@ from agenteval.ui.report.text import score
 
 _WORST_FIRST = ("regressed", "lower", "error", "accepted", "traded", "improved", "higher", "new", "unscored")
 _FELL = ("regressed", "lower", "accepted", "traded")
-_PLAIN = {
+PLAIN_STATUSES = {
     "lower": "lower but not confirmed",
     "higher": "higher but not confirmed",
     "traded": "lower while other rows rose",
@@ -57,7 +57,7 @@ def worst_first(tasks: list[TaskDiff]) -> list[TaskDiff]:
 
 
 def status_name(task: TaskDiff) -> str:
-    return _PLAIN.get(task.status) or behaviour.status_name(task, task.status)
+    return PLAIN_STATUSES.get(task.status) or behaviour.status_name(task, task.status)
 
 
 def task_story(task: TaskDiff) -> TaskStory:

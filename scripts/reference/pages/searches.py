@@ -10,6 +10,7 @@ from agenteval.stats.search import blame as blaming
 from agenteval.stats.search import causes
 from agenteval.stats.search import coverage as group_testing
 from agenteval.stats.search import drafts as proof
+from agenteval.ui.report.draft_advice import draft_advice
 from scripts.reference.docstrings import details
 from scripts.reference.markdown import table
 
@@ -45,3 +46,4 @@ def blocks() -> Iterator[str]:
     yield from ("## Drafts", details(drafting), details(changed), "### The proof", details(proof))
     yield from ("### What a proposal may hold", ", ".join(f"`{key}`" for key in _dotted(proposals.ALLOWED)) + ".")
     yield details(proposals)
+    yield from ('### When a diff says "No task was shown to guard"', details(draft_advice))

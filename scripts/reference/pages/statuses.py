@@ -9,6 +9,7 @@ from agenteval.core import findings
 from agenteval.core.results import drafts, metrics, searches
 from agenteval.runner import execution
 from agenteval.stats.gate import claim_rounds, interface, sheets, stored
+from agenteval.ui.report.story_tasks import PLAIN_STATUSES
 from agenteval.versions.prompts import passages, references, sent
 from scripts.reference.choices import choices
 from scripts.reference.docstrings import details, field_docstring
@@ -30,7 +31,9 @@ def blocks() -> Iterator[str]:
     verdicts = choices(findings, "Verdict")
     rows = ([f"`{name}`", str(code), verdicts[name]] for name, code in findings.EXIT_CODES.items())
     yield from ("## Verdicts", table(["Verdict", "Exit code", "Meaning"], rows))
-    yield from ("## A task's status", _meanings("Status", choices(interface, "Status")), details(shifted))
+    statuses = choices(interface, "Status") | {"shifted": details(shifted)}
+    rows = ([f"`{name}`", PLAIN_STATUSES.get(name, ""), meaning] for name, meaning in statuses.items())
+    yield from ("## A task's status", table(["In JSON", "In reports, if different", "Meaning"], rows))
     yield from ("## Claims", "A claim says what the suite's mean score shows. The margin is `gate.margin`.")
     yield from (_meanings("Claim", choices(metrics, "Claim")), details(claim_rounds))
     yield from ("## Rows of a dataset", "Most real changes fix some rows of a sheet and break others.", details(sheets))
