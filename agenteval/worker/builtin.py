@@ -43,6 +43,8 @@ class BuiltinAgent:
         if "mistake" in turn:
             raise ValueError(turn["mistake"])
         if turn["trial_id"] != self._trial:
+            for path in turn.get("made_from", ()):  # the runner read these from git, where no read is seen
+                open(os.path.join(self._layout.project, path), "rb").close()
             self._begin(turn)
         else:
             self._items.append(self._with_files({"role": "user", "content": turn["message"]}, turn))

@@ -50,6 +50,15 @@ def test_an_edit_to_the_suites_prompt_or_to_a_file_that_it_takes_in_is_what_a_di
     assert any(request.items() >= sent.items() for request in upstream.requests)
 
 
+def test_the_file_of_the_suites_prompt_counts_as_read(empty):
+    empty.write("prompt.txt", "Be kind. {{question}}")
+    empty.cli("import", suite(empty, case("tone", KIND), prompts=["file://prompt.txt"]))
+    empty.branch()
+    empty.write("prompt.txt", "Be kind. Answer in a few words. {{question}}")
+    done = empty.json("diff", "main")
+    assert done.code == 0 and "change-unreached" not in done.codes
+
+
 def test_odd_scores_code_that_throws_and_braces_in_strings_end_as_in_promptfoo(empty, upstream):
     upstream.reply = lambda body: 'So: {"n": "}"}'
     empty.write("throws.js", "module.exports = (output) => JSON.parse(output);")

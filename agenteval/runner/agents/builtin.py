@@ -89,10 +89,13 @@ def opening(path: str, files: VersionFiles, turn: Message) -> Message:
 
 
 def _promptfoo_opening(path: str, files: VersionFiles, turn: Message) -> Message:
+    made_from: list[str] = []
+
     def read(name: str) -> bytes:
         name = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         if name not in files.paths:
             raise AgentevalError(f"git has no file {name}.")
+        made_from.append(name)
         return files.read([name])[name]
 
     try:
@@ -105,7 +108,7 @@ def _promptfoo_opening(path: str, files: VersionFiles, turn: Message) -> Message
         # If the prompt uses no variable, the message is added so that the model sees it.
         if not turn["context"] and messages == promptfoo.messages_of(prompt, {}):
             messages.append({"role": "user", "content": turn["message"]})
-        return {"opening": messages}
+        return {"opening": messages, "made_from": made_from}
     except AgentevalError as error:
         return {"mistake": f"{path}: {error}"}
 
