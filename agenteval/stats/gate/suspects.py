@@ -118,7 +118,8 @@ async def find_suspects(tasks: Sequence[TaskEvidence], question: GateQuestion, c
                 steps_left -= 1
         await _screen(task, cleared, steps_left)
         may_be_excused = changed and task.base and not task.asked("base", SCREEN_SERIES)
-        if may_be_excused and not _is_worth_confirming(task) and await retry_base(task):
+        # More screening would mix base's old trials, which may be from a bad day, with the new one that beat head.
+        if may_be_excused and not _is_worth_confirming(task) and await retry_base(task) and not task.old_base:
             await _screen(task, cleared, steps_left)
         return _is_worth_confirming(task) or excused_by_old_trials(task)
 
