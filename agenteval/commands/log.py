@@ -1,7 +1,9 @@
 """The scores recorded in git notes along a branch's history. Nothing is run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from agenteval.commands.shifts import finding_of, past_shifts
@@ -13,6 +15,8 @@ from agenteval.core.results.log import LogResult, ScoredCommit
 from agenteval.core.results.metrics import MetricValue
 from agenteval.core.results.reports import LevelShift
 from agenteval.core.results.summary import mean
+from agenteval.stats.gate.interface import ScoredTrial
+from agenteval.stats.moves import beyond_luck
 from agenteval.versions.project import Project
 from agenteval.versions.repo.history import Commit, first_parents
 from agenteval.versions.repo.notes import Notes
@@ -27,6 +31,7 @@ class _Point(NamedTuple):
 
     commit: ScoredCommit
     tasks_hash: str
+    tasks: list[NotedTask]  # those whose moves are listed: none in the log of one task
 
 
 def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> _Point | None:
@@ -63,9 +68,8 @@ def _point(commit: Commit, notes: Sequence[Note], task_id: str | None) -> _Point
         tasks=expected,
         tasks_scored=len(tasks),
         trials=sum(len(task.scores) for task in tasks),
-        by_task={} if task_id else {(task.id, task.hash): mean(task.scores) or 0 for task in tasks},
     )
-    return _Point(scored_commit, newest_task.hash if task_id else newest.suite_hash)
+    return _Point(scored_commit, newest_task.hash, []) if task_id else _Point(scored_commit, newest.suite_hash, tasks)
 
 
 def _metrics(tasks: Sequence[NotedTask], *, of_one_task: bool) -> list[MetricValue]:
@@ -79,23 +83,40 @@ def _metrics(tasks: Sequence[NotedTask], *, of_one_task: bool) -> list[MetricVal
 def _fill_in_changes(oldest_first: Sequence[_Point]) -> None:
     """Sets the fields of each commit that compare it with the commits before it."""
     hash_before, rules_before, score_before = None, None, None
-    last_scores: dict[tuple[str, str], float] = {}
-    for commit, tasks_hash in oldest_first:
+    for commit, tasks_hash, _ in oldest_first:
         commit.library_changed = hash_before not in (None, tasks_hash)
         commit.scoring_changed = rules_before not in (None, commit.scoring_version)
         hash_before, rules_before = tasks_hash, commit.scoring_version
-
-        if commit.scoring_changed:
-            last_scores = {}
-        moves = [(round(now - last_scores.get(task, now), 9), task[0]) for task, now in commit.by_task.items()]
-        commit.moved = {name: move for move, name in sorted(moves) if abs(move) > _LEAST_MOVE}
-        last_scores |= commit.by_task
 
         if commit.breaks_series:
             score_before = None
         if commit.score is not None:
             commit.delta = None if score_before is None else round(commit.score - score_before, 9)
             score_before = commit.score
+
+
+def _fill_in_moves(oldest_first: Sequence[_Point]) -> None:
+    """Sets, on each commit, how far each task moved since it was last scored, and which of those moves may be luck."""
+    by_task: dict[tuple[str, str, int], list[tuple[ScoredCommit, NotedTask]]] = defaultdict(list)
+    for commit, _, tasks in oldest_first:
+        for task in tasks:
+            by_task[task.id, task.hash, commit.scoring_version].append((commit, task))
+    for (name, _hash, _rules), scored in sorted(by_task.items()):
+        means = [mean(task.scores) or 0 for _, task in scored]
+        changes = {at: round(means[at] - means[at - 1], 9) for at in range(1, len(scored))}
+        moves = [at for at, change in changes.items() if abs(change) > _LEAST_MOVE]
+        clear = beyond_luck([_trials(task) for _, task in scored], moves) if moves else []
+        for at in moves:
+            commit = scored[at][0]
+            commit.moved[name] = changes[at]
+            if at not in clear:
+                commit.may_be_luck.append(name)
+    for commit, _, _ in oldest_first:
+        commit.moved = dict(sorted(commit.moved.items(), key=lambda move: (-abs(move[1]), move[1])))
+
+
+def _trials(task: NotedTask) -> list[ScoredTrial]:
+    return list(map(ScoredTrial, task.scores, task.passed, chain(task.samples, repeat(""))))
 
 
 def _commits(project: Project, span: str) -> list[Commit]:
@@ -133,6 +154,7 @@ def read_log(project: Project, span: str, task_id: str | None, model: str | None
     if task_id and ids and task_id not in ids:
         raise AgentevalError(f"No commit of {span} has a score for `{task_id}`. {suggest(task_id, ids)}")
     _fill_in_changes(points[::-1])
+    _fill_in_moves(points[::-1])
     findings = []
     if unread:
         message = f"Skipped {unread} unreadable {'line' if unread == 1 else 'lines'} in the git notes."

@@ -9,6 +9,7 @@ __all__ = [
     "behaviour",
     "gate",
     "metrics",
+    "moves",
     "pinning",
     "preference",
     "search",

@@ -43,8 +43,45 @@ def test_no_delta_crosses_a_change_of_library_or_rests_on_part_of_the_suite(hist
     assert column(done, "delta") == [None, -0.25, None, None]
     assert column(done, "library_changed") == [True, False, False, False]
     lines = history.cli("log").out.splitlines()
-    assert r"\x1b" in lines[3] and lines[4].strip() == "kind +50"  # what moved stands under its own commit
-    assert "library changed" in lines[5] and "only 1 of 2 tasks" in lines[8]
+    assert r"\x1b" in lines[3] and "1 task moved" in lines[4]  # what moved stands under its own commit
+    assert "tasks changed" in lines[5] and "only 1 of 2 tasks" in lines[8]
+
+
+def log_of(project, **scores_by_commit):
+    """The lines below each commit, oldest first, where each task has these scores."""
+    for number, row in enumerate(zip(*scores_by_commit.values(), strict=True)):
+        tasks = []
+        for name, scores in zip(scores_by_commit, row, strict=True):
+            samples = [f"{name}{number}.{index}" for index in range(len(scores))]
+            trials = {"scores": scores, "passed": [score == 1 for score in scores], "samples": samples}
+            tasks.append(PLAIN | trials | {"id": name, "hash": name})
+        project.commit(f"Commit {number}")
+        put(project, note(tasks=tasks, suite_size=len(tasks)))
+    return [line.strip() for line in project.cli("log").out.splitlines() if line.startswith("  ")][::-1]
+
+
+def test_the_largest_moves_come_first_whichever_way_they_go(project):
+    small = {f"small{number}": [[0.9] * 4, [0.6] * 4] for number in range(5)}
+    [line] = log_of(project, **small, fixed=[[0] * 4, [1] * 4], broken=[[1] * 4, [0] * 4])
+    assert line == "broken -100, fixed +100, small0 -30, small1 -30 and 3 more"
+
+
+def test_luck_is_counted_and_a_steady_task_is_named_when_it_breaks_and_when_it_is_mended(project):
+    lines = log_of(project, flaky=[[1], [0], [1], [0], [1]], steady=[[1], [1], [1], [0], [1]])
+    assert lines == [
+        *["1 task moved, perhaps by luck"] * 2,
+        "steady -100; 1 other task moved, perhaps by luck",
+        "steady +100; 1 other task moved, perhaps by luck",
+    ]
+    newest = project.json("log").json["commits"][0]
+    assert (newest["moved"], newest["may_be_luck"]) == ({"flaky": 1, "steady": 1}, ["flaky"])
+
+
+def test_replays_of_one_pass_do_not_make_a_task_steady(project):
+    for score, sample in [(1, "a"), (1, "a"), (1, "a"), (1, "a"), (0, "b")]:
+        project.commit("Next")
+        put(project, note(tasks=[PLAIN | {"scores": [score], "passed": [score == 1], "samples": [sample]}]))
+    assert project.json("log").json["commits"][0]["may_be_luck"] == [PLAIN["id"]]
 
 
 def test_a_task_stays_comparable_while_others_change(history):

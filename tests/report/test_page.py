@@ -175,7 +175,7 @@ def test_the_history_names_the_tasks_that_moved_although_the_mean_did_not(projec
         project.write("prompt.txt", prompt)
         project.task("other", "curt!")
         project.commit()
-        project.cli("run")
+        project.cli("run", "--trials", 3)
     assert project.json("log").json["commits"][0]["moved"] == {"kind": -1, "other": 1}
     assert all("kind -100, other +100" in project.cli("log", "--format", name).out for name in ("table", "html"))
 

@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
-
 from agenteval.core.datamodel import DataModel
 from agenteval.core.results.folding import in_brief, task_notes
 from agenteval.core.results.metrics import MetricValue
@@ -27,8 +25,8 @@ class ScoredCommit(DataModel):
     tasks: int
     tasks_scored: int
     trials: int
-    moved: dict[str, float] = {}  # the tasks whose score moved by over 0.05, the largest drop first
-    by_task: dict[tuple[str, str], float] = Field(default={}, exclude=True)  # scores, by the task's id and hash
+    moved: dict[str, float] = {}  # the tasks whose score moved by over 0.05, the furthest first
+    may_be_luck: list[str] = []  # the tasks of `moved` whose trials are too few, or too mixed, to show a real change
 
     @property
     def breaks_series(self) -> bool:

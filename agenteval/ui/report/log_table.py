@@ -18,7 +18,7 @@ def heading(log: LogResult) -> str:
 def change_mark(log: LogResult, point: ScoredCommit) -> str:
     if not point.library_changed:
         return "scoring rules changed"
-    return "task changed" if log.task else "library changed"
+    return "task changed" if log.task else "tasks changed"
 
 
 def sample_size(log: LogResult, point: ScoredCommit) -> str:
@@ -29,7 +29,11 @@ def sample_size(log: LogResult, point: ScoredCommit) -> str:
 
 
 def movers(point: ScoredCommit) -> str:
-    return text.some([f"{name} {signed_points(move)}" for name, move in point.moved.items()], 4)
+    """The tasks that clearly moved, the furthest first, and a count of those that may have moved by luck."""
+    luck = set(point.may_be_luck)
+    clear = [f"{name} {signed_points(move)}" for name, move in point.moved.items() if name not in luck]
+    counted = f"{plural(len(luck), 'other task' if clear else 'task')} moved, perhaps by luck" if luck else ""
+    return "; ".join(filter(None, [text.some(clear, 4), counted]))
 
 
 def metric_lines(log: LogResult) -> dict[str, list[str]]:
