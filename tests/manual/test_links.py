@@ -7,6 +7,9 @@ from markdown_it import MarkdownIt
 
 from tests.harness import ROOT
 
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+OTHER_PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/**/README.md")]
+
 
 def tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
@@ -26,23 +29,27 @@ def anchors(page):
 
 def test_every_relative_link_resolves():
     broken = []
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", *ROOT.glob("docs/*.md")]:
+    for page in MANUAL + OTHER_PAGES:
         for link in links(page):
             if link.scheme:
                 continue
             target = page.parent / unquote(link.path) if link.path else page
             if not target.exists() or (link.fragment and link.fragment not in anchors(target)):
-                broken.append(f"{page.name}: {link.geturl()}")
+                broken.append(f"{page.relative_to(ROOT)}: {link.geturl()}")
     assert not broken, "\n".join(broken)
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= {link.path for link in links(ROOT / "README.md")}
+    assert set(MANUAL) <= {ROOT / link.path for link in links(ROOT / "README.md")}
+
+
+def test_the_manual_stays_short_outside_the_reference():
+    assert sum(len(page.read_text("utf-8").split()) for page in MANUAL if page.parent.name != "reference") <= 18_000
 
 
 def test_every_example_names_the_model_that_the_refund_agent_does():
     """Models are retired, so there must be one name to replace."""
-    files = [*ROOT.glob("examples/**/agent.*"), *ROOT.glob("docs/*.md"), ROOT / "README.md"]
+    files = [*ROOT.glob("examples/**/agent.*"), *MANUAL, ROOT / "README.md"]
     named = {
         name for file in files if file.suffix != ".pyc" for name in re.findall(r"gpt-\d[\w.]*-[a-z]+", file.read_text())
     }
