@@ -116,7 +116,8 @@ def _fill_in_moves(oldest_first: Sequence[_Point]) -> None:
 
 
 def _trials(task: NotedTask) -> list[ScoredTrial]:
-    return list(map(ScoredTrial, task.scores, task.passed, chain(task.samples, repeat(""))))
+    noted = zip(task.scores, task.passed, chain(task.samples, repeat("")), strict=False)
+    return [ScoredTrial(score or 0, passed, sample) for score, passed, sample in noted]
 
 
 def _commits(project: Project, span: str) -> list[Commit]:
