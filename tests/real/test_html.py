@@ -226,9 +226,9 @@ def test_an_outage_is_not_shown_as_a_pass_or_as_a_broken_task(curt, upstream, vi
     code, address = command_page(curt, "diff", "main..HEAD")
     page = visit(address, **PHONE)
     assert code == 4
-    for words in ("Incomplete", "does not show that it is safe to merge", "Incorrect API key"):
+    for words in ("Incomplete", "does not show that it is safe to merge", "refused the key"):
         expect(page.get_by_text(words).first).to_be_in_viewport()
-    expect(page.get_by_role("heading", name="What broke")).to_have_count(0)
+    expect(page.get_by_role("heading", name=re.compile("What broke|The suite"))).to_have_count(0)
     assert_fits_and_is_accessible(page, axe)
 
 
