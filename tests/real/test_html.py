@@ -205,7 +205,7 @@ def test_a_refusal_shows_the_edit_and_its_commands_can_be_pasted(curt, visit, ax
     page = visit(address, **PHONE)
     assert code == 3
     expect(page.locator("h1")).to_contain_text("Refused")
-    expect(page.locator("[id='@edits'] .added")).to_contain_text("curt")
+    expect(page.get_by_role("heading", name="kind edited")).to_be_in_viewport()
     assert_fits_and_is_accessible(page, axe)
 
     def paste(words):
@@ -216,6 +216,7 @@ def test_a_refusal_shows_the_edit_and_its_commands_can_be_pasted(curt, visit, ax
     page = visit(address, **PHONE)
     assert code == 1
     expect(page.locator("[id='@edits']")).to_contain_text("passes the old version in 0 of")
+    expect(page.locator("[id='@edits'] .added")).to_contain_text("curt")
     assert_fits_and_is_accessible(page, axe)
     curt.git(*paste("Agenteval-Accept"))
     assert command_page(curt, "diff", "main..HEAD", "--tasks-from", "both")[0] == 0

@@ -171,6 +171,7 @@ def test_the_confusion_table_has_a_square_for_each_count():
     page = render(one_class_fell(), "html")
     squares = re.findall(r'<td class="(right|wrong)" style="--share:([\d.]+)">(\d+)<', page)
     assert squares[2:] == [("right", "0.06", "3"), ("wrong", "0.78", "39"), ("wrong", "0.16", "8")]
+    assert 'It lowers <a href="#@metrics">recall[fraud]</a>' in page
     assert "@metrics" not in render(run({"a": trial(1)}), "html")
 
 

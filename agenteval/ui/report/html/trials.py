@@ -70,7 +70,7 @@ def side_by_side(row: Row, files: PageFiles, *, with_traces: bool) -> ShownTrial
 
 
 def of_pair(pair: TaskPair, files: PageFiles) -> ShownTrials:
-    return _compared([pair.base, pair.head], files)
+    return _compared([pair.base, pair.head], files, with_prompts=False)
 
 
 def every_trial(side: Scores, files: PageFiles, *, with_traces: bool) -> list[TrialGroup]:
@@ -82,7 +82,7 @@ def every_trial(side: Scores, files: PageFiles, *, with_traces: bool) -> list[Tr
     return list(groups.values())
 
 
-def _compared(trials: list[TrialResult | None], files: PageFiles) -> ShownTrials:
+def _compared(trials: list[TrialResult | None], files: PageFiles, *, with_prompts: bool = True) -> ShownTrials:
     traces = [trace_of(files.project, trial, for_sharing=True) if trial else Trace([]) for trial in trials]
     steps = list(map(worth_showing, traces))
     rows: Sequence[Sequence[Step | None]]
@@ -102,7 +102,7 @@ def _compared(trials: list[TrialResult | None], files: PageFiles) -> ShownTrials
         StepRow(_cells(rows[index], trials, files), index - before - 1, index == first)
         for before, index in zip([-1, *kept], kept, strict=False)
     ]
-    prompts = [_system_prompts(trace, files) for trace in traces]
+    prompts = [_system_prompts(trace, files) for trace in traces if with_prompts]
     if any(prompts):
         step_rows.insert(0, StepRow(prompts[:1] if all(cell == prompts[0] for cell in prompts) else prompts))
     return ShownTrials(trials, step_rows, list(map(bool, steps)))
