@@ -33,7 +33,7 @@ from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial, TrialRequest
 from agenteval.suite.config.file import Run
 from agenteval.suite.config.gate import Gate
-from agenteval.suite.library.labels import labels_of, with_texts
+from agenteval.suite.library.labels import labels_of, planned_tasks, with_texts
 from agenteval.suite.library.loading import Entry
 from agenteval.suite.library.selection import Selection
 from agenteval.suite.options import Options, with_thresholds
@@ -170,7 +170,7 @@ def preview_run(project: Project, request: RunRequest, models: Sequence[str] = (
         subject = resources.subject("run", version, options.model)
         side = preview(runner, subject, _requests(runner, subject, entries))
     findings = list(resources.findings)
-    return PlanResult(tasks=len(entries), sides=[side], findings=findings)
+    return PlanResult(tasks=len(entries), sides=[side], selected=planned_tasks(entries), findings=findings)
 
 
 def run_for_baseline(
@@ -245,4 +245,4 @@ def run_models(project: Project, request: RunRequest, models: Sequence[str], pro
 def preview_models(project: Project, request: RunRequest, models: Sequence[str]) -> PlanResult:
     plans = {name: preview_run(project, _on_model(request, name), models) for name in models}
     sides = [side.model_copy(update={"ref": f"{name} at {side.ref}"}) for name, p in plans.items() for side in p.sides]
-    return PlanResult(tasks=plans[models[0]].tasks, sides=sides, findings=plans[models[0]].findings)
+    return plans[models[0]].amended(sides=sides)

@@ -40,6 +40,7 @@ from agenteval.runner.preflight import preview
 from agenteval.runner.resources import Resources
 from agenteval.runner.runner import Runner
 from agenteval.stats.gate import SampleKey
+from agenteval.suite.library.labels import planned_tasks
 from agenteval.versions.project import Project
 from agenteval.versions.store.runs import RunFolder
 
@@ -157,7 +158,8 @@ def preview_diff(project: Project, request: DiffRequest) -> PlanResult | DiffRes
     if plan.gate.method == "evidence":
         message = "Further trials, of the tasks that are in doubt, depend on the results."
         findings.append(catalogue.MORE_TRIALS_POSSIBLE(message))
-    return PlanResult(tasks=len(plan.entries), sides=sides, findings=findings)
+    selected = planned_tasks(plan.entries.values())
+    return PlanResult(tasks=len(selected), sides=sides, selected=selected, findings=findings)
 
 
 def _refusal(plan: DiffPlan) -> DiffResult:

@@ -521,9 +521,18 @@ class PlannedSide(DataModel):
     estimate: Estimate = Estimate()  # for the trials to run, if none of their calls is replayed
 
 
+class PlannedTask(DataModel):
+    """A task that a run or a diff selects."""
+
+    id: str
+    set: str
+    tags: list[str]
+
+
 class PlanResult(Result):
     """What --dry-run reports: the first trials, before any confirming trials."""
 
     kind: Literal["plan"] = "plan"
     tasks: int
     sides: list[PlannedSide]
+    selected: list[PlannedTask] = []  # for `run` and `diff`

@@ -1,9 +1,9 @@
 """The labels of a task, as results carry them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from agenteval.core.jsondata import digest
-from agenteval.core.results.reports import TaskLabels
+from agenteval.core.results.reports import PlannedTask, TaskLabels
 from agenteval.core.wording import shorten
 from agenteval.suite.documents.schema import canonical
 from agenteval.suite.library.descriptions import context_of, expected_of, input_of
@@ -19,6 +19,10 @@ def labels_of(entry: Entry) -> TaskLabels:
     return TaskLabels(
         id=entry.id, hash=entry.hash, set=entry.set, sheet=entry.sheet, checked=entry.task.checked, **labels
     )
+
+
+def planned_tasks(entries: Iterable[Entry]) -> list[PlannedTask]:
+    return [PlannedTask(id=entry.id, set=entry.set, tags=entry.tags) for entry in entries]
 
 
 def with_texts(labels: TaskLabels, entry: Entry, hiders: Sequence[Hide]) -> TaskLabels:
