@@ -25,7 +25,8 @@ def imported_packages():
 
 def test_every_third_party_import_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = set(map(normalized, project["dependencies"] + project["optional-dependencies"]["dask"]))
+    extras = project["optional-dependencies"]
+    declared = set(map(normalized, project["dependencies"] + extras["dask"] + extras["pytest"]))
     providers = packages_distributions()
     third_party = set(imported_packages()) - sys.stdlib_module_names - {"agenteval"}
     undeclared = {name for name in third_party if declared.isdisjoint(map(normalized, providers.get(name, [name])))}

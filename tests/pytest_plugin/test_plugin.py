@@ -108,7 +108,7 @@ def test_an_outage_is_an_error_and_no_failure(suite, upstream):
     upstream.reply = lambda _: Raw({"error": {"message": "Incorrect API key"}}, 401)
     done = run_pytest(suite, "--agenteval", "-m", "agenteval")
     assert done.code == 1 and set(done.marks.values()) <= {"error", "skipped"} and "error" in done.marks.values()
-    assert "Incorrect API key" in done.out
+    assert "401" in done.cases[VERDICT].text
 
 
 def test_an_incomplete_diff_with_no_failing_task_is_not_green(project, upstream):

@@ -2,41 +2,23 @@
 
 from dataclasses import replace
 
-import click
-
-from agenteval.core.results.reports import DiffResult, RunResult, TaskResult
-from agenteval.core.results.summary import worst_trial
-from agenteval.core.wording import plural, shorten
+from agenteval.core.results.reports import DiffResult, RunResult
+from agenteval.core.wording import plural
 from agenteval.ui.report import cases, diff_table, text
 from agenteval.ui.report.cases import Case
 from agenteval.ui.report.story import story_of
-from agenteval.ui.report.story_tasks import task_story
-
-_LONGEST_TEXT = 1000
 
 
 def task_cases(result: RunResult | DiffResult) -> list[Case]:
-    """JUnit's cases, where each failure also has the task's input and answers."""
-    plain = cases.task_cases(result)
-    if isinstance(result, RunResult):
-        return [
-            replace(case, details=[*_input_and_answer(task), *case.details]) if case.outcome == "failure" else case
-            for case, task in zip(plain, result.tasks, strict=True)
-        ]
-    names, told = story_of(result).names, []
-    for case, task in zip(plain, result.tasks, strict=True):
-        if case.outcome == "failure":
-            title, *details = map(click.unstyle, diff_table.task_lines(task_story(task), names))
-            case = replace(case, message=title, details=details)
-        elif task.status == "lower" and result.verdict != "ok":  # A diff that blocks stops confirming other drops.
-            case = replace(case, outcome="skipped", message=f"{case.message}; the drop is not confirmed")
-        told.append(case)
-    return told
+    """JUnit's cases, but for the tasks that look lower in a diff that does not pass.
 
-
-def _input_and_answer(task: TaskResult) -> list[str]:
-    texts = {"input": task.input, "answer": worst_trial(task).answer}
-    return [f"{label}: {shorten(words, _LONGEST_TEXT)}" for label, words in texts.items() if words]
+    Such a diff stops confirming drops once it blocks, so these may be broken too. They are skipped, and not passed.
+    """
+    in_doubt = {task.id for task in result.tasks if task.status == "lower" and result.verdict != "ok"}
+    return [
+        replace(case, outcome="skipped", message=f"{case.message}; not confirmed") if case.name in in_doubt else case
+        for case in cases.task_cases(result)
+    ]
 
 
 def verdict_case(result: RunResult | DiffResult, shown: list[Case]) -> Case:

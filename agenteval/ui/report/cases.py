@@ -3,23 +3,26 @@
 Test runners show only test cases. So a verdict that is not `ok`, and that no task explains, gets a test case too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from agenteval.core.results.metrics import MetricChange
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
+from agenteval.core.results.summary import worst_trial
 from agenteval.core.wording import shorten
-from agenteval.ui.report import behaviour, metrics
+from agenteval.ui.report import behaviour, metrics, story_tasks
 from agenteval.ui.report.diff_table import changes
 from agenteval.ui.report.scores import base_score, both_counts, commonest_failure, counts
+from agenteval.ui.report.story import story_of
 from agenteval.ui.report.story_steps import blame_command
+from agenteval.ui.report.story_tasks import task_story
 from agenteval.ui.report.story_verdict import headline
 from agenteval.ui.report.text import points, score
 
 CaseMark = Literal["failure", "error", "skipped"]
 VERDICT = "suite verdict"
-_MOST_LINES = 20
+_MOST_LINES, _LONGEST_ANSWER = 20, 300
 _BY_STATUS: dict[str, CaseMark] = {
     "regressed": "failure",
     "error": "error",
@@ -43,7 +46,10 @@ class Case:
 
 
 def task_cases(result: RunResult | DiffResult) -> list[Case]:
-    return [_diff_case(task) if isinstance(task, TaskDiff) else _run_case(task) for task in result.tasks]
+    if isinstance(result, RunResult):
+        return list(map(_run_case, result.tasks))
+    names = story_of(result).names
+    return [_diff_case(task, names) for task in result.tasks]
 
 
 def metric_cases(result: DiffResult) -> list[Case]:
@@ -60,13 +66,18 @@ def verdict_case(result: RunResult | DiffResult, shown: Sequence[Case]) -> Case 
         return None
     ending, details = (headline(result), changes(result)) if isinstance(result, DiffResult) else (".", [])
     message = result.verdict.upper() + ending
-    if result.reasons and result.verdict != "refused":
-        message += f" {result.reasons[0]}"
-    return Case("", VERDICT, outcome, message, [*details, *result.reasons])
+    reasons = result.reasons
+    if reasons and result.verdict != "refused":
+        message, reasons = f"{message} {reasons[0]}", reasons[1:]
+    return Case("", VERDICT, outcome, message, [*details, *reasons])
 
 
-def _task_case(task: TaskLabels, scores: Scores, outcome: CaseMark | None, message: str) -> Case:
-    lines = [f"files: {', '.join(task.files)}"] if task.files else []
+def _task_case(
+    task: TaskLabels, scores: Scores, outcome: CaseMark | None, message: str, answers: Iterable[tuple[str, str]]
+) -> Case:
+    """`answers` are those that show a failure, each with its label."""
+    texts = [("input", task.input if outcome == "failure" else ""), ("files", ", ".join(task.files)), *answers]
+    lines = [f"{label}: {words}" for label, words in texts if words]
     for run in scores.runs:
         if run.is_error:
             lines.append(f"not evaluated: {run.error}")
@@ -78,7 +89,7 @@ def _task_case(task: TaskLabels, scores: Scores, outcome: CaseMark | None, messa
     return Case(task.set, task.id, outcome, message, details, sum(run.latency_ms or 0 for run in scores.runs) / 1000)
 
 
-def _diff_case(task: TaskDiff) -> Case:
+def _diff_case(task: TaskDiff, names: tuple[str, str]) -> Case:
     status = behaviour.status_name(task, task.status)
     message = (
         f"{status}, {base_score(task)} to {score(task.head.score)} ({points(task.delta)}), "
@@ -88,7 +99,11 @@ def _diff_case(task: TaskDiff) -> Case:
         finished = both_counts(task).replace("→", "to")
         message = f"{status}, {finished} finished: {shorten(task.input, 200)}"
     unscored = task.status == "new" and task.head.errors
-    return _task_case(task, task.head, "error" if unscored else _BY_STATUS.get(task.status), message)
+    outcome = "error" if unscored else _BY_STATUS.get(task.status)
+    answers = (
+        zip(names, story_tasks.answers(task_story(task), _LONGEST_ANSWER), strict=True) if outcome == "failure" else ()
+    )
+    return _task_case(task, task.head, outcome, message, answers)
 
 
 def _run_case(task: TaskResult) -> Case:
@@ -104,7 +119,8 @@ def _run_case(task: TaskResult) -> Case:
             message, outcome = f"{message}, a known failure: {shorten(task.known_failure, 200)}", "skipped"
     elif task.errors:
         outcome = "error"
-    return _task_case(task, task, outcome, message)
+    answers = [("answer", worst_trial(task).answer)] if outcome == "failure" else []
+    return _task_case(task, task, outcome, message, answers)
 
 
 def _metric_case(result: DiffResult, metric: MetricChange) -> Case:

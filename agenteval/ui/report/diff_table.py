@@ -20,9 +20,13 @@ _LONGEST_TEXT, _LONGEST_REASON = 200, 300
 
 
 def render(result: DiffResult, options: RenderOptions) -> str:
-    story, full = story_of(result), options.full
+    story = story_of(result)
     if options.for_push and story.verdict != "ok":
         story = replace(story, steps=[step for step in story.steps if step.command.startswith("agenteval blame")])
+    return render_story(story, result, options.full)
+
+
+def render_story(story: Story, result: DiffResult, full: bool) -> str:
     verdict = f"{paint(story.verdict, story.verdict.upper(), bold=True)}: {story.headline}"
     if story.verdict == "refused":
         ways = text.table([f"  {safe(step.command)}", dim(f"# {safe(step.label)}")] for step in story.steps)

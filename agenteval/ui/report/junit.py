@@ -1,8 +1,9 @@
 """JUnit XML, for the test view of a CI service.
 
-Each task is a test case, with the class `agenteval.SET`. In a diff, so is each metric that blocks or that the table
-shows, with the class `agenteval.metrics`. A diff's claim and changes in behaviour, and a run's metrics, are in the
-suite's `system-out`. With several models each is a suite, and its classes are `agenteval.MODEL.SET`.
+Each task is a test case, with the class `agenteval.SET`, and a failure has its input and answers. In a diff, each
+metric that blocks or that the table shows is a case too, with the class `agenteval.metrics`. A diff's claim and changes
+in behaviour, and a run's metrics, are in the suite's `system-out`. With several models each is a suite, and its classes
+are `agenteval.MODEL.SET`.
 
 | Case | In a diff | In a run |
 |---|---|---|
