@@ -139,7 +139,8 @@ def _score_version(
                 gate, [(task, task.runs) for task in tasks], possible_metrics(entries) if gate.metrics else ()
             ),
             *of_the_judge,
-            *record_scores(subject, library, by_task, resources.cache_id),
+            # Trials that were chosen for their earlier results would bias the commit's recorded scores.
+            *(() if request.failed else record_scores(subject, library, by_task, resources.cache_id)),
             *resources.findings,
         ]
         result = RunResult(

@@ -86,6 +86,13 @@ def test_one_lucky_trial_does_not_clear_a_task_that_failed_only_some(project, up
     assert project.json("run", "--failed", "--trials", 2).tasks["kind"]["trials"] == 2
 
 
+def test_failed_adds_nothing_to_a_commits_recorded_scores(suite):
+    suite.cli("run")
+    recorded = suite.git("rev-parse", "refs/notes/agenteval")
+    assert suite.cli("run", "--failed", "--trials", 2).code == 0
+    assert suite.git("rev-parse", "refs/notes/agenteval") == recorded
+
+
 def test_a_failing_task_shows_the_answer_that_failed_for_the_stated_reason(project, upstream):
     answers = iter(["only alpha", "only beta", "only beta"])
     upstream.reply = lambda body: next(answers)

@@ -57,7 +57,7 @@ def test_a_run_lists_what_fails_although_it_is_ok(shop, capsys):
     shop.write("prompt.txt", "bad")
     agenteval.run(repo=shop.path, brief=True)
     shown = json.loads(capsys.readouterr().out)
-    assert shown["summary"].startswith("OK: 1 of 2 tasks passed.")
+    assert shown["summary"].startswith("1 of 2 tasks passed.")
     assert [(task["id"], task["answer"]) for task in shown["broken"]] == [("kind", "bad kind")]
     assert "· 1 task" in paste(shop, shown["next"][1]).out
     assert shop.cli("run", "--brief", "--message", "Hi").json["answer"] == "bad Hi"

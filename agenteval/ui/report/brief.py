@@ -22,6 +22,7 @@ from agenteval.ui.report.story_tasks import TaskStory
 
 _MOST_LISTED = 3
 _TEXT_BYTES, _SENTENCE_BYTES = 240, 480
+_NOT_A_COMPARISON = "A run is `ok` although tasks fail. To see whether the agent got worse, use `agenteval diff`."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +114,7 @@ def _of_run(result: RunResult) -> Brief:
     is_single_input = [task.set for task in result.tasks] == [INPUTS_SET]
     return Brief(
         verdict=result.verdict,
-        summary=f"{result.verdict.upper()}: {_tally(result)}",
+        summary=f"{_tally(result)} {_NOT_A_COMPARISON}" if failing and result.verdict == "ok" else _tally(result),
         reasons=_first(result.reasons),
         broken_count=len(failing),
         broken=list(map(_failing, failing[:_MOST_LISTED])),
@@ -127,7 +128,7 @@ def _of_run(result: RunResult) -> Brief:
 def _tally(result: RunResult) -> str:
     checked = [task for task in result.tasks if task.checked]
     if not checked:
-        return "no task has a check, so there is no score."
+        return "No task has a check, so there is no score."
     passed = sum(state_of(task) == "passed" for task in checked)
     return f"{passed:,} of {plural(len(checked), 'task')} passed. Mean score {text.score(result.summary.avg_score)}."
 
@@ -160,7 +161,7 @@ def _of_models(result: ModelsResult) -> Brief:
     return replace(
         _of_run(weakest),
         verdict=result.verdict,
-        summary=f"{result.verdict.upper()}. {tallies} The tasks listed are those of {weakest.model}.",
+        summary=f"{tallies} The tasks listed are those of {weakest.model}.",
         reasons=_first(result.reasons),
         notes=_first(result.notices),
         spent=text.usage(result.usage),
