@@ -5,8 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from agenteval.ui.pytest_plugin.wording import task_cases
 from agenteval.versions.store.runs import RUNS_DIR
 from tests.harness.upstream import Raw
+from tests.report.built import compared, diff, trial
 
 VERDICT = "suite verdict"
 
@@ -107,25 +109,30 @@ def test_a_refusal_is_an_error_whatever_is_selected(suite, upstream):
 def test_an_outage_is_an_error_and_no_failure(suite, upstream):
     upstream.reply = lambda _: Raw({"error": {"message": "Incorrect API key"}}, 401)
     done = run_pytest(suite, "--agenteval", "-m", "agenteval")
-    assert done.code == 1 and set(done.marks.values()) <= {"error", "skipped"} and "error" in done.marks.values()
-    assert "401" in done.cases[VERDICT].text
+    assert (done.code, done.marks) == (1, {"kind": "error", "steady": "error"}), done.out
+    assert "HTTP 401" in done.cases["kind"].text
 
 
-def test_an_incomplete_diff_with_no_failing_task_is_not_green(project, upstream):
-    project.write("questions.txt", "\n".join(f"question {number}" for number in range(4)))
+def test_an_incomplete_diff_with_no_failing_task_is_not_green(project):
+    project.task("unchecked")
     project.branch()
-    project.write("agent.py", "raise SystemExit('no start')")
-    project.commit()
-    flags = "--agenteval-args=--inputs questions.txt --max-calls 0"
-    done = run_pytest(project, "--agenteval", "main..HEAD", flags)
-    assert done.code == 1 and done.marks[VERDICT] in ("error", "failure"), done.out
+    project.write("prompt.txt", "bad")
+    done = run_pytest(project, "--agenteval", "main")
+    assert (done.code, done.marks) == (1, {"unchecked": "skipped", VERDICT: "error"}), done.out
+
+
+def test_a_drop_that_a_blocked_diff_left_unconfirmed_does_not_pass():
+    tasks = [compared(status, status, trial(1), trial(0)) for status in ("regressed", "lower")]
+    assert [case.outcome for case in task_cases(diff(tasks, "regressed"))] == ["failure", "skipped"]
+    assert [case.outcome for case in task_cases(diff(tasks[1:], "ok"))] == [None]
 
 
 @pytest.mark.parametrize("args", [["--collect-only"], ["--setup-plan"], ["-k", "own"], ["tests/broken.py"]])
 def test_no_trial_is_run_where_pytest_will_report_no_task(suite, upstream, args):
     suite.write("tests/broken.py", "import missing_module")
     done = run_pytest(suite, "--agenteval", *args)
-    assert "collected " in done.out and not upstream.requests and not done.cases.keys() & {VERDICT}, done.out
+    assert "agenteval: run" in done.out and not upstream.requests and VERDICT not in done.cases, done.out
+    assert done.code == (2 if "tests/broken.py" in args else 0)
 
 
 def test_the_last_junit_report_is_no_change_to_the_agent(suite):

@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agenteval.commands.run import side_by_side
+from agenteval.core import catalogue
 from agenteval.core.results.reports import LibraryChanges, SuiteChange
 from agenteval.ui.report.renderers import render
 from tests.report.built import compared, diff, hostile, run, trial
@@ -43,6 +44,28 @@ def test_only_a_confirmed_drop_fails_a_task():
 def test_a_verdict_other_than_ok_is_never_green(result, tag, words):
     found = marks(result)["suite verdict"]
     assert found[0] == tag and words in found[1]
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict", "kind", "has_case"),
+    [
+        ("regressed", "regressed", catalogue.TRIALS_NOT_SCORED, False),
+        ("regressed", "regressed", catalogue.METRIC_REGRESSED, True),
+        ("error", "incomplete", catalogue.TRIALS_NOT_SCORED, False),
+        ("error", "incomplete", catalogue.BEHAVIOUR_CHANGED, True),
+    ],
+)
+def test_the_verdict_has_a_case_only_where_a_finding_would_give_it_without_the_tasks(status, verdict, kind, has_case):
+    result = diff([compared("a", status, trial(1), trial(0))], verdict, findings=[kind("Its own reason.")])
+    assert ("suite verdict" in marks(result)) == has_case
+    assert "Its own reason." in render(result, "junit")
+
+
+def test_a_failure_has_its_input_and_both_answers_and_an_error_has_its_cause_from_either_side():
+    broke = compared("a", "regressed", trial(1, answer="Yes."), trial(0, answer="No."), input="May I?")
+    found = marks(diff([broke, compared("b", "error", trial(None, "rate limit"), trial(1))], "regressed"))
+    assert "input: May I?\nmain: Yes.\nHEAD: No." in found["a"][1]
+    assert found["b"] == ("error", "not evaluated: rate limit")
 
 
 def test_ok_adds_no_case():

@@ -44,7 +44,8 @@ class CaseItem(pytest.Item):
             self.add_marker(pytest.mark.skip(reason=safe(f"{self.name}: {case.message}")))
 
     def setup(self) -> None:
-        if self.case.outcome == "error":  # pytest counts what fails before the test as an error.
+        """pytest counts what fails here as an error. With --setup-only, no task was run."""
+        if self.case.outcome == "error" and not self.config.option.setuponly:
             self._fail()
 
     def runtest(self) -> None:

@@ -37,7 +37,8 @@ def summary(result: RunResult | DiffResult, listed: int) -> str:
         blocks = [[diff_table.render_story(replace(story_of(result), broken=[]), result, full=False)]]
     else:
         figures = f"mean score {text.score(result.summary.avg_score)} · {text.usage(result.usage)}"
-        blocks = [[figures, "To read the answers: agenteval report --open"]]
+        verdict = [] if result.verdict == "ok" else text.verdict_lines(result, ".")
+        blocks = [[*verdict, figures, "To read the answers: agenteval report --open"]]
     if len(result.tasks) < listed:
         blocks.append([f"This covers only {len(result.tasks):,} of {plural(listed, 'task')}."])
     return text.paragraphs(*blocks)

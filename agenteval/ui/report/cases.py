@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from agenteval.core import catalogue
 from agenteval.core.results.metrics import MetricChange
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
 from agenteval.core.results.summary import worst_trial
@@ -61,8 +62,7 @@ def metric_cases(result: DiffResult) -> list[Case]:
 def verdict_case(result: RunResult | DiffResult, shown: Sequence[Case]) -> Case | None:
     """The case for the verdict, or None if it is `ok` or the cases that are `shown` explain it."""
     outcome: CaseMark = "failure" if result.verdict == "regressed" else "error"
-    only_tasks_decide = all(finding.effect == "note" for finding in result.findings)
-    if result.verdict == "ok" or (only_tasks_decide and any(case.outcome == outcome for case in shown)):
+    if result.verdict == "ok" or (_only_tasks_decide(result) and any(case.outcome == outcome for case in shown)):
         return None
     ending, details = (headline(result), changes(result)) if isinstance(result, DiffResult) else (".", [])
     message = result.verdict.upper() + ending
@@ -70,6 +70,13 @@ def verdict_case(result: RunResult | DiffResult, shown: Sequence[Case]) -> Case 
     if reasons and result.verdict != "refused":
         message, reasons = f"{message} {reasons[0]}", reasons[1:]
     return Case("", VERDICT, outcome, message, [*details, *reasons])
+
+
+def _only_tasks_decide(result: RunResult | DiffResult) -> bool:
+    """Whether no finding would give this verdict by itself. Trials with no score are told by their tasks' errors."""
+    deciding = "blocks" if result.verdict == "regressed" else "incomplete"
+    codes = {finding.code for finding in result.findings if finding.effect == deciding}
+    return codes <= {catalogue.TRIALS_NOT_SCORED.code}
 
 
 def _task_case(
@@ -85,6 +92,11 @@ def _task_case(
         lines += [f"judge, {given.dimension}: {given.score:g} of 5. {given.reason}" for given in run.judge]
     if outcome == "failure" and (reason := commonest_failure(scores)):
         message += f": {shorten(reason, 300)}"
+    if outcome == "error":
+        trials = [*scores.runs, *(task.base.runs if isinstance(task, TaskDiff) else ())]
+        if cause := next((run.error for run in trials if run.is_error), None):
+            message = f"not evaluated: {shorten(cause, 300)}"
+    lines = [line for line in lines if line != message]
     details = [shorten(line, 500) for line in list(dict.fromkeys(lines))[:_MOST_LINES]]
     return Case(task.set, task.id, outcome, message, details, sum(run.latency_ms or 0 for run in scores.runs) / 1000)
 
@@ -100,10 +112,8 @@ def _diff_case(task: TaskDiff, names: tuple[str, str]) -> Case:
         message = f"{status}, {finished} finished: {shorten(task.input, 200)}"
     unscored = task.status == "new" and task.head.errors
     outcome = "error" if unscored else _BY_STATUS.get(task.status)
-    answers = (
-        zip(names, story_tasks.answers(task_story(task), _LONGEST_ANSWER), strict=True) if outcome == "failure" else ()
-    )
-    return _task_case(task, task.head, outcome, message, answers)
+    answers = story_tasks.answers(task_story(task), _LONGEST_ANSWER) if outcome == "failure" else ("", "")
+    return _task_case(task, task.head, outcome, message, zip(names, answers, strict=True))
 
 
 def _run_case(task: TaskResult) -> Case:

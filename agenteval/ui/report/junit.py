@@ -41,7 +41,7 @@ class _TestSuite:
 
     name: str
     cases: Sequence[Case]
-    notices: Sequence[str]
+    notices: Sequence[str]  # the reasons for the verdict too, since it may have no case
     output: Sequence[str] = ()  # figures that neither pass nor fail
 
 
@@ -80,7 +80,9 @@ def _run_suite(name: str, run: RunResult) -> _TestSuite:
     output = [f"{metric.name} {metrics.with_interval(metric)}" for metric in run.metrics]
     if metrics.only_sets(run.metrics):
         output = []
-    return _TestSuite(name, cases, run.notices, [*output, metrics.no_class(run.confusion), *corrected_lines(run)])
+    return _TestSuite(
+        name, cases, [*run.reasons, *run.notices], [*output, metrics.no_class(run.confusion), *corrected_lines(run)]
+    )
 
 
 def render_run(result: RunResult, _: RenderOptions) -> str:
@@ -99,7 +101,7 @@ def render_diff(result: DiffResult, _: RenderOptions) -> str:
     output += corrected_lines(result)
     output += [*behaviour.plain_lines(result), *behaviour.preference_sentences(result.preference)]
     output += map(click.unstyle, behaviour.sent_lines(result.sent_changes, full=False))
-    return _document([_TestSuite("agenteval", cases, result.notices, output)])
+    return _document([_TestSuite("agenteval", cases, [*result.reasons, *result.notices], output)])
 
 
 def _document(suites: Sequence[_TestSuite]) -> str:
