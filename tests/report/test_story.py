@@ -59,12 +59,13 @@ def test_a_blocked_diff_tells_what_broke_and_counts_the_luck(format):
 
 @FORMATS
 def test_a_passing_diff_is_four_lines_at_most(format):
-    claim = SuiteChange(claim="no_worse", delta=0, interval=(-0.01, 0.01), margin=0.05)
+    claim = SuiteChange(claim="no_worse", delta=0, interval=(-0.01, 0.01), margin=0.05, fixed=3, broken=1)
     flaky = compared("moody", "flaky", trial(1), trial(0))
     findings = [catalogue.TASK_FLAKY("moody is too flaky.", task="moody")]
     shown = render(suite(flaky, verdict="ok", suite=claim, findings=findings), format)
     assert len(in_view(shown) if format == "markdown" else shown.splitlines()) <= 4
     assert "NO WORSE" in shown and "1 too flaky to catch a regression" in shown and "moody" not in shown
+    assert "broken" not in shown
 
 
 @FORMATS

@@ -33,7 +33,8 @@ def _evidence(result: DiffResult) -> str:
     sentences = [f"{size}, within {margin}." if suite.claim == "no_worse" else f"{size}."]
     # The counts are from each task's first trials, which may have missed a break that later trials confirmed.
     confirmed = sum(task.status == "regressed" for task in result.tasks)
-    if (suite.fixed or suite.broken) and suite.broken >= confirmed:
+    may_be_luck = suite.claim in ("undecided", "no_worse") and not any(task.sheet for task in result.tasks)
+    if (suite.fixed or suite.broken) and suite.broken >= confirmed and not may_be_luck:
         sentences.append(f"{plural(suite.fixed, noun)} fixed, {suite.broken:,} broken.")
     if suite.claim == "undecided":
         sentences.append(_what_would_decide(result, noun))

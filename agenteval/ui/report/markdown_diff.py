@@ -47,7 +47,8 @@ def _story(story: Story, result: DiffResult) -> Blocks:
     tally = f"{'Other tasks' if story.broken or story.listed else 'Tasks'}: " if story.counted else ""
     overview = " · ".join(filter(None, [versions, tally and prose(tally + story.counted)]))
     prompts = [_prompt_change(change) for change in story.prompt_changes]
-    prompts_in_view = 0 if story.is_quiet else 1
+    has_cause = any(told.task.culprit and told.task.culprit.hunks for told in story.broken[:1])
+    prompts_in_view = 0 if story.is_quiet or has_cause else 1
     notes_in_view = 0 if story.broken else _ROWS_IN_VIEW
     changed = _behaviour(story, result)
     summaries = result.base.summary, result.head.summary
