@@ -137,7 +137,7 @@ def test_a_diff_does_not_block_on_drift_but_says_so(saved, upstream, tmp_path, e
     codes = {finding["code"] for finding in result["findings"]}
     assert {"baseline-drifted", "model-versions"} <= codes and "never-passes" not in codes and not plain["drift"]
     assert MARCH in done.out and JUNE in done.out and "`agenteval drift`" in done.out
-    assert "1 task fell" in done.out.splitlines()[-1]
+    assert "1 task fell" in done.out.splitlines()[0]
 
 
 def test_a_metric_that_falls_while_every_task_passes_is_drift_and_not_the_branchs_doing(project, upstream):

@@ -46,7 +46,7 @@ def test_a_quick_diff_of_a_harmless_edit_costs_under_one_run(known, upstream, fo
     assert done.tasks["t0"]["base"]["score"] is None
     assert done.tasks["t0"]["history"] == {"score": 1, "trials": 4, "passed": 4}
     assert done.statuses["hard"] == "skipped" and "scores 0: hard." in finding(done, "quick-diff")["message"]
-    assert "suite 1.00 (history) → 1.00" in known.cli("report").out
+    assert "Mean score 1.00 in earlier runs → 1.00" in known.cli("report").out
 
 
 def test_history_that_is_no_longer_true_blocks_nothing(known):

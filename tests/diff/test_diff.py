@@ -34,9 +34,9 @@ def test_names_the_task_that_got_worse(broken):
 
 def test_table_gives_the_reason_and_the_next_step(broken):
     lines = broken.cli("diff", "main..HEAD").out.splitlines()
-    assert lines[3].split()[:5] == ["kind", "1.00", "0.00", "-100", "regressed"]
-    assert lines[4:7] == ['  answer lacks "good"', "  ANSWER_ERROR · agenteval show kind", "1 with the same score"]
-    assert lines[-1].startswith("REGRESSED: 1 task.")
+    assert lines[0] == "REGRESSED: 1 task." and lines[5].startswith("kind  regressed  passed ")
+    assert lines[9].startswith('  why:   answer lacks "good"') and "Other tasks: 1 with the same score" in lines
+    assert lines[-3:-1] == ["See both sides: agenteval show kind", "Find the cause: agenteval blame kind main..HEAD"]
 
 
 def test_repeating_a_noisy_diff_is_free_and_says_the_same(project, upstream):

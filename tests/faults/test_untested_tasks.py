@@ -77,6 +77,6 @@ def test_thousands_of_weak_tasks_take_a_line_for_each_kind(format):
     side = DiffSide(commit="c", library_hash="h")
     result = DiffResult(verdict="ok", base=side, head=side, tasks=tasks, findings=list(tasks_that_show_nothing(tasks)))
     assert [finding.task for finding in result.findings] == [task.id for task in tasks] and len(result.notices) == 2
-    report = render(result, format)
+    report = render(result, format).replace("`", "")
     assert report.count("1,200 tasks fail on both sides, so they are unlikely to catch a regression: t0, t1") == 1
-    assert report.count("moody is too flaky to catch a regression (1 of 5 passed, then 1 of 5)") == 1
+    assert "1 too flaky to catch a regression" in report

@@ -112,6 +112,7 @@ def test_a_sentence_is_ordinary_text_but_for_its_names_and_commands():
     said = '2 trials of @ann_1 lack "good", see `gate.alpha`. For a closer look: agenteval diff main --quick'
     shown = '2 trials of `@ann_1` lack "good", see `gate.alpha`. For a closer look: `agenteval diff main --quick`'
     assert prose(said) == shown
+    assert prose('not "in 30 days." but "mail a@b now"') == 'not "in 30 days." but `"mail a@b now"`'
 
 
 def test_a_change_to_the_gate_is_in_view_among_many_changes_to_the_config():

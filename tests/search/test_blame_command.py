@@ -103,8 +103,8 @@ def test_what_is_printed_is_redacted_and_inert_and_the_revert_is_exact(branch, e
 def test_a_regressed_diff_ends_with_a_command_that_runs(branch, edit):
     branch.task("kind", "good", "kind")
     edit("good", "bad", "Reword")
-    last = branch.cli("diff", "main..HEAD", "--tasks-from", "base").out.splitlines()[-1]
-    assert last == "REGRESSED: 1 task. Find the cause: agenteval blame kind main..HEAD --tasks-from base"
+    last = branch.cli("diff", "main..HEAD", "--tasks-from", "base").out.splitlines()[-2]
+    assert last == "Find the cause: agenteval blame kind main..HEAD --tasks-from base"
     assert "FOUND: prompt.txt:3." in branch.cli(*shlex.split(last.partition("agenteval ")[2])).out
 
 

@@ -465,8 +465,12 @@ def _config_changes(base: Config, head: Config) -> list[str]:
         return "unset" if value is None else shorten(str(value).partition("?")[0], 40)  # a URL's query may hold a key
 
     before, after = (dict(leaves(config.model_dump(exclude={"redact", "labels"}))) for config in (base, head))
+    # A section that one side lacks brings its defaults with it, and nobody wrote those.
+    written = {key for config in (base, head) for key, _ in leaves(config.model_dump(exclude_unset=True))}
     changes = []
     for key in before | after:
+        if key not in written and (key not in before or key not in after):
+            continue
         old, new = before.get(key), after.get(key)
         if old != new and key.startswith("agent.headers."):  # its value may be a key
             if old is None:

@@ -25,7 +25,8 @@ def _evidence(result: DiffResult) -> str:
     """The sentences after the claim's word. They hold only figures, so they are safe in any format."""
     suite = result.suite
     noun = "row" if all(task.sheet for task in result.tasks) else "task"
-    size = text.points_with_interval(suite.delta, suite.interval)
+    is_telling = suite.interval != (-1, 1)  # With a task or two, it holds every possible change.
+    size = text.points_with_interval(suite.delta, suite.interval if is_telling else None)
     if judged := result.preference:  # The claim rests on the judge too, or on it alone.
         wins = f"head won {judged.head:,} and lost {judged.base:,} before the judge"
         size = wins if suite.delta is None else f"{size}, and {wins}"

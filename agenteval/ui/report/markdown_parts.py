@@ -12,7 +12,7 @@ _MOST_BULLETS = 20
 # A word or a short number with its punctuation. No markup, link, mention, reference or emoji is made of these alone.
 _PLAIN_WORD = re.compile(r'[("]?([^\W\d_]+([\'’-][^\W\d_]+)*|[+-]?[0-9]{1,6}([.,][0-9]{1,6})*%?|[→·])[.,;:?)"]{0,3}')
 _QUOTED = re.compile(r"`[^`]+`[.,;:]?")  # Messages put commands and keys in backticks, or end with a command.
-_WORDS = re.compile(rf"{_QUOTED.pattern}(?= |$)|(?<=: )agenteval [a-z]+ [^`]*[^`.]$|[^ ]+")
+_WORDS = re.compile(rf'({_QUOTED.pattern}|"[^"]+"[.,;:]?)(?= |$)|(?<=: )agenteval [a-z]+ [^`]*[^`.]$|[^ ]+')
 
 
 def code(value: object, limit: int = 100) -> str:
@@ -27,7 +27,7 @@ def code(value: object, limit: int = 100) -> str:
 def prose(value: str, limit: int = 600) -> str:
     """A sentence as ordinary text, with code spans around all but its plain words and numbers."""
     parts = []
-    words = _WORDS.findall(shorten(text.safe(value[: limit + 1]), limit))
+    words = (found[0] for found in _WORDS.finditer(shorten(text.safe(value[: limit + 1]), limit)))
     for kind, group in groupby(words, key=_kind_of_word):
         for run in group if kind == "quoted" else [" ".join(group)]:
             inside = run.rstrip(".,;:") or run
@@ -37,7 +37,8 @@ def prose(value: str, limit: int = 600) -> str:
 
 
 def _kind_of_word(word: str) -> str:
-    if _PLAIN_WORD.fullmatch(word):
+    """A quotation counts as one word, so that it is either all text or all code."""
+    if all(map(_PLAIN_WORD.fullmatch, word.split(" "))) and not word.startswith("agenteval "):
         return "plain"
     return "quoted" if _QUOTED.fullmatch(word) else "other"
 
