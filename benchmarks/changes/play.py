@@ -37,7 +37,7 @@ class Outcome:
         elif self.case.cache == "deleted":
             # It may stop or recover, but must not score the trials that it lost.
             right = {"incomplete", "error"}
-            if "suite 1.00 → 1.00" in self.output:
+            if "Mean score 1.00 → 1.00" in self.output:
                 right.add("ok")
         else:
             right = {"ok"}
