@@ -6,6 +6,7 @@ from pathlib import Path
 from agenteval.commands.candidates.proposal import propose
 from agenteval.core.errors import AgentevalError
 from agenteval.suite.config.file import CONFIG_PATH, parse_config
+from agenteval.suite.library.sources import TASKS_DIR, is_task_file
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.store.files import write_atomically
 
@@ -56,6 +57,10 @@ def init(repo: Repo, python: str | None, command: str | None) -> tuple[dict[str,
         files |= proposal.starter_files
     written = write_new(repo.project, files)
     return written, proposal.steps if written[CONFIG_PATH] else []
+
+
+def has_tasks(project: Path) -> bool:
+    return any(is_task_file(path.relative_to(project).as_posix()) for path in (project / TASKS_DIR).rglob("*"))
 
 
 def write_new(folder: Path, contents: dict[str, str]) -> dict[str, bool]:

@@ -42,6 +42,16 @@ def test_init_overwrites_nothing(project):
     assert project.git("status", "--porcelain") == "?? .agenteval/.gitignore"
 
 
+def test_init_leaves_out_the_first_steps_where_there_are_tasks(project):
+    assert "questions.txt" in project.cli("init").out
+    project.task("mine", "good")
+    assert project.cli("init").out.endswith(
+        "Next:\n  1. Change the agent, and see whether it got worse: agenteval diff\n"
+    )
+    for_ci = project.cli("init", "--ci", "github").out
+    assert "Add the repository secret" in for_ci and "Change the agent" not in for_ci
+
+
 def test_filters(project):
     project.task("a", "x", tags=["p", "q"], difficulty="L1")
     project.task("b", "x", tags=["p"])
@@ -185,5 +195,5 @@ def test_help_lists_every_command_once_by_job_with_the_everyday_ones_first(empty
 
 def test_a_commands_help_has_its_own_flags_before_the_shared_ones(empty):
     shown = empty.cli("run", "--help").out
-    parts = ["--failed", "Choosing tasks:", "--task", "Running trials:", "--trials", "Output:", "--format"]
+    parts = ["--failed", "Choosing tasks:", "--task", "Running trials:", "--concurrency", "Output:", "--format"]
     assert sorted(parts, key=shown.index) == parts

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
     from agenteval.suite.library.selection import Selection
     from agenteval.versions.project import Project
 
+_STEPS_WITHOUT_TASKS = (
+    "Put some things that your users ask in questions.txt, one a line. They need no expected answers.",
+    "Change the agent, and see what that changes: agenteval diff --inputs questions.txt",
+    "To say what a good answer is, write tasks in tasks/ and commit them. The hook and CI run those.",
+)
+
 
 @shared.command("init")
 @click.option("--python", metavar="MODULE:NAME", help="The agent's function or class, such as myapp.agent:answer.")
@@ -29,7 +36,7 @@ if TYPE_CHECKING:
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Also write CI jobs, for requests and for drift.")
 def init_command(python: str | None, program: str | None, ci: str | None) -> None:
     """Find the agent, and write a config and ignore rules. Overwrites nothing."""
-    from agenteval.commands.init import init, project_to_start
+    from agenteval.commands.init import has_tasks, init, project_to_start
     from agenteval.suite.config.file import CONFIG_PATH, parse_config
     from agenteval.ui.pull_requests.workflows import write_workflow
     from agenteval.versions.repo.revisions import Revisions
@@ -46,12 +53,13 @@ def init_command(python: str | None, program: str | None, ci: str | None) -> Non
             say(f"{'wrote' if new else 'kept '} {safe(os.path.relpath(folder / path))}")
     if (python or program) and not written[CONFIG_PATH]:
         warn(f"{CONFIG_PATH} exists, so its `agent` is as it was. Edit it there.", "note")
+    first_diff: Sequence[str] = _STEPS_WITHOUT_TASKS
+    if has_tasks(repo.project):
+        first_diff = [] if about_ci else ["Change the agent, and see whether it got worse: agenteval diff"]
     steps = [
         *("\n     ".join(map(safe, step.split("\n"))) for step in about_the_agent),
         *([] if Revisions(repo).find("HEAD") else ["Make the repository's first commit."]),
-        "Put some things that your users ask in questions.txt, one a line. They need no expected answers.",
-        "Change the agent, and see what that changes: agenteval diff --inputs questions.txt",
-        "To say what a good answer is, write tasks in tasks/ and commit them. The hook and CI run those.",
+        *first_diff,
         *about_ci,
     ]
     say("\nNext:\n" + "\n".join(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
