@@ -299,7 +299,7 @@ def test_the_address_keeps_the_filters_through_links_going_back_and_a_reload(vis
 
 
 def test_any_address_opens_the_page_and_any_id_has_an_address(visit, tmp_path):
-    ids = ["50%", "a?words=b", "late@base"]
+    ids = ["50%", "a?words=b", "late@noon"]
     address = written(run({id: trial(0) for id in ids}), tmp_path)
     page = visit(f"{address}#50%")
     expect(page.locator(".task[open] > summary code")).to_have_text("50%")

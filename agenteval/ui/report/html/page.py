@@ -96,7 +96,7 @@ def _shared_values(result: VerdictResult, view: View, broken: list[Row], files: 
         "view": view,
         "files": files,
         "cards": [card(row, view, files) for row in broken[:MOST_CARDS]],
-        "more_broken": [row.task.id for row in broken[MOST_CARDS:]],
+        "more_broken": [row.task for row in broken[MOST_CARDS:]],
         "details": _details(result, view, files),
         "statuses": Counter(row.status for row in view.rows),
         "status_names": {row.status: row.status_name for row in view.rows},
