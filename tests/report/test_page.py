@@ -52,7 +52,7 @@ def test_the_card_and_the_row_show_a_trial_with_the_stated_failure(tmp_path, kin
     base = scores_of([traced(tmp_path, "good", 1, ["refund"], "refunded once")])
     result = diff([task_diff(labels, "regressed", base, scores_of(runs))], "regressed")
     if kind == "run":
-        result = run({}).amended(tasks=[task_result(labels, runs)])
+        result = run({"leak": usual}).amended(tasks=[task_result(labels, runs)])
     text = " ".join(Page(result, tmp_path).text.split())
     assert re.search(r"Input ?My kettle leaks\..*refunded twice refunded twice in 10 of 11 trials", text)
     assert "never refunded" not in text[: text.index("Typical failures")]
