@@ -1,4 +1,7 @@
-"""Git-native regression tests for LLM agents. What this module exports is the whole public Python API."""
+"""Git-native regression tests for LLM agents. What this module exports is the whole public Python API.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns a program that imports the package and then calls `pytest.main`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
