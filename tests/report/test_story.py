@@ -64,7 +64,7 @@ def test_a_passing_diff_is_four_lines_at_most(format):
     findings = [catalogue.TASK_FLAKY("moody is too flaky.", task="moody")]
     shown = render(suite(flaky, verdict="ok", suite=claim, findings=findings), format)
     assert len(in_view(shown) if format == "markdown" else shown.splitlines()) <= 4
-    assert "NO WORSE" in shown and "1 too flaky to catch a regression" in shown and "moody" not in shown
+    assert "NO WORSE" in shown and "1 too flaky to catch a regression (moody)" in shown
     assert "broken" not in shown
 
 
@@ -72,6 +72,14 @@ def test_a_passing_diff_is_four_lines_at_most(format):
 def test_an_unconfirmed_drop_is_named_beside_an_ok(format):
     shown = render(suite(compared("slipped", "lower", trial(1), trial(0, "too curt")), verdict="ok"), format)
     assert all(words in shown for words in ("slipped", "lower but not confirmed", "too curt", "+Refund freely."))
+
+
+@FORMATS
+def test_the_tasks_of_an_outage_are_counted_and_a_single_one_is_named(format):
+    lost = [compared(f"lost_{number}", "error", trial(1), trial(None, "HTTP 503")) for number in range(9)]
+    shown = render(suite(*lost, verdict="incomplete"), format)
+    assert "9 not evaluated" in shown and "lost_" not in shown
+    assert re.search("lost_0.*HTTP 503", render(suite(lost[0], verdict="incomplete"), format), re.DOTALL)
 
 
 def test_a_blocked_comment_fits_one_screen_however_much_broke():

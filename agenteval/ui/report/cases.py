@@ -12,8 +12,7 @@ from agenteval.core.results.metrics import MetricChange
 from agenteval.core.results.reports import DiffResult, RunResult, Scores, TaskDiff, TaskLabels, TaskResult
 from agenteval.core.results.summary import worst_trial
 from agenteval.core.wording import shorten
-from agenteval.ui.report import behaviour, metrics, story_tasks
-from agenteval.ui.report.diff_table import changes
+from agenteval.ui.report import behaviour, metrics, story_tasks, text
 from agenteval.ui.report.scores import base_score, both_counts, commonest_failure, counts
 from agenteval.ui.report.story import story_of
 from agenteval.ui.report.story_steps import blame_command
@@ -64,7 +63,7 @@ def verdict_case(result: RunResult | DiffResult, shown: Sequence[Case]) -> Case 
     outcome: CaseMark = "failure" if result.verdict == "regressed" else "error"
     if result.verdict == "ok" or (_only_tasks_decide(result) and any(case.outcome == outcome for case in shown)):
         return None
-    ending, details = (headline(result), changes(result)) if isinstance(result, DiffResult) else (".", [])
+    ending, details = (headline(result), _edits(result)) if isinstance(result, DiffResult) else (".", [])
     message = result.verdict.upper() + ending
     reasons = result.reasons
     if reasons and result.verdict != "refused":
@@ -140,3 +139,8 @@ def _metric_case(result: DiffResult, metric: MetricChange) -> Case:
     command = blame_command(result, metric.name) if metric.status == "regressed" else None
     details = [f"Find the cause: {command}"] if command else []
     return Case("metrics", metric.name, _BY_STATUS.get(metric.status), message, details)
+
+
+def _edits(result: DiffResult) -> list[str]:
+    lines = [f"tasks {kind}: {text.some(ids, 20)}" for kind, ids in result.library_changes if ids]
+    return lines + [f"config changed: {text.safe(change)}" for change in result.config_changes]

@@ -45,7 +45,7 @@ def _evidence(result: DiffResult) -> str:
 def _what_would_decide(result: DiffResult, noun: str) -> str:
     if result.verdict == "regressed":  # No number of tasks would make a blocked change no worse.
         return "Fix or accept what blocks first."
-    if result.suite.tasks_needed:
+    if result.suite.tasks_needed and "error" not in result.statuses:
         return f"About {plural(result.suite.tasks_needed, noun)} would decide it."
     return f"More {noun}s would decide it." if result.verdict == "ok" else "A complete test would decide it."
 

@@ -22,7 +22,8 @@ _LONGEST_TEXT, _LONGEST_REASON = 200, 300
 def render(result: DiffResult, options: RenderOptions) -> str:
     story = story_of(result)
     if options.for_push and story.verdict != "ok":
-        story = replace(story, steps=[step for step in story.steps if step.command.startswith("agenteval blame")])
+        in_the_hook = ("agenteval show", "git commit")
+        story = replace(story, steps=[step for step in story.steps if not step.command.startswith(in_the_hook)])
     return render_story(story, result, options.full)
 
 
@@ -50,8 +51,8 @@ def render_story(story: Story, result: DiffResult, full: bool) -> str:
         behaviour.plain_lines(result, full, story.names),
         story.preference,
         _metrics(story, result, full),
-        [*_cost(story), *([] if full else _other_tasks(story))],
-        _every_task(story, result) if full else [],
+        _cost(story),
+        _every_task(story, result) if full else _other_tasks(story),
         notes,
         *drafts.blocks(result),
         _steps(story),
@@ -180,8 +181,3 @@ def _notes(story: Story, result: DiffResult, full: bool) -> list[str]:
 
 def _steps(story: Story) -> list[str]:
     return [f"{step.label}: {safe(step.command)}" for step in story.steps]
-
-
-def changes(result: DiffResult) -> list[str]:
-    lines = [f"tasks {kind}: {text.some(ids, 20)}" for kind, ids in result.library_changes if ids]
-    return lines + [f"config changed: {safe(change)}" for change in result.config_changes]

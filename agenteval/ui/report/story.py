@@ -8,8 +8,9 @@
 4. What changed in behaviour, with an example, and which side a judge prefers.
 5. The metrics that block or moved.
 6. The cost per 1,000 tasks, for a swap of models or where it moved by a fifth or more.
-7. A line for each task that is accepted, improved, new or not evaluated, or lower in a diff that does not block. The
-   rest are counted, as are a sheet's rows that moved without blocking. "Same score" says nothing of behaviour.
+7. A line for each task that is accepted, improved or new, lower in a diff that does not block, or one of a few that
+   were not evaluated. The rest are counted, as are a sheet's rows that moved without blocking. "Same score" says
+   nothing of behaviour.
 8. The next commands.
 
 A passing diff in which nothing moved is only the verdict, the claim and the counts. `--all` shows the rest.
@@ -83,7 +84,7 @@ def story_of(result: DiffResult) -> Story:
     broken = story_tasks.what_broke(result)
     told = {task.id for task in broken}
     others = [task for task in story_tasks.worst_first(result.tasks) if task.id not in told]
-    listed = [task for task in others if story_tasks.is_worth_a_line(task, result)]
+    listed = story_tasks.worth_a_line(result, others)
     told |= {task.id for task in listed}
     moved = _moved_metrics(result)
     return Story(

@@ -1,6 +1,6 @@
 """The tasks of a diff's story: those that broke, those that get a line, and those that are only counted."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ from agenteval.ui.report.text import score
 
 _WORST_FIRST = ("regressed", "lower", "error", "accepted", "traded", "improved", "higher", "new", "unscored")
 _FELL = ("regressed", "lower", "accepted", "traded")
+_MOST_ERRORS_NAMED, _MOST_NOTED_NAMED = 5, 2
 PLAIN_STATUSES = {
     "lower": "lower but not confirmed",
     "higher": "higher but not confirmed",
@@ -21,7 +22,7 @@ PLAIN_STATUSES = {
     "shifted": "flaky since an earlier commit",
     "error": "not evaluated",
 }
-# The story counts the tasks that these notes are about, and does not name them.
+# The story counts the tasks that these notes are about, and leaves the notes out.
 COUNTED_NOTES = {
     catalogue.TASK_FLAKY.code: "too flaky to catch a regression",
     catalogue.KNOWN_FAILURE.code: "known to fail",
@@ -135,22 +136,34 @@ def what_broke(result: DiffResult) -> list[TaskDiff]:
     return sorted(fell, key=lambda task: task.id not in behind_a_metric)
 
 
-def is_worth_a_line(task: TaskDiff, result: DiffResult) -> bool:
-    """Whether a task that did not break is named. One that may have moved by luck is only counted."""
-    if sheets.is_only_counted(task):
-        return task.drift
-    if task.status == "lower":  # Beside a confirmed regression, a note names those that were left unconfirmed.
-        return result.verdict != "regressed"
-    if task.status == "unscored":
-        return task.checked
-    return task.drift or task.status in ("error", "accepted", "improved", "new")
+def worth_a_line(result: DiffResult, tasks: list[TaskDiff]) -> list[TaskDiff]:
+    """Those of the tasks that are named although they did not break. One that may have moved by luck is not."""
+    is_outage = result.statuses.count("error") > _MOST_ERRORS_NAMED
+
+    def is_named(task: TaskDiff) -> bool:
+        if sheets.is_only_counted(task):
+            return False
+        if task.status == "lower":  # Beside a confirmed regression, a note names those that were left unconfirmed.
+            return result.verdict != "regressed"
+        if task.status == "error":
+            return not is_outage or (task.delta or 0) < 0
+        return task.status in ("accepted", "improved", "new") or (task.status == "unscored" and task.checked)
+
+    return [task for task in tasks if task.drift or is_named(task)]
 
 
 def counted(result: DiffResult, tasks: list[TaskDiff]) -> str:
-    """Such as `55 with the same score, 2 flaky`."""
+    """Such as `55 with the same score, 2 flaky`. A task that cannot catch a regression is named, if few are so."""
     noted = {one.task: COUNTED_NOTES[one.code] for one in result.findings if one.code in COUNTED_NOTES}
-    names = Counter(noted.get(task.id) or status_name(task) for task in tasks)
-    return ", ".join(behaviour.counted(count, name) for name, count in names.most_common())
+    groups = defaultdict(list)
+    for task in tasks:
+        groups[noted.get(task.id) or status_name(task)].append(task)
+    parts = []
+    for name, group in sorted(groups.items(), key=lambda item: -len(item[1])):
+        is_named = name in COUNTED_NOTES.values() and len(group) <= _MOST_NOTED_NAMED
+        which = f" ({', '.join(map(behaviour.task_name, group))})" if is_named else ""
+        parts.append(behaviour.counted(len(group), name) + which)
+    return ", ".join(parts)
 
 
 def edit_stories(result: DiffResult) -> list[EditStory]:

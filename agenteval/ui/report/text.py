@@ -1,7 +1,7 @@
 """The pieces that every report is made of: safe text, colours, tables and figures."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -139,10 +139,6 @@ def version(stamp: "Stamp") -> str:
 
 def versions(base: "Stamp", head: "Stamp") -> str:
     return f"{version(base)} → {version(head)}"
-
-
-def library(tasks: Sized, stamp: "Stamp") -> str:
-    return f"{plural(len(tasks), 'task')} · library {safe(stamp.library_hash[:8])}"
 
 
 def usage(spent: "Usage") -> str:
