@@ -75,6 +75,7 @@ def drafted(text="Never promise a refund."):
 
 def hostile(project):
     labels = {"title": HOSTILE, "tags": [HOSTILE], "set": HOSTILE, "difficulty": HOSTILE, "strata": {"steps": HOSTILE}}
+    labels |= {"input": HOSTILE, "files": [HOSTILE]}
     base, head = (
         traced(project, side, score, [HOSTILE], HOSTILE, HOSTILE) for side, score in (("base", 1), ("head", 0))
     )
