@@ -18,7 +18,7 @@ from agenteval.commands.guards.differences import varying_requests
 from agenteval.commands.guards.external import external_requests_were_handled, hosts_called_between_trials
 from agenteval.commands.guards.inputs import tasks_reached_the_agent
 from agenteval.commands.guards.message import message_was_sent
-from agenteval.commands.guards.running import one_version_ran, server_can_be_judged
+from agenteval.commands.guards.running import answer_is_known, one_version_ran, server_can_be_judged
 from agenteval.commands.run import RunRequest, selected
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding
@@ -97,7 +97,7 @@ def check(project: Project, request: RunRequest) -> CheckResult:
             facts = replace(facts, repeats=repeat_trials(runner, [trial], resources.folder.id))
 
     about_hosts = list(external_requests_were_handled(facts))
-    about_checks = [*server_can_be_judged(facts), *banned_tools_exist(facts)]
+    about_checks = [*server_can_be_judged(facts), *answer_is_known(facts), *banned_tools_exist(facts)]
     findings = list(one_version_ran(facts))
     if trial.result.passed and any(entry.input_files for entry in entries if entry is not tried):
         # This one task may need no file. Only a run of the others can show that the agent opens none.

@@ -440,7 +440,7 @@ SERVER_REUSED = _unseen.add(
 REPLY_TAKEN_WHOLE = _unseen.add(
     "reply-taken-whole",
     "incomplete",
-    "A server's JSON has no `output`, so a check could pass on its ids or sources while the answer is wrong.",
+    "An agent's JSON has no `output`, so a check could pass on its ids or sources while the answer is wrong.",
     'Set `agent.answer` to the path that it names, or to `"@"` to keep the whole.',
 )
 REPEATS_ARE_COPIES = _unseen.add(

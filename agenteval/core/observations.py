@@ -77,7 +77,7 @@ class Seen(StrEnum):
     TOOL_CRASHED = auto()
     SUPPORT_RAISED = auto()  # the name of an exception, or of one of its bases, that code in tasks/_support/ raised
     STATE_RETURNED = auto()
-    REPLY_TAKEN_WHOLE = auto()  # the path in a server's JSON reply at which its answer seems to be
+    REPLY_TAKEN_WHOLE = auto()  # the path in an agent's JSON at which its answer seems to be
 
     # The trial itself.
     RETRIED = auto()  # the error with which its first attempt crashed or timed out

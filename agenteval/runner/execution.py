@@ -30,6 +30,7 @@ from agenteval.gateway.budget import Clock, GaveUpWaiting, Outage, Runaway, Tria
 from agenteval.gateway.recorder import Recorder
 from agenteval.gateway.requests import ModelRequest
 from agenteval.gateway.server import Gateway
+from agenteval.runner.agents.paths import answer_in
 from agenteval.runner.agents.pool import Agent, AgentProcess
 from agenteval.runner.environments.checkout_lock import holding
 from agenteval.runner.environments.host import CannotStart, Host
@@ -41,8 +42,9 @@ from agenteval.runner.tools.world import World
 from agenteval.runner.users import User
 from agenteval.runner.workspaces import Workspace, workspace_of
 from agenteval.suite.library.loading import Entry
+from agenteval.worker.results import AgentFailed
 
-RUNNER_VERSION = 18  # raise it when the same agent would leave another trace, so that cached trials are not reused
+RUNNER_VERSION = 19  # raise it when the same agent would leave another trace, so that cached trials are not reused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,7 +257,13 @@ class Executor:
             raise Outage(f"{reply['crash']} (listed in agent.errors)")
         if "crash" in reply:
             raise _AgentCrash(reply["crash"], reply["details"])
-        answer = reply["output"] if isinstance(reply["output"], str) else encode(reply["output"]).decode()
+        output = reply["output"]
+        if "is_data" in reply:
+            try:
+                output = answer_in(output, self.host.agent.answer, attempt.observations)
+            except AgentFailed as error:
+                raise _AgentCrash(str(error)) from None
+        answer = output if isinstance(output, str) else encode(output).decode()
         attempt.recorder.end_turn(
             answer,
             reply["calls"],

@@ -80,7 +80,14 @@ function inputsOf({ message, files, history, context, trial_id, tools, tools_url
 async function fieldsOf(result) {
   if (typeof result !== "object" || result === null) return result;
   const entries = await Promise.all(FIELDS.map(async (field) => [field, await result[field]]));
-  return Object.fromEntries(entries.map(([field, value]) => [field, value instanceof Error ? String(value) : value]));
+  const fields = Object.fromEntries(entries.map(([name, value]) => [name, value instanceof Error ? String(value) : value]));
+  if (fields.output !== undefined) return fields;
+  // With no `output`, plain data is itself the answer. An instance of a class, such as a Response, is not.
+  if (Array.isArray(result)) return result;
+  const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(result));
+  if (isPlain && !("output" in result)) return { ...result, ...fields };
+  const error = fields.error ?? `the agent returned ${result.constructor?.name} with no \`output\`. Return text, or plain data.`;
+  return { success: false, error };
 }
 
 async function read(result) {

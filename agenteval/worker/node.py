@@ -13,7 +13,7 @@ from typing import Any
 from . import observations
 from .command import exited, in_checkout
 from .isolation import CheckoutLayout
-from .results import AgentFailed, WrongEntry, join_pieces, read_result
+from .results import AgentFailed, WrongEntry, join_pieces, read_returned
 from .suggestions import nearest, project_files
 
 _RUNNER = os.path.join(os.path.dirname(__file__), "node.cjs")
@@ -52,7 +52,7 @@ class NodeAgent:
         reply = self._reply()
         if "crash" in reply:
             return reply
-        return read_result(join_pieces(reply["pieces"]) if "pieces" in reply else reply.get("result"))
+        return read_returned(join_pieces(reply["pieces"]) if "pieces" in reply else reply.get("result"))
 
     def _reply(self) -> dict[str, Any]:
         line = b""

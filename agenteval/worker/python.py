@@ -16,7 +16,7 @@ from .frameworks import framework_of
 from .frameworks.llama_index import is_response, read_response
 from .input_files import files_of
 from .isolation import CheckoutLayout
-from .results import WrongEntry, call_user_code, join_pieces, read_result
+from .results import WrongEntry, call_user_code, join_pieces, read_result, read_returned
 from .toolbox import Toolbox
 
 
@@ -86,7 +86,7 @@ def _call(run: Callable[..., Any], turn: dict[str, Any]) -> dict[str, Any]:
     result = finish(call_user_code(run, *by_position, **declared(run, offered)))
     if isinstance(result, (Iterator, AsyncIterator)) and not hasattr(result, "output"):
         result = join_pieces(result if isinstance(result, Iterator) else finish(_collect(result)))
-    return read_result(read_response(result) if is_response(result) else result)
+    return read_returned(read_response(result) if is_response(result) else result)
 
 
 def _files_for(parameters: Mapping[str, inspect.Parameter], turn: dict[str, Any]) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ _OURS = os.path.join(os.path.dirname(__file__), "")
 _PASS_CALLS_ON = ("call_user_code", "call_stat")  # a wrong argument there is the user's mistake
 _PROGRAMMING_ERRORS = (AssertionError, AttributeError, IndexError, KeyError, NameError, TypeError, UnboundLocalError)
 _FIELDS = {"output", "trajectory", "retrieved", "state", "success", "error", "status"}  # also in node.cjs
+_MARKS_OF_DATA = ("model_dump", "__dataclass_fields__")
 
 
 class AgentFailed(Exception):
@@ -111,7 +112,7 @@ def read_result(result: Any) -> dict[str, Any]:
         raise AgentFailed(str(field_of(result, "error") or "the agent reported success: false"))
     output = field_of(result, "output", AgentFailed)
     if output is AgentFailed:
-        raise AgentFailed(f"the agent returned {type(result).__name__}. Return text, or something with `output`.")
+        raise AgentFailed(f"the agent returned {type(result).__name__}. Return text, or data such as a dict.")
     if isinstance(output, str) and len(output) > MAX_ANSWER_BYTES:
         raise AgentFailed(f"the answer is larger than {MAX_ANSWER_BYTES // 1_000_000} MB")
     trajectory, state = field_of(result, "trajectory"), field_of(result, "state")
@@ -125,6 +126,23 @@ def read_result(result: Any) -> dict[str, Any]:
         "retrieved": _read_retrieved(field_of(result, "retrieved")),
         "state": state if isinstance(state, dict) else None,  # an agent may use the name for a word, such as "done"
     }
+
+
+def read_returned(result: Any) -> dict[str, Any]:
+    """A function may also return data with no `output`, as a classifier or an extractor does: a dict, a list, a
+    dataclass or a pydantic model. The answer is then that data as JSON, for `json` or a `label` with a `field` to
+    check. For any other check, name the part that is the answer, as in `answer: reply.text` under `agent`.
+    """
+    is_data = (
+        isinstance(result, (dict, list)) or hasattr(result, "model_dump") or hasattr(result, "__dataclass_fields__")
+    )
+    if not is_data or field_of(result, "output", AgentFailed) is not AgentFailed:
+        return read_result(result)
+    # Not `state` or `status`, which in such data are likelier to be its own words.
+    known = {name: field_of(result, name) for name in ("retrieved", "trajectory")}
+    failed = field_of(result, "success") is False or field_of(result, "error")
+    read = read_result({**known, "output": result, "success": not failed, "error": field_of(result, "error")})
+    return {**read, "is_data": True}
 
 
 def join_pieces(pieces: Iterable[Any]) -> dict[str, Any]:

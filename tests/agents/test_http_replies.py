@@ -6,8 +6,8 @@ import jmespath
 import pytest
 
 from agenteval.core.errors import InputError
-from agenteval.runner.agents.http.paths import likely_path
 from agenteval.runner.agents.http.streams import events_of, known_result, require_whole
+from agenteval.runner.agents.paths import likely_path
 from agenteval.suite.config.file import parse_config
 from agenteval.suite.http_mapping import RequestTemplate
 from agenteval.worker.results import AgentFailed

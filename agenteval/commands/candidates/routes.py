@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agenteval.commands.candidates.code import MESSAGE_NAME
-from agenteval.runner.agents.http.paths import likely_paths
+from agenteval.runner.agents.paths import likely_paths
 
 _SESSION = re.compile(r"(?i)(session|thread|conversation|chat)(_?id)?|id")
 _CHAT_PATH = re.compile(r"chat|ask|agent|answer|message|query|invoke|complet|assistant")

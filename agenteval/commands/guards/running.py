@@ -24,6 +24,9 @@ from agenteval.core.observations import Seen
 from agenteval.core.wording import shorten
 from agenteval.runner.facts import SubjectFacts
 from agenteval.runner.trial import Trial
+from agenteval.suite.checks.check import Needs
+from agenteval.suite.checks.classification import ClassLabel
+from agenteval.suite.checks.json_answer import JsonAnswer
 from agenteval.suite.library.sources import SUPPORT_DIR
 
 if TYPE_CHECKING:  # `run` uses this module too, and should not have to import the diff's modules
@@ -52,6 +55,7 @@ def one_version_ran(side: SubjectFacts, *, called_before: bool = False) -> Itera
     """Checks the version under test: head in a diff, or the only version in `agenteval run`."""
     yield from _agent_ran(side)
     yield from server_can_be_judged(side)
+    yield from answer_is_known(side)
     yield from banned_tools_exist(side)
     yield from tasks_reached_the_agent(side)
     if side.silent:
@@ -100,10 +104,15 @@ def server_can_be_judged(side: SubjectFacts) -> Iterator[Finding]:
             "Otherwise add `serve`, and each trial gets a new server."
         )
         yield catalogue.SERVER_REUSED(message, fix)
-    whole = [trial for trial in side.trials_with(Seen.REPLY_TAKEN_WHOLE) if trial.finished]
+
+
+def answer_is_known(side: SubjectFacts) -> Iterator[Finding]:
+    """Base is not asked here either. A task that checks fields of the JSON says that the whole of it is the answer."""
+    taken_whole = side.trials_with(Seen.REPLY_TAKEN_WHOLE)
+    whole = [trial for trial in taken_whole if trial.finished and not _checks_only_fields(trial)]
     if whole:
         message = (
-            f"At {side.ref} the server's JSON has no `output`, so checks read all of it, "
+            f"At {side.ref} the agent's JSON has no `output`, so checks read all of it, "
             "and could pass on another field while the answer is wrong."
         )
         path = whole[0].hide(min(whole[0].observations.subjects(Seen.REPLY_TAKEN_WHOLE)))
@@ -111,6 +120,14 @@ def server_can_be_judged(side: SubjectFacts) -> Iterator[Finding]:
         if path != "@":
             fix += ' If the whole JSON is the answer, add `answer: "@"` instead.'
         yield catalogue.REPLY_TAKEN_WHOLE(message, fix)
+
+
+def _checks_only_fields(trial: Trial) -> bool:
+    """Whether its checks of the answer all say where in the JSON they look."""
+    stated = [(check, wanted) for check, _, wanted in trial.entry.task.checks if check.needs is Needs.ANSWER]
+    return bool(stated) and all(
+        isinstance(check, JsonAnswer) or (isinstance(check, ClassLabel) and wanted.field) for check, wanted in stated
+    )
 
 
 def see_why(task: str) -> str:

@@ -130,7 +130,7 @@ class AgentConfig(Schema):
     reads.
     """
     answer: ReplyPath | None = None
-    """Where [the answer](agents.md#the-reply) is in the server's reply, as in `messages[-1].content`."""
+    """Where [the answer](agents.md#the-reply) is in a reply or a function's data, as in `messages[-1].content`."""
     state: ReplyPath | None = None
     """Where the reply has an object to lay over the task's `state`, for `expected` to check."""
     builtin: Builtin | None = None
@@ -204,7 +204,8 @@ class AgentConfig(Schema):
             example = "http://127.0.0.1:${PORT}/chat"
             raise ValueError(f"`serve` needs a `url` such as {example}. Each server gets its own port.")
         self.require_one_of("python", "node", "command", "url", "builtin")
-        if not self.url and (key := next((key for key in HTTP_KEYS if getattr(self, key)), None)):
+        misplaced = (key for key in HTTP_KEYS if key != "answer" or not (self.python or self.node))
+        if not self.url and (key := next((key for key in misplaced if getattr(self, key)), None)):
             raise ValueError(f"`{key}` is for an agent behind a `url`. Remove it.")
         if self.url and not self.serve:
             if "${PORT}" in self.url:

@@ -29,7 +29,7 @@ def blocks() -> Iterator[str]:
         if key == "url":
             yield from ["### The request", docstring(RequestTemplate)]
             yield from ["### The reply", docstring(session), docstring(streams)]
-    yield from ["## What an agent returns", docstring(results.read_result)]
+    yield from ["## What an agent returns", docstring(results.read_result), docstring(results.read_returned)]
     yield f"An answer may be {results.MAX_ANSWER_BYTES // 10**6} MB."
     yield from ["## Frameworks", docstring(frameworks)]
     yield "[examples/frameworks](../../examples/frameworks/README.md) has a project for each, and one for Streamlit."

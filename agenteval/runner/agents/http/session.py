@@ -20,18 +20,15 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
-import jmespath
-from jmespath.exceptions import JMESPathError, JMESPathTypeError
-
 from agenteval.core.errors import AgentevalError
-from agenteval.core.jsondata import Location, as_text, decode_or, to_text
+from agenteval.core.jsondata import Location, as_text, decode_or
 from agenteval.core.observations import Observations, Seen
 from agenteval.core.wording import shorten
 from agenteval.gateway.attempt import Attempt
 from agenteval.runner.agents.http.files import as_multipart, conversation_variables
-from agenteval.runner.agents.http.paths import likely_path
 from agenteval.runner.agents.http.streams import events_of, known_result, require_whole
 from agenteval.runner.agents.kind import Ask, Session
+from agenteval.runner.agents.paths import find, likely_path, shown, with_advice
 from agenteval.runner.environments.host import Host
 from agenteval.runner.environments.workers import Message
 from agenteval.runner.task_files import as_input_files
@@ -141,7 +138,7 @@ class HttpSession(Session):
         self._previous = reply
 
         if agent.answer:
-            found = self._find("answer", agent.answer, reply, streamed)
+            found = find("answer", agent.answer, reply, streamed=streamed, name_of=self._mapping.name)
             if streamed and isinstance(found, list) and all(isinstance(piece, str) for piece in found):
                 found = "".join(found)
             result = found if isinstance(found, dict) and "output" in found else {"output": found}
@@ -149,12 +146,10 @@ class HttpSession(Session):
             result = self._unmapped(reply, text.strip(), response["type"], streamed, seen)
         answer = read_result(result)
         if agent.state:
-            answer["state"] = state = self._find("state", agent.state, reply, streamed)
+            answer["state"] = state = find("state", agent.state, reply, streamed=streamed, name_of=self._mapping.name)
             if not isinstance(state, dict):
                 fix = "Name what it finds, as in `{cart: data.cart}`."
-                raise AgentFailed(
-                    f"{self._mapping.name('state')} must find an object, and found {_shown(state)}. {fix}"
-                )
+                raise AgentFailed(f"{self._mapping.name('state')} must find an object, and found {shown(state)}. {fix}")
         return answer
 
     def _keep_cookies(self, sent: list[str]) -> None:
@@ -170,26 +165,13 @@ class HttpSession(Session):
             # With `serve`, the gateway sees the tool calls, also an inner agent's, which a stream leaves out.
             return result["output"] if self._mapping.agent.serve else result
         if streamed and kind == "text/event-stream":
-            raise AgentFailed(f"the server sent a stream in a format of its own: {_with_advice(reply, streamed)}")
+            raise AgentFailed(f"the server sent a stream in a format of its own: {with_advice(reply, streamed)}")
         whole = _decoded(text) if streamed else reply
         if isinstance(whole, dict) and "output" in whole:
             return whole
         if isinstance(reply, dict | list):
             seen.add(Seen.REPLY_TAKEN_WHOLE, likely_path(reply, streamed=streamed) or "@")
         return reply if isinstance(reply, str) and kind == "application/json" else text
-
-    def _find(self, key: str, path: str, reply: Any, streamed: bool) -> Any:
-        try:
-            found = jmespath.search(path, reply)
-        except JMESPathTypeError:  # a function was given nothing to work on
-            found = None
-        except (JMESPathError, TypeError) as error:
-            raise AgentFailed(f"{self._mapping.name(key)} cannot be applied to the reply: {error}") from None
-        # An empty list may be the answer, unless it is what a filter has left.
-        if found is None or ((streamed or "[?" in path) and found in ([], "")):
-            shown = _with_advice(reply, streamed) if key == "answer" else f"{_shown(reply)}. Correct the path."
-            raise AgentFailed(f"{self._mapping.name(key)} found nothing in the reply: {shown}")
-        return found
 
 
 async def _once_ready(ask: Ask, request: Message, attempt: Attempt) -> Message:
@@ -220,15 +202,3 @@ def _encoded(body: Any, kind: str) -> str:
 
 def _decoded(text: str) -> Any:
     return decode_or(text.strip(), text)
-
-
-def _shown(value: Any) -> str:
-    return shorten(to_text(value), 300)
-
-
-def _with_advice(reply: Any, streamed: bool) -> str:
-    if isinstance(reply, str) or (streamed and known_result(reply)):
-        return f"{_shown(reply)}. This reply needs no `answer`, so remove it."
-    if path := likely_path(reply, streamed=streamed):
-        return f"{_shown(reply)}. Try `answer: {to_text(path)}`."
-    return f"{_shown(reply)}. It holds no text."

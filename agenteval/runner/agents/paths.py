@@ -1,11 +1,18 @@
-"""Where in a reply the answer probably is, as a JMESPath expression to suggest."""
+"""Finds the answer in a server's reply or a function's data by a JMESPath expression, and suggests such a path."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import jmespath
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
+
 from agenteval.core.jsondata import to_text
+from agenteval.core.observations import Observations, Seen
+from agenteval.core.wording import shorten
+from agenteval.runner.agents.http.streams import known_result
+from agenteval.worker.results import AgentFailed
 
 _ANSWER_KEY = re.compile(  # a `context` holds what was retrieved, though its name ends in "text"
     r"(?i)(answer|reply|response|content|(?<!con)text|message|output|result|completion|delta|token)s?$"
@@ -13,6 +20,41 @@ _ANSWER_KEY = re.compile(  # a `context` holds what was retrieved, though its na
 _OTHER_KEY = re.compile(r"(?i)(^|_)(id|type|event|role|status|model|name|url|query|question|input|prompt)$|Id$")
 _NOT_THE_ANSWER = re.compile(r"(?i)reason|think|tool")
 _LEVELS = 8
+
+
+def answer_in(data: Any, path: str | None, seen: Observations) -> Any:
+    """The answer in the data that a function returned: what `agent.answer` names, or else all of it."""
+    if path:
+        return find("answer", path, data, streamed=False, name_of="agent.{}".format)
+    seen.add(Seen.REPLY_TAKEN_WHOLE, likely_path(data, streamed=False) or "@")
+    return data
+
+
+def find(key: str, path: str, reply: Any, *, streamed: bool, name_of: Callable[[str], str]) -> Any:
+    """What the path of this key under `agent` finds. `name_of` gives the key's name for a message."""
+    try:
+        found = jmespath.search(path, reply)
+    except JMESPathTypeError:  # a function was given nothing to work on
+        found = None
+    except (JMESPathError, TypeError) as error:
+        raise AgentFailed(f"{name_of(key)} cannot be applied to the reply: {error}") from None
+    # An empty list may be the answer, unless it is what a filter has left.
+    if found is None or ((streamed or "[?" in path) and found in ([], "")):
+        described = with_advice(reply, streamed) if key == "answer" else f"{shown(reply)}. Correct the path."
+        raise AgentFailed(f"{name_of(key)} found nothing in the reply: {described}")
+    return found
+
+
+def shown(value: Any) -> str:
+    return shorten(to_text(value), 300)
+
+
+def with_advice(reply: Any, streamed: bool) -> str:
+    if isinstance(reply, str) or (streamed and known_result(reply)):
+        return f"{shown(reply)}. This reply needs no `answer`, so remove it."
+    if path := likely_path(reply, streamed=streamed):
+        return f"{shown(reply)}. Try `answer: {to_text(path)}`."
+    return f"{shown(reply)}. It holds no text."
 
 
 def likely_path(reply: Any, *, streamed: bool) -> str | None:
