@@ -52,6 +52,15 @@ def test_a_row_that_base_calls_critical_or_that_broke_a_ban_blocks(published, on
     assert result.suite.claim not in ("better", "no_worse")
 
 
+@pytest.mark.parametrize("source", ["both", "head"])
+@pytest.mark.parametrize("row", ["fact", "added"])
+def test_a_row_that_head_edits_or_adds_excuses_no_break(published, source, row):
+    rows = "id,word,must_hold,ban\nbreaks,good,,\n"
+    branch(published, f"{rows}fact,nowhere,,\n", f"{rows}{row},bad,,\n")
+    done = published.json("diff", "main", "--tasks-from", source)
+    assert (done.code, done.tasks["breaks"]["status"]) == (1, "regressed")
+
+
 def test_an_agent_that_replays_base_is_no_worse_and_misses_better(published):
     assert published.cli("diff", "HEAD", "--require", "no-worse").code == 0
     done = published.json("diff", "HEAD", "--require", "better")

@@ -160,7 +160,7 @@ def _question(plan: DiffPlan, runner: Runner, sampler: PairSampler, rounds: Mapp
         paired=frozenset(rounds if all_paired else for_people) | (plan.criteria.keys() & rounds.keys()),
         pass_on_any_answer=frozenset(name for name in rounds if _only_forbids(plan.entries[name])),
         claim=plan.claim,
-        sheets={name: sheet for name in rounds if (sheet := plan.labels[name].sheet)},
+        sheets={name: plan.sheets[name] for name in rounds if name in plan.sheets},
         critical=frozenset(name for name in rounds if plan.labels[name].critical),
         broke_a_ban=lambda name: sampler.head_broke_a_ban(name, rounds[name]),
         agent_changed=changed,

@@ -110,6 +110,7 @@ class DiffPlan:
     entries: Mapping[str, Entry]  # none where the diff is refused
     entries_of: Mapping[Side, Mapping[str, Entry]]  # as each side runs them
     labels: Mapping[str, TaskLabels]
+    sheets: Mapping[str, str]  # for each row of a dataset, the rows with which it may trade places
     edited_tasks: Mapping[str, tuple[Entry, Entry]]  # base's and head's version of each
     tool_edits: Mapping[str, list[str]]  # by task: the files under test behind its tools, where the sides differ
     gate: Gate  # base's: a branch cannot loosen its own check
@@ -250,6 +251,7 @@ def plan_sides(
             "head": _as_run_by(tasks.entries, head, head_library, is_head=True),
         },
         labels={name: _labels(entry, tasks.base_library) for name, entry in tasks.entries.items()},
+        sheets=_sheets(tasks.entries, tasks.base_library),
         edited_tasks={
             name: (tasks.base_library.entries[name], head_library.entries[name])
             for name in tasks.changes.edited
@@ -283,6 +285,19 @@ def _labels(entry: Entry, base_library: Library) -> TaskLabels:
     """The task's labels. Whether it may be traded is read from base, so that a branch cannot loosen its own check."""
     on_base = base_library.entries.get(entry.task.id, entry)
     return labels_of(entry).model_copy(update={"sheet": on_base.sheet, "critical": on_base.task.critical})
+
+
+def _sheets(entries: Mapping[str, Entry], base_library: Library) -> dict[str, str]:
+    """The rows that head adds or edits are a sheet of their own.
+
+    Base fails a row whose expected answer was changed, so that row looks fixed, and would excuse real breaks.
+    """
+    sheets = {}
+    for name, entry in entries.items():
+        on_base = base_library.entries.get(entry.task.id)
+        if sheet := (on_base or entry).sheet:
+            sheets[name] = sheet if on_base and on_base.hash == entry.hash else f"the new or edited rows of {sheet}"
+    return sheets
 
 
 def _claim_rule(request: DiffRequest, gate: Gate) -> ClaimRule:

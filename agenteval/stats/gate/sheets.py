@@ -11,6 +11,7 @@ be tested one by one, as hand-written tasks are.
   confirmed.
 - Otherwise the rows that fell are `traded`. If the sheet is not shown to be within the margin, it gets a note, on
   which `--strict` blocks.
+- Rows that head adds or edits trade only with each other, so a new expected answer excuses no break.
 - Sheets are tested each on its own and all together. A fixed row excuses no lost class, and no metric past its
   `max_drop`.
 - Under `delta`, rows trade if one is higher and the sheet lost no more than the margin. Where base cannot be run,
