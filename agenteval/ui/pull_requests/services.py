@@ -21,7 +21,9 @@ class GitHub:
     """The pull request of a GitHub Actions job."""
 
     max_bytes = 65_536
-    token_advice = "Set GITHUB_TOKEN, with `permissions: pull-requests: write`. A fork's job never gets that."
+    token_advice = (
+        "Set GITHUB_TOKEN or GH_TOKEN, with `permissions: pull-requests: write`. A fork's job never gets that."
+    )
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self.token = (env.get("GITHUB_TOKEN") or env.get("GH_TOKEN", "")).strip()
