@@ -15,7 +15,7 @@ format: 1
 
 agent:                        # exactly one of python, node, command, url, builtin
 {agent}
-  # ignore: [docs/]           # changes that cannot affect the agent
+  # ignore: [CHANGELOG.md]    # changes that cannot affect the agent
 
 # Without `models`, calls go where they do today: OPENAI_BASE_URL, with OPENAI_API_KEY.
 # models:

@@ -70,7 +70,7 @@ def test_a_diff_that_passes_shows_what_changed_and_only_counts_luck():
     tasks = [compared("lucky", "higher", trial(0), trial(1)), compared("same", "unchanged", trial(1), trial(1))]
     change = SentChange(part="system prompt", patch="+Be warm.", tasks=["same"])
     story = Page(diff(tasks, sent_changes=[change])).text.partition("Slices, ")[0]
-    assert "Be warm." in story and "1 higher but not confirmed" in story and "lucky" not in story
+    assert "Be warm." in story and "1 higher" in story and "lucky" not in story
 
 
 def test_a_long_trace_keeps_the_place_where_the_sides_part(tmp_path):

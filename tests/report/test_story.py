@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 from agenteval.commands.diff.result import task_diff
 from agenteval.core import catalogue
 from agenteval.core.results.behaviour import BehaviourChange
-from agenteval.core.results.reports import SentChange, SuiteChange, TaskLabels, Usage
+from agenteval.core.results.metrics import MetricChange
+from agenteval.core.results.reports import LibraryChanges, SentChange, SuiteChange, TaskLabels, Usage
 from agenteval.core.results.summary import scores_of
 from agenteval.ui.report import renderers
 from agenteval.ui.report.options import RenderOptions
@@ -126,3 +127,58 @@ def test_a_policy_and_its_task_change_together_and_the_printed_line_accepts_it(p
 
     subprocess.run(done.out.rpartition("If it is meant: ")[2], shell=True, cwd=project.path, check=True)
     assert project.cli("diff", "main..HEAD", "--tasks-from", "both").code == 0
+
+
+def row(name, status, **labels):
+    scores = (0, 1) if status == "higher" else (1, 0)
+    return compared(name, status, *map(trial, scores), sheet="rows.csv", **labels)
+
+
+@FORMATS
+def test_the_headline_counts_the_tasks_that_fell_besides_those_confirmed(format):
+    fell = [row(f"row_{number}", "lower") for number in range(10)]
+    claim = SuiteChange(claim="worse", delta=-0.2, interval=(-0.3, -0.1), fixed=3, broken=12)
+    shown = render(suite(broken(), *fell, suite=claim), format)
+    assert "REGRESSED: 1 task confirmed, and 10 more fell." in shown and "10 lower but not confirmed" in shown
+    assert "On average, worse" in shown and "fixed" not in shown and "12" not in story_of(suite(suite=claim)).claim
+
+
+@pytest.mark.parametrize(
+    ("status", "claim", "verdict"), [("regressed", "worse", "regressed"), ("accepted", "undecided", "ok")]
+)
+def test_a_mean_whose_interval_holds_zero_reads_the_same_before_and_after_accepting(status, claim, verdict):
+    figures = SuiteChange(claim=claim, delta=-0.12, interval=(-0.24, 0.006))
+    story = story_of(suite(row("refund", status), verdict=verdict, suite=figures))
+    assert story.claim.startswith("On average, lower but within noise: -12 points (-24 to +0.6).")
+
+
+@FORMATS
+def test_an_ok_says_that_rows_fell_and_names_the_first_few(format):
+    rows = [row("won", "higher"), *(row(f"lost_{number}", "traded") for number in range(7))]
+    shown = render(diff(rows, findings=[catalogue.SHEET_UNDECIDED("A loss is not ruled out.")]), format)
+    assert "OK: no regression confirmed; 7 rows fell while others rose." in shown
+    assert "lost_4" in shown and "lost_5" not in shown and "2 lower while other rows rose, 1 higher" in shown
+
+
+@FORMATS
+def test_changed_messages_and_edited_rows_are_named_by_their_questions(format):
+    rows = [row(f"rows_{number:012}", "lower", input=f"Question {number}?") for number in range(2)]
+    patch = "\n".join(f"+line {number}" for number in range(7))
+    result = diff(
+        rows,
+        sent_changes=[SentChange(part="first message", patch=patch, tasks=[one.id]) for one in rows],
+        library_changes=LibraryChanges(edited=[rows[1].id]),
+        task_patches={rows[1].id: "-45\n+55"},
+        metrics=[MetricChange(name="mrr", base=1, head=0.5, status="lower", tasks=2)],
+    )
+    shown = render(result, format).replace("`", "")
+    assert all(f'in the first message of "Question {number}?":' in shown for number in range(2))
+    assert "+line 6" in shown and "rows_0" not in shown
+    assert re.search(r'[Tt]ask (edited: )?"Question 1\?"', shown)
+
+
+@FORMATS
+def test_a_model_that_both_sides_use_is_named_once(format):
+    result = suite(broken())
+    result.base.model = result.head.model = "simulated"
+    assert "main c0ffee1 → HEAD ddddddd, both on simulated" in render(result, format).replace("`", "")

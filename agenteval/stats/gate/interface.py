@@ -18,7 +18,7 @@ Status = Literal[
     "regressed",  # Confirmed worse. It blocks.
     "improved",  # Confirmed better. Gains are tested only with `--confirm-gains`.
     "lower",  # A drop was seen, and neither confirmed nor cleared. `--strict` blocks on it.
-    "higher",  # A gain was seen, and not confirmed.
+    "higher",  # A gain was seen. It was not tested or, with `--confirm-gains`, not confirmed.
     "flaky",  # Its results vary within a side, and no change was shown.
     "unchanged",  # Its score moved by no more than `gate.min_delta`. The answers may still differ.
     "accepted",  # Lower, but a commit accepts that. It neither blocks nor counts in the test of the suite.
@@ -261,7 +261,8 @@ def findings_of(decision: Decision, *, strict: bool) -> list[Finding]:
 
 def _findings_of_sheets(sheets: Sequence[SheetDecision], strict: bool) -> Iterator[Finding]:
     for sheet in sheets:
-        counts = f"In {sheet.name}, head is worse on {plural(sheet.broken, 'row')} and better on {sheet.fixed:,}."
+        counts = f"In {sheet.name}, head's first trials are worse on {plural(sheet.broken, 'row')}"
+        counts += f" and better on {sheet.fixed:,}."
         if sheet.claim == "worse":
             yield catalogue.SHEET_REGRESSED(f"{counts} That loss is more than chance explains.")
         elif sheet.claim == "undecided" and sheet.broken:

@@ -87,7 +87,7 @@ INVENTED_TOOL = Label("invented-tool", ["TOOL_SELECTION_ERROR"], has=["unknown_t
 )
 FAILED_CALLS = (MALFORMED_CALL, GAVE_UP, REJECTED_ARGUMENTS, INVENTED_TOOL)
 WRONG_ANSWER = Label("wrong-answer", ["ANSWER_ERROR"]).suggesting(
-    "Compare the answer with the tool results. If it is right in other words, loosen the check."
+    "Read the answer, and what it was based on. If it is right in other words, loosen the check."
 )
 UNFINISHED = (
     Label("reply-cut", ["ANSWER_ERROR"], "Raise the model's limit on tokens, or ask for less.", has=["reply_cut"]),

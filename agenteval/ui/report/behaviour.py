@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from agenteval.core.results.behaviour import BehaviourChange, Preference
 from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, SentChange, TaskLabels
 from agenteval.core.wording import plural, shorten
-from agenteval.ui.report.text import dim, labelled, paint, safe
+from agenteval.ui.report.text import dim, labelled, paint, safe, some
 from agenteval.versions.prompts.request_diff import changed_lines
 
 HEADING = "What changed, beyond the agent's usual variation:"
@@ -88,10 +88,19 @@ def plain_lines(result: DiffResult, full: bool = False, names: tuple[str, str] =
     return [HEADING, *lines] if lines else []
 
 
-def sent_lines(changes: Sequence[SentChange], full: bool) -> Iterator[str]:
+def sent_in(change: SentChange, changes: Sequence[SentChange], tasks: Sequence[TaskLabels]) -> list[str]:
+    """The names of a change's tasks, if the same part changed in another way for other tasks."""
+    if sum(other.part == change.part for other in changes) == 1:
+        return []
+    names = {task.id: task_name(task) for task in tasks if task.id in change.tasks}
+    return [names.get(task, task) for task in change.tasks]
+
+
+def sent_lines(changes: Sequence[SentChange], full: bool, tasks: Sequence[TaskLabels] = ()) -> Iterator[str]:
     """The changes in what the model was sent, for a terminal."""
     for change in changes if full else changes[:_CHANGES_IN_VIEW]:
-        yield from patch_lines(change.part, change.patch, full)
+        names = sent_in(change, changes, tasks)
+        yield from patch_lines(f"{change.part} of {some(names, 1)}" if names else change.part, change.patch, full)
     if not full and len(changes) > _CHANGES_IN_VIEW:
         yield dim(f"and {plural(len(changes) - _CHANGES_IN_VIEW, 'more change')} in what the model was sent")
 

@@ -1,10 +1,12 @@
 """A diff's claim in words: better, no worse, worse or undecided, with the figures behind it and the cost."""
 
+from agenteval.core import catalogue
 from agenteval.core.results.reports import DiffResult
 from agenteval.core.wording import plural
 from agenteval.ui.report import text
 
 _NOTABLE_COST_CHANGE = 0.2  # Where the model is the same, a smaller change in cost is left to the figures per trial.
+_ANY = (-1, 1)  # With a task or two, the interval holds every possible change.
 
 
 def swapped_models(result: DiffResult) -> list[str]:
@@ -14,8 +16,20 @@ def swapped_models(result: DiffResult) -> list[str]:
     return [side.model or "default model" for side in (result.base, result.head)]
 
 
+def _only_tasks_show_the_fall(result: DiffResult) -> bool:
+    """Whether tasks regressed or are accepted, while the interval that is printed for the mean's fall holds zero."""
+    suite, of_the_whole = result.suite, (catalogue.SUITE_REGRESSED.code, catalogue.SHEET_REGRESSED.code)
+    if suite.claim not in ("worse", "undecided") or result.preference or not suite.interval or suite.interval == _ANY:
+        return False
+    if {"regressed", "accepted"}.isdisjoint(result.statuses) or any(f.code in of_the_whole for f in result.findings):
+        return False
+    return (suite.delta or 0) < 0 <= suite.interval[1]
+
+
 def word(result: DiffResult) -> str:
     """What the claim's line starts with. Unless it is good news beside an `ok`, it must not read as a verdict."""
+    if _only_tasks_show_the_fall(result):
+        return "On average, lower but within noise"
     name = (result.suite.claim or "").replace("_", " ")
     agrees_with_verdict = result.verdict == "ok" and result.suite.claim in ("better", "no_worse")
     return name.upper() if agrees_with_verdict else f"On average, {name}"
@@ -25,17 +39,14 @@ def _evidence(result: DiffResult) -> str:
     """The sentences after the claim's word. They hold only figures, so they are safe in any format."""
     suite = result.suite
     noun = "row" if all(task.sheet for task in result.tasks) else "task"
-    is_telling = suite.interval != (-1, 1)  # With a task or two, it holds every possible change.
-    size = text.points_with_interval(suite.delta, suite.interval if is_telling else None)
+    size = text.points_with_interval(suite.delta, None if suite.interval == _ANY else suite.interval)
     if judged := result.preference:  # The claim rests on the judge too, or on it alone.
         wins = f"head won {judged.head:,} and lost {judged.base:,} before the judge"
         size = wins if suite.delta is None else f"{size}, and {wins}"
     margin = f"the margin of {text.points(suite.margin).lstrip('+')}" if suite.margin else "the margin"
     sentences = [f"{size}, within {margin}." if suite.claim == "no_worse" else f"{size}."]
-    # The counts are from each task's first trials, which may have missed a break that later trials confirmed.
-    confirmed = sum(task.status == "regressed" for task in result.tasks)
-    may_be_luck = suite.claim in ("undecided", "no_worse") and not any(task.sheet for task in result.tasks)
-    if (suite.fixed or suite.broken) and suite.broken >= confirmed and not may_be_luck:
+    # These count first trials, luck included. Only beside a gain that is shown do they say more than the headline.
+    if suite.claim == "better" and (suite.fixed or suite.broken):
         sentences.append(f"{plural(suite.fixed, noun)} fixed, {suite.broken:,} broken.")
     if suite.claim == "undecided":
         sentences.append(_what_would_decide(result, noun))

@@ -46,7 +46,7 @@ def render_story(story: Story, result: DiffResult, full: bool) -> str:
         list(filter(None, [verdict, story.claim, story.score, dim(overview)])),
         list(map(safe, story.reasons)),
         *_broken(story, result.head, full),
-        list(behaviour.sent_lines(story.prompt_changes, full)),
+        list(behaviour.sent_lines(story.prompt_changes, full, result.tasks)),
         _edits(story, full),
         behaviour.plain_lines(result, full, story.names),
         story.preference,
@@ -137,7 +137,7 @@ def _edits(story: Story, full: bool) -> list[str]:
     explained = [edit for edit in story.edits if edit.patch or edit.outcome][: MOST_ROWS if full else _MOST_EDITS]
     lines = []
     for edit in explained:
-        lines.append(f"task {edit.kind}: {safe(edit.id)}")
+        lines.append(f"task {edit.kind}: {safe(edit.name)}")
         lines += behaviour.coloured_patch(edit.patch, full)
         lines += [f"  {edit.outcome}"] if edit.outcome else []
     named = story_tasks.ids_by_kind([edit for edit in story.edits if edit not in explained], story.added)

@@ -100,7 +100,7 @@ def render_diff(result: DiffResult, _: RenderOptions) -> str:
     output = [metrics.no_class(result.base.confusion, result.head.confusion), claims.sentence(result)]
     output += corrected_lines(result)
     output += [*behaviour.plain_lines(result), *behaviour.preference_sentences(result.preference)]
-    output += map(click.unstyle, behaviour.sent_lines(result.sent_changes, full=False))
+    output += map(click.unstyle, behaviour.sent_lines(result.sent_changes, full=False, tasks=result.tasks))
     return _document([_TestSuite("agenteval", cases, [*result.reasons, *result.notices], output)])
 
 

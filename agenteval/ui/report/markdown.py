@@ -20,6 +20,7 @@ from agenteval.ui.report.text import percent, score
 
 _ICONS = {"ok": "✅", "regressed": "❌", "refused": "⛔", "incomplete": "⚠️"}
 _IN_VIEW = 20
+_COLUMNS = "*Result* scores the answer and its effects. *Process* scores the tool calls, and is 1 if none is checked."
 
 
 def render_run(result: RunResult, options: RenderOptions) -> str:
@@ -95,7 +96,7 @@ def means_per_trial(report: VerdictResult, sides: dict[str, Summary]) -> list[li
     header = ["per trial", "pass rate", "result", "process", "tool calls", "tokens", "ms", cost]
     _, *columns = run_table.figures(list(scored.values())).values()  # the overview has the score
     rows = list(zip(scored, *columns, strict=True))
-    return [table(header, rows), [prose(f"In all: {text.usage(report.usage)}")]] if rows else []
+    return [table(header, rows), [_COLUMNS], [prose(f"In all: {text.usage(report.usage)}")]] if rows else []
 
 
 def _metric_values(result: RunResult) -> list[list[str]]:

@@ -40,13 +40,13 @@ def render(result: DiffResult, options: RenderOptions) -> str:
 
 def _story(story: Story, result: DiffResult) -> Blocks:
     title = [markdown.title(result, f": {story.headline}")]
-    versions = f"{code(text.version(result.base))} → {code(text.version(result.head))}"
+    versions = text.versions(result.base, result.head, code)
     if story.verdict == "refused":
         return [title, [versions], *_edits(story), ["Choose how to go on:"], _steps(story)]
 
     tally = f"{'Other tasks' if story.broken or story.listed else 'Tasks'}: " if story.counted else ""
     overview = " · ".join(filter(None, [versions, tally and prose(tally + story.counted)]))
-    prompts = [_prompt_change(change) for change in story.prompt_changes]
+    prompts = [_prompt_change(change, result) for change in story.prompt_changes]
     has_cause = any(told.task.culprit and told.task.culprit.hunks for told in story.broken[:1])
     prompts_in_view = 0 if story.is_quiet or has_cause else 1
     notes_in_view = 0 if story.broken else _ROWS_IN_VIEW
@@ -140,12 +140,14 @@ def _cause(culprit: Culprit, with_patch: bool) -> list[str]:
     return [text.paragraphs(*blocks)]
 
 
-def _prompt_change(change: SentChange) -> list[str]:
-    return [f"**Changed in the {prose(change.part)}:**", "", *diff_block(change.patch, _LINES_IN_VIEW)]
+def _prompt_change(change: SentChange, result: DiffResult) -> list[str]:
+    names = behaviour.sent_in(change, result.sent_changes, result.tasks)
+    whose = f" of {text.some(names, 1, code)}" if names else ""
+    return [f"**Changed in the {prose(change.part)}{whose}:**", "", *diff_block(change.patch, _LINES_IN_VIEW)]
 
 
 def _edit(edit: EditStory) -> list[str]:
-    title = f"**Task {code(edit.id)} is {edit.kind}.** {edit.outcome}".rstrip()
+    title = f"**Task {code(edit.name)} is {edit.kind}.** {edit.outcome}".rstrip()
     return [text.paragraphs([title], diff_block(edit.patch, _LINES_IN_VIEW))]
 
 

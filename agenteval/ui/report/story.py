@@ -2,6 +2,7 @@
 
 1. The verdict, which gives the exit code. Then the claim about the mean score: better, no worse, worse or undecided,
    with its 95% interval. Beside `OK` the first two read `BETTER` and `NO WORSE`; otherwise it starts "On average".
+   Where tasks broke but the interval holds zero, it reads "lower but within noise".
 2. What broke: the input, an answer from each side, and the commonest failure, with how many trials had it.
 3. What changed in what the model was sent, and in each edited task. Base's version of an edited or removed task is
    called `ID (old version)`, and is `ID@base` in commands and JSON.
@@ -9,8 +10,8 @@
 5. The metrics that block or moved.
 6. The cost per 1,000 tasks, for a swap of models or where it moved by a fifth or more.
 7. A line for each task that is accepted, improved or new, lower in a diff that does not block, or one of a few that
-   were not evaluated. The rest are counted, as are a sheet's rows that moved without blocking. "Same score" says
-   nothing of behaviour.
+   were not evaluated. The rest are counted, as are a sheet's rows that moved without blocking, but for the first five
+   that fell where a loss is not ruled out. "Same score" says nothing of behaviour.
 8. The next commands.
 
 A passing diff in which nothing moved is only the verdict, the claim and the counts. `--all` shows the rest.

@@ -14,10 +14,9 @@ from agenteval.ui.report.text import score
 
 _WORST_FIRST = ("regressed", "lower", "error", "accepted", "traded", "improved", "higher", "new", "unscored")
 _FELL = ("regressed", "lower", "accepted", "traded")
-_MOST_ERRORS_NAMED, _MOST_NOTED_NAMED = 5, 2
+_MOST_ERRORS_NAMED, _MOST_NOTED_NAMED, _MOST_ROWS_NAMED = 5, 2, 5
 PLAIN_STATUSES = {
     "lower": "lower but not confirmed",
-    "higher": "higher but not confirmed",
     "traded": "lower while other rows rose",
     "shifted": "flaky since an earlier commit",
     "error": "not evaluated",
@@ -48,6 +47,7 @@ class EditStory:
     """A task that head edits or removes."""
 
     id: str
+    name: str
     kind: Literal["edited", "removed"]
     patch: str  # empty if the result does not say what changed
     outcome: str  # how head does on each version of the task; only figures
@@ -139,10 +139,13 @@ def what_broke(result: DiffResult) -> list[TaskDiff]:
 def worth_a_line(result: DiffResult, tasks: list[TaskDiff]) -> list[TaskDiff]:
     """Those of the tasks that are named although they did not break. One that may have moved by luck is not."""
     is_outage = result.statuses.count("error") > _MOST_ERRORS_NAMED
+    may_be_a_loss = any(finding.code == catalogue.SHEET_UNDECIDED.code for finding in result.findings)
+    fallen_rows = [task.id for task in tasks if task.sheet and task.status in ("lower", "traded")]
+    named_rows = fallen_rows[:_MOST_ROWS_NAMED] if may_be_a_loss and result.verdict != "regressed" else []
 
     def is_named(task: TaskDiff) -> bool:
         if sheets.is_only_counted(task):
-            return False
+            return task.id in named_rows
         if task.status == "lower":  # Beside a confirmed regression, a note names those that were left unconfirmed.
             return result.verdict != "regressed"
         if task.status == "error":
@@ -178,7 +181,10 @@ def edit_stories(result: DiffResult) -> list[EditStory]:
         if old and old.head.scored:
             outcome = f"The changed agent passes the old version in {_of_trials(old.head)}"
             outcome += f", and the new one in {_of_trials(new.head)}." if new and new.head.scored else "."
-        stories.append(EditStory(id=name, kind=kind, patch=result.task_patches.get(name, ""), outcome=outcome))
+        known = new or old
+        called = behaviour.task_name(known).removesuffix(behaviour.OLD_VERSION) if known else name
+        patch = result.task_patches.get(name, "")
+        stories.append(EditStory(id=name, name=called, kind=kind, patch=patch, outcome=outcome))
     blocking = {task.id for task in result.tasks if task.status == "regressed"}
     return sorted(stories, key=lambda edit: edit.id + BASE_SUFFIX not in blocking)
 

@@ -36,6 +36,10 @@ def headline(result: DiffResult) -> str:
     if result.verdict == "regressed":
         counted = {"task": statuses["regressed"], "metric": len(metrics.regressed(result))}
         what = " and ".join(plural(count, noun) for noun, count in counted.items() if count)
+        if statuses["regressed"] and (others := statuses["lower"] + statuses["traded"]):
+            # A diff stops confirming once it blocks, so the confirmed tasks alone would understate the damage.
+            more = plural(others, "more task") if counted["metric"] else f"{others:,} more"
+            what += f" confirmed, and {more} fell"
         what = what or next((_BLOCKS[one.code] for one in result.findings if one.code in _BLOCKS), "")
         ending = ", on unchanged code. A model or service got worse." if result.unchanged_code else "."
         return f": {what}{ending}" if what else ending
@@ -50,6 +54,8 @@ def headline(result: DiffResult) -> str:
         return ": there is no base to compare with yet."
     found = "no regression found"
     dropped = [f"{plural(statuses[name], 'task')} {name}" for name in ("lower", "accepted") if statuses[name]]
+    if statuses["traded"]:
+        dropped.insert(0, f"{plural(statuses['traded'], 'row')} fell while others rose")
     accepted_metrics = sum(metric.status == "accepted" for metric in result.metrics)
     if accepted_metrics and not statuses["accepted"]:  # an accepted task takes the metrics that it lowers with it
         dropped.append(f"{plural(accepted_metrics, 'metric')} accepted")

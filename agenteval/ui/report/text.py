@@ -128,17 +128,19 @@ def some(names: Sequence[str], limit: int = 8, quote: Callable[[str], str] = saf
     return first_few_counted(names, limit, quote)
 
 
-def version(stamp: "Stamp") -> str:
+def version(stamp: "Stamp", with_model: bool = True) -> str:
     name = stamp.commit[:7]
     if not stamp.commit.startswith(stamp.ref):
         name = f"{stamp.ref} {name}"
     if stamp.dirty:
         name += "+changes"
-    return safe(f"{name} on {stamp.model}" if stamp.model else name)
+    return safe(f"{name} on {stamp.model}" if stamp.model and with_model else name)
 
 
-def versions(base: "Stamp", head: "Stamp") -> str:
-    return f"{version(base)} → {version(head)}"
+def versions(base: "Stamp", head: "Stamp", quote: Callable[[str], str] = safe) -> str:
+    shared = base.model if base.model == head.model else None
+    both = " → ".join(quote(version(side, with_model=not shared)) for side in (base, head))
+    return f"{both}, both on {quote(shared)}" if shared else both
 
 
 def usage(spent: "Usage") -> str:

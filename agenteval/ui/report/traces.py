@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 StepPair = tuple[Step | None, Step | None]  # base's step and head's
 _BRIEF = 240
 _MOST_LINES, _LAST_LINES = 30, 8  # of one step
+_MOST_DOCUMENTS, _LONGEST_DOCUMENT = 20, 80
 
 
 class _NewFiles(UnknownStep):
@@ -122,6 +123,8 @@ def describe(step: Step) -> Iterator[str]:
         case MessageStep():
             yield f"user: {step.text}"
         case AnswerStep():
+            if step.retrieved is not None:
+                yield f"retrieved: {text.some(list(map(_document_name, step.retrieved)), _MOST_DOCUMENTS) or 'nothing'}"
             yield f"answer: {step.text}"
         case HttpCallStep():
             yield f"http_call: {step.path}"
@@ -129,6 +132,13 @@ def describe(step: Step) -> Iterator[str]:
             yield "in a model call:"
         case UnknownStep():
             yield f"{step.type}: {_json(step.other_fields or {})}"
+
+
+def _document_name(retrieved: str) -> str:
+    """Its id, or else the start of its text."""
+    document = decode_or_keep(retrieved)
+    name = document.get("id") if isinstance(document, dict) else None
+    return shorten(retrieved, _LONGEST_DOCUMENT) if name is None else str(name)
 
 
 def describe_with_files(step: Step) -> list[str]:

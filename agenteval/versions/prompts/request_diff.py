@@ -69,6 +69,6 @@ def unified_patch(before: list[str], after: list[str]) -> str:
 
 
 def changed_lines(patch: str, most: int) -> list[str]:
-    """Up to `most` of the lines that the patch adds or removes."""
+    """The lines that the patch adds or removes. Those after `most` are counted, where that saves a line."""
     lines = [line for line in patch.splitlines() if line.startswith(("+", "-"))]
-    return lines if len(lines) <= most else [*lines[:most], f"… and {len(lines) - most:,} more"]
+    return lines if len(lines) <= most + 1 else [*lines[:most], f"… and {len(lines) - most:,} more"]
