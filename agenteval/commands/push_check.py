@@ -27,6 +27,7 @@ from agenteval.core import catalogue
 from agenteval.core.cache import Cache
 from agenteval.core.errors import AgentevalError, InputError
 from agenteval.core.findings import EXIT_CODES
+from agenteval.core.results.accepting import names_to_accept
 from agenteval.core.results.reports import DiffResult
 from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.config.gate import Hook
@@ -178,8 +179,7 @@ def _behaves_differently(push: Push, settings: Hook, result: DiffResult, to_bran
 
 def _blocked(push: Push, result: DiffResult, again: str, to_branch: str) -> str:
     regressed = [task.id for task in result.tasks if task.status == "regressed"]
-    names = list(dict.fromkeys(name.removesuffix("@base") for name in regressed))
-    accepted = ", ".join(names) if 0 < len(names) <= 10 and not result.suite.regressed else "suite"
+    accepted = ", ".join(names_to_accept(result)) or "suite"
     trailer = shlex.quote(f"Agenteval-Accept: {accepted}")
     steps = [
         *(f"See why:         agenteval show {shlex.quote(name)}" for name in regressed[:1]),

@@ -136,3 +136,14 @@ def test_message_shows_a_crash(project):
 def test_message_is_refused_when_empty_or_with_a_choice_of_tasks(suite, upstream, more):
     done = suite.cli("run", *more)
     assert (done.code, upstream.requests) == (2, []) and "--message" in done.err
+
+
+def test_show_lists_what_was_retrieved_and_speaks_of_no_tools(project):
+    found = [{"id": "hr/leave.md", "text": "Leave is 25 days."}, "A text with no id"]
+    project.write("agent.py", f"def answer(message):\n    return {{'output': 'No idea.', 'retrieved': {found}}}\n")
+    project.task("leave", "25")
+    project.commit()
+    project.cli("run")
+    shown = project.cli("show", "leave").out
+    assert "retrieved: hr/leave.md, A text with no id" in shown
+    assert "loosen the check" in shown and "tool" not in shown

@@ -56,6 +56,14 @@ def test_a_class_that_collapses_blocks_and_says_what_it_is_taken_for():
     assert recall.taken_for == {"billing": 12} and recall.interval[0] < recall.delta == -0.8 < recall.interval[1] < 0
 
 
+@pytest.mark.parametrize(("misfires", "blocks"), [(1, False), (12, True)])
+def test_beside_a_lost_class_its_precision_blocks_only_on_wrong_answers_of_its_own(misfires, blocks):
+    lost = [(9, "refund", "refund", "billing"), (3, "refund", "refund", "refund")]
+    tasks = sheet(*lost, (misfires, "billing", "billing", "refund"), (30, "billing", "billing", "billing"))
+    regressed = with_status(judged(tasks), "regressed")
+    assert "recall[refund]" in regressed and ("precision[refund]" in regressed) == blocks
+
+
 def test_a_few_rows_that_trade_places_cost_no_trials():
     tasks = sheet((3, "a", "a", "b"), (3, "b", "a", "b"), (9, "a", "a", "a"))
     assert not with_status(judged(tasks, new_pairs=lambda _: pytest.fail("ran trials")), "regressed")

@@ -53,7 +53,8 @@ def diff(tasks, verdict="ok", ref="HEAD", **more):
     for side, name in (("base", "main"), ("head", ref)):
         summary = summarize([task_result(task, getattr(task, side).runs) for task in tasks])
         sides[side] = DiffSide(ref=name, score=summary.avg_score, summary=summary, **STAMP)
-    return DiffResult(verdict=verdict, tasks=tasks, **sides, **{"suite": SuiteChange(delta=0)} | more)
+    usual = {"suite": SuiteChange(delta=0), "to_accept": [task.id for task in tasks if task.status == "regressed"]}
+    return DiffResult(verdict=verdict, tasks=tasks, **sides, **usual | more)
 
 
 def run(trials, **more):

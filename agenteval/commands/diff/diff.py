@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from agenteval.commands.diff.accepting import to_accept
 from agenteval.commands.diff.behaviour import Behaviour
 from agenteval.commands.diff.comparison import Comparison, compare_sides, keys_to_expect, open_sampler
 from agenteval.commands.diff.healing import heal_cache, replies_are_in_doubt
@@ -126,6 +127,7 @@ def run_for_behaviour(
         result = diff_result(plan.heading, scoreboard, decided, findings, resources.usage)
         result.shifts = shifts
         add_metrics(result, comparison.metrics)
+        result.to_accept = to_accept(comparison, result)
         add_corrected_rates(project, resources, comparison, result)
         result.preference = comparison.preference.result
         result.behaviour = comparison.behaviour.results

@@ -1,6 +1,6 @@
 """Gives the test of the metrics its trials: the first pairs of a diff, and new ones to confirm a fall."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,7 +27,7 @@ def with_metrics(plan: DiffPlan, question: GateQuestion) -> GateQuestion:
         question,
         alpha=question.alpha / 2 if measured or (has_rows and has_slices) else question.alpha,
         paired=question.paired | measured.intersection(question.least_trials),
-        accepted=question.accepted | _rows_of_accepted_classes(plan).intersection(question.least_trials),
+        accepted=question.accepted | rows_of_classes(plan, plan.accepted).intersection(question.least_trials),
     )
 
 
@@ -96,9 +96,9 @@ def _measured_tasks(plan: DiffPlan) -> set[str]:
     return tasks
 
 
-def _rows_of_accepted_classes(plan: DiffPlan) -> set[str]:
+def rows_of_classes(plan: DiffPlan, accepted: Iterable[str]) -> set[str]:
     """Accepting a class's recall accepts its tasks, unless they are critical or check something besides the class."""
-    if not (recalls := [name for name in plan.accepted if name.startswith("recall[")]):
+    if not (recalls := [name for name in accepted if name.startswith("recall[")]):
         return set()
     possible, labels = possible_metrics(plan.entries.values()), plan.labels
     tasks = {task for name in recalls if name in possible for task in possible[name].parts}

@@ -477,6 +477,7 @@ class DiffResult(Drafting, VerdictResult):
     preference: Preference | None = None
     library_changes: LibraryChanges = LibraryChanges()
     task_patches: dict[str, str] = {}  # what changed in each of the first 30 edited tasks, by id; redacted
+    to_accept: list[str] = []  # the fewest tasks and metrics that a commit must accept, where those block
     config_changes: list[str] = []
     sent_changes: list[SentChange] = []
     unreached: list[Unreached] = []

@@ -54,3 +54,5 @@ class MetricDecision:
     undecided: list[str] = field(default_factory=list)  # lower, and the trials that would settle it cannot be had
     missing: dict[str, list[str]] = field(default_factory=dict)  # by metric, the tasks on which only base gives it
     accepted_fall: dict[str, float] = field(default_factory=dict)  # by metric, how much of its fall is accepted
+    not_cleared: list[str] = field(default_factory=list)  # the suspects that were confirmed or never tested
+    question: MetricQuestion | None = None  # the one that it answers

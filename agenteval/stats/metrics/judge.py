@@ -11,6 +11,8 @@ metrics' half of `gate.alpha`: one for two agents that are equally good on diffe
    the stored values twice. If too little is stored to show that, the diff is `incomplete`. `compare` and
    `gate.method: delta` skip this step.
 
+Once a class's recall is confirmed, its precision is tested only if it stands out without the rows that the class lost.
+
 Classes and slices of hand-written tasks block only with a `max_drop`, since each such task blocks by itself. A slice is
 left out where base did not run all its hand-written tasks. If head stops giving a value, the diff is `incomplete`.
 
@@ -20,7 +22,7 @@ fall counts in no metric.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from agenteval.core.metrics import MeasuredTask, Measurement, ScoredTasks, confusion_of, measure
@@ -45,7 +47,7 @@ def judge_metrics(question: MetricQuestion) -> MetricDecision:
     metrics = paired_metrics(question.tasks, {name: one for name, one in base.items() if name in head})
     paired = {metric.name: metric for metric in metrics}
     changes = {name: _change(name, base.get(name), head.get(name), paired.get(name)) for name in head | base}
-    decision = MetricDecision(list(changes.values()), confusion_of(before), confusion_of(after))
+    decision = MetricDecision(list(changes.values()), confusion_of(before), confusion_of(after), question=question)
     for name, taken_for in _taken_for(question.tasks).items():
         changes[f"recall[{name}]"].taken_for = dict(taken_for.most_common())
     judge = _Judge(question, metrics)
@@ -64,11 +66,14 @@ def judge_metrics(question: MetricQuestion) -> MetricDecision:
         if fall > 0:
             change.carried_by = (metric.fallen or whole.fallen)[:MOST_CARRIERS]
 
+    decision.not_cleared = [suspect.metric.name for suspect in suspects]
     for suspect, outcome in judge.confirm(suspects):
         if outcome == "confirmed":
             changes[suspect.metric.name].status = "regressed"
         elif outcome == "undecided":
             decision.undecided.append(suspect.metric.name)
+        else:
+            decision.not_cleared.remove(suspect.metric.name)
 
     shares = (share.without(question.accepted_tasks) for share in shares_given(question.tasks, base))
     lost = [
@@ -80,6 +85,21 @@ def judge_metrics(question: MetricQuestion) -> MetricDecision:
         one.metric.name: one.metric.fallen for one, outcome in judge.confirm(lost) if outcome != "cleared"
     }
     return decision
+
+
+def still_in_doubt(decision: MetricDecision, tasks: Iterable[str], metrics: Iterable[str]) -> list[str]:
+    """The metrics that could still block if a commit accepted these tasks and metrics too. It runs no trial."""
+    question = decision.question
+    if question is None or not decision.not_cleared:
+        return []
+    question = replace(
+        question,
+        accepted_tasks=question.accepted_tasks.union(tasks),
+        accepted_metrics=question.accepted_metrics.union(metrics),
+        new_pairs=(lambda wanted: [None] * len(wanted)) if question.new_pairs else None,
+    )
+    left = set(judge_metrics(question).not_cleared).intersection(decision.not_cleared)
+    return sorted(left, key=lambda name: (not name.startswith("recall["), name))
 
 
 class _Judge:
@@ -137,21 +157,37 @@ class _Judge:
         return sign_flip_p([-fall for fall in metric.falls.values()]) <= self._level
 
     def confirm(self, suspects: Sequence[LowerMetric]) -> Iterable[tuple[LowerMetric, FallStatus]]:
-        question, confirmed = self._question, 0
+        question = self._question
+        confirmed: dict[str, PairedMetric] = {}
         # Two values that moved alike in the first trials may still differ in new ones.
         tests = {one.metric.test if _follows_passing(one.metric) else one.metric.name for one in suspects}
         # A class's recall comes first, since it is the metric that says which tasks to look at.
         for suspect in sorted(suspects, key=lambda one: (not one.metric.name.startswith("recall["), -one.metric.fall)):
             explained = not suspect.shown_on_rows and question.regressed_tasks.issuperset(suspect.metric.fallen)
+            if self._only_follows_recall(suspect.metric, confirmed):
+                continue
             if question.new_pairs is None:
+                confirmed[suspect.metric.name] = suspect.metric
                 yield suspect, "confirmed"
-            elif question.confirm_all or (confirmed < MAX_CONFIRMED and not explained):
+            elif question.confirm_all or (len(confirmed) < MAX_CONFIRMED and not explained):
                 if question.base_is_stored:  # the stored trials that made it a suspect are its evidence too
                     outcome = confirm_against_stored(suspect, question.new_pairs, self._level_against_stored)
                 else:
                     outcome = confirm(suspect, question.new_pairs, question.alpha / len(tests))
-                confirmed += outcome == "confirmed"
+                if outcome == "confirmed":
+                    confirmed[suspect.metric.name] = suspect.metric
                 yield suspect, outcome
+
+    def _only_follows_recall(self, metric: PairedMetric, confirmed: Mapping[str, PairedMetric]) -> bool:
+        """Whether it is a class's precision that stands out only through the rows of the class's confirmed recall.
+
+        With one wrong answer among a class's, each right one that is lost lowers its precision. New trials of those
+        rows would confirm that, although the wrong answer may have been luck.
+        """
+        if not metric.name.startswith("precision["):
+            return False
+        recall = confirmed.get(metric.name.replace("precision", "recall", 1))
+        return recall is not None and not self.stands_out(metric.without(recall.fallen))
 
     @property
     def _level_against_stored(self) -> float:

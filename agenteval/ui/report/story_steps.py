@@ -4,23 +4,15 @@ import shlex
 from dataclasses import dataclass
 
 from agenteval.core import catalogue
-from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, TaskDiff
+from agenteval.core.results.accepting import names_to_accept
+from agenteval.core.results.reports import DiffResult, TaskDiff
 from agenteval.ui.report import metrics, search_table
 from agenteval.ui.report.draft_advice import draft_advice
 from agenteval.ui.report.story_verdict import has_checks
 from agenteval.versions.repo.revisions import ACCEPT_TRAILER
 
-_MOST_ACCEPTED_BY_NAME = 10
-# What a trailer must say to accept each kind of finding. A metric's finding is accepted by the metric's name.
-_ACCEPTED_AS = {
-    catalogue.SUITE_REGRESSED.code: "suite",
-    catalogue.SHEET_REGRESSED.code: "suite",
-    catalogue.USAGE_ROSE.code: "suite",
-    catalogue.CRASHES_MORE.code: "suite",
-    catalogue.PREFERENCE_REGRESSED.code: "prefer",
-    catalogue.BEHAVIOUR_CHANGED.code: "behaviour",
-}
-_DOES_NOT_RUN = (catalogue.NO_LONGER_STARTS.code, catalogue.FAILS_LIVE.code)
+# No trailer is offered for an agent that does not run, and none lifts a missed `--require`.
+_NOT_TO_ACCEPT = (catalogue.NO_LONGER_STARTS.code, catalogue.FAILS_LIVE.code, catalogue.CLAIM_MISSED.code)
 
 
 @dataclass(frozen=True)
@@ -77,17 +69,11 @@ def _accept(result: DiffResult) -> NextStep | None:
     """The commit that accepts what blocks. A trailer counts only in a commit that head has and base has not."""
     codes = [finding.code for finding in result.findings if finding.effect != "note"]
     has_commits = not (result.from_files or result.unchanged_code or result.base.commit == result.head.commit)
-    if not has_commits or any(code in _DOES_NOT_RUN for code in codes):
+    if not has_commits or any(code in _NOT_TO_ACCEPT for code in codes):
         return None
-    names = [task.id.removesuffix(BASE_SUFFIX) for task in result.tasks if task.status == "regressed"]
-    names += [metric.name for metric in metrics.regressed(result)]
-    names = list(dict.fromkeys([*names, *(_ACCEPTED_AS[code] for code in codes if code in _ACCEPTED_AS)]))
-    if not names:
+    if not (names := names_to_accept(result)):
         return None
-    label = "If it is meant"
-    # A trailer is split at commas, so it cannot hold a name that has one.
-    if "suite" in names or len(names) > _MOST_ACCEPTED_BY_NAME or any("," in name for name in names):
-        label, names = "If all of it is meant", ["suite"]
+    label = "If all of it is meant" if names == ["suite"] else "If it is meant"
     trailer = f"{ACCEPT_TRAILER}: {', '.join(names)}"
     return NextStep(label, f"git commit --allow-empty -m 'Accept the change' -m {shlex.quote(trailer)}")
 
