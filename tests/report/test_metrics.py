@@ -33,7 +33,7 @@ def one_class_fell(name="fraud"):
     fell = change(f"recall[{name}]", "regressed", -0.56, taken_for={"billing": 20, NO_CLASS: 8})
     others = [change("accuracy"), *(change(f"recall[class_{n}]") for n in range(200))]
     tasks = [row("swapped", "traded", 1, 0), row("lucky", "higher", 0, 1), row("hard", "unchanged", 0, 0)]
-    result = diff(tasks, "regressed", metrics=[*others, fell], range="main..HEAD")
+    result = diff(tasks, "regressed", metrics=[*others, fell], range="main..HEAD", to_accept=[fell.name])
     result.head.commit, result.head.fingerprint = "d" * 40, "edited"
     result.base.confusion = {name: {name: 31, "billing": 19}}
     result.head.confusion = {name: {name: 3, "billing": 39, NO_CLASS: 8}}
@@ -81,7 +81,7 @@ def test_a_class_is_blamed_by_its_recall_and_its_fall_is_told_once(format):
     result = result.amended(told, metrics=[change("f1[fraud]", "regressed", -0.6), *result.metrics])
     shown = render(result, format)
     assert 'blame "recall[fraud]"' in shown and "fell from" not in shown
-    assert "'Agenteval-Accept: recall[fraud], f1[fraud]'" in shown
+    assert "'Agenteval-Accept: recall[fraud]'" in shown
 
 
 def test_in_junit_only_the_regressed_metric_fails():

@@ -182,3 +182,9 @@ def test_a_model_that_both_sides_use_is_named_once(format):
     result = suite(broken())
     result.base.model = result.head.model = "simulated"
     assert "main c0ffee1 → HEAD ddddddd, both on simulated" in render(result, format).replace("`", "")
+
+
+@pytest.mark.parametrize(("status", "is_doubted"), [("lower", True), ("accepted", False)])
+def test_a_mean_that_an_accepted_task_lowers_is_not_called_unconfirmed(status, is_doubted):
+    story = story_of(suite(row("refund", status), verdict="ok", suite=SuiteChange(delta=-0.1, lower=True)))
+    assert ("not confirmed" in story.score) == is_doubted

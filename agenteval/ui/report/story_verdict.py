@@ -119,7 +119,7 @@ def score_sentences(result: DiffResult) -> str:
     if delta and not suite.claim:  # A claim gives the change and its interval.
         interval = f", 95% interval {' to '.join(map(signed_points, suite.interval))}" if suite.interval else ""
         line += f" ({delta}{interval})"
-    if suite.lower and result.verdict != "regressed":
+    if suite.lower and result.verdict != "regressed" and "accepted" not in result.statuses:
         line += ", lower but not confirmed"
     before = result.base.score if suite.history_score is None else suite.history_score
     if "regressed" in result.statuses and round(result.head.score, 2) >= round(before or 0, 2):
