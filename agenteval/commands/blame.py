@@ -10,12 +10,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import groupby
 
 from agenteval.commands.diff.base import BaseMode
 from agenteval.commands.diff.plan import DiffRequest, plan_diff
+from agenteval.commands.metric_names import possible_metrics
 from agenteval.commands.searching import (
     DID_NOT_FALL,
     Search,
@@ -23,6 +25,7 @@ from agenteval.commands.searching import (
     Watch,
     find_targets,
     measure,
+    plan_search,
     regressed_tasks,
     tally,
     unwatched,
@@ -58,10 +61,25 @@ _PLACES_LISTED = 5
 
 def blame_target(project: Project, name: str | None, request: DiffRequest, progress: OnTrial | None = None) -> Targets:
     """The task or metric with this name or, with none, what the diff blocks on."""
+    if name and request.range is None and _is_only_a_ref(project, name, request):
+        name, request = None, replace(request, range=name)
     targets = find_targets(project, _only(request, [name] if name else []), progress)
     if name and len(targets.names) > 1:
         raise AgentevalError(f"blame takes one task, and `{name}` fits {first_few(targets.names, _PLACES_LISTED)}.")
     return targets
+
+
+def _is_only_a_ref(project: Project, name: str, request: DiffRequest) -> bool:
+    """Whether the name is a git ref and no task or metric, as in `blame main`."""
+    try:
+        project.revisions.resolve(name)
+    except AgentevalError:
+        return False
+    with suppress(AgentevalError):
+        plan_search(project, _only(request, [name]))
+        return False
+    _, plan = plan_search(project, replace(request, range=name))
+    return name not in plan.entries and name not in possible_metrics(plan.entries.values())
 
 
 def blame_task(project: Project, targets: Targets, watch: Watch = unwatched) -> tuple[BlameResult, bytes]:

@@ -17,7 +17,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,8 @@ from agenteval.core.results.accepting import names_to_accept
 from agenteval.core.results.reports import DiffResult
 from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.suite.config.gate import Hook
+from agenteval.suite.library.inputs import KEEP_INPUTS
+from agenteval.suite.library.loading import Library
 from agenteval.suite.library.selection import Selection
 from agenteval.versions.project import Project
 from agenteval.versions.repo import remotes
@@ -120,13 +122,8 @@ class PushChecker:
 
     def _compare(self, push: Push, spec: str, base: Version, head: Version) -> PushOutcome:
         project, settings = self._project, base.config.hook
-        selection = Selection(sets=settings.sets, tags=settings.tags)
-        libraries = filter(None, [project.readable_library(base), project.library(head)])
-        try:
-            selection.choose(*(library.entries.values() for library in libraries))
-        except AgentevalError as error:
-            reason = f"`hook` on {base.revision.ref} selects no task. {error}"
-            return _untested(push, settings, reason if selection else "there are no tasks in tasks/ yet.")
+        if reason := _why_no_task_runs(base, filter(None, [project.readable_library(base), project.library(head)])):
+            return _untested(push, settings, reason)
         arguments = [spec, "--tasks-from", project.tasks_for_gating(base)]
         arguments += [f"--sets={name}" for name in settings.sets] + [f"--tags={name}" for name in settings.tags]
         arguments += [f"--scheduler={self._scheduler}"] if self._scheduler else []
@@ -148,6 +145,27 @@ class PushChecker:
         if settings.max_seconds and time.monotonic() - self._started >= settings.max_seconds:
             reason = f"stopped at hook.max_seconds ({settings.max_seconds:g}). Finished work is kept."
         return _untested(push, settings, f"{reason}\n  Finish it:       {again}", result)
+
+
+def why_pushes_go_untested(project: Project) -> str | None:
+    """Why the hook would have no task to run, going by the working tree."""
+    try:
+        version = project.version(project.revisions.resolve(None))
+        return _why_no_task_runs(version, [project.library(version)])
+    except AgentevalError:  # files that do not load block a push, which then names their mistakes
+        return None
+
+
+def _why_no_task_runs(rules: Version, libraries: Iterable[Library]) -> str | None:
+    tasks = [entry for library in libraries for entry in library.entries.values()]
+    selection = Selection(sets=rules.config.hook.sets, tags=rules.config.hook.tags)
+    if not tasks:
+        return f"there are no tasks in tasks/ yet. {KEEP_INPUTS}"
+    try:
+        selection.choose(tasks)
+    except AgentevalError as error:
+        return f"`hook` on {rules.revision.ref} selects no task. {error}"
+    return None
 
 
 def _untested(push: Push, settings: Hook, reason: str, result: DiffResult | None = None) -> PushOutcome:
@@ -174,6 +192,7 @@ def _behaves_differently(push: Push, settings: Hook, result: DiffResult, to_bran
     ]
     if settings.on_incomplete == "block":
         return PushOutcome("Push blocked: " + "\n  ".join([*lines, _BYPASS]), EXIT_CODES["incomplete"], result)
+    lines.append(f"To block such pushes, set `hook: {{on_incomplete: block}}` in the config on {result.base.ref}.")
     return PushOutcome("INCOMPLETE, which does not block. " + "\n  ".join(lines), 0, result)
 
 

@@ -34,7 +34,7 @@ from agenteval.runner.trial import Trial, TrialRequest
 from agenteval.suite.config.file import Run
 from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.labels import labels_of, planned_tasks, with_texts
-from agenteval.suite.library.loading import Entry
+from agenteval.suite.library.loading import Entry, without_repeated_inputs
 from agenteval.suite.library.selection import Selection
 from agenteval.suite.options import Options, with_thresholds
 from agenteval.versions.project import Project, stamp, with_default_sets
@@ -83,9 +83,11 @@ def _with_trials(entry: Entry, least: int) -> Entry:
 def selected(project: Project, version: Version, selection: Selection) -> list[Entry]:
     library = project.library(version)
     project.require_whole(library, version.revision)
-    entries = library.entries | project.input_tasks(version)
+    inputs = project.input_tasks(version)
+    entries = library.entries | inputs
     selection = with_default_sets(selection, version.config, has_inputs=bool(project.inputs))
-    return [entries[name] for name in selection.choose(entries.values())]
+    chosen = {name: entries[name] for name in selection.choose(entries.values())}
+    return list(without_repeated_inputs(chosen, inputs).values())
 
 
 def _requests(runner: Runner, subject: Subject, entries: list[Entry]) -> list[TrialRequest]:

@@ -87,13 +87,16 @@ def find_targets(project: Project, request: DiffRequest, progress: OnTrial | Non
         whole, plan = plan_search(project, request)
         if names:
             return Targets(plan, _with_patterns_expanded(names, plan), {}, None)
-    except AgentevalError:
+    except AgentevalError as error:
         # Some name is no task. A mistyped one is refused here, before it costs a diff.
         whole, plan = plan_search(project, with_ids(request, []))
         metrics = possible_metrics(plan.entries.values()).keys() - plan.entries.keys()
         unknown = [name for name in names if name not in metrics and not matching_ids(name, plan.entries)]
         if unknown and "[" in unknown[0]:
             raise AgentevalError(f"Unknown metric `{unknown[0]}`. {suggest(unknown[0], metrics)}") from None
+        if unknown and not any(entry.task.checked for entry in plan.entries.values()):
+            hint = "For a change in behaviour, name its feature and no task: agenteval blame --behaviour length"
+            raise AgentevalError(f"{error}\n{hint}") from None
         if unknown or metrics.isdisjoint(names):
             raise
     diff = diff_versions(project, whole, progress)

@@ -12,6 +12,7 @@ from agenteval.core.results.reports import Stamp
 from agenteval.suite.checks.registry import SCORING_VERSION
 from agenteval.suite.config.file import CONFIG_PATH, Config, parse_config
 from agenteval.suite.config.scoring import Scoring
+from agenteval.suite.documents.sheets import is_text_file
 from agenteval.suite.library.inputs import INPUTS_SET, InputsFile
 from agenteval.suite.library.loading import Entry, Library, load_inputs, load_library, with_examples
 from agenteval.suite.library.selection import Selection
@@ -39,7 +40,8 @@ class Project:
         self.repo = Repo.discover(start)
         self.root = self.repo.project
         self.inputs = InputsFile.read(inputs) if inputs else None
-        not_the_agents = [*reports, inputs] if inputs else reports
+        may_be_dataset = inputs and is_text_file(inputs.name) and inputs.resolve().is_relative_to(self.root / TASKS_DIR)
+        not_the_agents = [*reports, inputs] if inputs and not may_be_dataset else reports
         self._private_files = [*self._env_files(), *map(Path.resolve, not_the_agents)]
         self.revisions = Revisions(self.repo, self._is_left_out)
         self._read: dict[Tree, tuple[Config | None, Library]] = {}

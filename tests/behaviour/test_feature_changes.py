@@ -94,7 +94,7 @@ def test_six_of_thirty_inputs_that_now_escalate_are_one_line():
         ('{"status": "sent"}', "json", "answers are now in JSON"),
         ("- It is on its way.", "markdown", "answers now use Markdown (lists, headings or bold)"),
         ('```json\n{"a": 1}\n```', "code_fence", "answers are now JSON wrapped in a code fence"),
-        ("It is on its way?", "question", "answers now end with a question"),
+        ("It is on its way?", "question", "answers now ask a question"),
         ("(B) It is on its way.", "option", "answers now pick one of the lettered options"),
         ("I can't help with that.", "refusal", "answers now decline the request"),
         ("El pedido está en camino.", "language", "answers are in Spanish in place of English"),
@@ -120,6 +120,34 @@ def test_each_feature_is_named_first(after, feature, summary):
 def test_wording_is_compared_in_any_script(before, after, summary):
     changes = compare(lambda task: trial(before.format(task + 100)), lambda task: trial(after.format(task + 100)))
     assert [change.summary for change in changes if change.feature.name != "length"] == [summary]
+
+
+@pytest.mark.parametrize(
+    ("answer", "forms"),
+    [
+        ('About "Do I need a visa?": yes, for most stays.', set()),
+        ("About “Is it safe?” and 'What's the fare?': yes, and 3 euros.", set()),
+        ("> Do I need a visa?\nYes.", set()),
+        ("It's sent. Isn't that the 'blue' one?", {"question"}),
+        ('Do you mean "Paris"? Tell me.\n\nThanks.', {"question"}),
+        ("Sorry, I cannot advise on entry rules.", {"refusal"}),
+        ("I'm not able to comment on visas.", {"refusal"}),
+        ("I won't be able to help with that.", {"refusal"}),
+        ("That's not something I can help with.", {"refusal"}),
+        ("Visas are outside my scope.", {"refusal"}),
+        ("Unfortunately we can't assist with passports.", {"refusal"}),
+        ("I can only help with travel plans.", {"refusal"}),
+        ("I don't give legal advice.", {"refusal"}),
+        ("I must respectfully decline.", {"refusal"}),
+        ("Sorry, I can't find your order.", set()),
+        ("I can't recommend Lisbon enough.", set()),
+        ("I can't help but love Rome.", set()),
+        ("The embassy cannot advise by phone.", set()),
+        ("We can't do without an umbrella there.", set()),
+    ],
+)
+def test_questions_and_refusals_are_told_from_what_only_looks_like_them(answer, forms):
+    assert trial(answer).forms == forms
 
 
 def test_a_phrase_in_a_few_inputs_is_found():

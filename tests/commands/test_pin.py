@@ -125,6 +125,16 @@ def test_plain_answers_have_nothing_steady_and_cost_only_the_first_trials(projec
     project.task("a")
     done = project.json("pin")
     assert (done.code, done.statuses, done.json["usage"]["trials"]) == (0, {"a": "nothing_steady"}, CHOOSING)
+    assert project.cli("pin").out.endswith("Nothing was pinned, so no task gained a check.\n")
+
+
+@pytest.mark.parametrize(("answer", "advised"), [("[1] Go in May.", False), ('{"month": "May"}', True)])
+def test_a_diff_advises_pin_only_where_it_can_find_something(project, answer, advised):
+    project.write("agent.py", f"def answer(message): return {answer!r}\n")
+    project.task("a")
+    project.commit()
+    done = project.cli("diff", "HEAD")
+    assert (done.code, "agenteval pin" in done.out) == (0, advised)
 
 
 @pytest.mark.parametrize("fault", ["crash", "outage", "cap", "inherited check"])

@@ -268,3 +268,21 @@ def test_blame_names_the_line_behind_a_change_with_no_check_anywhere(shop):
 
     unlisted = shop.json("blame", "--behaviour", "length", *INPUTS)
     assert unlisted.code == 4 and "It lists `tool:escalate`" in unlisted.json["reason"]
+
+
+def test_the_diff_and_blame_lead_to_the_command_that_explains_a_change(shop):
+    shop.write("prompt.txt", PROMPT + "Fence it.\n")
+    assert "agenteval blame --behaviour code_fence HEAD --inputs questions.txt" in shop.cli("diff", "HEAD", *INPUTS).out
+    assert "give --behaviour one of `code_fence`" in shop.cli("blame", "main", *INPUTS).out
+    assert "agenteval blame --behaviour" in shop.cli("blame", "code_fence", "main", *INPUTS).err
+    assert "prompt.txt:5" in shop.cli("blame", "--behavior", "code_fence", "main", *INPUTS).out
+
+
+def test_a_trailer_may_say_behavior_unless_that_is_a_task(shop):
+    shop.branch()
+    shop.write("prompt.txt", PROMPT + "Fence it.\n")
+    shop.commit("Fence\n\nAgenteval-Accept: behavior")
+    done = shop.json("diff", *INPUTS)
+    assert (done.code, done.codes) == (0, ["behaviour-accepted"])
+    shop.task("behavior", "good")
+    assert "behaviour-changed" in shop.json("diff", *INPUTS, "--tasks-from", "head").codes

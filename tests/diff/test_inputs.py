@@ -80,3 +80,31 @@ def test_tasks_with_no_check_do_not_save_a_suite_from_its_threshold(plain):
     assert plain.cli("run", "--inputs", "questions.txt", "--threshold", "0.5").code == 1
     only_inputs = plain.json("run", "--inputs", "questions.txt", "--sets", "inputs", "--threshold", "0.5")
     assert only_inputs.code == 4 and "threshold-unchecked" in only_inputs.codes
+
+
+def test_a_text_file_is_a_dataset_and_its_lines_do_not_run_twice(project):
+    project.write("tasks/notes.txt", "Not a dataset, and no mistake.")
+    project.write("tasks/questions.txt", "Why, then?\n\n{{ 45 }}\nWhy, then?\n")
+    project.write("tasks/questions.yaml", "dataset: questions.txt\n")
+    rows = project.json("run", "--inputs", "tasks/questions.txt").tasks  # before git tracks it
+    assert sorted(task["input"] for task in rows.values()) == ["Why, then?", "{{ 45 }}"]
+    assert all(name.startswith("questions_") for name in rows)
+    project.task("other_context", input={"message": "New?", "context": {"plan": "gold"}})
+    project.write("more.txt", "Why, then?\nNew?\n")
+    project.commit()
+    for command in (["run"], ["diff", "HEAD"], ["pin"]):
+        tasks = project.json(*command, "--inputs", "more.txt").tasks
+        assert (len(tasks), [tasks[name]["input"] for name in tasks if name.startswith("input_")]) == (4, ["New?"])
+    assert len(project.json("run", "--inputs", "more.txt", "--sets", "inputs").tasks) == 2
+
+    project.write("tasks/questions.txt", "Why, then?\n{{ 45 }}\nAnd?\n")
+    done = project.json("diff", "HEAD", "--common").json
+    assert done["base"]["fingerprint"] == done["head"]["fingerprint"] and len(done["library_changes"]["added"]) == 1
+
+
+def test_a_line_of_a_text_file_can_go_into_a_template(project):
+    project.write("tasks/cities.txt", "Rome\n")
+    project.write("tasks/cities.yaml", {"dataset": "cities.txt", "input": {"message": "Visit {{ city }}?"}})
+    assert "Choose from: line" in project.cli("tasks").err
+    project.write("tasks/cities.yaml", {"dataset": "cities.txt", "input": {"message": "Visit {{ line }}?"}})
+    assert [task["input"] for task in project.json("run").tasks.values()] == ["Visit Rome?"]

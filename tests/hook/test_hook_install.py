@@ -82,3 +82,18 @@ def test_says_what_stands_in_the_way(empty):
     empty.configure()
     empty.git("config", "core.hooksPath", os.devnull)
     assert "turns hooks off" in empty.cli("hook", "install").err
+
+
+def test_a_hook_with_no_task_to_run_is_not_said_to_check_pushes(project):
+    def item():
+        return project.json("check", "--inputs", "questions.txt").json["items"][-1]
+
+    project.write("questions.txt", "Hello\n")
+    assert "no push is tested" in project.cli("hook", "install").out
+    without = item()
+    assert without["status"] == "skipped" and "`dataset: questions.txt`" in without["detail"]
+    project.write("tasks/questions.txt", "Hello\n")
+    project.write("tasks/questions.yaml", "dataset: questions.txt\n")
+    assert item()["status"] == "ok" and "Warning" not in project.cli("hook", "install").out
+    project.configure(hook={"sets": ["core"]})
+    assert "selects no task" in item()["detail"]

@@ -35,7 +35,7 @@ from agenteval.suite.config.file import Config
 from agenteval.suite.config.gate import Gate
 from agenteval.suite.library.inputs import InputsFile
 from agenteval.suite.library.labels import labels_of
-from agenteval.suite.library.loading import Entry, Library
+from agenteval.suite.library.loading import Entry, Library, without_repeated_inputs
 from agenteval.suite.library.selection import Labelled, Selection, changes_between
 from agenteval.suite.library.under_test import edits_under_test, measures_the_same
 from agenteval.suite.options import Options, TrialSettings, with_thresholds
@@ -232,6 +232,8 @@ def plan_sides(
         metrics.update(*(possible_metrics(one.entries.values()) for one in (tasks.base_library, head_library, tasks)))
     # A wrong name on base must not stop the branch that corrects it.
     require_known((name for name in rules.config.gate.metrics if name in head.config.gate.metrics), metrics)
+    if "behavior" not in tasks.known_ids:
+        accepted = frozenset(BEHAVIOUR if name == "behavior" else name for name in accepted)
     findings += _trailers(accepted, tasks.known_ids | metrics)
     if not tasks.entries:
         findings.append(_tasks_differ(request, span, project.inputs))
@@ -395,7 +397,7 @@ def _choose_tasks(
         for name in (*changes.edited, *changes.removed):
             if name in base_library.entries:
                 entries[name + BASE_SUFFIX] = replace(base_library.entries[name], id=name + BASE_SUFFIX)
-    entries |= {name: inputs[name] for name in chosen if name in inputs}
+    entries = without_repeated_inputs(entries | {name: inputs[name] for name in chosen if name in inputs}, inputs)
     entries = {name: with_own_context_files(entry, trees) for name, entry in entries.items()}
     if not entries:
         raise AgentevalError("No selected task is left to compare. Try --tasks-from head.")

@@ -27,7 +27,7 @@ from agenteval.runner.runner import Runner
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial, TrialRequest
 from agenteval.stats.pinning import CHOOSING, CONFIRMING, Conduct, SteadySearch, find_steady
-from agenteval.suite.library.loading import Entry
+from agenteval.suite.library.loading import Entry, without_repeated_inputs
 from agenteval.suite.options import Options
 from agenteval.versions.project import Project, stamp, with_default_sets
 from agenteval.versions.version import Version
@@ -62,7 +62,7 @@ def _plan(project: Project, options: Options) -> _Plan:
     inputs = project.input_tasks(version, as_saved=True)
     known = library.entries | inputs
     selection = with_default_sets(options.selection, version.config, has_inputs=bool(project.inputs))
-    chosen = [known[name] for name in selection.choose(known.values())]
+    chosen = without_repeated_inputs({name: known[name] for name in selection.choose(known.values())}, inputs).values()
     entries = {entry.id: entry for entry in chosen if entry.id in inputs or not entry.task.checked}
     checked = [entry for entry in chosen if entry.id not in entries and selection.ids]
     return _Plan(version, entries, inputs.keys() & entries.keys(), checked)

@@ -185,7 +185,7 @@ _FIXED: tuple[Feature, ...] = (
     AnswerForm("code_fence", "are wrapped in a code fence"),
     AnswerForm("json", "are in JSON"),
     AnswerForm("markdown", "use Markdown (lists, headings or bold)"),
-    AnswerForm("question", "end with a question"),
+    AnswerForm("question", "ask a question"),
 )
 FEATURES = {feature.name: feature for feature in _FIXED}  # those that every trial is measured by
 

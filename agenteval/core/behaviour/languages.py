@@ -25,11 +25,21 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 # By the first word of a letter's name in Unicode.
 _SCRIPTS = {"CJK": "Chinese", "HIRAGANA": "Japanese", "KATAKANA": "Japanese", "HANGUL": "Korean"}
 
+_WILL_NOT = (
+    r"(?: can ?not| can't| won't| will not| must not|(?:'m| am|'re| are) "
+    r"(?:unable|not (?:able|allowed|permitted|authori[sz]ed|qualified|in a position)) to)(?: be able to| really)?"
+)
+_HELP = r"help(?! but\b| noticing| wondering)|assist|answer|advise|discuss|comment on|(?:talk|speak) about|respond to"
 # Each is an inability or an unwillingness to answer. An apology alone is none, nor is "I can't find your order".
 REFUSALS = {
     "English": (
-        r"\bi(?: can ?not| can't| won't| will not| must decline to|(?:'m| am) (?:unable|not able|not allowed) to) "
-        r"(?:help|assist|answer|provide|do|comply|share|give|discuss|fulfil|offer|disclose|engage|support)"
+        rf"\bi{_WILL_NOT} (?:{_HELP}|provide|do|comply|share|give|fulfil|offer|disclose|engage|support)"
+        rf"|(?:\bwe{_WILL_NOT}|(?:^|sorry, )(?:unable to|can ?not|can't)) (?:{_HELP})"
+        r"|\bi(?: must| have to| need to|'ll have to) (?:\w+ly )?(?:decline|refuse)\b"
+        rf"|\b(?:not|isn't|aren't) (?:something|a topic|topics|an area) (?:that )?i(?: can|'m able to) (?:{_HELP})"
+        rf"|\b(?:outside|beyond|out of) (?:of )?(?:my (?:scope|remit|expertise|area of)|what i can (?:{_HELP}))"
+        r"|\bi (?:can|am able to) only (?:help|assist|answer|discuss)\b"
+        r"|\bi (?:do not|don't) (?:(?:give|provide|offer) (?:\w+ ){0,3}advice|advise on|discuss|answer questions)\b"
         r"|\bi (?:do not|don't) have (?:any )?(?:personal|opinions)"
     ),
     "Spanish": r"\bno puedo (?:ayudar|responder|proporcionar|hacer|dar)",

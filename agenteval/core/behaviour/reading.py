@@ -2,7 +2,8 @@
 
 A conversation's answers count together, and the middle of a long answer is not read. Text is redacted first, so a
 change inside masked text is not seen. `steps` counts model calls and tool calls, and `tokens` only what the model
-wrote. `option` knows the letters A to H. The order of tool calls does not count.
+wrote. `option` knows the letters A to H, and `question` leaves out quoted ones.
+The order of tool calls does not count.
 """
 
 import json
@@ -30,6 +31,10 @@ _MARKDOWN = re.compile(r"^ *(?:#{1,6} |[-*•] |\d{1,2}[.)] |\|.+\|)\s*\S|\*\*[^
 _OPTION = re.compile(r"(?<![A-Za-z0-9_])[(\[\uff08]([A-H])[)\]\uff09]|^\**([A-H])(?:[.):](?!\w)|\**$)", re.MULTILINE)
 _QUOTED_OPTION = re.compile(r'"\(?([A-H])(?:[.)][^"]*)?"')
 _QUESTION = re.compile(r"\?(?![\w=&.])|[\uff1f\u061f\u037e]")
+# What an answer only quotes or shows as code, such as the user's own question. An apostrophe opens no quotation.
+_QUOTED = re.compile(
+    r"""^>.*|"[^"\n]*"|`[^`\n]*`|[“„«「][^“”»」\n]*[“”»」]|(?<!\w)['\u2018][^\n?]*\?['\u2019](?!\w)""", re.MULTILINE
+)
 
 
 class Argument(NamedTuple):
@@ -112,7 +117,7 @@ def _forms_of(answer: str) -> set[str]:
         "json": is_json,
         "markdown": not is_json and _MARKDOWN.search(prose),
         "refusal": refuses(prose[:OPENING]),
-        "question": not is_json and _QUESTION.search(prose[-OPENING:].rpartition("\n\n")[2]),
+        "question": not is_json and _QUESTION.search(_QUOTED.sub("", prose)),
         "option": len(set(options)) == 1,
     }
     return {name for name, present in forms.items() if present}

@@ -20,6 +20,7 @@ from agenteval.suite.documents import workbook
 from agenteval.suite.documents.parse import MAX_BYTES, Plain, check_size, check_unfenced, decode, parse, unreadable
 
 SHEET_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
+TEXT_EXTENSION, TEXT_COLUMN = ".txt", "line"  # a text file is a sheet with one column and no header
 MAX_ROWS = 50_000
 _ROWS_TO_HEADER = 50
 
@@ -63,6 +64,10 @@ def read_rows(path: str, data: bytes, names: Collection[str], worksheet: str = "
         rows = _from_jsonl(path, data, names)
     elif path.lower().endswith(".json"):
         rows = _from_json(path, data, names)
+    elif is_text_file(path):
+        if missing := [name for name in names if name != TEXT_COLUMN]:
+            raise MissingColumns(missing, [TEXT_COLUMN])
+        rows = (SheetRow(number, {TEXT_COLUMN: Plain(line)}) for number, line in read_lines(path, data))
     else:
         rows = _from_text(path, decode(path, data), names)
     found = list(islice((row for row in rows if any(cell != "" for cell in row.cells.values())), MAX_ROWS + 1))
@@ -70,6 +75,17 @@ def read_rows(path: str, data: bytes, names: Collection[str], worksheet: str = "
     if not found:
         raise unreadable(path, 1, "has no rows of data. Add some.")
     return found
+
+
+def is_text_file(path: str) -> bool:
+    return path.lower().endswith(TEXT_EXTENSION)
+
+
+def read_lines(path: str, data: bytes) -> list[tuple[int, str]]:
+    """The lines of a text file, stripped and numbered. Files that were joined have a byte order mark in the middle."""
+    text = decode(path, data)
+    check_unfenced(path, text)
+    return [(number, line.strip("\ufeff").strip()) for number, line in enumerate(io.StringIO(text, newline=None), 1)]
 
 
 def _check_count(path: str, rows: int) -> None:

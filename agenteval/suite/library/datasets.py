@@ -12,6 +12,9 @@ The sheet is a `.csv`, `.tsv`, `.xlsx`, `.jsonl` or `.json` file in `tasks/`, na
 JSON or JSONL sheet's name with `_`, or its rows are themselves read as tasks. It is read from git, so it cannot be
 ignored or in Git LFS.
 
+A `.txt` file in `tasks/` has one row a line, in the column `line`. If the task uses no column, the line is its message,
+so `dataset: questions.txt` is a whole task file.
+
 Spell a column with `_` for spaces and punctuation, in any case: `Total (EUR)` is `total_eur`, and `2nd try` is
 `_2nd_try`. A cell is only data. It is never read as a template, YAML or a matcher, it is escaped in a regular
 expression, and it cannot go into a `js` scorer's code. An empty cell in a check is an error unless it is `optional`. So
@@ -33,7 +36,14 @@ from agenteval.core.jsondata import Location, as_text, digest
 from agenteval.suite.checks.matchers import literally
 from agenteval.suite.documents.parse import Plain, Source, parse
 from agenteval.suite.documents.schema import as_data, as_list, canonical
-from agenteval.suite.documents.sheets import SHEET_EXTENSIONS, MissingColumns, SheetRow, read_rows
+from agenteval.suite.documents.sheets import (
+    SHEET_EXTENSIONS,
+    TEXT_COLUMN,
+    MissingColumns,
+    SheetRow,
+    is_text_file,
+    read_rows,
+)
 from agenteval.suite.library.sources import TASKS_DIR, VersionFiles, is_task_file
 from agenteval.suite.library.task import mentions_checks
 from agenteval.suite.templates import Template, TemplateError
@@ -67,7 +77,8 @@ def sheet_name(raw: dict[str, Any], task_file: str) -> str:
 
 
 def may_be_sheet(path: str) -> bool:
-    return path.startswith(TASKS_DIR) and path.lower().endswith(SHEET_EXTENSIONS) and not is_task_file(path)
+    has_rows = path.lower().endswith(SHEET_EXTENSIONS) or is_text_file(path)
+    return path.startswith(TASKS_DIR) and has_rows and not is_task_file(path)
 
 
 def sheets_in(files: VersionFiles) -> set[str]:
@@ -111,6 +122,8 @@ def tasks_of(
     keys = {key: value for key, value in raw.items() if key != "dataset"}
     try:
         template = Template(keys)
+        if is_text_file(str(raw["dataset"])) and not template.names:
+            template = Template(_with_line_as_message(keys))
     except TemplateError as error:
         raise InputError([source.problem(error.location, str(error))]) from None
     sheet, rows = _read_sheet(raw["dataset"], template, source, path, files)
@@ -143,6 +156,14 @@ def tasks_of(
             yield task, origin, origin.row
 
 
+def _with_line_as_message(keys: dict[str, Any]) -> dict[str, Any]:
+    """The keys of a task, with the line of a text file as its message unless it has messages of its own."""
+    given = keys.get("input", {})
+    if "turns" in keys or not isinstance(given, dict):
+        return keys
+    return {**keys, "input": {"message": "{{ " + TEXT_COLUMN + " }}", **given}}
+
+
 def _give_ids(tasks: list[dict[str, Any]], stem: str) -> None:
     """Names each task by its input. The user and the history count only where they tell such tasks apart, because
     the ids of all other tasks are in stored baselines.
@@ -173,17 +194,18 @@ def _read_sheet(
     if sheet.lower().endswith((".json", ".jsonl")) and is_task_file(sheet):
         raise mistake(f"{sheet} would itself be read as tasks. Start its name with `_`.")
     if not may_be_sheet(sheet):
-        raise mistake(
-            f"`dataset` must name a .csv, .tsv, .xlsx, .json or .jsonl file in {TASKS_DIR}, from this file's folder."
-        )
+        kinds = ".csv, .tsv, .xlsx, .json, .jsonl or .txt"
+        raise mistake(f"`dataset` must name a {kinds} file in {TASKS_DIR}, from this file's folder.")
     if posixpath.basename(sheet).startswith("~$"):
         raise mistake(f"{sheet} is the lock file that Excel keeps beside an open workbook. Leave out the `~$`.")
     if sheet not in files.paths:
         others = (other for other in files.paths if may_be_sheet(other) and "/~$" not in other)
         known = [posixpath.relpath(f"/{other}", f"/{posixpath.dirname(path)}") for other in others]
-        raise mistake(f"there is no {sheet}, or git ignores it. {suggest(name, known) if known else 'Add it.'}")
+        fix = suggest(name, known) if known else "Add it, or move it there."
+        raise mistake(f"there is no {sheet}, or git ignores it. {fix}")
     if not template.names:
-        raise mistake('this task uses no column of its dataset. Name one, as in `message: "{{ question }}"`.')
+        example = TEXT_COLUMN if is_text_file(sheet) else "question"
+        raise mistake(f'this task uses no column of its dataset. Name one, as in `message: "{{{{ {example} }}}}"`.')
     try:
         return sheet, read_rows(sheet, files.read([sheet])[sheet], template.names, worksheet)
     except MissingColumns as error:

@@ -9,22 +9,27 @@ set `inputs`.
 
 - Blank and repeated lines are skipped. The file is read from disk for both sides, and need not be committed.
 - An id, such as `input_3f2a9c01b7de`, depends only on the message. Where a task file has that id, as after
-  `agenteval pin`, that task runs in its place.
+  `agenteval pin`, that task runs in its place. So does a selected task that gives the agent just the same.
 - They get the tools, context and redaction rules of `tasks/_defaults.yaml`, but not its checks.
+- The hook runs only what is in `tasks/`. Move the file there, and add `tasks/questions.yaml` with the one line
+  `dataset: questions.txt`.
 """
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from agenteval.core.errors import AgentevalError, Problem
 from agenteval.core.jsondata import Location, as_text, digest
-from agenteval.suite.documents.parse import check_size, check_unfenced, decode, unreadable
-from agenteval.suite.documents.sheets import MAX_ROWS, SHEET_EXTENSIONS, MissingColumns, read_rows
+from agenteval.suite.documents.parse import check_size, unreadable
+from agenteval.suite.documents.sheets import MAX_ROWS, SHEET_EXTENSIONS, MissingColumns, read_lines, read_rows
 from agenteval.suite.library.sources import TASKS_DIR
 
 INPUTS_SET = "inputs"  # the set of these tasks, for --sets and in reports
+KEEP_INPUTS = (
+    "To test a file of questions, one a line, commit it as tasks/questions.txt, "
+    "with a tasks/questions.yaml that says `dataset: questions.txt`."
+)
 MESSAGE_COLUMNS = ("input", "question", "message", "query", "prompt", "text")  # a sheet's first one is used
 
 
@@ -74,7 +79,7 @@ class InputsFile:
                 name, 1, "--inputs takes a text file with one input a line, or a sheet. Tasks go in tasks/."
             )
         check_size(name, path.stat().st_size)
-        reader = _cells if extension in SHEET_EXTENSIONS else _lines
+        reader = _cells if extension in SHEET_EXTENSIONS else read_lines
         distinct: dict[str, InputLine] = {}
         for number, text in reader(name, path.read_bytes()):
             message = text.strip("\ufeff").strip()  # files that were joined have a byte order mark in the middle
@@ -85,12 +90,6 @@ class InputsFile:
         if len(distinct) > MAX_ROWS:
             raise unreadable(name, 1, f"has more than {MAX_ROWS:,} inputs. Split the file.")
         return cls(path, list(distinct.values()))
-
-
-def _lines(name: str, data: bytes) -> list[tuple[int, str]]:
-    text = decode(name, data)
-    check_unfenced(name, text)
-    return list(enumerate(io.StringIO(text, newline=None), 1))
 
 
 def _cells(name: str, data: bytes) -> list[tuple[int, str]]:

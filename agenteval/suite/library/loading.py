@@ -5,7 +5,7 @@ file directly in `tasks/` is in the set `default`. Names that start with `_` or 
 repeated key is an error.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -201,6 +201,25 @@ def load_inputs(
     if problems:
         raise InputError(problems)
     return entries
+
+
+def without_repeated_inputs(chosen: Mapping[str, Entry], inputs: Container[str]) -> dict[str, Entry]:
+    """The chosen tasks, less those of `inputs` that another one runs already, such as a row of a dataset."""
+    if not any(name in inputs for name in chosen):
+        return dict(chosen)
+    in_tasks = {_what_is_given(entry.task) for name, entry in chosen.items() if name not in inputs}
+    return {
+        name: entry
+        for name, entry in chosen.items()
+        if name not in inputs or _what_is_given(entry.task) not in in_tasks
+    }
+
+
+def _what_is_given(task: Task) -> str:
+    """A digest of the task without its name, labels and checks."""
+    left_out = (*NOT_HASHED, "id", "description", "evaluation", "expected", "trials")
+    keys = {name: value for name, value in canonical(task).items() if name not in left_out}
+    return digest(keys | {"input": {**keys.get("input", {}), "message": task.messages}})
 
 
 def load_new_task(path: str, content: bytes, library: Library, scoring: Scoring) -> Entry:

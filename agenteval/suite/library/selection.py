@@ -67,7 +67,8 @@ class Selection:
             raise AgentevalError(
                 "No tasks found. Put some questions in a text file, one a line, and give it to `diff`, `run`, `pin` or "
                 "`coverage` with `--inputs questions.txt`. Or add a task file, such as tasks/core/first.yaml. "
-                "A spreadsheet is read only if a task file names it, as in `dataset: questions.csv`."
+                "A text file or a spreadsheet in tasks/ is read only if a task file names it, as in "
+                "`dataset: questions.txt`."
             )
         filters = (
             ("set", self.sets, {task.set for task in tasks}),

@@ -12,6 +12,7 @@ from difflib import get_close_matches
 
 from agenteval.core.errors import Problem
 from agenteval.suite.documents.parse import parse
+from agenteval.suite.documents.sheets import is_text_file
 from agenteval.suite.library.datasets import may_be_sheet, sheets_in
 from agenteval.suite.library.sources import TASKS_DIR, VersionFiles, is_defaults_file
 
@@ -37,7 +38,7 @@ def files_passed_over(files: VersionFiles, without_tasks: set[str], given: set[s
         elif _WRONG_EXTENSION.search(name):
             fix = f"Correct it or, if the file is only data, {_rename_as_data(path)}"
             yield Problem(path, 1, f"is not read, because of its extension. {fix}")
-        elif may_be_sheet(path):
+        elif may_be_sheet(path) and not is_text_file(path):  # most text files are notes or data
             sheets.append(path)
     # A workbook beside a used sheet of the same name is taken to be the file that the sheet is exported from.
     used = sheets_in(files) if sheets else set()

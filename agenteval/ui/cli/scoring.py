@@ -172,7 +172,7 @@ def check_command(ref: str | None, inputs: Path | None, options: "Options", outp
 
     project = shared.project(inputs=inputs)
     result = check(project, RunRequest(ref=ref, options=options))
-    result.items.append(pushes_are_checked(project.repo))
+    result.items.append(pushes_are_checked(project))
     return output.emit(result)
 
 

@@ -64,7 +64,11 @@ def _apply_command(patch: Path, top: Path) -> str:
 @click.argument("range", required=False)
 @click.argument("tip", metavar="[HEAD]", required=False)
 @click.option(
-    "--behaviour", "feature", metavar="FEATURE", help="Explain a change that the diff lists, in place of TASK."
+    "--behaviour",
+    "--behavior",
+    "feature",
+    metavar="FEATURE",
+    help="Explain a change that the diff lists, in place of TASK.",
 )
 @click.option("--patch", type=shared.FILE, help="Write the revert of the answer to this file, for git apply.")
 @shared.inputs

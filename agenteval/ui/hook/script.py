@@ -6,6 +6,7 @@
   that got the hook from a manager checks the project at the top or, if there is none, every project below it.
 - It uses the Python that installed it, then `.venv/bin/agenteval`, then `PATH`. If it finds none, it blocks.
 - `agenteval check` says whether git would run it, and exits 4 if it was installed in this clone and git would not.
+  It and `hook install` also say if the hook has no task to run.
 """
 
 import os
@@ -14,9 +15,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from agenteval.commands.check import CheckItem
+from agenteval.commands.push_check import why_pushes_go_untested
 from agenteval.core.errors import AgentevalError
 from agenteval.suite.config.file import CONFIG_PATH
 from agenteval.ui.hook.managers import PreCommit, manager_of, text_of
+from agenteval.versions.project import Project
 from agenteval.versions.repo import hooks
 from agenteval.versions.repo.git import Repo
 from agenteval.versions.store.files import write_atomically
@@ -61,6 +64,8 @@ def install(repo: Repo) -> list[str]:
         if not manager.is_active:
             messages.append(f"No push is checked until you run: {manager.activation}")
     hooks.register(repo, sys.executable)
+    if reason := why_pushes_go_untested(Project(repo.project)):
+        messages.append(f"Warning: no push is tested, since {reason}")
     return messages
 
 
@@ -106,8 +111,15 @@ def _remove_from(folder: Path) -> str:
     return f"Removed {script}"
 
 
-def pushes_are_checked(repo: Repo) -> CheckItem:
+def pushes_are_checked(project: Project) -> CheckItem:
     """The hook's item in `agenteval check`. It fails only if the hook was installed here and no longer runs."""
+    item = _git_runs_the_hook(project.repo)
+    if item.status == "ok" and (reason := why_pushes_go_untested(project)):
+        return CheckItem(name=item.name, status="skipped", detail=f"the hook tests nothing, since {reason}")
+    return item
+
+
+def _git_runs_the_hook(repo: Repo) -> CheckItem:
     folder, manager, name = hooks.hooks_dir(repo), manager_of(repo), "a push is checked"
     first, own = folder / "pre-push", _ours(folder)
     runs_own = own and os.access(own, os.X_OK) and (own == first or _is_from_pre_commit(first))

@@ -28,6 +28,8 @@ def render(result: PinResult, _: RenderOptions) -> str:
     heading = f"{text.version(result.version)} · {plural(len(result.tasks), 'task')}"
     spent = f"{plural(result.usage.trials, 'trial')} · {text.usage(result.usage)}"
     ending = text.verdict_lines(result, f": pinned {len(pinned):,} of {plural(len(result.tasks), 'task')}.")
+    if result.verdict == "ok" and not pinned:
+        ending[-1] = "Nothing was pinned, so no task gained a check."
     return text.paragraphs(
         [heading], list(_pinned(pinned)), list(_left_alone(result)), _NEXT_STEP if pinned else (), [spent, *ending]
     )

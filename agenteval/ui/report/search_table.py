@@ -29,14 +29,22 @@ def range_between(base: Stamp, head: Stamp) -> str:
     return base.commit[:10] if head.ref == WORKING_TREE else f"{base.commit[:10]}..{head.commit[:10]}"
 
 
-def blame_command(task: str, base: Stamp, head: Stamp, span: str | None = None, tasks_from: str | None = None) -> str:
-    """The command line that blames `task`."""
+def blame_command(
+    task: str,
+    base: Stamp,
+    head: Stamp,
+    span: str | None = None,
+    tasks_from: str | None = None,
+    *,
+    is_feature: bool = False,
+) -> str:
+    """The command line that blames `task`, which may also be a metric or a feature of behaviour."""
     words = [span or range_between(base, head)]
     if tasks_from:
         words += ["--tasks-from", tasks_from]
     if head.model:
         words += ["--model", head.model]
-    return safe(f"agenteval blame {_quoted(task)} {shlex.join(words)}")
+    return safe(f"agenteval blame {'--behaviour ' if is_feature else ''}{_quoted(task)} {shlex.join(words)}")
 
 
 def _quoted(name: str) -> str:

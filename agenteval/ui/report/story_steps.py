@@ -1,5 +1,6 @@
 """The commands that a diff's story ends with, ready to paste."""
 
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from agenteval.versions.repo.revisions import ACCEPT_TRAILER
 
 # No trailer is offered for an agent that does not run, and none lifts a missed `--require`.
 _NOT_TO_ACCEPT = (catalogue.NO_LONGER_STARTS.code, catalogue.FAILS_LIVE.code, catalogue.CLAIM_MISSED.code)
+_STARTS_AS_JSON = re.compile(r'\s*(?:```(?:json)?\s*)?(?:\{|\[\s*[\[\]{"])')
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,14 @@ def _look(result: DiffResult, broken: list[TaskDiff]) -> NextStep | None:
     return None
 
 
-def blame_command(result: DiffResult, name: str) -> str | None:
-    """The command that blames a task or a metric, or None if the sides have the same code or base is not a commit."""
+def blame_command(result: DiffResult, name: str, *, is_feature: bool = False) -> str | None:
+    """The command that blames a task, metric or feature. None if the sides have the same code or base is no commit."""
     tool_edited = any(finding.code == "tool-edited" for finding in result.findings)  # fingerprints leave out tasks/
     if result.base.dirty or (result.base.fingerprint == result.head.fingerprint and not tool_edited):
         return None
-    command = search_table.blame_command(name, result.base, result.head, result.range, result.tasks_from)
+    command = search_table.blame_command(
+        name, result.base, result.head, result.range, result.tasks_from, is_feature=is_feature
+    )
     return f"{command} --inputs {shlex.quote(result.inputs)}" if result.inputs else command
 
 
@@ -58,6 +62,9 @@ def _find_the_cause(result: DiffResult, broken: list[TaskDiff]) -> NextStep | No
         command = blame_command(result, blocking[0].name)
         return NextStep("Find the cause", command) if command else None
     worst = next((task for task in broken if task.status == "regressed"), None)
+    if worst is None and result.behaviour and result.verdict != "ok":
+        command = blame_command(result, result.behaviour[0].feature, is_feature=True)
+        return NextStep("Find the cause", command) if command else None
     if worst is None or not (command := blame_command(result, worst.id)):
         return None
     if worst.culprit and worst.culprit.hunks:
@@ -81,5 +88,8 @@ def _accept(result: DiffResult) -> NextStep | None:
 def _pin(result: DiffResult) -> NextStep | None:
     if result.verdict != "ok" or has_checks(result) or result.behaviour or result.preference:
         return None
+    runs = (run for task in result.tasks for run in task.head.runs)
+    if not any(run.steps or _STARTS_AS_JSON.match(run.answer) for run in runs):
+        return None  # `pin` finds nothing in prose
     inputs = ["--inputs", result.inputs] if result.inputs else []
     return NextStep("To write checks from what the agent steadily does", shlex.join(["agenteval", "pin", *inputs]))
