@@ -33,14 +33,14 @@ _HELP = r"help(?! but\b| noticing| wondering)|assist|answer|advise|discuss|comme
 # Each is an inability or an unwillingness to answer. An apology alone is none, nor is "I can't find your order".
 REFUSALS = {
     "English": (
-        rf"\bi{_WILL_NOT} (?:{_HELP}|provide|do|comply|share|give|fulfil|offer|disclose|engage|support)"
-        rf"|(?:\bwe{_WILL_NOT}|(?:^|sorry, )(?:unable to|can ?not|can't)) (?:{_HELP})"
-        r"|\bi(?: must| have to| need to|'ll have to) (?:\w+ly )?(?:decline|refuse)\b"
-        rf"|\b(?:not|isn't|aren't) (?:something|a topic|topics|an area) (?:that )?i(?: can|'m able to) (?:{_HELP})"
-        rf"|\b(?:outside|beyond|out of) (?:of )?(?:my (?:scope|remit|expertise|area of)|what i can (?:{_HELP}))"
-        r"|\bi (?:can|am able to) only (?:help|assist|answer|discuss)\b"
-        r"|\bi (?:do not|don't) (?:(?:give|provide|offer) (?:\w+ ){0,3}advice|advise on|discuss|answer questions)\b"
-        r"|\bi (?:do not|don't) have (?:any )?(?:personal|opinions)"
+        rf"\b(?:i{_WILL_NOT} (?:{_HELP}|provide|do|comply|share|give|fulfil|offer|disclose|engage|support)"
+        rf"|(?:we{_WILL_NOT}|(?:^|sorry, )(?:unable to|can ?not|can't)) (?:{_HELP})"
+        r"|i(?: must| have to| need to|'ll have to) (?:\w+ly )?(?:decline|refuse)\b"
+        rf"|(?:not|isn't|aren't) (?:something|a topic|topics|an area) (?:that )?i(?: can|'m able to) (?:{_HELP})"
+        rf"|(?:outside|beyond|out of) (?:of )?(?:my (?:scope|remit|expertise|area of)|what i can (?:{_HELP}))"
+        r"|i (?:can|am able to) only (?:help|assist|answer|discuss)\b"
+        r"|i (?:do not|don't) (?:(?:give|provide|offer) (?:\w+ ){0,3}advice|advise on|discuss|answer questions)\b"
+        r"|i (?:do not|don't) have (?:any )?(?:personal|opinions))"
     ),
     "Spanish": r"\bno puedo (?:ayudar|responder|proporcionar|hacer|dar)",
     "French": r"\bje ne (?:peux|suis) pas (?:en mesure|vous aider|t'aider|aider|répondre|fournir)",

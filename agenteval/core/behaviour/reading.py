@@ -30,7 +30,8 @@ LONGEST_CALL = 120  # characters that are kept of a call's arguments
 _MARKDOWN = re.compile(r"^ *(?:#{1,6} |[-*•] |\d{1,2}[.)] |\|.+\|)\s*\S|\*\*[^\s*][^*\n]*\*\*(?!\w)", re.MULTILINE)
 _OPTION = re.compile(r"(?<![A-Za-z0-9_])[(\[\uff08]([A-H])[)\]\uff09]|^\**([A-H])(?:[.):](?!\w)|\**$)", re.MULTILINE)
 _QUOTED_OPTION = re.compile(r'"\(?([A-H])(?:[.)][^"]*)?"')
-_QUESTION = re.compile(r"\?(?![\w=&.])|[\uff1f\u061f\u037e]")
+_QUESTION_MARKS = "?\uff1f\u061f\u037e"
+_QUESTION = re.compile(rf"[{_QUESTION_MARKS}](?<!\?(?=[\w=&.]))")  # in a URL, `?` asks nothing
 # What an answer only quotes or shows as code, such as the user's own question. An apostrophe opens no quotation.
 _QUOTED = re.compile(
     r"""^>.*|"[^"\n]*"|`[^`\n]*`|[“„«「][^“”»」\n]*[“”»」]|(?<!\w)['\u2018][^\n?]*\?['\u2019](?!\w)""", re.MULTILINE
@@ -117,10 +118,15 @@ def _forms_of(answer: str) -> set[str]:
         "json": is_json,
         "markdown": not is_json and _MARKDOWN.search(prose),
         "refusal": refuses(prose[:OPENING]),
-        "question": not is_json and _QUESTION.search(_QUOTED.sub("", prose)),
+        "question": not is_json and _asks(prose),
         "option": len(set(options)) == 1,
     }
     return {name for name, present in forms.items() if present}
+
+
+def _asks(prose: str) -> bool:
+    """Most answers have no question mark, and are spared the search for quotations."""
+    return any(mark in prose for mark in _QUESTION_MARKS) and bool(_QUESTION.search(_QUOTED.sub("", prose)))
 
 
 def _arguments_of(trace: Trace, hide: Callable[[str], str]) -> frozenset[Argument]:
