@@ -3,6 +3,7 @@ import graphlib
 import importlib.util
 import sys
 from collections import defaultdict
+from functools import cache
 
 from tests.harness import ROOT
 
@@ -21,8 +22,13 @@ MAY_IMPORT = {
 ENTRY_POINTS = ("__init__", "__main__", "ci")
 
 
+@cache
+def parsed(path):
+    return ast.parse(path.read_bytes())
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    for node in ast.walk(parsed(path)):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
@@ -50,7 +56,7 @@ def import_graph():
     graph = {name.removesuffix(".__init__"): set() for name in paths}
     for name, path in paths.items():
         imported = graph[name.removesuffix(".__init__")]
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in ast.walk(parsed(path)):
             if isinstance(node, ast.Import):
                 imported.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
@@ -97,7 +103,7 @@ def test_no_public_type_name_is_defined_in_two_modules():
     """The worker is left out: it runs in the agent's process, and cannot import the other parts."""
     modules = defaultdict(set)
     for part, path in sources():
-        for statement in ast.parse(path.read_bytes()).body:
+        for statement in parsed(path).body:
             for name in defined_names(statement):
                 if part != "worker" and name[0].isupper() and not name.isupper():
                     modules[name].add(str(path.relative_to(ROOT)))
@@ -107,7 +113,7 @@ def test_no_public_type_name_is_defined_in_two_modules():
 def test_every_module_and_class_has_a_docstring():
     missing = []
     for _, path in sources():
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        for node in ast.walk(parsed(path)):
             if isinstance(node, ast.Module | ast.ClassDef) and not ast.get_docstring(node):
                 missing.append(f"{path.relative_to(ROOT)} {getattr(node, 'name', '')}")
     assert missing == []

@@ -177,8 +177,10 @@ def test_commands_that_only_read_results_do_not_import_the_runner(project):
     project.task("kind", "good")
     project.commit()
     project.cli("run")
-    for command in (["report"], ["show", "kind"], ["log"], ["tasks"]):
-        assert not {"agenteval.runner", "agenteval.gateway", "asyncio"} & imported_by(project, *command), command
+    runner = {"agenteval.runner", "agenteval.gateway"}
+    for command in (["report"], ["show", "kind"], ["tasks"]):
+        assert not {*runner, "asyncio"} & imported_by(project, *command), command
+    assert not runner & imported_by(project, "log")  # it weighs moves with the gate's statistics, which use asyncio
 
 
 def test_help_imports_nothing_heavy():

@@ -1,6 +1,7 @@
 """Every relative link in the manual leads to a file, and to a heading in it."""
 
 import re
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
@@ -11,6 +12,7 @@ MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 OTHER_PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/**/README.md")]
 
 
+@cache
 def tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
 
@@ -34,7 +36,7 @@ def test_every_relative_link_resolves():
             if link.scheme:
                 continue
             target = page.parent / unquote(link.path) if link.path else page
-            if not target.exists() or (link.fragment and link.fragment not in anchors(target)):
+            if not target.exists() or (link.fragment and link.fragment not in anchors(target.resolve())):
                 broken.append(f"{page.relative_to(ROOT)}: {link.geturl()}")
     assert not broken, "\n".join(broken)
 
