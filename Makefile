@@ -4,13 +4,16 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive 
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 
-# These repeat whole commands many times over, and would take `make test` past five minutes on two cores.
-SLOW := tests/commands/test_judge_recorded.py tests/agents/test_input_files.py tests/providers/test_embeddings.py \
-	tests/faults tests/gateway/test_errors.py tests/gate/test_rates.py tests/diff/test_one_change.py tests/diff/test_cost.py \
-	tests/trace/test_recorded_conversations.py tests/manual/test_tutorial.py tests/manual/guides tests/test_changes_benchmark.py \
-	tests/search/test_bisect_command.py tests/search/test_blame_command.py tests/search/test_coverage.py \
-	tests/hook/test_hook.py tests/environments/test_preloading.py tests/search/test_metric_commands.py \
-	tests/diff/test_behaviour.py tests/checks/test_judge_trust.py tests/search/test_draft_command.py
+# These run whole commands many times over. Without them, `make test` takes about three minutes on two cores.
+SLOW := $(filter-out tests/diff/test_diff.py,$(wildcard tests/diff/test_*.py)) $(addprefix tests/, \
+	environments faults hook pytest_plugin runner search tools manual/guides manual/test_tutorial.py \
+	agents/test_entries.py agents/test_http_mapping.py agents/test_input_files.py agents/test_servers.py \
+	checks/test_judge_and_review.py checks/test_judge_trust.py checks/test_marks.py cli/test_one_task.py \
+	commands/test_baselines.py commands/test_drift.py commands/test_judge.py commands/test_judge_recorded.py \
+	commands/test_pin.py commands/test_shifts.py gate/test_rates.py \
+	gateway/test_errors.py gateway/test_models.py gateway/test_outside_calls.py gateway/test_providers.py \
+	importers/test_promptfoo.py providers/test_embeddings.py providers/test_unread.py pull_requests/test_comment.py \
+	trace/test_recorded_conversations.py test_changes_benchmark.py test_contributing.py)
 
 .PHONY: demo docs test test-slow test-real test-frameworks lint
 
