@@ -7,9 +7,9 @@ from agenteval.commands.pin import checks, pin, values, writing
 from agenteval.core.behaviour import features, languages, reading
 from agenteval.stats import pinning
 from agenteval.stats.behaviour import changes, find, steady
-from scripts.reference.docstrings import docstring
+from scripts.reference.docstrings import details, docstring
+from scripts.reference.limits import limits
 from scripts.reference.markdown import table
-from scripts.reference.notes import limits, rules
 
 _INTRO = """\
 # Behaviour and pinning
@@ -25,23 +25,23 @@ A feature is something that can be read off a trial with no model. `blame --beha
 def blocks() -> Iterator[str]:
     yield _INTRO
     yield table(["Feature", "What is compared"], _features())
-    yield rules(reading)
+    yield details(reading)
     yield f"`refusal` knows common wordings in {', '.join(languages.REFUSALS)}."
     yield f"`language` tells any two scripts apart, and within the Latin script {', '.join(languages.COMMON_WORDS)}."
     yield "## Which trials are compared"
-    yield rules(behaviour)
+    yield details(behaviour)
     yield "## Change or noise"
-    yield rules(find)
+    yield details(find)
     yield limits(find, steady, changes)
     yield "## What `pin` writes"
-    yield rules(checks)
-    yield rules(values)
+    yield details(checks)
+    yield details(values)
     yield "### How checks are confirmed"
-    yield rules(pinning)
+    yield details(pinning)
     yield limits(pinning, checks, values)
-    yield rules(pin)
+    yield details(pin)
     yield "### Where they go"
-    yield rules(writing)
+    yield details(writing)
 
 
 def _features() -> Iterator[list[str]]:

@@ -7,9 +7,9 @@ from agenteval.commands.importers import adk_evalsets, chat_logs, conventions, d
 from agenteval.commands.importers.promptfoo import assertions, providers, suite
 from agenteval.suite.checks.promptfoo import KINDS
 from agenteval.suite.documents import nunjucks
-from scripts.reference.docstrings import docstring
+from scripts.reference.docstrings import details, docstring
+from scripts.reference.limits import limits
 from scripts.reference.markdown import item, table
-from scripts.reference.notes import limits, rules
 
 _INTRO = """\
 # Importers
@@ -20,20 +20,20 @@ example."""
 
 def blocks() -> Iterator[str]:
     yield _INTRO
-    yield rules(importing.import_files)
+    yield details(importing.import_files)
     yield limits(registry, suite)
     yield "## Logs and traces"
     yield "\n".join(item(docstring(one)) for one in (chat_logs, *registry.TRACE_FORMATS, adk_evalsets, conventions))
-    yield from map(rules, (drafts, spans, side_calls))
+    yield from map(details, (drafts, spans, side_calls))
     yield "## Recording"
-    yield rules(importing)
+    yield details(importing)
     yield "## promptfoo"
-    yield from map(rules, (suite, providers))
+    yield from map(details, (suite, providers))
     yield "### Assertions"
     yield table(["In the suite", "In the task"], _assertions())
-    yield rules(assertions)
+    yield details(assertions)
     yield "### Templates"
-    yield rules(nunjucks.rendered)
+    yield details(nunjucks.rendered)
 
 
 def _assertions() -> Iterator[list[str]]:

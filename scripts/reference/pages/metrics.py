@@ -7,9 +7,9 @@ from agenteval.core import metrics
 from agenteval.stats import agreement
 from agenteval.stats.metrics import judge as blocking
 from agenteval.stats.metrics import lost_classes
-from scripts.reference.docstrings import docstring
+from scripts.reference.docstrings import details, docstring
+from scripts.reference.limits import limits
 from scripts.reference.markdown import item
-from scripts.reference.notes import limits, rules
 
 _INTRO = """\
 # Metrics
@@ -23,19 +23,19 @@ def blocks() -> Iterator[str]:
     yield _INTRO
     yield "\n".join(item(docstring(family).partition("\n\n")[0]) for family in metrics.METRICS.values())
     yield "## Means"
-    yield rules(metrics.METRICS["mean"])
+    yield details(metrics.METRICS["mean"])
     yield "## How they are computed"
-    yield rules(metrics.measure)
+    yield details(metrics.measure)
     yield "## In a diff"
-    yield rules(blocking)
+    yield details(blocking)
     yield "### A lost class"
-    yield rules(lost_classes)
+    yield details(lost_classes)
     yield limits(lost_classes)
     yield "## The judge against people"
-    yield rules(judge)
+    yield details(judge)
     yield "### In a run or a diff"
-    yield rules(judge_trust)
+    yield details(judge_trust)
     yield limits(agreement, judge_trust)
     yield "### The corrected pass rate"
-    yield rules(corrected_rate)
+    yield details(corrected_rate)
     yield limits(corrected_rate)

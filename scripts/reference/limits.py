@@ -1,19 +1,11 @@
-"""What a module says to its users: the rules in its docstring, and the limits that its constants set."""
+"""The limits that a module's constants set, as a table for its users."""
 
 import ast
 import inspect
 from itertools import pairwise
 from types import ModuleType
 
-from scripts.reference.docstrings import Undocumented, docstring
 from scripts.reference.markdown import table
-
-
-def rules(thing: object) -> str:
-    """The docstring without its first paragraph, which says what the code is for."""
-    if not (text := docstring(thing).partition("\n\n")[2]):
-        raise Undocumented(f"The reference prints the second paragraph of the docstring of {thing!r}, so write one.")
-    return text
 
 
 def limits(*modules: ModuleType) -> str:
