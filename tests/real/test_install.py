@@ -26,12 +26,13 @@ def install(folder, *what):
 def test_the_demo_runs_from_a_wheel(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", ROOT, cwd=tmp_path)
     [wheel] = tmp_path.glob("agenteval-*.whl")
-    out = run(install(tmp_path, wheel) / "agenteval", "demo", "demo", cwd=tmp_path)
+    agenteval = install(tmp_path, wheel) / "agenteval"
+    out = run(agenteval, "demo", "demo", cwd=tmp_path)
     finding = re.search(r"^order_refund_001 .* regressed .*\n((?:  .*\n)+)", out, re.MULTILINE)
     assert finding, out
-    for words in ("initiate_refund called twice", "PLANNING_ERROR", "STATE_TRACKING_ERROR"):
-        assert words in finding[1]
+    assert "initiate_refund called twice" in finding[1]
     assert "model is simulated" in out
+    assert "PLANNING_ERROR, STATE_TRACKING_ERROR" in run(agenteval, "show", "order_refund_001", cwd=tmp_path / "demo")
 
 
 def test_an_install_from_git_carries_the_files_of_the_demo(tmp_path):
