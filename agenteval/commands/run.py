@@ -80,10 +80,10 @@ def _with_trials(entry: Entry, least: int) -> Entry:
     return replace(entry, task=entry.task.model_copy(update={"trials": max(entry.task.trials, least)}))
 
 
-def selected(project: Project, version: Version, selection: Selection) -> list[Entry]:
+def selected(project: Project, version: Version, selection: Selection, *, as_saved: bool = False) -> list[Entry]:
     library = project.library(version)
     project.require_whole(library, version.revision)
-    inputs = project.input_tasks(version)
+    inputs = project.input_tasks(version, as_saved=as_saved)
     entries = library.entries | inputs
     selection = with_default_sets(selection, version.config, has_inputs=bool(project.inputs))
     chosen = {name: entries[name] for name in selection.choose(entries.values())}

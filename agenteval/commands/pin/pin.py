@@ -14,6 +14,7 @@ from agenteval.commands.pin.checks import checks_for
 from agenteval.commands.pin.reading import conduct_of
 from agenteval.commands.pin.values import ValueFilter
 from agenteval.commands.pin.writing import Pin, TaskFiles
+from agenteval.commands.run import selected
 from agenteval.core import catalogue
 from agenteval.core.findings import Finding, verdict
 from agenteval.core.results.pin import PinnedTask, PinResult, PinStatus
@@ -27,9 +28,9 @@ from agenteval.runner.runner import Runner
 from agenteval.runner.subject import Subject
 from agenteval.runner.trial import Trial, TrialRequest
 from agenteval.stats.pinning import CHOOSING, CONFIRMING, Conduct, SteadySearch, find_steady
-from agenteval.suite.library.loading import Entry, without_repeated_inputs
+from agenteval.suite.library.loading import Entry
 from agenteval.suite.options import Options
-from agenteval.versions.project import Project, stamp, with_default_sets
+from agenteval.versions.project import Project, stamp
 from agenteval.versions.version import Version
 
 _LONGEST_INPUT = 60
@@ -57,15 +58,11 @@ class _Plan:
 
 def _plan(project: Project, options: Options) -> _Plan:
     version = project.version(project.revisions.resolve(None))
-    library = project.library(version)
-    project.require_whole(library, version.revision)
-    inputs = project.input_tasks(version, as_saved=True)
-    known = library.entries | inputs
-    selection = with_default_sets(options.selection, version.config, has_inputs=bool(project.inputs))
-    chosen = without_repeated_inputs({name: known[name] for name in selection.choose(known.values())}, inputs).values()
+    chosen = selected(project, version, options.selection, as_saved=True)
+    inputs = {entry.id for entry in chosen} - project.library(version).entries.keys()
     entries = {entry.id: entry for entry in chosen if entry.id in inputs or not entry.task.checked}
-    checked = [entry for entry in chosen if entry.id not in entries and selection.ids]
-    return _Plan(version, entries, inputs.keys() & entries.keys(), checked)
+    checked = [entry for entry in chosen if entry.id not in entries and options.selection.ids]
+    return _Plan(version, entries, inputs, checked)
 
 
 class _Sampler:
