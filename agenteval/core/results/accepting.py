@@ -5,10 +5,10 @@ from agenteval.core.results.reports import DiffResult
 
 MOST_NAMED = 10
 _MOST_OUTSIDE_THE_CLASSES = 0.25  # of the tasks that fell, for the suite's fall to be put down to some classes
-_OF_THE_WHOLE = (catalogue.SUITE_REGRESSED.code, catalogue.SHEET_REGRESSED.code)
+FALLS_OF_THE_WHOLE = (catalogue.SUITE_REGRESSED.code, catalogue.SHEET_REGRESSED.code)
 # The name that accepts each kind of finding. A metric's finding is accepted by the metric's name.
 _ACCEPTED_AS = {
-    **dict.fromkeys(_OF_THE_WHOLE, "suite"),
+    **dict.fromkeys(FALLS_OF_THE_WHOLE, "suite"),
     catalogue.UNDER_THRESHOLD.code: "suite",
     catalogue.USAGE_ROSE.code: "suite",
     catalogue.CRASHES_MORE.code: "suite",
@@ -20,7 +20,7 @@ _ACCEPTED_AS = {
 def names_to_accept(result: DiffResult) -> list[str]:
     codes = [finding.code for finding in result.findings if finding.effect != "note"]
     if _only_classes_fell(result):
-        codes = [code for code in codes if code not in _OF_THE_WHOLE]
+        codes = [code for code in codes if code not in FALLS_OF_THE_WHOLE]
     names = list(dict.fromkeys([*result.to_accept, *(_ACCEPTED_AS[code] for code in codes if code in _ACCEPTED_AS)]))
     # A trailer is split at commas, so it cannot hold a name that has one.
     if "suite" in names or len(names) > MOST_NAMED or any("," in name for name in names):

@@ -11,8 +11,7 @@ from agenteval.core.results.models import ModelsResult
 from agenteval.core.results.reports import DiffResult, PlanResult, Result, RunResult, TaskResult, TrialResult
 from agenteval.core.results.summary import failure_reason, worst_trial
 from agenteval.core.wording import plural
-from agenteval.suite.library.inputs import INPUTS_SET
-from agenteval.ui.report import behaviour, metrics, text
+from agenteval.ui.report import behaviour, metrics, replies, text
 from agenteval.ui.report.console import as_json
 from agenteval.ui.report.run_table import state_of
 from agenteval.ui.report.scores import commonest_failure
@@ -111,14 +110,13 @@ def _changes(story: Story) -> list[str]:
 def _of_run(result: RunResult) -> Brief:
     failing = [task for task in result.tasks if state_of(task) in ("failed", "flaky", "error")]
     failing.sort(key=lambda task: (bool(task.known_failure), task.score or 0))
-    is_single_input = [task.set for task in result.tasks] == [INPUTS_SET]
     return Brief(
         verdict=result.verdict,
         summary=f"{_tally(result)} {_NOT_A_COMPARISON}" if failing and result.verdict == "ok" else _tally(result),
         reasons=_first(result.reasons),
         broken_count=len(failing),
         broken=list(map(_failing, failing[:_MOST_LISTED])),
-        answer=worst_trial(result.tasks[0]).answer if is_single_input else None,
+        answer=worst_trial(result.tasks[0]).answer if replies.is_single_input(result) else None,
         notes=_first(result.notices),
         spent=text.usage(result.usage),
         next=_after_run(result, failing),

@@ -14,7 +14,7 @@ from agenteval.core.results.summary import worst_trial
 from agenteval.core.wording import shorten
 from agenteval.ui.report import behaviour, metrics, story_tasks, text
 from agenteval.ui.report.scores import base_score, both_counts, commonest_failure, counts
-from agenteval.ui.report.story import story_of
+from agenteval.ui.report.story import side_names
 from agenteval.ui.report.story_steps import blame_command
 from agenteval.ui.report.story_tasks import task_story
 from agenteval.ui.report.story_verdict import headline
@@ -48,7 +48,7 @@ class Case:
 def task_cases(result: RunResult | DiffResult) -> list[Case]:
     if isinstance(result, RunResult):
         return list(map(_run_case, result.tasks))
-    names = story_of(result).names
+    names = side_names(result)
     return [_diff_case(task, names) for task in result.tasks]
 
 

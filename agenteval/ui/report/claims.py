@@ -1,6 +1,6 @@
 """A diff's claim in words: better, no worse, worse or undecided, with the figures behind it and the cost."""
 
-from agenteval.core import catalogue
+from agenteval.core.results.accepting import FALLS_OF_THE_WHOLE
 from agenteval.core.results.reports import DiffResult
 from agenteval.core.wording import plural
 from agenteval.ui.report import text
@@ -18,10 +18,10 @@ def swapped_models(result: DiffResult) -> list[str]:
 
 def _only_tasks_show_the_fall(result: DiffResult) -> bool:
     """Whether tasks regressed or are accepted, while the interval that is printed for the mean's fall holds zero."""
-    suite, of_the_whole = result.suite, (catalogue.SUITE_REGRESSED.code, catalogue.SHEET_REGRESSED.code)
+    suite, codes = result.suite, {finding.code for finding in result.findings}
     if suite.claim not in ("worse", "undecided") or result.preference or not suite.interval or suite.interval == _ANY:
         return False
-    if {"regressed", "accepted"}.isdisjoint(result.statuses) or any(f.code in of_the_whole for f in result.findings):
+    if {"regressed", "accepted"}.isdisjoint(result.statuses) or codes.intersection(FALLS_OF_THE_WHOLE):
         return False
     return (suite.delta or 0) < 0 <= suite.interval[1]
 

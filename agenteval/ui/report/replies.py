@@ -14,9 +14,13 @@ from agenteval.versions.store.runs import trace_of
 _LONGEST_CALL = 240
 
 
+def is_single_input(result: RunResult) -> bool:
+    return [task.set for task in result.tasks] == [INPUTS_SET]
+
+
 def of_single_input(result: RunResult, project: Path | None) -> list[list[str]]:
     """A block of lines for each distinct reply, if the run had one input and no other task."""
-    if [task.set for task in result.tasks] != [INPUTS_SET]:
+    if not is_single_input(result):
         return []
     replies = (tuple(_lines(trial, project)) for trial in result.tasks[0].runs if not trial.is_error)
     return list(map(list, dict.fromkeys(replies)))

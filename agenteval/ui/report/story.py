@@ -93,7 +93,7 @@ def story_of(result: DiffResult) -> Story:
         headline=story_verdict.headline(result).lstrip(":. ") or "see the reasons below.",
         claim=claims.claim(result),
         score=" ".join(filter(None, [story_verdict.score_sentences(result), _steady_accuracy(result, moved)])),
-        names=_names(result),
+        names=side_names(result),
         versions=text.versions(result.base, result.head),
         reasons=_reasons(result),
         broken=list(map(task_story, broken)),
@@ -114,7 +114,7 @@ def story_of(result: DiffResult) -> Story:
     )
 
 
-def _names(result: DiffResult) -> tuple[str, str]:
+def side_names(result: DiffResult) -> tuple[str, str]:
     def name(side: Stamp) -> str:
         if side.commit.startswith(side.ref):
             return side.commit[:7]

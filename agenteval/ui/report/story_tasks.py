@@ -6,10 +6,10 @@ from typing import Literal
 
 from agenteval.core import catalogue
 from agenteval.core.results.reports import BASE_SUFFIX, DiffResult, Scores, TaskDiff, TrialResult
-from agenteval.core.results.summary import best_trial, failure_reason, worst_trial
+from agenteval.core.results.summary import best_trial, failure_reason
 from agenteval.core.wording import plural
 from agenteval.ui.report import behaviour, sheets
-from agenteval.ui.report.scores import commonest_failure, passed_of
+from agenteval.ui.report.scores import commonest_failure, passed_of, trial_to_show
 from agenteval.ui.report.text import score
 
 _WORST_FIRST = ("regressed", "lower", "error", "accepted", "traded", "improved", "higher", "new", "unscored")
@@ -84,15 +84,6 @@ def answers(told: TaskStory, longest: int) -> tuple[str, str]:
     if base and head and head.answer and base.answer == head.answer:
         after = "(the same answer)"
     return before if base else "", after if head else ""
-
-
-def trial_to_show(scores: Scores) -> TrialResult | None:
-    """A trial with the commonest failure or, where no check failed, with the judge's lowest score."""
-    if failed := [run for run in scores.runs if run.failures]:
-        return worst_trial(Scores(runs=failed))
-    if judged := [run for run in scores.runs if run.judge]:
-        return min(judged, key=lambda run: min(given.score for given in run.judge))
-    return worst_trial(scores) if scores.runs else None
 
 
 def _why(task: TaskDiff, head: TrialResult) -> tuple[str, str]:

@@ -22,7 +22,7 @@ from agenteval.core.results.reports import (
 from agenteval.core.results.summary import best_trial
 from agenteval.core.wording import plural, shorten
 from agenteval.ui.report import behaviour, metrics, run_table, sheets, story_tasks
-from agenteval.ui.report.scores import commonest_failure
+from agenteval.ui.report.scores import commonest_failure, trial_to_show
 from agenteval.ui.report.story import Story
 from agenteval.ui.report.text import percent, score
 
@@ -61,7 +61,7 @@ class Row:
     @property
     def trials(self) -> list[TrialResult | None]:
         """Each side's trial with its commonest failure. In a diff, the side that did better shows its best instead."""
-        trials = list(map(story_tasks.trial_to_show, self.sides))
+        trials = list(map(trial_to_show, self.sides))
         if isinstance(self.task, TaskDiff):
             better, worse = (1, 0) if self.status in ("improved", "higher") else (0, 1)
             if self.sides[better].runs:
