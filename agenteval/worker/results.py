@@ -133,9 +133,7 @@ def read_returned(result: Any) -> dict[str, Any]:
     dataclass or a pydantic model. The answer is then that data as JSON, for `json` or a `label` with a `field` to
     check. For any other check, name the part that is the answer, as in `answer: reply.text` under `agent`.
     """
-    is_data = (
-        isinstance(result, (dict, list)) or hasattr(result, "model_dump") or hasattr(result, "__dataclass_fields__")
-    )
+    is_data = isinstance(result, (dict, list)) or any(hasattr(result, mark) for mark in _MARKS_OF_DATA)
     if not is_data or field_of(result, "output", AgentFailed) is not AgentFailed:
         return read_result(result)
     # Not `state` or `status`, which in such data are likelier to be its own words.
