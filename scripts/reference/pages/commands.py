@@ -12,7 +12,7 @@ from agenteval.ui.cli.errors import EXIT_MEANINGS, ErrorReport
 from agenteval.ui.cli.help import JOBS, SharedFlag
 from agenteval.ui.report.brief import Brief, BriefTask
 from agenteval.versions.repo.revisions import Revisions
-from scripts.reference.docstrings import Undocumented, docstring, field_docstring
+from scripts.reference.docstrings import Undocumented, details, docstring, field_docstring
 from scripts.reference.markdown import item, table
 
 _INTRO = """\
@@ -31,10 +31,10 @@ def blocks() -> Iterator[str]:
     yield table(["Job", "Commands"], jobs)
     yield "## Exit codes"
     yield table(["Exit", "Verdict", "Meaning"], ([str(code), *cells] for code, cells in EXIT_MEANINGS.items()))
-    yield from ("## Ranges", docstring(Revisions.resolve_range).partition("\n\n")[2])
+    yield from ("## Ranges", details(Revisions.resolve_range))
     yield from ("## Choosing tasks", _shared_flags("Choosing tasks"), docstring(Selection))
     yield from ("## Running trials", _shared_flags("Running trials"))
-    yield from ("## Baselines", docstring(choose_base).partition("\n\n")[2])
+    yield from ("## Baselines", details(choose_base))
     yield from ("## JSON for programs", "[Formats](formats.md) describes the full JSON of `--format json`.")
     for model in (Brief, BriefTask, ErrorReport):
         yield from _fields(model)

@@ -8,7 +8,7 @@ from agenteval.core.results import drafts, judge, listings, log, models, pin, re
 from agenteval.core.trace import files, repeats, steps
 from agenteval.ui.report import traces
 from agenteval.versions.store import baselines, marks, notes, reviews
-from scripts.reference.docstrings import docstring
+from scripts.reference.docstrings import details, docstring
 from scripts.reference.records import Records
 
 _INTRO = """\
@@ -60,7 +60,7 @@ def blocks() -> Iterator[str]:
     for result in _PRINTS.values():
         yield from records.describe(result)
 
-    yield from ("## Traces", docstring(steps.BaseStep).partition("\n\n")[2])
+    yield from ("## Traces", details(steps.BaseStep))
     yield from records.describe(steps.BaseStep)
     for step in get_args(steps.KnownStep):
         yield from records.describe(step, f"Step `{step.type}`")

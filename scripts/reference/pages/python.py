@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import agenteval
 from agenteval.ui import api
-from scripts.reference.docstrings import docstring, field_docstring
+from scripts.reference.docstrings import details, docstring, field_docstring
 from scripts.reference.markdown import item
 
 _INTRO = """\
@@ -29,7 +29,7 @@ _RESULTS = ("DiffResult", "RunResult")
 def blocks() -> Iterator[str]:
     yield _INTRO
     exported = {name: getattr(agenteval, name) for name in agenteval.__all__}
-    yield from ("## Functions", docstring(api).partition("\n\n")[2])
+    yield from ("## Functions", details(api))
     for name, function in exported.items():
         if inspect.isfunction(function):
             yield from _function(name, function)

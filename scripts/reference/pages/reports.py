@@ -6,7 +6,7 @@ from agenteval.commands.diff import why
 from agenteval.ui.report import coverage_markdown, junit, metrics, output, run_table, spreadsheet, story
 from agenteval.ui.report.html import page
 from agenteval.ui.report.renderers import RENDERERS
-from scripts.reference.docstrings import docstring
+from scripts.reference.docstrings import details, docstring
 from scripts.reference.markdown import table
 
 _INTRO = """\
@@ -23,7 +23,7 @@ terminal or a CI runner. Reports hold inputs, answers and the changed lines of p
 
 
 def blocks() -> Iterator[str]:
-    yield from (_INTRO, docstring(output.Output).partition("\n\n")[2])
+    yield from (_INTRO, details(output.Output))
     yield table(["`--format`", "Extension", "For the results of"], map(_format_row, output.EXTENSIONS))
     yield _SAFETY
     yield from ("## A diff", docstring(story), "### What the model was sent", docstring(why))
